@@ -1,0 +1,89 @@
+"""The machines that we know, and how each aligns its scalars. The figures are LLVM 22's."""
+
+import platform
+import sys
+from dataclasses import dataclass, replace
+
+from rt_types.errors import AbiError
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    triple: str
+    pointer_bytes: int
+    widest_integer_align_bytes: int
+    align_64_bytes: int = 8
+    """The alignment of `i64` and `f64`."""
+    vector_128_align_bytes: int = 16
+    index_bits: int = 64
+
+    @property
+    def architecture(self) -> str:
+        return self.triple.partition("-")[0]
+
+    def scalar_align_bytes(self, bits: int) -> int:
+        """A scalar is aligned as the next power of two is, up to the widest that LLVM lists."""
+        natural = _natural_align_bytes(bits)
+        if natural == 8:
+            return self.align_64_bytes
+        return min(natural, self.widest_integer_align_bytes)
+
+    def vector_align_bytes(self, bits: int) -> int:
+        return self.vector_128_align_bytes if bits == 128 else _natural_align_bytes(bits)
+
+
+def _natural_align_bytes(bits: int) -> int:
+    return 1 << ((bits - 1) // 8).bit_length()
+
+
+TARGETS = (
+    Target("x86_64-linux-gnu", 8, 16),
+    Target("aarch64-linux-gnu", 8, 16),
+    Target("riscv32-unknown-elf", 4, 8),
+    Target("riscv64-linux-gnu", 8, 16),
+    Target("i686-linux-gnu", 4, 16, align_64_bytes=4),
+    Target("armv7-linux-gnueabihf", 4, 8, vector_128_align_bytes=8),
+    Target("wasm32-unknown-unknown", 4, 16),
+    Target("nvptx64-nvidia-cuda", 8, 32),
+)
+
+_ALIASES = {
+    "amd64": "x86_64",
+    "arm64": "aarch64",
+    "i386": "i686",
+    "i586": "i686",
+    "armv7a": "armv7",
+    "armv7l": "armv7",
+    "riscv32imac": "riscv32",
+    "riscv64gc": "riscv64",
+}
+
+# The other parts that a triple may have, without a change to any size or alignment. Windows and
+# Apple's systems do change them on 32-bit machines, and so does an environment such as `gnux32`.
+_PLAIN_PARTS = {
+    "cuda", "eabi", "eabihf", "elf", "gnu", "gnueabi", "gnueabihf", "linux", "musl", "musleabi",
+    "musleabihf", "none", "nvidia", "pc", "unknown", "wasi", "wasip1",
+}  # fmt: skip
+_PLAIN_PARTS_64 = _PLAIN_PARTS | {"apple", "darwin", "freebsd", "macosx", "msvc", "windows"}
+
+
+def find_target(triple: str | None = None, index_bits: int = 64) -> Target:
+    """The target of a triple or a bare architecture; by default the host."""
+    if not isinstance(index_bits, int) or index_bits not in (32, 64):
+        raise AbiError(f"index_bits must be 32 or 64, not {index_bits!r}")
+    name = _host_triple() if triple is None or triple == "host" else str(triple)
+    architecture, *parts = name.lower().replace("x86-64", "x86_64").split("-")
+    architecture = _ALIASES.get(architecture, architecture)
+    for target in TARGETS:
+        plain = _PLAIN_PARTS_64 if target.pointer_bytes == 8 else _PLAIN_PARTS
+        known = all(part in plain or part.rstrip("0123456789.") in plain for part in parts)
+        if target.architecture == architecture and known:
+            spelling = "-".join([architecture, *parts]) if parts else target.triple
+            return replace(target, triple=spelling, index_bits=index_bits)
+    listed = ", ".join(target.triple for target in TARGETS)
+    raise AbiError(f"unknown target {name!r}\nnote: the known targets are {listed}")
+
+
+def _host_triple() -> str:
+    system = {"darwin": "-apple-darwin", "win32": "-pc-windows-msvc"}.get(sys.platform, "")
+    return platform.machine() + system

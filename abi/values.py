@@ -1,0 +1,107 @@
+"""The storage of each MLIR type, as upstream's conversion to LLVM gives it."""
+
+from xdsl.dialects.builtin import (
+    ComplexType,
+    FunctionType,
+    MemRefType,
+    TensorType,
+    TupleType,
+    UnrankedMemRefType,
+    UnrankedTensorType,
+    VectorType,
+)
+from xdsl.ir import Attribute
+
+from rt_types.abi.descriptor import ranked_storage, unranked_storage
+from rt_types.abi.storage import Array, Scalar, Storage, Struct, integer, number, padded, pointer
+from rt_types.abi.targets import Target
+from rt_types.errors import AbiError
+from rt_types.types import AsyncTokenType, AsyncValueType, KernelContextType
+from rt_types.types.shaped import AnyMemRefType, element_of, static_view
+
+_POINTERS = AsyncTokenType | AsyncValueType | KernelContextType | FunctionType
+
+
+def storage_of(type: Attribute, target: Target) -> Storage:
+    """How a value of `type` is held. Raises `AbiError`, with a remedy, if it cannot be."""
+    if isinstance(type, AnyMemRefType):
+        return _memref(type, target)
+    if isinstance(type, _POINTERS) or type.name == "llvm.ptr":
+        return pointer(target)
+    if isinstance(type, ComplexType):
+        part = storage_of(type.element_type, target)
+        return Struct((("real", part), ("imag", part)))
+    if isinstance(type, VectorType):
+        return _vector(type, target)
+    if isinstance(type, TensorType | UnrankedTensorType):
+        raise no_abi(
+            type,
+            "a tensor is a value without a place in memory",
+            f"bufferize the function, so that it takes {as_memref(type)}",
+        )
+    if isinstance(type, TupleType):
+        raise no_abi(type, "a tuple is never passed whole", "pass its members one by one")
+    return _scalar(type, target)[0]
+
+
+def as_memref(type: Attribute) -> Attribute:
+    """The row-major memref that a tensor would become. Any other type stays as it is."""
+    if isinstance(type, TensorType):
+        return MemRefType(type.element_type, type.shape)
+    if isinstance(type, UnrankedTensorType):
+        return UnrankedMemRefType.from_type(type.element_type)
+    return type
+
+
+def no_abi(type: Attribute, reason: str, remedy: str) -> AbiError:
+    return AbiError(f"{type} has no ABI: {reason}\nnote: {remedy}")
+
+
+def _scalar(type: Attribute, target: Target) -> tuple[Scalar, int]:
+    """A number's storage, and how many of its bits count."""
+    element = element_of(type, target.index_bits)
+    if element is None:
+        raise no_abi(
+            type,
+            "it is not a type that the runtime knows",
+            "lower it to an integer, a float of at most 64 bits, a vector, a pointer or a memref",
+        )
+    if element.is_integer or element.bits <= 8:  # LLVM has no float that small.
+        return integer(element.bits, target), element.bits
+    return number(element.name, element.bits, target), element.bits
+
+
+def _vector(type: VectorType, target: Target) -> Storage:
+    """The last dimension is a machine vector, and those before it are arrays."""
+    if type.get_num_scalable_dims():
+        raise no_abi(type, "its size depends on the CPU", "use a vector of fixed size")
+    if type.element_type.name == "llvm.ptr":
+        lane, bits = pointer(target), 8 * target.pointer_bytes
+    else:
+        lane, bits = _scalar(type.element_type, target)
+    *outer, lanes = type.get_shape() or (1,)
+    text, bits = f"vector<{lanes}x{lane.type}>", lanes * bits
+    storage: Storage = padded(text, bits, target.vector_align_bytes(bits))
+    for count in reversed(outer):
+        storage = Array(storage, count)
+    return storage
+
+
+def _memref(type: AnyMemRefType, target: Target) -> Storage:
+    storage_of(type.element_type, target)  # The elements need an ABI too.
+    if isinstance(type, UnrankedMemRefType):
+        return unranked_storage(target)
+    view = static_view(type)
+    if view is None:
+        raise no_abi(
+            type,
+            "strides cannot describe its layout",
+            "use a strided<[...]> layout, or run upstream's --normalize-memrefs first",
+        )
+    limit = 1 << target.index_bits - 1
+    for stated in (view.offset, *view.sizes, *view.strides):
+        if isinstance(stated, int) and not -limit <= stated < limit:
+            remedy = "use index_bits=64" if target.index_bits < 64 else "use a smaller shape"
+            reason = f"its descriptor holds {stated}, which needs over {target.index_bits} bits"
+            raise no_abi(type, reason, remedy)
+    return ranked_storage(view.rank, target)

@@ -1,0 +1,58 @@
+"""Tells how an MLIR function is called, and then calls it.
+
+The names load on first use, so that a type or ABI query never loads LLVM.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rt_types.abi import argument_abi, function_abi, result_abi
+    from rt_types.errors import (
+        AbiError,
+        ArgumentError,
+        CompileError,
+        Error,
+        KernelError,
+        ParseError,
+    )
+    from rt_types.runtime.module import Module, compile
+    from rt_types.types import parse_type
+
+__all__ = [
+    "AbiError",
+    "ArgumentError",
+    "CompileError",
+    "Error",
+    "KernelError",
+    "Module",
+    "ParseError",
+    "argument_abi",
+    "compile",
+    "function_abi",
+    "parse_type",
+    "result_abi",
+]
+
+_HOMES = {
+    "abi": ("argument_abi", "function_abi", "result_abi"),
+    "errors": ("AbiError", "ArgumentError", "CompileError", "Error", "KernelError", "ParseError"),
+    "runtime.module": ("Module", "compile"),
+    "types": ("parse_type",),
+}
+_SUBPACKAGES = ("abi", "dialects", "layout", "types")
+
+if not TYPE_CHECKING:  # To a type checker, a module's __getattr__ makes every misspelling valid.
+
+    def __getattr__(name: str) -> object:
+        if name in _SUBPACKAGES:
+            return import_module(f"{__name__}.{name}")
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBPACKAGES]

@@ -1,0 +1,25 @@
+"""The exceptions. A message gives the place or the argument's name, both sides and a remedy."""
+
+
+class Error(Exception):
+    """The base of every exception that rt-types raises."""
+
+
+class ParseError(Error, ValueError):
+    """Text cannot be read, is malformed, or fails verification."""
+
+
+class AbiError(Error, ValueError):
+    """A type has no ABI under the convention and target that were asked for."""
+
+
+class CompileError(Error, RuntimeError):
+    """A well-formed module cannot be turned into native code."""
+
+
+class ArgumentError(Error, TypeError, ValueError):
+    """An argument has the wrong type or value. The kernel has not run."""
+
+
+class KernelError(Error, RuntimeError):
+    """A kernel failed while it ran. It can be called again."""

@@ -1,0 +1,21 @@
+"""The canonical runtime types, as xDSL attributes. `str` prints one, and `parse_type` reads it.
+
+Tensors and memrefs are xDSL's own classes, so they pass between tools without conversion.
+"""
+
+from xdsl.dialects.builtin import MemRefType, UnrankedMemRefType, UnrankedTensorType
+from xdsl.dialects.builtin import TensorType as RankedTensorType
+
+from rt_types.types.handles import AsyncTokenType, AsyncValueType, KernelContextType
+from rt_types.types.parser import parse_type
+
+__all__ = [
+    "AsyncTokenType",
+    "AsyncValueType",
+    "KernelContextType",
+    "MemRefType",
+    "RankedTensorType",
+    "UnrankedMemRefType",
+    "UnrankedTensorType",
+    "parse_type",
+]

@@ -1,0 +1,125 @@
+"""Reading types: xDSL's parser, held to upstream's rules and to our limits and errors."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import TypeVar, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import Builtin
+from xdsl.ir import Attribute, Dialect, TypeAttribute
+from xdsl.parser import Parser, ParserState
+from xdsl.utils import exceptions
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from rt_types.errors import Error, ParseError
+from rt_types.types.handles import AsyncTokenType, AsyncValueType, KernelContextType
+from rt_types.types.lexer import Lexer
+from rt_types.types.validity import canonical, nested_type_fault, type_fault
+
+MAX_TYPE_NESTING = 32
+_EXCERPT_COLUMNS = 100
+
+_T = TypeVar("_T")
+
+
+class TypeParser(Parser):
+    """Checks each type as it is read, so that a fault has its place."""
+
+    def __init__(self, context: Context, text: str, name: str) -> None:
+        super().__init__(context, "", name)
+        self._input = Input(text, name)
+        self._nesting = 0
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Start at the first token, and turn whatever goes wrong into a `ParseError`."""
+        try:
+            self._parser_state = ParserState(Lexer(self._input))
+            yield
+        except exceptions.ParseError as error:
+            raise ParseError(_explain(cast(Span[str], error.span), error.msg)) from None
+        except (Error, MemoryError):
+            raise
+        except RecursionError:
+            message = "this is nested too deeply; split it into parts"
+            raise ParseError(_explain(self._current_token.span, message)) from None
+        except Exception as error:  # xDSL meets bad text with assertions, ValueErrors and more.
+            message = str(error) or "the text before this point is malformed"
+            raise ParseError(_explain(self._current_token.span, message)) from error
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        start = self.pos
+        type = self._nested(super().parse_optional_type)
+        if type is None:
+            return None
+        if not isinstance(type, TypeAttribute):
+            self.raise_error(f"expected a type, got the attribute {type}", start)
+        if fault := type_fault(type):
+            self.raise_error(f"malformed type: {fault}", start)
+        return cast(TypeAttribute, canonical(type))
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        return self._nested(super().parse_optional_attribute)
+
+    def _nested(self, parse: Callable[[], _T]) -> _T:
+        if self._nesting > MAX_TYPE_NESTING:
+            self.raise_error(f"types and attributes nest at most {MAX_TYPE_NESTING} deep")
+        self._nesting += 1
+        parsed = parse()
+        self._nesting -= 1
+        return parsed
+
+
+def _explain(span: Span[str], message: str) -> str:
+    """The place and the message, the line with a caret under the place, and then any notes."""
+    source = span.input
+    start = min(span.start, source.len)
+    first = max(source.get_start_of_line(start), start - _EXCERPT_COLUMNS // 2)
+    line = source.content[first : min(source.get_end_of_line(start), first + _EXCERPT_COLUMNS)]
+    line = "".join(c if c.isprintable() else " " for c in line).rstrip()
+    headline, *notes = message.split("\n")
+    excerpt = [f"  {line}", f"  {' ' * (start - first)}^"] if line else []
+    return "\n".join([f"{span.get_location()}: {headline}", *excerpt, *notes])
+
+
+def _llvm_types() -> Dialect:
+    from xdsl.dialects.llvm import LLVM  # Slow to import, and only `!llvm.ptr` needs it.
+
+    return LLVM
+
+
+@cache
+def _type_context() -> Context:
+    context = Context()
+    context.load_dialect(Builtin)
+    context.load_dialect(Dialect("async", [], [AsyncTokenType, AsyncValueType]))
+    context.load_dialect(Dialect("rt", [], [KernelContextType]))
+    context.register_dialect("llvm", _llvm_types)
+    return context
+
+
+def parse_type(text: str) -> TypeAttribute:
+    """Read one MLIR type, such as `memref<?x4xf32>`. Raises `ParseError` if it is malformed."""
+    if not isinstance(text, str):
+        raise ParseError(f"expected the text of a type, such as 'f32', got {type(text).__name__}")
+    return _parse_type(text)
+
+
+@lru_cache(maxsize=256)
+def _parse_type(text: str) -> TypeAttribute:
+    parser = TypeParser(_type_context(), text, "<type>")
+    with parser.reading():
+        type = parser.expect(parser.parse_optional_type, "expected a type, such as memref<?x4xf32>")
+        parser._parse_token(MLIRTokenKind.EOF, f"unexpected text after the type {type}")
+    return type
+
+
+def as_type(type: Attribute | str) -> Attribute:
+    """A sound type, from its text or from an attribute."""
+    if not isinstance(type, TypeAttribute):
+        return parse_type(cast(str, type))
+    if fault := nested_type_fault(type):
+        raise ParseError(f"malformed type {type}: {fault}")
+    return canonical(type)

@@ -1,0 +1,107 @@
+"""The rules for types that upstream MLIR enforces and xDSL does not."""
+
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    AnyFloat,
+    ComplexType,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+    NoneAttr,
+    StridedLayoutAttr,
+    TensorType,
+    UnrankedMemRefType,
+    UnrankedTensorType,
+    VectorType,
+)
+from xdsl.ir import Attribute, BuiltinAttribute
+
+from rt_types.types.handles import AsyncTokenType, AsyncValueType, KernelContextType
+from rt_types.types.shaped import AnyMemRefType, has_identity_layout
+
+MAX_RANK = 64
+_MAX_INTEGER_BITS = 2**24 - 1
+_INT64 = range(-(2**63), 2**63)
+
+_SCALARS = IntegerType | IndexType | AnyFloat
+_HANDLES = AsyncTokenType | AsyncValueType | KernelContextType
+
+
+def type_fault(type: Attribute) -> str | None:
+    """Why `type` is malformed, taking the types inside it as sound; None if it is not."""
+    if isinstance(type, IntegerType) and type.bitwidth > _MAX_INTEGER_BITS:
+        return f"an integer has at most {_MAX_INTEGER_BITS} bits, not {type.bitwidth}"
+    if isinstance(type, MemRefType | TensorType | VectorType) and (fault := _shape_fault(type)):
+        return fault
+    if isinstance(type, AnyMemRefType):
+        return _memref_fault(type)
+    if isinstance(type, TensorType | UnrankedTensorType):
+        element = type.element_type
+        if _is_builtin(element) and not isinstance(element, _SCALARS | ComplexType | VectorType):
+            return f"a tensor holds numbers or vectors, not {element}"
+    if isinstance(type, VectorType):
+        element = type.element_type
+        if not isinstance(element, _SCALARS) and element.name != "llvm.ptr":
+            return f"a vector holds integers, floats or pointers, not {element}"
+    return None
+
+
+def nested_type_fault(type: Attribute) -> str | None:
+    """Like `type_fault`, for a type that was built in Python and never met the parser."""
+    parts = type.data if isinstance(type, builtin.ArrayAttr) else getattr(type, "parameters", ())
+    return next(filter(None, map(nested_type_fault, parts)), None) or type_fault(type)
+
+
+def canonical(type: Attribute) -> Attribute:
+    """Drop an identity layout and memory space 0, as upstream does, so that equal types are ==."""
+    if not isinstance(type, AnyMemRefType):
+        return type
+    space = type.memory_space
+    if isinstance(space, IntegerAttr) and not space.value.data:
+        space = NoneAttr()
+    if isinstance(type, UnrankedMemRefType):
+        return UnrankedMemRefType(type.element_type, space)
+    layout = NoneAttr() if has_identity_layout(type) else type.layout
+    if layout == type.layout and space == type.memory_space:
+        return type
+    return MemRefType(type.element_type, type.shape, layout, space)
+
+
+def _is_builtin(attribute: Attribute) -> bool:
+    unregistered = isinstance(attribute, builtin.UnregisteredAttr)
+    return isinstance(attribute, BuiltinAttribute) and not unregistered
+
+
+def _shape_fault(type: MemRefType | TensorType | VectorType) -> str | None:
+    shape = type.get_shape()
+    if len(shape) > MAX_RANK:
+        return f"the rank is {len(shape)}, and the limit is {MAX_RANK}; merge some dimensions"
+    least = 1 if isinstance(type, VectorType) else 0
+    for size in shape:
+        if size not in range(least, 2**63) and (least or size != builtin.DYNAMIC_INDEX):
+            return f"a size must lie between {least} and 2^63 - 1, not {size}"
+    return None
+
+
+def _memref_fault(type: AnyMemRefType) -> str | None:
+    element, space = type.element_type, type.memory_space
+    allowed = isinstance(element, _SCALARS | ComplexType | VectorType | AnyMemRefType)
+    if not allowed and (_is_builtin(element) or isinstance(element, _HANDLES)):
+        return f"a memref holds numbers, vectors or memrefs, not {element}"
+    spaces = NoneAttr | IntegerAttr | builtin.StringAttr | builtin.DictionaryAttr
+    if _is_builtin(space) and not isinstance(space, spaces):
+        return f"a memory space is an integer, a string or a dictionary, not {space}"
+    if isinstance(type, UnrankedMemRefType):
+        return None
+    rank, layout = type.get_num_dims(), type.layout
+    if isinstance(layout, AffineMapAttr) and layout.data.num_dims != rank:
+        return f"the rank is {rank}, but the layout map takes {layout.data.num_dims} dimensions"
+    if isinstance(layout, StridedLayoutAttr):
+        if len(layout.strides) != rank:
+            return f"the rank is {rank}, so it needs as many strides, not {len(layout.strides)}"
+        for number in (*layout.get_strides(), layout.get_offset()):
+            if number is not None and number not in _INT64[1:]:
+                return f"a stride or offset must fit 64 signed bits, and {number} does not"
+    return None
