@@ -1,0 +1,308 @@
+"""Repairs to `arith`: the missing ops and flags, and casts and comparisons of vectors."""
+
+from collections.abc import Callable
+from functools import partial
+from operator import gt, lt
+from typing import Self
+
+from xdsl.dialects import arith
+from xdsl.dialects.arith import FastMathFlagsAttr, IntegerOverflowAttr, floatingPointLike
+from xdsl.dialects.arith import signlessIntegerLike as integerLike
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+    Signedness,
+    UnitAttr,
+    i1,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, Operation
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from rt_types.dialects import reading
+from rt_types.dialects.elementwise import (
+    check_same_shape,
+    element_type,
+    variants,
+    with_element_type,
+)
+from rt_types.dialects.registry import Check, repaired
+from rt_types.dialects.syntax import print_remaining, show
+
+PREDICATES = {
+    "arith.cmpi": arith.CMPI_COMPARISON_OPERATIONS,
+    "arith.cmpf": arith.CMPF_COMPARISON_OPERATIONS,
+}
+ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
+
+_NO_FASTMATH = FastMathFlagsAttr("none")
+_CAST_TYPES = "attr-dict `:` type($input) `to` type($result)"
+
+
+def parse_fastmath(parser: Parser) -> dict[str, Attribute]:
+    if parser.parse_optional_keyword("fastmath") is None:
+        return {}
+    return {"fastmath": FastMathFlagsAttr(FastMathFlagsAttr.parse_parameter(parser))}
+
+
+def print_fastmath(printer: Printer, op: Operation) -> None:
+    flags = op.properties.get("fastmath")
+    if isinstance(flags, FastMathFlagsAttr) and (
+        flags.data or op.name.endswith(("extf", "truncf"))
+    ):
+        printer.print_string(" fastmath")
+        flags.print_parameter(printer)
+
+
+class _Exact(arith.SignlessIntegerBinaryOperation):
+    is_exact = opt_prop_def(UnitAttr, prop_name="isExact")
+
+    assembly_format = "$lhs `,` $rhs (`exact` $isExact^)? attr-dict `:` type($result)"
+
+
+class _Cast(IRDLOperation):
+    input = operand_def()
+    result = result_def()
+
+    traits = traits_def(Pure())
+    assembly_format = f"$input {_CAST_TYPES}"
+
+
+@irdl_op_definition
+class TruncIOp(_Cast):
+    name = "arith.trunci"
+
+    overflow_flags = prop_def(
+        IntegerOverflowAttr, default_value=IntegerOverflowAttr("none"), prop_name="overflowFlags"
+    )
+
+    assembly_format = f"$input (`overflow` `` $overflowFlags^)? {_CAST_TYPES}"
+
+
+class _FloatCast(IRDLOperation):
+    """`extf` and `truncf`, and their forms that take a scale as well."""
+
+    inputs = var_operand_def(floatingPointLike)
+    result = result_def(floatingPointLike)
+    roundingmode = opt_prop_def(IntegerAttr)
+    fastmath = opt_prop_def(FastMathFlagsAttr)
+
+    traits = traits_def(Pure())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        none = parser.Delimiter.NONE
+        operands = parser.parse_comma_separated_list(none, parser.parse_unresolved_operand)
+        mode = parser.parse_optional_keyword_in(ROUNDING_MODES)
+        properties = parse_fastmath(parser)
+        if mode is not None:
+            properties["roundingmode"] = IntegerAttr(ROUNDING_MODES.index(mode), i32)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        types = parser.parse_comma_separated_list(none, parser.parse_type)
+        parser.parse_keyword("to")
+        return cls.create(
+            operands=parser.resolve_operands(operands, types, parser.pos),
+            result_types=[parser.parse_type()],
+            properties=properties,
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        show(printer, " ", self.inputs)
+        if self.roundingmode is not None:
+            show(printer, " ", ROUNDING_MODES[self.roundingmode.value.data])
+        print_fastmath(printer, self)
+        print_remaining(printer, self, "roundingmode", "fastmath")
+        show(printer, " : ", self.inputs.types, " to ", self.result.type)
+
+    def verify_(self) -> None:
+        expected = 2 if "scaling" in self.name else 1
+        if len(self.inputs) != expected:
+            raise VerifyException(f"expected {expected} operands, got {len(self.inputs)}")
+        if reading.integer(self, "roundingmode") not in range(len(ROUNDING_MODES)):
+            raise VerifyException(f"the rounding mode is one of {', '.join(ROUNDING_MODES)}")
+
+
+class _Comparison(IRDLOperation):
+    predicate = prop_def(IntegerAttr)
+    result = result_def()
+
+    traits = traits_def(Pure())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        names, start = PREDICATES[cls.name], parser.pos
+        predicate = parser.parse_optional_identifier_or_str_literal()
+        if predicate not in names:
+            parser.raise_error(f"expected one of the predicates {', '.join(names)}", start)
+        parser.parse_punctuation(",")
+        operands = parser.parse_comma_separated_list(
+            parser.Delimiter.NONE, parser.parse_unresolved_operand
+        )
+        properties = parse_fastmath(parser)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        type = parser.parse_type()
+        return cls.create(
+            operands=parser.resolve_operands(operands, [type, type], start),
+            result_types=[with_element_type(type, i1)],
+            properties={"predicate": IntegerAttr(names.index(predicate), i64), **properties},
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        show(printer, f" {PREDICATES[self.name][self.predicate.value.data]}, ", self.operands)
+        print_fastmath(printer, self)
+        print_remaining(printer, self, "predicate", "fastmath")
+        show(printer, " : ", self.operands[0].type)
+
+
+@irdl_op_definition
+class CmpIOp(_Comparison):
+    name = "arith.cmpi"
+
+    lhs = operand_def(integerLike)
+    rhs = operand_def(integerLike)
+
+
+@irdl_op_definition
+class CmpFOp(_Comparison):
+    name = "arith.cmpf"
+
+    lhs = operand_def(floatingPointLike)
+    rhs = operand_def(floatingPointLike)
+    fastmath = prop_def(FastMathFlagsAttr, default_value=_NO_FASTMATH)
+
+
+@irdl_op_definition
+class SelectOp(IRDLOperation):
+    name = "arith.select"
+
+    condition = operand_def()
+    lhs = operand_def()
+    rhs = operand_def()
+    result = result_def()
+
+    traits = traits_def(Pure())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        none, start = parser.Delimiter.NONE, parser.pos
+        operands = parser.parse_comma_separated_list(none, parser.parse_unresolved_operand)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        *mask, type = parser.parse_comma_separated_list(none, parser.parse_type)
+        resolved = parser.resolve_operands(operands, [*(mask or [i1]), type, type], start)
+        return cls.create(operands=resolved, result_types=[type], attributes=attributes)
+
+    def print(self, printer: Printer) -> None:
+        mask = [] if self.condition.type == i1 else [self.condition.type]
+        show(printer, " ", self.operands)
+        print_remaining(printer, self)
+        show(printer, " : ", [*mask, self.result.type])
+
+    def verify_(self) -> None:
+        type = self.result.type
+        if not self.lhs.type == self.rhs.type == type:
+            raise VerifyException(f"both choices must be {type}")
+        if self.condition.type not in (i1, with_element_type(type, i1)):
+            raise VerifyException(f"{self.condition.type} cannot choose between values of {type}")
+
+
+def _check_comparison(op: Operation) -> None:
+    left, right = op.operand_types
+    if left != right or op.result_types[0] != with_element_type(left, i1):
+        raise VerifyException(f"expected two {left} operands, and i1 of the same shape as result")
+    if reading.integer(op, "predicate") not in range(len(PREDICATES[op.name])):
+        raise VerifyException(f"expected one of the predicates {', '.join(PREDICATES[op.name])}")
+
+
+def _family(type: Attribute) -> str:
+    if isinstance(type, IntegerType) and type.signedness.data is Signedness.SIGNLESS:
+        return "integer"
+    return "float" if isinstance(type, AnyFloat) else "index" if type == IndexType() else "other"
+
+
+def _check_cast(
+    rule: str, families: set[str], widths: Callable[[int, int], bool] | None, op: Operation
+) -> None:
+    source, result = op.operand_types[0], op.result_types[0]
+    if isinstance(source, MemRefType) and isinstance(result, MemRefType):
+        return  # Upstream reads these, and no lowering takes them.
+    a, b = element_type(source), element_type(result)
+    fits = f"{_family(a)}>{_family(b)}" in families
+    if not fits or (widths and not widths(a.bitwidth, b.bitwidth)):  # type: ignore[attr-defined]
+        raise VerifyException(f"it casts {rule}, not {source} to {result}")
+    if len(op.operands) == 1:
+        check_same_shape(op)
+
+
+_NUMBERS = {f"{a}>{b}" for a in ("integer", "float") for b in ("integer", "float")}
+_CASTS: dict[str, tuple[str, set[str], Callable[[int, int], bool] | None]] = {
+    "extsi extui": ("a signless integer to a wider one", {"integer>integer"}, lt),
+    "trunci": ("a signless integer to a narrower one", {"integer>integer"}, gt),
+    "extf scaling_extf": ("a float to a wider one", {"float>float"}, lt),
+    "truncf scaling_truncf": ("a float to a narrower one", {"float>float"}, gt),
+    "sitofp uitofp": ("a signless integer to a float", {"integer>float"}, None),
+    "fptosi fptoui": ("a float to a signless integer", {"float>integer"}, None),
+    "index_cast index_castui": (
+        "between index and a signless integer",
+        {"index>integer", "integer>index"},
+        None,
+    ),
+    "bitcast": ("between integers and floats of one width", _NUMBERS, int.__eq__),
+}
+
+CHECKS: dict[str, Check] = {
+    **dict.fromkeys(PREDICATES, _check_comparison),
+    **{
+        f"arith.{name}": partial(_check_cast, *rule)
+        for names, rule in _CASTS.items()
+        for name in names.split()
+    },
+}
+
+_PLAIN_CASTS = (
+    "extsi",
+    "extui",
+    "sitofp",
+    "uitofp",
+    "fptosi",
+    "fptoui",
+    "index_cast",
+    "index_castui",
+)
+
+DIALECT = repaired(
+    arith.Arith,
+    [
+        *variants(_Exact, "arith.divsi", "arith.divui"),
+        *variants(_Exact, "arith.shrsi", "arith.shrui", traits=traits_def(Pure())),
+        *variants(arith.FloatingPointLikeBinaryOperation, "arith.remf", traits=traits_def(Pure())),
+        *variants(_Cast, *(f"arith.{name}" for name in _PLAIN_CASTS)),
+        *variants(_FloatCast, "arith.extf", "arith.truncf"),
+        *variants(_FloatCast, "arith.scaling_extf", "arith.scaling_truncf"),
+        CmpFOp,
+        CmpIOp,
+        SelectOp,
+        TruncIOp,
+    ],
+)

@@ -1,0 +1,40 @@
+"""What the ops of `arith` and `math` share: they apply to scalars, or to each element of a shape."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from xdsl.dialects.builtin import TensorType, UnrankedTensorType, VectorType
+from xdsl.ir import Attribute, Operation
+from xdsl.irdl import IRDLOperation, irdl_op_definition
+from xdsl.utils.exceptions import VerifyException
+
+
+def element_type(type: Attribute) -> Attribute:
+    is_shaped = isinstance(type, VectorType | TensorType | UnrankedTensorType)
+    return type.element_type if is_shaped else type  # type: ignore[attr-defined, no-any-return]
+
+
+def with_element_type(type: Attribute, element: Attribute) -> Attribute:
+    """The type of the same shape that holds `element`s."""
+    if isinstance(type, VectorType):
+        return VectorType(element, type.shape, type.scalable_dims)
+    if isinstance(type, TensorType):
+        return TensorType(element, type.shape, type.encoding)
+    return UnrankedTensorType(element) if isinstance(type, UnrankedTensorType) else element
+
+
+def check_same_shape(op: Operation) -> None:
+    first, *others = (*op.operand_types, *op.result_types)
+    for other in others:
+        if with_element_type(first, element_type(other)) != other:
+            raise VerifyException(f"{first} and {other} must have the same shape")
+
+
+def variants(base: type[IRDLOperation], *names: str, **members: Any) -> list[type[IRDLOperation]]:
+    """An op class for each name, all with the definition of `base`."""
+
+    def define(name: str, namespace: Mapping[str, Any]) -> type[IRDLOperation]:
+        title = name.partition(".")[2].title().replace("_", "").replace(".", "")
+        return irdl_op_definition(type(f"{title}Op", (base,), {"name": name, **namespace}))
+
+    return [define(name, {"__module__": base.__module__, **members}) for name in names]

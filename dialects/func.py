@@ -1,0 +1,227 @@
+"""Repairs to `func`: declarations keep their argument attributes, and calls can be indirect."""
+
+from collections.abc import Sequence
+from typing import Self, cast
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FlatSymbolRefAttrConstr,
+    FunctionType,
+    StringAttr,
+    UnitAttr,
+)
+from xdsl.ir import Attribute, Operation, Region
+from xdsl.irdl import (
+    IRDLOperation,
+    ParsePropInAttrDict,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from rt_types.dialects import reading
+from rt_types.dialects.registry import Check, repaired
+from rt_types.dialects.syntax import print_remaining, show
+
+_Entry = tuple[Parser.Argument | None, Attribute, dict[str, Attribute]]
+
+
+def signature_of(function: Operation) -> FunctionType:
+    return reading.get(function, "function_type", FunctionType)
+
+
+def is_declaration(function: Operation) -> bool:
+    return not function.regions[0].blocks
+
+
+def is_public(symbol: Operation) -> bool:
+    return symbol.get_attr_or_prop("sym_visibility") in (None, StringAttr("public"))
+
+
+def argument_names(function: Operation) -> list[str]:
+    """The name of each argument as it was written, or `argN` where it has none."""
+    written: Sequence[str | None] = getattr(function, "written_names", ())
+    count = len(signature_of(function).inputs)
+    if len(written) != count:
+        entry = function.regions[0].blocks.first
+        written = [argument.name_hint for argument in entry.args] if entry else [None] * count
+    return [name if name and not name.isdigit() else f"arg{i}" for i, name in enumerate(written)]
+
+
+def argument_attributes(function: Operation, position: int) -> dict[str, Attribute]:
+    return _entry_attributes(function, "arg_attrs", position)
+
+
+def _entry_attributes(function: Operation, name: str, position: int) -> dict[str, Attribute]:
+    entries = function.get_attr_or_prop(name)
+    if not isinstance(entries, ArrayAttr):
+        return {}
+    return dict(cast(DictionaryAttr, entries.data[position]).data)
+
+
+def parse_function(
+    parser: Parser,
+) -> tuple[dict[str, Attribute], dict[str, Attribute], Region, list[str | None]]:
+    """The syntax of `func.func` and its kin: properties, attributes, body and argument names."""
+
+    def entry() -> _Entry:
+        argument = parser.parse_optional_argument()
+        type = parser.parse_type() if argument is None else argument.type
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_optional_location()
+        return argument, type, attributes
+
+    properties: dict[str, Attribute] = {}
+    if visibility := parser.parse_optional_visibility_keyword():
+        properties["sym_visibility"] = visibility
+    properties["sym_name"] = parser.parse_symbol_name()
+    inputs, outputs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, entry), []
+    if parser.parse_optional_punctuation("->"):
+        listed = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, entry)
+        outputs = [(None, parser.parse_type(), {})] if listed is None else listed
+    properties["function_type"] = FunctionType.from_lists(
+        [type for _, type, _ in inputs], [type for _, type, _ in outputs]
+    )
+    for name, entries in ("arg_attrs", inputs), ("res_attrs", outputs):
+        if any(attributes for _, _, attributes in entries):
+            properties[name] = ArrayAttr(DictionaryAttr(found) for _, _, found in entries)
+    extra = parser.parse_optional_attr_dict_with_keyword(("sym_name", "function_type"))
+    named = [argument for argument, _, _ in inputs if argument is not None]
+    if len(named) not in (0, len(inputs)):
+        parser.raise_error("name all of the arguments, or none of them")
+    body = parser.parse_optional_region(named or None) or Region()
+    names = [argument and argument.name.text[1:] for argument, _, _ in inputs]
+    return properties, dict(extra.data) if extra else {}, body, names
+
+
+def print_function(printer: Printer, function: Operation) -> None:
+    signature, entry = signature_of(function), function.regions[0].blocks.first
+
+    def argument(position: int) -> None:
+        if entry is not None:
+            printer.print_block_argument(entry.args[position], print_type=False)
+            printer.print_string(": ")
+        printer.print_attribute(signature.inputs.data[position])
+        printer.print_op_attributes(argument_attributes(function, position))
+
+    def result(position: int) -> None:
+        printer.print_attribute(signature.outputs.data[position])
+        printer.print_op_attributes(_entry_attributes(function, "res_attrs", position))
+
+    if reading.has(function, "sym_visibility"):
+        show(printer, " ", reading.text(function, "sym_visibility"))
+    printer.print_string(" ")
+    printer.print_symbol_name(reading.text(function, "sym_name"))
+    with printer.in_parens():
+        printer.print_list(range(len(signature.inputs)), argument)
+    if outputs := signature.outputs.data:
+        plain = len(outputs) == 1 and not isinstance(outputs[0], FunctionType)
+        brackets = ("", "") if plain and not reading.has(function, "res_attrs") else ("(", ")")
+        with printer.delimited(f" -> {brackets[0]}", brackets[1]):
+            printer.print_list(range(len(outputs)), result)
+    printed = ("sym_visibility", "sym_name", "function_type", "arg_attrs", "res_attrs")
+    print_remaining(printer, function, *printed, keyword=True)
+    if entry is not None:
+        printer.print_string(" ")
+        printer.print_region(function.regions[0], False, False)
+
+
+class FuncOp(func.FuncOp):
+    written_names: Sequence[str | None] = ()
+    """xDSL's name hints lose a suffix such as `_1`, and a declaration has none."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        properties, attributes, body, names = parse_function(parser)
+        op = cls.create(properties=properties, attributes=attributes, regions=[body])
+        op.written_names = names
+        return op
+
+    def print(self, printer: Printer) -> None:
+        print_function(printer, self)
+
+
+class _Call(IRDLOperation):
+    arg_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
+    res_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
+    res = var_result_def()
+
+
+@irdl_op_definition
+class CallOp(_Call):
+    """The verifier finds the callee in a table; xDSL's op would search the module each time."""
+
+    name = "func.call"
+
+    arguments = var_operand_def()
+    callee = prop_def(FlatSymbolRefAttrConstr)
+    no_inline = opt_prop_def(UnitAttr)
+
+    irdl_options = (ParsePropInAttrDict(),)
+    assembly_format = "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $res)"
+
+
+@irdl_op_definition
+class CallIndirectOp(_Call):
+    name = "func.call_indirect"
+
+    callee = operand_def(FunctionType)
+    arguments = var_operand_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start = parser.pos
+        operands = [parser.parse_unresolved_operand(), *parser.parse_op_args_list()]
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        type = parser.parse_function_type()
+        return cls.create(
+            operands=parser.resolve_operands(operands, [type, *type.inputs], start),
+            result_types=type.outputs.data,
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        show(printer, " ", self.callee, "(", self.arguments, ")")
+        print_remaining(printer, self)
+        show(printer, " : ", self.callee.type)
+
+    def verify_(self) -> None:
+        used = FunctionType.from_lists(self.arguments.types, self.res.types)
+        if used != self.callee.type:
+            raise VerifyException(f"the callee is {self.callee.type}, but it is called as {used}")
+
+
+@irdl_op_definition
+class ConstantOp(IRDLOperation):
+    name = "func.constant"
+
+    value = prop_def(FlatSymbolRefAttrConstr)
+    result = result_def(FunctionType)
+
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict $value `:` type($result)"
+
+
+def _check_function(op: Operation) -> None:
+    signature = signature_of(op)
+    for name, types in ("arg_attrs", signature.inputs), ("res_attrs", signature.outputs):
+        entries = op.get_attr_or_prop(name)
+        if isinstance(entries, ArrayAttr) and len(entries) != len(types):
+            raise VerifyException(f"{name} needs {len(types)} entries, and has {len(entries)}")
+
+
+CHECKS: dict[str, Check] = {"func.func": _check_function}
+
+DIALECT = repaired(func.Func, [CallIndirectOp, CallOp, ConstantOp, FuncOp])

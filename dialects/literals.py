@@ -1,0 +1,122 @@
+"""Reading `dense<...>` literals.
+
+xDSL reads the bits of a float, such as `0x7F800000`, as a number, and expands a splat. Here a
+splat keeps its one element, whatever its shape.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    BytesAttr,
+    ComplexType,
+    DenseIntOrFPElementsAttr,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    TensorType,
+    VectorType,
+)
+from xdsl.ir import Attribute
+
+from rt_types.types.shaped import element_of
+
+DENSE_BODY = re.compile(r"<(?P<body>(?:[^<>/]++|//[^\n]*+)*+)>")
+
+_TOKEN = re.compile(r"//[^\n]*|[][(),]|-?\s*[^][(),\s/]+|\S")
+_DECIMAL = re.compile(r"-?[0-9]+(?P<fraction>\.[0-9]*([eE][+-]?[0-9]+)?)?")
+
+
+def dense_attribute(body: str, type: Attribute) -> DenseIntOrFPElementsAttr:
+    """The literal `dense<body> : type`. Raises `ValueError` if it is malformed."""
+    if not isinstance(type, TensorType | VectorType | MemRefType) or not type.has_static_shape():
+        raise ValueError(f"a dense literal needs a tensor or vector of static shape, not {type}")
+    element, shape = type.element_type, type.get_shape()
+    part = element.element_type if isinstance(element, ComplexType) else element
+    row = element_of(part)
+    if row is None or row.bits > 64 or not isinstance(part, AnyFloat | IntegerType | IndexType):
+        raise ValueError(f"a dense literal holds numbers of at most 64 bits, not {element}")
+    if body.strip().startswith('"'):
+        data = _from_hex(body.strip(), part, 1 + (part is not element), math.prod(shape))
+    else:
+        tokens = [token for token in _TOKEN.findall(body) if not token.startswith("//")]
+        numbers = list(_numbers(tokens, shape, is_complex=part is not element))
+        packed = {number: _pack(number, part) for number in set(numbers)}
+        data = b"".join(packed[number] for number in numbers)
+    return DenseIntOrFPElementsAttr(type, BytesAttr(data))  # type: ignore[arg-type]
+
+
+def _numbers(tokens: list[str], shape: tuple[int, ...], is_complex: bool) -> Iterator[str]:
+    remaining = iter(tokens)
+
+    def expect(wanted: str) -> None:
+        if (found := next(remaining, ">")) != wanted:
+            raise ValueError(
+                f"expected {wanted!r} in a literal of shape {list(shape)}, got {found!r}"
+            )
+
+    def walk(sizes: tuple[int, ...]) -> Iterator[str]:
+        if not sizes and not is_complex:
+            yield next(remaining, ">")
+            return
+        opening, closing = "[]" if sizes else "()"
+        expect(opening)
+        for i in range(sizes[0] if sizes else 2):
+            if i:
+                expect(",")
+            yield from walk(sizes[1:]) if sizes else (next(remaining, ">"),)
+        expect(closing)
+
+    if tokens or math.prod(shape):
+        yield from walk(shape if tokens[:1] == ["["] else ())
+        expect(">")
+
+
+def _pack(token: str, type: AnyFloat | IntegerType | IndexType) -> bytes:
+    token = "".join(token.split())
+    size, decimal = type.compile_time_size, _DECIMAL.fullmatch(token)
+    is_hex = re.fullmatch(r"-?0x[0-9a-fA-F]+", token)
+    if isinstance(type, AnyFloat):
+        if is_hex and 0 <= int(token, 16) < 1 << type.bitwidth:
+            return int(token, 16).to_bytes(size, "little")
+        if decimal:
+            return type.pack([type.round(float(token))])
+    elif token in ("true", "false") and type == IntegerType(1):
+        return type.pack([-(token == "true")])
+    elif is_hex or (decimal and not decimal["fraction"]):
+        value, row = int(token, 16 if is_hex else 10), element_of(type)
+        assert row is not None
+        if value in row.integer_range or (value, row.bits) == (-1, 1):
+            return type.pack([_normalized(value, type)])
+    raise ValueError(f"{token!r} is not a value of {type}")
+
+
+def _normalized(value: int, type: IntegerType | IndexType) -> int:
+    """xDSL stores a signless integer sign-extended."""
+    if isinstance(type, IndexType):
+        return value
+    return type.normalized_value(value, truncate_bits=True) or 0
+
+
+def _from_hex(
+    literal: str, part: AnyFloat | IntegerType | IndexType, parts: int, count: int
+) -> bytes:
+    if not re.fullmatch(r'"0x[0-9a-fA-F]*"', literal) or len(literal) % 2:
+        raise ValueError('the string in a dense literal is "0x" and then pairs of hex digits')
+    data = bytes.fromhex(literal[3:-1])
+    bits = part.bitwidth if isinstance(part, IntegerType) else 8 * part.compile_time_size
+    if bits == parts == 1:  # Upstream packs booleans eight to a byte.
+        if data in (b"\0", b"\xff"):
+            return data
+        if len(data) != -(-count // 8):
+            raise ValueError(f"{count} booleans take {-(-count // 8)} bytes, not {len(data)}")
+        return bytes(0xFF * (data[i // 8] >> i % 8 & 1) for i in range(count))
+    step = -(-bits // 8)
+    if len(data) not in (step * parts, step * parts * count):
+        raise ValueError(f"{count} elements take {step * parts * count} bytes, not {len(data)}")
+    if isinstance(part, IntegerType) and bits != 8 * part.compile_time_size:
+        values = (int.from_bytes(data[i : i + step], "little") for i in range(0, len(data), step))
+        return part.pack([_normalized(value, part) for value in values])
+    return data

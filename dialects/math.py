@@ -1,0 +1,101 @@
+"""Repairs to `math`: the ops that xDSL lacks."""
+
+from typing import ClassVar, Self
+
+from xdsl.dialects import math
+from xdsl.dialects.arith import FastMathFlagsAttr, floatingPointLike
+from xdsl.dialects.builtin import i1
+from xdsl.irdl import (
+    IRDLOperation,
+    VarConstraint,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from rt_types.dialects.arith import parse_fastmath, print_fastmath
+from rt_types.dialects.elementwise import check_same_shape, variants, with_element_type
+from rt_types.dialects.registry import Check, repaired
+from rt_types.dialects.syntax import print_remaining, show
+
+_FLAGS = "(`fastmath` `` $fastmath^)? attr-dict"
+
+
+class _FloatOp(IRDLOperation):
+    T: ClassVar = VarConstraint("T", floatingPointLike)
+
+    fastmath = prop_def(FastMathFlagsAttr, default_value=FastMathFlagsAttr("none"))
+
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class SinCosOp(_FloatOp):
+    name = "math.sincos"
+
+    operand = operand_def(_FloatOp.T)
+    sin = result_def(_FloatOp.T)
+    cos = result_def(_FloatOp.T)
+
+    assembly_format = f"$operand {_FLAGS} `:` type($operand)"
+
+
+@irdl_op_definition
+class ClampFOp(_FloatOp):
+    name = "math.clampf"
+
+    value = operand_def(_FloatOp.T)
+    min = operand_def(_FloatOp.T)
+    max = operand_def(_FloatOp.T)
+    result = result_def(_FloatOp.T)
+
+    assembly_format = f"$value `to` ` ` `[` $min `,` $max `]` {_FLAGS} `:` type($result)"
+
+
+class _Classify(_FloatOp):
+    operand = operand_def(_FloatOp.T)
+    result = result_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operand = parser.parse_unresolved_operand()
+        properties = parse_fastmath(parser)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        type = parser.parse_type()
+        return cls.create(
+            operands=[parser.resolve_operand(operand, type)],
+            result_types=[with_element_type(type, i1)],
+            properties=properties,
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        show(printer, " ", self.operand)
+        print_fastmath(printer, self)
+        print_remaining(printer, self, "fastmath")
+        show(printer, " : ", self.operand.type)
+
+    def verify_(self) -> None:
+        expected = with_element_type(self.operand.type, i1)
+        if self.result.type != expected:
+            raise VerifyException(f"the result is {expected}, not {self.result.type}")
+
+
+CHECKS: dict[str, Check] = {"math.fpowi": check_same_shape}
+
+DIALECT = repaired(
+    math.Math,
+    [
+        *variants(math.FloatingPointLikeUnaryMathOperation, "math.erfc", traits=traits_def(Pure())),
+        *variants(_Classify, "math.isfinite", "math.isinf", "math.isnan", "math.isnormal"),
+        ClampFOp,
+        SinCosOp,
+    ],
+)

@@ -1,0 +1,150 @@
+"""xDSL's parser, made to read what upstream writes and to remember where each op stands."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    FileLineColLoc,
+    FusedLoc,
+    IntAttr,
+    LocationAttr,
+    ModuleOp,
+    NoneAttr,
+    StringAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.utils import exceptions
+from xdsl.utils.lexer import Span
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from rt_types.dialects.literals import DENSE_BODY, dense_attribute
+from rt_types.types.lexer import STRING
+from rt_types.types.parser import TypeParser
+
+MAX_REGION_NESTING = 128
+
+_BRACKET = re.compile(rf"{STRING}|//[^\n]*|(?P<opening>[({{\[])|(?P<closing>[)}}\]])")
+
+
+class ModuleParser(TypeParser):
+    def __init__(self, context: Context, text: str, name: str) -> None:
+        super().__init__(context, text, name)
+        self._file = StringAttr(name)
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._depth = 0
+        self._first_uses: dict[str, Span[str]] = {}
+
+    def read(self) -> ModuleOp:
+        """The whole text, as one module."""
+        ops: list[Operation] = []
+        with self.reading():
+            while (kind := self._current_token.kind) is not MLIRTokenKind.EOF:
+                if kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
+                    self._parse_alias_def()  # type: ignore[no-untyped-call]
+                elif kind is MLIRTokenKind.FILE_METADATA_BEGIN:
+                    self._parse_file_metadata_dictionary()
+                else:
+                    ops.append(self.expect(self.parse_optional_operation, "expected an operation"))
+            for name in self.forward_ssa_references:
+                self.raise_error(f"%{name} is not defined here", self._first_uses[name])
+        return ops[0] if len(ops) == 1 and isinstance(ops[0], ModuleOp) else ModuleOp(ops)
+
+    def location_at(self, position: int) -> FileLineColLoc:
+        line = bisect_right(self._line_starts, position)
+        column = position - self._line_starts[line - 1] + 1
+        return FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+
+    def parse_operation(self) -> Operation:
+        here = self.location_at(self.pos)
+        op = super().parse_operation()
+        is_given = not isinstance(op.location, UnknownLoc)
+        op.location = FusedLoc((here, op.location), NoneAttr()) if is_given else here
+        if isinstance(op, IRDLOperation):
+            _sort_properties(op)
+        return op
+
+    def parse_optional_region(
+        self, arguments: Sequence[Parser.Argument] | None = None
+    ) -> Region | None:
+        if self._depth >= MAX_REGION_NESTING:
+            limit = f"regions nest at most {MAX_REGION_NESTING} deep"
+            self.raise_error(f"{limit}; move the inner ones into a function")
+        self._depth += 1
+        region = super().parse_optional_region(arguments)
+        self._depth -= 1
+        return region
+
+    def _parse_block_body(self, block: Any) -> None:
+        super()._parse_block_body(block)
+        if self._current_token.kind not in (MLIRTokenKind.R_BRACE, MLIRTokenKind.CARET_IDENT):
+            self.raise_error("expected an operation, a block label or '}'")
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> SSAValue[Any]:
+        if operand.operand_name not in self.ssa_values:
+            self._first_uses.setdefault(operand.operand_name, operand.span)
+        return super().resolve_operand(operand, type)
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        stack = self._parser_state.dialect_stack
+        if found := self.ctx.get_optional_op(name, dialect_stack=stack):
+            return found
+        known = [op.name for op in self.ctx.loaded_ops]
+        known += [other.removeprefix("func.") for other in known if other.startswith("func.")]
+        close = get_close_matches(name, known, n=1, cutoff=0.8)
+        remedy = f"did you mean '{close[0]}'?" if close else "lower it first, with mlir-opt"
+        start = self.lexer.input.content.rfind(name, 0, self.pos)
+        self.raise_error(f"unknown operation '{name}'\nnote: {remedy}", max(start, 0))
+
+    def parse_optional_location(self) -> LocationAttr | None:
+        """A location that xDSL cannot hold, or an alias that comes later, is read as unknown."""
+        if self._current_token.text != "loc":
+            return None
+        start = self.pos
+        try:
+            return super().parse_optional_location()
+        except exceptions.ParseError:
+            self._resume_from(start + len("loc"))
+            if self._current_token.kind is not MLIRTokenKind.L_PAREN:
+                raise
+            self.skip_brackets()
+            return UnknownLoc()
+
+    def skip_brackets(self) -> None:
+        """Pass over the bracket at hand, and all that it encloses."""
+        depth = 0
+        for match in _BRACKET.finditer(self.lexer.input.content, self.pos):
+            depth += bool(match["opening"]) - bool(match["closing"])
+            if depth == 0:
+                self._resume_from(match.end())
+                return
+        self.raise_error("this bracket is never closed")
+
+    def parse_dense_int_or_fp_elements_attr(
+        self, type: Attribute | None
+    ) -> DenseIntOrFPElementsAttr:
+        start = self.pos
+        match = DENSE_BODY.match(self.lexer.input.content, start)
+        if match is None:
+            self.raise_error("expected <...> after 'dense'")
+        self._resume_from(match.end())
+        if type is None:
+            type = self._parse_attribute_type()
+        try:
+            return dense_attribute(match["body"], type)
+        except ValueError as error:
+            self.raise_error(str(error), start)
+
+
+def _sort_properties(op: IRDLOperation) -> None:
+    """Upstream reads an op's own properties from its attribute dictionary too."""
+    known = op.get_irdl_definition().properties
+    for name in [name for name in op.attributes if name in known]:
+        op.properties[name] = op.attributes.pop(name)

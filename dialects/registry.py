@@ -1,0 +1,63 @@
+"""The dialects that we read. Each is imported when its first op is met."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
+from importlib import import_module
+from typing import Any, TypeAlias
+
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
+from xdsl.ir import Attribute, Dialect, Operation
+
+Check: TypeAlias = Callable[[Any], None]
+"""Raises `VerifyException` if an op breaks a rule. It reads the op by name and structure."""
+
+_OURS = ("arith", "async", "cf", "func", "math", "memref", "rt", "scf")
+
+
+def _module_of(dialect: str) -> Any:
+    return import_module(f"rt_types.dialects.{'async_' if dialect == 'async' else dialect}")
+
+
+def _our_dialect(name: str) -> Dialect:
+    dialect: Dialect = _module_of(name).DIALECT
+    return dialect
+
+
+def repaired(
+    stock: Dialect,
+    operations: Iterable[type[Operation]],
+    attributes: Iterable[type[Attribute]] = (),
+) -> Dialect:
+    """xDSL's dialect, with our ops in place of those that have the same name."""
+    by_name = {op.name: op for op in (*stock.operations, *operations)}
+    attributes_by_name = {
+        attribute.name: attribute for attribute in (*stock.attributes, *attributes)
+    }
+    return Dialect(stock.name, list(by_name.values()), list(attributes_by_name.values()))
+
+
+def new_context() -> Context:
+    """A context that knows all of xDSL's dialects, with ours in place of their namesakes."""
+    context = Context()
+    factories = get_all_dialects() | {name: partial(_our_dialect, name) for name in _OURS}
+    for name, factory in factories.items():
+        context.register_dialect(name, factory)
+    context.load_registered_dialect("builtin")
+    return context
+
+
+@cache
+def _shared_context() -> Context:
+    return new_context()
+
+
+@cache
+def op_class(name: str) -> type[Operation]:
+    return _shared_context().clone().get_op(name)
+
+
+@cache
+def checks_of(dialect: str) -> Mapping[str, Check]:
+    """The rules that we add to a dialect's verifiers, by op name."""
+    return getattr(_module_of(dialect), "CHECKS", {}) if dialect in _OURS else {}

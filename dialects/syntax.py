@@ -1,0 +1,102 @@
+"""Pieces of custom syntax that several dialects share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator
+
+
+def parse_arrow_types(parser: Parser) -> Sequence[Attribute]:
+    """`-> T`, `-> (T, ...)`, or nothing."""
+    if parser.parse_optional_punctuation("->") is None:
+        return ()
+    types = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
+    return [parser.parse_type()] if types is None else types
+
+
+def print_arrow_types(printer: Printer, types: Sequence[Attribute]) -> None:
+    if types:
+        printer.print_string(" -> ")
+        with printer.in_parens():
+            printer.print_list(types, printer.print_attribute)
+
+
+def parse_assignments(parser: Parser) -> list[tuple[Parser.UnresolvedArgument, UnresolvedOperand]]:
+    """`(%argument = %operand, ...)`, or nothing."""
+
+    def assignment() -> tuple[Parser.UnresolvedArgument, UnresolvedOperand]:
+        argument = parser.parse_argument(expect_type=False)
+        parser.parse_punctuation("=")
+        return argument, parser.parse_unresolved_operand()
+
+    return parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, assignment) or []
+
+
+def bind_assignments(
+    parser: Parser,
+    assignments: Sequence[tuple[Parser.UnresolvedArgument, UnresolvedOperand]],
+    types: Sequence[Attribute],
+) -> tuple[list[Parser.Argument], Sequence[SSAValue]]:
+    operands = parser.resolve_operands([operand for _, operand in assignments], types, parser.pos)
+    return [name.resolve(t) for (name, _), t in zip(assignments, types, strict=True)], operands
+
+
+def print_assignments(
+    printer: Printer, arguments: Iterable[SSAValue], operands: Iterable[SSAValue]
+) -> None:
+    def assignment(pair: tuple[SSAValue, SSAValue]) -> None:
+        show(printer, pair[0], " = ", pair[1])
+
+    with printer.in_parens():
+        printer.print_list(zip(arguments, operands, strict=True), assignment)
+
+
+def parse_body(
+    parser: Parser, terminator: type[Operation], arguments: Sequence[Parser.Argument] | None = None
+) -> Region:
+    """A region whose terminator may be left out."""
+    region = parser.parse_region(arguments)
+    if not region.blocks:
+        region.add_block(Block())
+    block = region.blocks.last
+    assert block is not None
+    if block.last_op is None or not block.last_op.has_trait(IsTerminator):
+        block.add_op(terminator.create())
+    return region
+
+
+def print_body(printer: Printer, region: Region) -> None:
+    """The inverse of `parse_body`, for a region whose arguments have been printed."""
+    last = region.block.last_op
+    says_something = last is not None and bool(last.operands or last.attributes or last.regions)
+    printer.print_string(" ")
+    printer.print_region(
+        region,
+        print_entry_block_args=False,
+        print_empty_block=False,
+        print_block_terminators=says_something,
+    )
+
+
+def show(
+    printer: Printer, *parts: str | SSAValue | Attribute | Sequence[SSAValue | Attribute]
+) -> None:
+    """Print text, values and attributes in turn. A sequence is printed with commas."""
+    for part in parts:
+        if isinstance(part, str):
+            printer.print_string(part)
+        elif isinstance(part, SSAValue):
+            printer.print_ssa_value(part)
+        elif isinstance(part, Attribute):
+            printer.print_attribute(part)
+        else:
+            printer.print_list(part, lambda item: show(printer, item))
+
+
+def print_remaining(printer: Printer, op: Operation, *printed: str, keyword: bool = False) -> None:
+    """The attribute dictionary, with each property that the syntax has not `printed` already."""
+    entries: Mapping[str, Attribute] = {**op.properties, **op.attributes}
+    hidden = (*printed, "operandSegmentSizes")
+    printer.print_op_attributes(entries, reserved_attr_names=hidden, print_keyword=keyword)
