@@ -1,0 +1,51 @@
+"""Which functions call which."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from rt_types.dialects import reading
+from rt_types.lowering.editing import functions
+
+REFERENCES = {"func.call": "callee", "func.constant": "value"}
+"""The ops that name a function, and the property in which they do."""
+
+
+@dataclass(frozen=True, slots=True)
+class CallGraph:
+    functions: dict[str, Operation]
+    """By name, each after those that it calls, except where they call it back."""
+    callers: dict[str, set[str]]
+    reentrant: set[str]
+    """Every recursion passes through one of these."""
+
+
+def call_graph(module: ModuleOp) -> CallGraph:
+    by_name = {reading.text(function, "sym_name"): function for function in functions(module)}
+    callees: dict[str, list[str]] = {name: [] for name in by_name}
+    callers: dict[str, set[str]] = {name: set() for name in by_name}
+    reentrant = set()
+    for name, function in by_name.items():
+        for op in function.walk():
+            if op.name in REFERENCES:
+                callee = reading.text(op, REFERENCES[op.name])
+                callees[name].append(callee)
+                callers[callee].add(name)
+                if op.name == "func.constant":
+                    reentrant.add(callee)
+
+    finished: dict[str, Operation] = {}
+    for root in by_name:
+        path = {root: iter(callees[root])}  # Depth first, without recursion: chains can be long.
+        while path and root not in finished:
+            name = next(reversed(path))
+            following = next(path[name], None)
+            if following is None:
+                finished[name] = by_name[name]
+                del path[name]
+            elif following in path:
+                reentrant.add(following)
+            elif following not in finished:
+                path[following] = iter(callees[following])
+    return CallGraph(finished, callers, reentrant)

@@ -1,0 +1,172 @@
+"""Which arguments and globals a function may write, and which its results may view.
+
+The answer errs on the safe side: an op that is not known here writes all its memref operands, and
+its results view them all.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from rt_types.dialects import reading
+from rt_types.dialects.flow import handovers
+from rt_types.dialects.func import argument_attributes, is_declaration, signature_of
+from rt_types.lowering.analysis.calls import CallGraph
+from rt_types.lowering.builder import refuse
+from rt_types.lowering.editing import entry_block
+from rt_types.types.shaped import AnyMemRefType
+
+Root: TypeAlias = int | str
+"""An argument by its position, or a global by its name."""
+
+READ_ONLY = "rt.readonly"
+
+_VIEWS = {
+    "arith.select",
+    "memref.assume_alignment",
+    "memref.cast",
+    "memref.collapse_shape",
+    "memref.expand_shape",
+    "memref.extract_strided_metadata",
+    "memref.memory_space_cast",
+    "memref.reinterpret_cast",
+    "memref.subview",
+    "memref.transpose",
+    "memref.view",
+}
+_READS = {"memref.dealloc", "memref.dim", "memref.load", "memref.rank", "memref.realloc"}
+_WRITTEN_OPERAND = {"memref.copy": 1, "memref.store": 1}
+
+
+@dataclass(frozen=True, slots=True)
+class Effects:
+    written: frozenset[Root]
+    viewed: tuple[frozenset[Root], ...]
+    """For each result."""
+
+
+def effects_of(module: ModuleOp, graph: CallGraph) -> dict[str, Effects]:
+    """The effects of each function. Raises `CompileError` at a certain write to a constant."""
+    globals = [op for op in module.ops if op.name == "memref.global"]
+    analysis = _Analysis(
+        known={name: _at_first(function) for name, function in graph.functions.items()},
+        globals=frozenset(reading.text(op, "sym_name") for op in globals),
+        constants={reading.text(op, "sym_name") for op in globals if reading.has(op, "constant")},
+        addresses_escape=any(map(_may_use_an_address, module.walk())),
+    )
+    pending = dict.fromkeys(reversed(graph.functions))
+    while pending:
+        name, _ = pending.popitem()
+        function = graph.functions[name]
+        if (
+            not is_declaration(function)
+            and (found := analysis.of(function)) != analysis.known[name]
+        ):
+            analysis.known[name] = found
+            pending |= dict.fromkeys(graph.callers[name])
+    return analysis.known
+
+
+def _at_first(function: Operation) -> Effects:
+    """All that a declaration allows; for a definition, nothing until its body shows it."""
+    signature = signature_of(function)
+    memrefs = [i for i, type in enumerate(signature.inputs) if isinstance(type, AnyMemRefType)]
+    roots = memrefs if is_declaration(function) else []
+    written = [i for i in roots if READ_ONLY not in argument_attributes(function, i)]
+    return Effects(frozenset(written), (frozenset(roots),) * len(signature.outputs))
+
+
+def _may_use_an_address(op: Operation) -> bool:
+    return op.dialect_name() == "llvm" or (op.name == "func.func" and is_declaration(op))
+
+
+def _memrefs(values: Iterable[SSAValue]) -> list[SSAValue]:
+    return [value for value in values if isinstance(value.type, AnyMemRefType)]
+
+
+@dataclass
+class _Analysis:
+    known: dict[str, Effects]
+    globals: frozenset[str]
+    constants: set[str]
+    addresses_escape: bool
+
+    def of(self, function: Operation) -> Effects:
+        views: dict[SSAValue | Root, list[SSAValue]] = defaultdict(list)
+        for position, argument in enumerate(entry_block(function).args):
+            views[position] += _memrefs([argument])
+        ops = list(function.walk())
+        for op in ops:
+            for source, view in self._views(op):
+                views[source] += _memrefs([view])
+        roots = _spread(views)
+
+        written: set[Root] = set()
+        viewed: list[set[Root]] = [set() for _ in signature_of(function).outputs]
+        for op in ops:
+            for target in self._writes(op):
+                written |= roots[target] if isinstance(target, SSAValue) else {target}
+            if op.name in _WRITTEN_OPERAND:
+                self._refuse_write_to_constant(op)
+            if op.name == "func.return":
+                for result, operand in zip(viewed, op.operands, strict=True):
+                    result |= roots[operand]
+        return Effects(frozenset(written), tuple(map(frozenset, viewed)))
+
+    def _views(self, op: Operation) -> Iterator[tuple[SSAValue | Root, SSAValue]]:
+        """Pairs of what may be viewed, and the value that views it."""
+        if (found := handovers(op)) is not None:
+            for given, received in found:
+                yield from zip(given, received, strict=True)
+        elif op.name == "memref.get_global":
+            yield reading.text(op, "name"), op.results[0]
+        elif op.name == "func.call":
+            viewed = self.known[reading.text(op, "callee")].viewed
+            for result, roots in zip(op.results, viewed, strict=True):
+                yield from ((_at_call(op, root), result) for root in roots)
+        elif op.name == "memref.reshape":
+            yield op.operands[0], op.results[0]
+        elif op.name not in _READS:
+            unknown = self.globals if op.name == "func.call_indirect" else ()
+            for result in _memrefs(op.results):
+                yield from ((source, result) for source in (*_memrefs(op.operands), *unknown))
+
+    def _writes(self, op: Operation) -> Iterable[SSAValue | Root]:
+        if op.name in _WRITTEN_OPERAND:
+            return [op.operands[_WRITTEN_OPERAND[op.name]]]
+        if op.name == "func.call":
+            return [_at_call(op, root) for root in self.known[reading.text(op, "callee")].written]
+        if op.name == "memref.extract_aligned_pointer_as_index" and not self.addresses_escape:
+            return ()
+        passes_on = op.name in ("func.return", "memref.reshape") or handovers(op) is not None
+        return () if passes_on or op.name in _VIEWS or op.name in _READS else _memrefs(op.operands)
+
+    def _refuse_write_to_constant(self, op: Operation) -> None:
+        source = op.operands[_WRITTEN_OPERAND[op.name]].owner
+        while isinstance(source, Operation) and source.name in _VIEWS - {"arith.select"}:
+            source = source.operands[0].owner
+        if isinstance(source, Operation) and source.name == "memref.get_global":
+            name = reading.text(source, "name")
+            if name in self.constants:
+                raise refuse(op, f"it writes to the constant @{name}", "remove 'constant' from it")
+
+
+def _at_call(call: Operation, root: Root) -> SSAValue | Root:
+    return call.operands[root] if isinstance(root, int) else root
+
+
+def _spread(views: Mapping[SSAValue | Root, list[SSAValue]]) -> dict[SSAValue, set[Root]]:
+    """For each value, the roots from which a chain of views leads to it."""
+    roots: dict[SSAValue, set[Root]] = defaultdict(set)
+    for root in [key for key in views if not isinstance(key, SSAValue)]:
+        reached = list(views[root])
+        while reached:
+            value = reached.pop()
+            if root not in roots[value]:
+                roots[value].add(root)
+                reached += views.get(value, ())
+    return roots

@@ -1,0 +1,149 @@
+"""`rt-lower-control-flow`: structured control flow becomes branches between blocks.
+
+xDSL's own pass silently leaves `scf.while` and `scf.execute_region`, and knows no unsigned loops.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.arith import IntegerOverflowAttr, IntegerOverflowFlag
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerType, ModuleOp, VectorType, i64
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from rt_types.dialects import reading
+from rt_types.lowering.builder import Builder, segment_sizes
+from rt_types.lowering.editing import (
+    definitions,
+    erase,
+    erase_unreachable_blocks,
+    replace,
+    split_after,
+)
+
+_YIELDS = ("scf.yield", "memref.alloca_scope.return")
+
+
+def _yield_to(region: Region, successor: Block) -> Block:
+    """Turn each yield of `region` into a branch, and give the block that starts the region."""
+    for block in region.blocks:
+        last = block.last_op
+        if last is not None and last.name in _YIELDS:
+            Builder(last).branch(successor, last.operands)
+            erase(last)
+    return region.blocks[0] if region.blocks else successor
+
+
+def _next_counter(b: Builder, op: Operation, counter: SSAValue) -> SSAValue:
+    """`counter + step`, or the upper bound where that sum could wrap around."""
+    _, upper, step = op.operands[:3]
+    type, known = counter.type, reading.constant_integer(step)
+    is_wide = not isinstance(type, IntegerType) or type.bitwidth >= 64
+    is_unsigned = reading.has(op, "unsignedCmp")
+    if known == 1 or (is_wide and not is_unsigned and known is not None and known < 2**31):
+        flag = IntegerOverflowFlag.NUW if is_unsigned else IntegerOverflowFlag.NSW
+        return b.value(
+            "arith.addi", [counter, step], type, overflowFlags=IntegerOverflowAttr([flag])
+        )
+    has_room = b.cmpi("ult", step, b.value("arith.subi", [upper, counter], type))
+    following = b.value("arith.addi", [counter, step], type)
+    return b.value("arith.select", [has_room, following, upper], type)
+
+
+def _for(b: Builder, op: Operation, after: Block) -> None:
+    lower, upper, step, *initial = op.operands
+    less = "ult" if reading.has(op, "unsignedCmp") else "slt"
+    if reading.constant_integer(step) is None:
+        advances = b.cmpi(less, b.constant(0, step.type), step)
+        is_skipped = b.cmpi(less.replace("lt", "ge"), lower, upper)
+        b.check(b.any(advances, is_skipped), "the step of scf.for must be positive, not ", step)
+    body = op.regions[0].block
+    header, last = Block(arg_types=body.arg_types), body.last_op
+    assert last is not None
+    op.regions[0].insert_block_before(header, body)
+    b.branch(header, [lower, *initial])
+
+    b.move_to(header)
+    counter, *carried = header.args
+    b.cond_branch(b.cmpi(less, counter, upper), (body, ()), (after, carried))
+    _inline_arguments(body, header.args)
+
+    b.move_to(body, last)
+    b.branch(header, [_next_counter(b, op, counter), *last.operands])
+    erase(last)
+
+
+def _inline_arguments(block: Block, values: Sequence[SSAValue]) -> None:
+    for argument, value in reversed(list(zip(block.args, values, strict=True))):
+        argument.replace_all_uses_with(value)
+        block.erase_arg(argument)
+
+
+def _if(b: Builder, op: Operation, after: Block) -> None:
+    then, otherwise = (_yield_to(region, after) for region in op.regions)
+    b.cond_branch(op.operands[0], (then, ()), (otherwise, ()))
+
+
+def _while(b: Builder, op: Operation, after: Block) -> None:
+    test = op.regions[0].block
+    b.branch(test, op.operands)
+    last = test.last_op
+    assert last is not None
+    condition, *passed = last.operands
+    Builder(last).cond_branch(condition, (_yield_to(op.regions[1], test), passed), (after, passed))
+    erase(last)
+
+
+def _index_switch(b: Builder, op: Operation, after: Block) -> None:
+    cases, starts = reading.integers(op, "cases"), [_yield_to(r, after) for r in op.regions]
+    if not cases:
+        b.branch(starts[0])
+        return
+    flag = b.integer(op.operands[0])
+    b.op(
+        "cf.switch",
+        [flag],
+        successors=starts,
+        case_values=DenseIntOrFPElementsAttr.from_list(VectorType(i64, [len(cases)]), cases),
+        case_operand_segments=segment_sizes(*[()] * len(cases)),
+        operandSegmentSizes=segment_sizes([flag], (), ()),
+    )
+
+
+def _run_once(b: Builder, op: Operation, after: Block) -> None:
+    b.branch(_yield_to(op.regions[0], after))
+
+
+RULES: dict[str, Callable[[Builder, Operation, Block], None]] = {
+    "memref.alloca_scope": _run_once,  # An alloca never grows the stack, so there is nothing to undo.
+    "scf.execute_region": _run_once,
+    "scf.for": _for,
+    "scf.if": _if,
+    "scf.index_switch": _index_switch,
+    "scf.while": _while,
+}
+
+
+@dataclass(frozen=True)
+class LowerControlFlow(ModulePass):
+    name = "rt-lower-control-flow"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in definitions(op):
+            erase_unreachable_blocks(function)
+            pending = list(function.regions[0].blocks)
+            while pending:
+                for inner in [op for op in reversed(pending.pop().ops) if op.name in RULES]:
+                    pending += _flatten(inner)
+
+
+def _flatten(op: Operation) -> list[Block]:
+    """Put the regions of `op` between the two halves of its block. Gives the blocks that moved."""
+    after = split_after(op, op.result_types)
+    RULES[op.name](Builder(op), op, after)
+    moved = [block for region in op.regions for block in region.blocks]
+    for region in op.regions:
+        region.move_blocks_before(after)
+    replace(op, after.args)
+    return moved

@@ -1,0 +1,95 @@
+"""`rt-wrap-declarations`: calls to outside code go through a function of our own.
+
+That function takes over the memory that the outside code returns, and will follow the same
+convention as any other, so that it can also be called indirectly.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from rt_types.abi.descriptor import GLOBAL_MARK
+from rt_types.abi.targets import Target
+from rt_types.dialects import reading
+from rt_types.dialects.func import is_declaration, signature_of
+from rt_types.dialects.verifier import symbols_of
+from rt_types.lowering import llvm_ops, support, symbols
+from rt_types.lowering.analysis.calls import REFERENCES
+from rt_types.lowering.builder import Builder, refuse
+from rt_types.lowering.editing import erase, functions
+from rt_types.lowering.llvm_ops import POINTER
+from rt_types.lowering.memrefs.values import Descriptors, Unranked
+from rt_types.lowering.target_pass import TargetPass, blaming
+from rt_types.types.shaped import AnyMemRefType
+
+
+@dataclass(frozen=True)
+class WrapDeclarations(TargetPass):
+    name = "rt-wrap-declarations"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        users: dict[str, list[Operation]] = {}
+        for user in op.walk():
+            if user.name in REFERENCES:
+                users.setdefault(reading.text(user, REFERENCES[user.name]), []).append(user)
+        taken = set(symbols_of(op))
+        for function in functions(op):
+            name = wrapper = reading.text(function, "sym_name")
+            if not is_declaration(function) or support.is_support(function):
+                continue
+            if name not in users:
+                erase(function)
+                continue
+            while wrapper in taken:
+                wrapper += ".wrapper"
+            taken.add(wrapper)
+            with blaming(function):
+                _wrap(function, wrapper, self.machine)
+            for user in users[name]:
+                user.properties[REFERENCES[user.name]] = SymbolRefAttr(wrapper)
+        support.declare_called(op)
+
+
+def _wrap(declaration: Operation, name: str, target: Target) -> None:
+    signature, callee = signature_of(declaration), reading.text(declaration, "sym_name")
+    if callee.startswith(symbols.RESERVED_PREFIXES):
+        raise refuse(declaration, f"the name @{callee} is reserved", "give it a C name")
+    if any(isinstance(type, FunctionType) for type in (*signature.inputs, *signature.outputs)):
+        reason = f"a function value cannot pass to or from outside code, such as @{callee}"
+        raise refuse(declaration, reason, "call it from MLIR, and pass its results")
+    b, body = Builder(declaration), Block(arg_types=signature.inputs)
+    b.op(
+        "func.func",
+        regions=[Region(body)],
+        sym_name=StringAttr(name),
+        function_type=signature,
+        sym_visibility=StringAttr("private"),
+    )
+    b.move_to(body)
+    call = b.op("func.call", body.args, signature.outputs.data, callee=SymbolRefAttr(callee))
+    _adopt(Descriptors(b, target), body.args, call.results)
+    b.op("func.return", call.results)
+
+
+def _adopt(
+    descriptors: Descriptors, given: Sequence[SSAValue], results: Sequence[SSAValue]
+) -> None:
+    """By upstream's convention the caller frees a result, unless it is an argument or a global."""
+    b = descriptors.b
+    returned = [descriptors.unpack(r) for r in results if isinstance(r.type, AnyMemRefType)]
+    if not returned:
+        return
+    lent = [descriptors.unpack(value) for value in given if isinstance(value.type, AnyMemRefType)]
+    borrowed = [llvm_ops.address(b, GLOBAL_MARK), *(descriptors.base(m).allocated for m in lent)]
+    for memref in returned:
+        allocated = descriptors.base(memref).allocated
+        number = llvm_ops.number_of(b, allocated)
+        is_new = b.all(*(b.cmpi("ne", number, llvm_ops.number_of(b, other)) for other in borrowed))
+        choices = [b.truth(is_new), allocated, llvm_ops.address(b, 0)]
+        owned = [b.value("arith.select", choices, POINTER)]
+        owned += [memref.descriptor] if isinstance(memref, Unranked) else []
+        for pointer in owned:
+            b.check(support.call(b, "rt.adopt", pointer)[0], "cannot allocate: out of memory")

@@ -1,0 +1,62 @@
+"""Changes to the structure of a module that several passes make."""
+
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from rt_types.dialects.flow import reverse_postorder
+from rt_types.dialects.func import is_declaration
+
+
+def functions(module: ModuleOp) -> list[Operation]:
+    return [op for op in module.ops if op.name == "func.func"]
+
+
+def definitions(module: ModuleOp) -> list[Operation]:
+    return [function for function in functions(module) if not is_declaration(function)]
+
+
+def entry_block(function: Operation) -> Block:
+    return function.regions[0].blocks[0]
+
+
+def erase(op: Operation) -> None:
+    op.detach()
+    op.erase()
+
+
+def replace(op: Operation, values: Sequence[SSAValue]) -> None:
+    for result, value in zip(op.results, values, strict=True):
+        result.replace_all_uses_with(value)
+    erase(op)
+
+
+def split_after(op: Operation, argument_types: Sequence[Attribute] = ()) -> Block:
+    """Move what follows `op` into a new block. Splitting from last to first takes linear time."""
+    block, tail = op.parent, Block(arg_types=argument_types)
+    assert block is not None
+    assert block.parent is not None
+    while op.next_op is not None:
+        tail.add_op(block.detach_op(op.next_op))
+    block.parent.insert_block_after(tail, block)
+    return tail
+
+
+def erase_unreachable_blocks(function: Operation) -> None:
+    """Their uses need not follow their definitions, which the passes rely on."""
+    for region in [region for op in function.walk() for region in op.regions]:
+        reachable = set(reverse_postorder(region))
+        for block in [block for block in region.blocks if block not in reachable]:
+            region.detach_block(block)
+            block.drop_all_references()
+
+
+def values_in(function: Operation) -> Iterator[tuple[Operation, SSAValue]]:
+    """Every value that `function` defines, with the op that does so or that holds its block."""
+    for op in function.walk():
+        for result in op.results:
+            yield op, result
+        for region in op.regions:
+            for block in region.blocks:
+                yield from ((op, argument) for argument in block.args)

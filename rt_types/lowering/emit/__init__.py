@@ -1,0 +1,1 @@
+"""From lowered MLIR to the text of LLVM IR."""

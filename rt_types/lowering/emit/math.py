@@ -1,0 +1,129 @@
+"""The rules for `math`. What LLVM has no intrinsic for is a call to the C library."""
+
+from collections.abc import Callable
+
+from xdsl.ir import Operation
+
+from rt_types.lowering.emit.rule import Rule, each_lane, flags
+from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, mangled
+
+_EXACT_INTRINSICS = {"absf": "fabs", "copysign": "copysign", "ctpop": "ctpop"}
+_INTRINSICS = {
+    "powf": "pow",
+    **{name: name for name in ("ceil", "floor", "fma", "round", "roundeven", "sqrt", "trunc")},
+    **{name: name for name in ("exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan")},
+    **{name: name for name in ("asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh")},
+}
+_LIBM = ("acosh", "asinh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p")
+_DEFINED_AT_THE_EDGE = {"absi": "abs", "ctlz": "ctlz", "cttz": "cttz"}
+_CLASS_MASKS = {"isnan": 0x003, "isinf": 0x204, "isnormal": 0x108, "isfinite": 0x1F8}
+
+
+def _kind(op: Operation) -> str:
+    return op.name.removeprefix("math.")
+
+
+def _widened(
+    f: FunctionText, compute: Callable[..., Value], *operands: Value, to: str = "float"
+) -> Value:
+    """Compute in a wider float where the operands have 16 bits."""
+    first = operands[0]
+    if first.lane_type not in ("half", "bfloat"):
+        return compute(*operands)
+    wide = (f.cast("fpext", operand, first.type_with(to)) for operand in operands)
+    return f.cast("fptrunc", compute(*wide), first.type)
+
+
+def _float_intrinsic(f: FunctionText, op: Operation, name: str, *operands: Value) -> Value:
+    to = "double" if name == "fma" else "float"  # In a float, the sum would be rounded twice.
+    return _widened(f, lambda *wide: f.intrinsic(name, *wide, flags=flags(op)), *operands, to=to)
+
+
+def _libm(f: FunctionText, op: Operation, value: Value) -> Value:
+    def scalar(x: Value) -> Value:
+        return f.call(x.type, _kind(op) + "f" * (x.type == "float"), x, flags=flags(op))
+
+    return _widened(f, lambda wide: each_lane(f, scalar, wide), value)
+
+
+def _rsqrt(f: FunctionText, op: Operation, value: Value) -> Value:
+    root = _float_intrinsic(f, op, "sqrt", value)
+    return f.binary(f"fdiv {flags(op)}", value.filled("1.0"), root)
+
+
+def _clamp(f: FunctionText, op: Operation, value: Value, low: Value, high: Value) -> Value:
+    capped = f.intrinsic("minimum", value, high, flags=flags(op))
+    return f.intrinsic("maximum", capped, low, flags=flags(op))
+
+
+def _classify(f: FunctionText, op: Operation, value: Value) -> Value:
+    mask = Value("i32", str(_CLASS_MASKS[_kind(op)]))
+    return f.call(value.type_with("i1"), f"llvm.is.fpclass.{mangled(value)}", value, mask)
+
+
+def _power_function(module: ModuleText, base_type: str, exponent_type: str) -> str:
+    """Define `base ** abs(exponent)`, by squaring, in the order that compiler-rt multiplies."""
+    name = f"rt.power.{base_type}.{exponent_type}"
+    multiply, one = ("mul", "1") if base_type.startswith("i") else ("fmul", "1.0")
+    with module.function(name, base_type, [base_type, exponent_type]) as f:
+        base, exponent = f.parameters
+        magnitude = f.intrinsic("abs", exponent, Value("i1", "false"))
+        f.do("br label %step")
+        f.start("step")
+        result = f.value(base_type, f"phi {base_type} [{one}, %entry], [%result, %step]")
+        square = f.value(base_type, f"phi {base_type} [{base.text}, %entry], [%square, %step]")
+        bits = f.value(
+            exponent_type, f"phi {exponent_type} [{magnitude.text}, %entry], [%bits, %step]"
+        )
+        product = f.binary(multiply, result, square)
+        f.do(f"%result = select {f.cast('trunc', bits, 'i1')}, {product}, {result}")
+        f.do(f"%square = {multiply} {square}, {square.text}")
+        f.do(f"%bits = lshr {bits}, 1")
+        f.require(f.compare(Value(exponent_type, "%bits"), "eq", 0), "step")
+        f.do(f"ret {base_type} %result")
+    return name
+
+
+def power(f: FunctionText, base: Value, exponent: Value) -> Value:
+    if exponent.type == "i1":
+        exponent = f.cast("sext", exponent, "i8")
+    raised = f.call(base.type, _power_function(f.module, base.type, exponent.type), base, exponent)
+    if base.type.startswith("i"):  # The inverse rounds to 0, unless the base is 1 or -1.
+        is_unit = f.binary("or", f.compare(base, "eq", 1), f.compare(base, "eq", -1))
+        inverse = f.select(is_unit, raised, base.filled(0))
+    else:
+        inverse = f.binary("fdiv", base.filled("1.0"), raised)
+    return f.select(f.compare(exponent, "slt", 0), inverse, raised)
+
+
+def _powi(f: FunctionText, op: Operation, base: Value, exponent: Value) -> Value:
+    def compute(wide: Value) -> Value:
+        return each_lane(f, lambda x, n: power(f, x, n), wide, exponent)
+
+    return _widened(f, compute, base)
+
+
+_RULES: dict[str, Rule] = {
+    **dict.fromkeys(
+        _EXACT_INTRINSICS,
+        lambda f, op, *operands: f.intrinsic(
+            _EXACT_INTRINSICS[_kind(op)], *operands, flags=flags(op)
+        ),
+    ),
+    **dict.fromkeys(
+        _INTRINSICS,
+        lambda f, op, *operands: _float_intrinsic(f, op, _INTRINSICS[_kind(op)], *operands),
+    ),
+    **dict.fromkeys(
+        _DEFINED_AT_THE_EDGE,
+        lambda f, op, a: f.intrinsic(_DEFINED_AT_THE_EDGE[_kind(op)], a, Value("i1", "false")),
+    ),
+    **dict.fromkeys(_LIBM, _libm),
+    **dict.fromkeys(_CLASS_MASKS, _classify),
+    **dict.fromkeys(("fpowi", "ipowi"), _powi),
+    "clampf": _clamp,
+    "rsqrt": _rsqrt,
+    "sincos": lambda f, op, a: [_float_intrinsic(f, op, name, a) for name in ("sin", "cos")],
+}
+
+RULES = {f"math.{name}": rule for name, rule in _RULES.items()}

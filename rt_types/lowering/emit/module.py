@@ -1,0 +1,98 @@
+"""The emitter: functions, blocks and branches. Every other op has a rule in one table."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from rt_types.dialects.cf import case_values
+from rt_types.dialects.flow import branch_operands, reverse_postorder
+from rt_types.lowering.emit import arith, math
+from rt_types.lowering.emit import llvm as llvm_rules
+from rt_types.lowering.emit.globals import emit_globals
+from rt_types.lowering.emit.rule import Rule
+from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, listed
+from rt_types.lowering.emit.types import type_text
+from rt_types.lowering.target_pass import blaming
+
+TOP_LEVEL = ("llvm.func", "llvm.mlir.global")
+
+
+def _switch(f: FunctionText, op: Operation, flag: Value, default: str, *labels: str) -> None:
+    cases = (f"{flag.type} {n}, {to}" for n, to in zip(case_values(op), labels, strict=True))
+    f.do(f"switch {flag}, {default} [{' '.join(cases)}]")
+
+
+# A branch's rule gets its condition, if it has one, and then a label for each successor.
+RULES: dict[str, Rule] = {
+    **arith.RULES,
+    **math.RULES,
+    **llvm_rules.RULES,
+    "cf.br": lambda f, op, to: f.do(f"br {to}"),
+    "cf.cond_br": lambda f, op, *operands: f.do(f"br {listed(operands)}"),
+    "cf.switch": _switch,
+}
+
+
+def emit(module: ModuleOp) -> ModuleText:
+    """The LLVM IR of a module that `rt-check-lowered` has accepted."""
+    text = ModuleText()
+    emit_globals(text, [op for op in module.ops if isinstance(op, llvm.GlobalOp)])
+    for function in (op for op in module.ops if isinstance(op, llvm.FuncOp)):
+        name, type = function.sym_name.data, function.function_type
+        returns, parameters = type_text(type.output), list(map(type_text, type.inputs))
+        if not function.body.blocks:
+            text.declare(name, returns, parameters + ["..."] * type.is_variadic)
+            continue
+        with text.function(name, returns, parameters, function.linkage.linkage.data) as f:
+            _Body(f, reverse_postorder(function.body)).emit()
+    return text
+
+
+class _Body:
+    def __init__(self, f: FunctionText, blocks: Sequence[Block]) -> None:
+        self.f = f
+        self.blocks = blocks
+        self.labels = {block: f.name("block") for block in blocks[1:]}
+        self.values: dict[SSAValue, Value] = dict(zip(blocks[0].args, f.parameters, strict=True))
+        self.incoming: dict[SSAValue, list[str]] = {}
+        for argument in (argument for block in blocks[1:] for argument in block.args):
+            self.values[argument] = Value(type_text(argument.type), f"%{f.name()}")
+            self.incoming[argument] = []
+
+    def emit(self) -> None:
+        f, phi_lines = self.f, {}
+        for block in self.blocks:
+            if block in self.labels:
+                f.start(self.labels[block])
+                for argument in block.args:  # Later blocks may still branch here.
+                    phi_lines[argument] = len(f.lines)
+                    f.do("")
+            for op in block.ops:
+                with blaming(op):
+                    self._branch(op) if op.successors else self._op(op)
+        for argument, line in phi_lines.items():
+            type, name = self.values[argument]
+            f.lines[line] += f"{name} = phi {type} {listed(self.incoming[argument])}"
+
+    def _op(self, op: Operation) -> None:
+        results = RULES[op.name](self.f, op, *(self.values[operand] for operand in op.operands))
+        results = [results] if isinstance(results, Value) else results or ()
+        self.values.update(zip(op.results, results, strict=True))
+
+    def _branch(self, op: Operation) -> None:
+        """An edge that passes values gets a block of its own, since two may share a successor."""
+        f, edges = self.f, []
+        for successor, passed in zip(op.successors, branch_operands(op), strict=True):
+            needs_block = bool(passed) and len(op.successors) > 1
+            source = f.name("edge") if needs_block else f.block
+            for argument, value in zip(successor.args, passed, strict=True):
+                self.incoming[argument].append(f"[{self.values[value].text}, %{source}]")
+            edges.append((source if needs_block else None, self.labels[successor]))
+        condition = [] if op.name == "cf.br" else [self.values[op.operands[0]]]
+        RULES[op.name](f, op, *condition, *(f"label %{edge or to}" for edge, to in edges))
+        for edge, to in edges:
+            if edge is not None:
+                f.start(edge)
+                f.do(f"br label %{to}")

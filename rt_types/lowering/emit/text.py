@@ -1,0 +1,182 @@
+"""Writing LLVM IR as text. llvmlite's own builder lacks `bfloat`, and is several times slower."""
+
+from __future__ import annotations
+
+import itertools
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+_ESCAPES = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in range(256)]
+
+
+def escaped(data: bytes) -> str:
+    return "".join([_ESCAPES[byte] for byte in data])
+
+
+def symbol(name: str) -> str:
+    """A global's name. Whatever it holds, it stays one name, and a different one from any other."""
+    data = name.encode(errors="surrogatepass").replace(b"\0", b"\xc0\x80")
+    return f'@"{escaped(data)}"'
+
+
+def double(number: float) -> str:
+    return f"0x{struct.pack('>d', number).hex().upper()}"
+
+
+class Value(NamedTuple):
+    """An operand. It prints with its type, as most places in the IR want it."""
+
+    type: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+    @property
+    def lanes(self) -> int | None:
+        """The length of a vector."""
+        return int(self.type[1:].split()[0]) if self.type.startswith("<") else None
+
+    @property
+    def lane_type(self) -> str:
+        return self.type[:-1].split()[2] if self.lanes else self.type
+
+    def type_with(self, lane_type: str) -> str:
+        return f"<{self.lanes} x {lane_type}>" if self.lanes else lane_type
+
+    def filled(self, lane: object) -> Value:
+        """The constant of this type that has `lane` everywhere."""
+        return Value(self.type, f"splat ({self.lane_type} {lane})" if self.lanes else str(lane))
+
+
+def listed(values: Iterable[object]) -> str:
+    return ", ".join(map(str, values))
+
+
+class ModuleText:
+    def __init__(self) -> None:
+        self.definitions: dict[str, str] = {}
+        self.declarations: dict[str, str] = {}
+
+    def declare(self, name: str, returns: str, parameters: Iterable[str]) -> None:
+        self.declarations.setdefault(
+            name, f"declare {returns} {symbol(name)}({listed(parameters)})"
+        )
+
+    @contextmanager
+    def function(
+        self,
+        name: str,
+        returns: str,
+        parameters: Sequence[str],
+        linkage: str = "internal",
+        traits: str = "",
+    ) -> Iterator[FunctionText]:
+        """Define a function, whose body is written inside the `with`."""
+        body = FunctionText(self, parameters)
+        yield body
+        head = f"define {linkage} {returns} {symbol(name)}({listed(body.parameters)})"
+        self.definitions[name] = "\n".join([f"{head} nounwind {traits} {{", *body.lines, "}"])
+
+    def __str__(self) -> str:
+        needed = (text for name, text in self.declarations.items() if name not in self.definitions)
+        return "\n".join([*needed, *self.definitions.values(), ""])
+
+
+class FunctionText:
+    def __init__(self, module: ModuleText, parameter_types: Sequence[str]) -> None:
+        self.module = module
+        self.parameters = [Value(type, f"%p{i}") for i, type in enumerate(parameter_types)]
+        self.lines = ["entry:"]
+        self.block = "entry"
+        self._numbers = itertools.count()
+
+    def name(self, hint: str = "v") -> str:
+        return f"{hint}{next(self._numbers)}"
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}")
+
+    def value(self, type: str, instruction: str) -> Value:
+        result = Value(type, f"%{self.name()}")
+        self.do(f"{result.text} = {instruction}")
+        return result
+
+    def start(self, block: str) -> None:
+        self.lines.append(f"{block}:")
+        self.block = block
+
+    def binary(self, opcode: str, left: Value, right: Value | int) -> Value:
+        other = left.filled(right) if isinstance(right, int) else right
+        return self.value(left.type, f"{opcode} {left}, {other.text}")
+
+    def compare(self, left: Value, predicate: str, right: Value | int) -> Value:
+        other = left.filled(right) if isinstance(right, int) else right
+        opcode = "icmp" if left.lane_type[0] in "ip" else "fcmp"
+        return self.value(left.type_with("i1"), f"{opcode} {predicate} {left}, {other.text}")
+
+    def select(self, condition: Value, then: Value, otherwise: Value) -> Value:
+        return self.value(then.type, f"select {condition}, {then}, {otherwise}")
+
+    def cast(self, opcode: str, value: Value, type: str) -> Value:
+        return value if value.type == type else self.value(type, f"{opcode} {value} to {type}")
+
+    def call(self, returns: str, name: str, *arguments: Value, flags: str = "") -> Value:
+        """Call a function, which is declared if the module does not define it."""
+        self.module.declare(name, returns, (argument.type for argument in arguments))
+        return self.call_pointer(returns, symbol(name), *arguments, flags=flags)
+
+    def call_pointer(self, returns: str, callee: str, *arguments: Value, flags: str = "") -> Value:
+        instruction = f"call {flags} {returns} {callee}({listed(arguments)})"
+        if returns != "void":
+            return self.value(returns, instruction)
+        self.do(instruction)
+        return Value("void", "")
+
+    def intrinsic(self, name: str, *arguments: Value, flags: str = "") -> Value:
+        """Call an LLVM intrinsic that is overloaded on, and returns, its first argument's type."""
+        first = arguments[0]
+        return self.call(first.type, f"llvm.{name}.{mangled(first)}", *arguments, flags=flags)
+
+    def offset(self, pointer: Value, bytes: Value | int) -> Value:
+        step = Value("i64", str(bytes)) if isinstance(bytes, int) else bytes
+        return self.value("ptr", f"getelementptr i8, {pointer}, {step}") if bytes else pointer
+
+    def load(self, type: str, pointer: Value, offset_bytes: int = 0) -> Value:
+        return self.value(type, f"load {type}, {self.offset(pointer, offset_bytes)}")
+
+    def store(self, value: Value, pointer: Value, offset_bytes: int = 0) -> None:
+        self.do(f"store {value}, {self.offset(pointer, offset_bytes)}")
+
+    def stack(self, size_bytes: int, align_bytes: int = 8) -> Value:
+        """Memory in the frame, which is set aside on entry wherever this is called."""
+        memory = Value("ptr", f"%{self.name()}")
+        self.lines.insert(1, f"  {memory.text} = alloca [{size_bytes} x i8], align {align_bytes}")
+        return memory
+
+    def require(self, condition: Value, otherwise: str) -> None:
+        """Go on if `condition` holds, and else to the block `otherwise`."""
+        following = self.name("then")
+        self.do(f"br {condition}, label %{following}, label %{otherwise}")
+        self.start(following)
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        """What is written inside runs only if `condition` holds."""
+        after = self.name("after")
+        self.require(condition, after)
+        yield
+        if not self.lines[-1].startswith(("  ret ", "  br ", "  unreachable")):
+            self.do(f"br label %{after}")
+        self.start(after)
+
+
+_MANGLED = {"half": "f16", "bfloat": "bf16", "float": "f32", "double": "f64", "ptr": "p0"}
+
+
+def mangled(value: Value) -> str:
+    """How the name of an intrinsic spells the type of `value`."""
+    lane = _MANGLED.get(value.lane_type, value.lane_type)
+    return f"v{value.lanes}{lane}" if value.lanes else lane

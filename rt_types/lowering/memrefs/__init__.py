@@ -1,0 +1,42 @@
+"""`rt-lower-memrefs`: memref ops become arithmetic on the fields of descriptors.
+
+While the pass runs, a memref is the list of its fields, so a load costs only its address. It is
+packed into a struct only where it meets an op that is not a memref's: a call, a branch, a return.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from rt_types.dialects.flow import in_order
+from rt_types.lowering import support
+from rt_types.lowering.editing import definitions, erase_unreachable_blocks
+from rt_types.lowering.memrefs import access, allocation, casts, copy, globals, views
+from rt_types.lowering.memrefs.function import FunctionLowering, Rule
+from rt_types.lowering.target_pass import TargetPass, blaming
+
+RULES: dict[str, Rule] = {
+    **access.RULES,
+    **allocation.RULES,
+    **casts.RULES,
+    **copy.RULES,
+    **globals.RULES,
+    **views.RULES,
+}
+
+
+@dataclass(frozen=True)
+class LowerMemRefs(TargetPass):
+    name = "rt-lower-memrefs"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        symbols = globals.lower_globals(op, self.machine)
+        for function in definitions(op):
+            erase_unreachable_blocks(function)
+            lowering = FunctionLowering(function, self.machine, symbols)
+            for inner in [inner for inner in in_order(function) if inner.name in RULES]:
+                with blaming(inner):
+                    lowering.lower(inner, RULES[inner.name])
+            lowering.finish()
+        support.declare_called(op)

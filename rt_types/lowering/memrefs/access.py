@@ -1,0 +1,54 @@
+"""Loading, storing and measuring."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Operation
+
+from rt_types.layout.strided import Strided
+from rt_types.lowering import llvm_ops
+from rt_types.lowering.builder import INDEX, Extent
+from rt_types.lowering.memrefs.function import FunctionLowering, Result, Rule
+from rt_types.lowering.memrefs.values import Unranked
+
+
+def _load(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    memref, *index = op.operands
+    return [f.element(memref).load(f.b, f.address(memref, f.extents(index)))]
+
+
+def _store(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    value, memref, *index = op.operands
+    f.element(memref).store(f.b, value, f.address(memref, f.extents(index)))
+    return []
+
+
+def _dim(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    b, memref, axis = f.b, f.memref(op.operands[0]), f.b.extent(op.operands[1])
+    rank = memref.rank
+    b.check(b.compare(axis, "ult", rank), "memref.dim asks for axis ", axis, " at rank ", rank)
+    if isinstance(memref, Unranked):
+        return [f.descriptors.load_index(memref, "sizes", axis)]
+    size: Extent = 0
+    for candidate, found in enumerate(memref.view.sizes):
+        size = b.select(b.compare(axis, "eq", candidate), found, size)
+    return [size]
+
+
+def _metadata(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    memref = f.ranked(op.operands[0])
+    view = memref.view
+    return [memref.viewed_as(Strided(0, (), ())), view.offset, *view.sizes, *view.strides]
+
+
+def _aligned_pointer(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    return [f.b.integer(llvm_ops.number_of(f.b, f.base(op.operands[0]).aligned), INDEX)]
+
+
+RULES: dict[str, Rule] = {
+    "memref.dim": _dim,
+    "memref.extract_aligned_pointer_as_index": _aligned_pointer,
+    "memref.extract_strided_metadata": _metadata,
+    "memref.load": _load,
+    "memref.rank": lambda f, op: [f.memref(op.operands[0]).rank],
+    "memref.store": _store,
+}

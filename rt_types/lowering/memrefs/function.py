@@ -1,0 +1,117 @@
+"""The state of `rt-lower-memrefs` in one function, which its rules work through."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Block, Operation, SSAValue
+
+from rt_types.abi.descriptor import ranked_storage
+from rt_types.abi.targets import Target
+from rt_types.abi.values import storage_of
+from rt_types.lowering import llvm_ops
+from rt_types.lowering.builder import Builder, Extent
+from rt_types.lowering.editing import entry_block, erase
+from rt_types.lowering.memrefs.elements import StoredElement, stored_element
+from rt_types.lowering.memrefs.scratch import Scratch
+from rt_types.lowering.memrefs.values import Descriptors, MemRef, Ranked, Unranked
+from rt_types.types.shaped import AnyMemRefType
+
+Result: TypeAlias = MemRef | SSAValue | Extent
+Rule: TypeAlias = Callable[["FunctionLowering", Operation], Sequence[Result]]
+"""Emits the code of an op, and gives what stands for each of its results."""
+
+_REMOVABLE = {
+    "arith.constant",
+    "arith.index_cast",
+    "builtin.unrealized_conversion_cast",
+    "llvm.extractvalue",
+}
+
+
+class FunctionLowering:
+    def __init__(self, function: Operation, target: Target, globals: Mapping[str, str]) -> None:
+        first = entry_block(function).first_op
+        assert first is not None
+        self.function = function
+        self.target = target
+        self.globals = globals
+        self.b = Builder(first)
+        self.descriptors = Descriptors(self.b, target)
+        self.scratch = Scratch(function, self.b, target)
+        self._memrefs: dict[SSAValue, MemRef] = {}
+        self._lowered: list[Operation] = []
+
+    def lower(self, op: Operation, rule: Rule) -> None:
+        for type in (*op.operand_types, *op.result_types):
+            if isinstance(type, AnyMemRefType):
+                storage_of(type, self.target)  # The rules rely on a layout that strides describe.
+        self.b.move_before(op)
+        for result, found in zip(op.results, rule(self, op), strict=True):
+            if isinstance(found, Ranked):
+                assert isinstance(result.type, MemRefType)
+                self._memrefs[result] = found.refined(result.type)
+            elif isinstance(found, Unranked):
+                self._memrefs[result] = found
+            else:
+                result.replace_all_uses_with(self.b.index(found))
+        self._lowered.append(op)
+
+    def finish(self) -> None:
+        """Erase the lowered ops, and pack each memref that some other op still uses."""
+        for op in reversed(self._lowered):
+            self.b.move_before(op)
+            for result in op.results:
+                if result.first_use is not None:
+                    struct = self.descriptors.pack(self._memrefs[result])
+                    result.replace_all_uses_with(self.b.relabel(struct, result.type))
+            erase(op)
+        self.scratch.release()
+        for op in list(self.function.walk(reverse=True)):  # Fields that nothing read.
+            if op.name in _REMOVABLE and all(result.first_use is None for result in op.results):
+                erase(op)
+
+    def memref(self, value: SSAValue) -> MemRef:
+        """The fields of `value`. One that no rule gave is unpacked where it is defined."""
+        if value not in self._memrefs:
+            owner = value.owner
+            block, anchor = (
+                (owner, owner.first_op)
+                if isinstance(owner, Block)
+                else (owner.parent, owner.next_op)
+            )
+            assert block is not None
+            with self.b.at(block, anchor):
+                self._memrefs[value] = self.descriptors.unpack(value)
+        return self._memrefs[value]
+
+    def ranked(self, value: SSAValue) -> Ranked:
+        memref = self.memref(value)
+        assert isinstance(memref, Ranked)
+        return memref
+
+    def base(self, value: SSAValue) -> Ranked:
+        return self.descriptors.base(self.memref(value))
+
+    def unranked(self, value: SSAValue, op: Operation) -> Unranked:
+        """`value` with its descriptor in memory, which lasts as long as the results of `op`."""
+        memref = self.memref(value)
+        if isinstance(memref, Unranked):
+            return memref
+        storage = ranked_storage(memref.rank, self.target)
+        memory = self.scratch.memory(op, storage.size_bytes, storage.align_bytes)
+        return self.descriptors.spill(memref, memory)
+
+    def element(self, value: SSAValue) -> StoredElement:
+        return stored_element(value.type, self.target)
+
+    def extents(self, values: Sequence[SSAValue | int]) -> list[Extent]:
+        return [self.b.extent(value) for value in values]
+
+    def address(self, value: SSAValue, index: Sequence[Extent] | None = None) -> SSAValue:
+        """Where an element of a memref lies; by default the first."""
+        memref = self.base(value)
+        position = memref.view.offset if index is None else memref.view.position(index)
+        return llvm_ops.advance(self.b, memref.aligned, position, self.element(value).stored)

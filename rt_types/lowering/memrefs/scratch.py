@@ -1,0 +1,112 @@
+"""Memory for a running function: the context's heap, or the stack where that is safe.
+
+The stack never grows while a function runs, so no size and no loop can overflow it. A request that
+is large or dynamic goes to the heap, and so does one whose instances could be alive together.
+"""
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import IsTerminator
+
+from rt_types.abi.targets import Target
+from rt_types.dialects.func import signature_of
+from rt_types.lowering import llvm_ops, support
+from rt_types.lowering.builder import Builder
+from rt_types.lowering.editing import entry_block
+from rt_types.lowering.llvm_ops import POINTER
+from rt_types.types.shaped import AnyMemRefType
+
+_STACK_BYTES_PER_FUNCTION = 64 << 10
+_MALLOC_ALIGN_BYTES = 8
+_RUNS_ONCE = (
+    "func.func",
+    "memref.alloca_scope",
+    "scf.execute_region",
+    "scf.if",
+    "scf.index_switch",
+)
+
+
+def allocate(b: Builder, size_bytes: SSAValue | int, align_bytes: int) -> tuple[SSAValue, SSAValue]:
+    """The allocated and the aligned pointer of fresh memory. The call fails if there is none."""
+    is_padded = align_bytes > _MALLOC_ALIGN_BYTES
+    (allocated,) = support.call(b, "rt.alloc", size_bytes, is_padded * (align_bytes - 1))
+    size = b.integer(size_bytes)
+    zero = b.constant(0, size.type)
+    b.check(b.cmpi("sge", size, zero), "cannot allocate: the size in bytes overflows 63 bits")
+    has_memory = b.cmpi("ne", llvm_ops.number_of(b, allocated), zero)
+    b.check(has_memory, "cannot allocate ", size, " bytes: out of memory")
+    return allocated, support.call(b, "rt.align", allocated, align_bytes)[
+        0
+    ] if is_padded else allocated
+
+
+class Scratch:
+    def __init__(self, function: Operation, b: Builder, target: Target) -> None:
+        self._function = function
+        self._b = b
+        self._pointer_bytes = target.pointer_bytes
+        self._stack_bytes = 0
+        self._heap_slots: list[SSAValue] = []
+
+    def memory(self, op: Operation, size_bytes: SSAValue | int, align_bytes: int) -> SSAValue:
+        """Memory that lasts as long as any view of the results of `op`."""
+        return self.allocate(op, size_bytes, align_bytes)[1]
+
+    def allocate(
+        self, op: Operation, size_bytes: SSAValue | int, align_bytes: int
+    ) -> tuple[SSAValue, SSAValue]:
+        b, entry = self._b, entry_block(self._function)
+        if not self._lives_once(op):
+            return allocate(b, size_bytes, align_bytes)
+        room = _STACK_BYTES_PER_FUNCTION - self._stack_bytes - align_bytes
+        if isinstance(size_bytes, int) and size_bytes <= room:
+            self._stack_bytes += size_bytes + align_bytes
+            with b.at(entry, entry.first_op):
+                memory = llvm_ops.stack_slot(b, size_bytes, align_bytes)
+            return memory, memory
+        with b.at(entry, entry.first_op):
+            slot = llvm_ops.stack_slot(b, self._pointer_bytes, self._pointer_bytes)
+            llvm_ops.store(b, llvm_ops.address(b, 0), slot, self._pointer_bytes)
+        self._heap_slots.append(slot)
+        self._free(slot)
+        allocated, aligned = allocate(b, size_bytes, align_bytes)
+        llvm_ops.store(b, allocated, slot, self._pointer_bytes)
+        return allocated, aligned
+
+    def release(self) -> None:
+        """Free, at each return, what stood in for the stack."""
+        for block in self._function.regions[0].blocks if self._heap_slots else ():
+            if block.last_op is not None and block.last_op.name == "func.return":
+                self._b.move_before(block.last_op)
+                for slot in self._heap_slots:
+                    self._free(slot)
+
+    def _free(self, slot: SSAValue) -> None:
+        support.call(self._b, "rt.free", llvm_ops.load(self._b, slot, POINTER, self._pointer_bytes))
+
+    def _lives_once(self, op: Operation) -> bool:
+        """Whether the results of `op` are dead when it runs again, and when the function ends."""
+        outputs = signature_of(self._function).outputs
+        may_be_returned = any(isinstance(type, AnyMemRefType) for type in outputs)
+        return not (may_be_returned or _may_repeat(op)) or not _reaches_a_terminator(op)
+
+
+def _may_repeat(op: Operation) -> bool:
+    while (parent := op.parent_op()) is not None and op.name != "func.func":
+        if parent.name not in _RUNS_ONCE or (op.parent and op.parent.prev_block is not None):
+            return True
+        op = parent
+    return False
+
+
+def _reaches_a_terminator(op: Operation) -> bool:
+    pending, seen = [op], {op}
+    while pending:
+        for result in pending.pop().results:
+            users = {use.operation for use in result.uses} - seen
+            if isinstance(result.type, AnyMemRefType):
+                if any(user.has_trait(IsTerminator) for user in users):
+                    return True
+                pending += users
+                seen |= users
+    return False

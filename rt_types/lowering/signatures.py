@@ -1,0 +1,244 @@
+"""`rt-lower-signatures`: functions follow the unrolled convention, and all types become LLVM's.
+
+A memref argument is unrolled into the ABI's slots, and packed into a descriptor again on entry.
+The results are packed into their frame.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    FunctionType,
+    IntegerAttr,
+    IntegerType,
+    ModuleOp,
+    VectorType,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from rt_types.abi.conventions import Unrolled
+from rt_types.abi.storage import Storage, leaves
+from rt_types.abi.targets import Target
+from rt_types.dialects import reading
+from rt_types.dialects.func import is_declaration, is_public, signature_of
+from rt_types.lowering import llvm_ops
+from rt_types.lowering.builder import Builder, integer_attribute, refuse, segment_sizes
+from rt_types.lowering.editing import entry_block, erase, functions, replace, values_in
+from rt_types.lowering.legality import require_only
+from rt_types.lowering.llvm_ops import llvm_type, lowered_type
+from rt_types.lowering.target_pass import TargetPass, blaming
+from rt_types.types.shaped import AnyMemRefType, lane_type
+
+
+@dataclass(frozen=True)
+class LowerSignatures(TargetPass):
+    name = "rt-lower-signatures"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        require_only(op, also=RULES.keys() | {"func.func"})
+        for function in functions(op):
+            _lower_function(function, self.machine)
+
+
+class NativeSignature:
+    """The parameters and the result that a function type has under the unrolled convention."""
+
+    def __init__(self, type: FunctionType, target: Target) -> None:
+        rules = Unrolled(target)
+        self.type = type
+        self.arguments = [rules.storage(argument) for argument in type.inputs]
+        self.results = [rules.storage(result) for result in type.outputs]
+        self.frame = rules.returned(self.results)
+
+    @property
+    def parameters(self) -> list[list[Storage]]:
+        """The slots of each argument."""
+        return [
+            [leaf.scalar for leaf in leaves(storage)]
+            if isinstance(type, AnyMemRefType)
+            else [storage]
+            for type, storage in zip(self.type.inputs, self.arguments, strict=True)
+        ]
+
+    @property
+    def function_type(self) -> llvm.LLVMFunctionType:
+        inputs = [llvm_type(slot) for slots in self.parameters for slot in slots]
+        return llvm.LLVMFunctionType(inputs, self.frame and llvm_type(self.frame))
+
+    @property
+    def result_paths(self) -> list[tuple[int, ...]]:
+        return [()] if len(self.results) == 1 else [(i,) for i in range(len(self.results))]
+
+    def unroll(self, b: Builder, arguments: Sequence[SSAValue]) -> list[SSAValue]:
+        slots = []
+        for type, storage, value in zip(self.type.inputs, self.arguments, arguments, strict=True):
+            slots += (
+                llvm_ops.unpack(b, storage, value) if isinstance(type, AnyMemRefType) else [value]
+            )
+        return slots
+
+    def pack(self, b: Builder, slots: Sequence[SSAValue]) -> list[SSAValue]:
+        """The inverse of `unroll`."""
+        groups = reading.split(slots, map(len, self.parameters))
+        return [
+            llvm_ops.pack(b, storage, group) if isinstance(type, AnyMemRefType) else group[0]
+            for type, storage, group in zip(self.type.inputs, self.arguments, groups, strict=True)
+        ]
+
+    def call(
+        self, b: Builder, callee: Attribute | SSAValue, arguments: Sequence[SSAValue]
+    ) -> list[SSAValue]:
+        returned = emit_call(b, callee, self.unroll(b, arguments), self.frame)
+        return [
+            llvm_ops.extract(b, returned[0], path, llvm_type(result))
+            for path, result in zip(self.result_paths, self.results, strict=True)
+        ]
+
+    def finish(self, b: Builder, results: Sequence[SSAValue]) -> None:
+        frame = self.frame and llvm_ops.insert(b, llvm_type(self.frame), self.result_paths, results)
+        b.op("llvm.return", [frame] if frame else [])
+
+
+def emit_call(
+    b: Builder, callee: Attribute | SSAValue, slots: Sequence[SSAValue], returned: Storage | None
+) -> Sequence[SSAValue]:
+    """An `llvm.call` of a symbol or of a pointer."""
+    named = {"callee": callee} if isinstance(callee, Attribute) else {}
+    operands = [callee, *slots] if isinstance(callee, SSAValue) else slots
+    types = [llvm_type(returned)] if returned else []
+    sizes = segment_sizes(operands, ())
+    return b.op("llvm.call", operands, types, operandSegmentSizes=sizes, **named).results  # type: ignore[arg-type]
+
+
+def _lower_function(function: Operation, target: Target) -> None:
+    with blaming(function):
+        signature = NativeSignature(signature_of(function), target)
+    special = [
+        (op, op.operand_types, op.result_types) for op in function.walk() if op.name in RULES
+    ]
+    for owner, value in list(values_in(function)):
+        with blaming(owner):
+            type = lowered_type(value.type, target)
+        if type != value.type:
+            Rewriter.replace_value_with_new_type(value, type)
+    for op, operand_types, result_types in special:
+        RULES[op.name](
+            Builder(op), op, FunctionType.from_lists(operand_types, result_types), target
+        )
+
+    is_visible = is_declaration(function) or is_public(function)
+    if not is_declaration(function):
+        _unroll_arguments(function, signature)
+    lowered = llvm.FuncOp(
+        reading.text(function, "sym_name"),
+        signature.function_type,
+        llvm.LinkageAttr("external" if is_visible else "internal"),
+        body=function.detach_region(0),
+    )
+    lowered.location = function.location
+    assert function.parent is not None
+    function.parent.insert_op_before(lowered, function)
+    erase(function)
+
+
+def _unroll_arguments(function: Operation, signature: NativeSignature) -> None:
+    b, entry = Builder(function), entry_block(function)
+    whole, slots = entry.args, []
+    for argument, storage, parameters in zip(
+        whole, signature.arguments, signature.parameters, strict=True
+    ):
+        names = [f".{leaf.name}" for leaf in leaves(storage)] if len(parameters) > 1 else [""]
+        for name, parameter in zip(names, parameters, strict=True):
+            slots.append(entry.insert_arg(llvm_type(parameter), len(entry.args)))
+            if argument.name_hint:
+                slots[-1].name_hint = argument.name_hint + name.replace("[", "").replace("]", "")
+    b.move_to(entry, entry.first_op)
+    for argument, packed in zip(whole, signature.pack(b, slots), strict=True):
+        argument.replace_all_uses_with(packed)
+        entry.erase_arg(argument)
+
+
+# Each rule runs after the values have their new types, and is told what the op's types were.
+
+
+def _call(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
+    replace(op, NativeSignature(before, target).call(b, op.properties["callee"], op.operands))
+
+
+def _call_indirect(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
+    callee = before.inputs.data[0]
+    assert isinstance(callee, FunctionType)
+    replace(op, NativeSignature(callee, target).call(b, op.operands[0], op.operands[1:]))
+
+
+def _return(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
+    NativeSignature(FunctionType.from_lists([], before.inputs.data), target).finish(b, op.operands)
+    erase(op)
+
+
+def _function_constant(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
+    replace(op, [llvm_ops.address_of(b, reading.text(op, "value"))])
+
+
+def _relabel(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
+    if op.operand_types != op.result_types:
+        reason = f"{before} changes how the value is stored"
+        raise refuse(op, reason, "use a cast of the arith or memref dialect")
+    replace(op, op.operands)
+
+
+def _index_cast(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
+    (value,), type = op.operands, op.results[0].type
+    old, new = lane_type(value.type), lane_type(type)
+    assert isinstance(old, IntegerType)
+    assert isinstance(new, IntegerType)
+    widen = "arith.extui" if op.name.endswith("ui") else "arith.extsi"
+    name = widen if new.bitwidth > old.bitwidth else "arith.trunci"
+    replace(op, [value if old == new else b.value(name, [value], type)])
+
+
+def _retyped(value: Attribute, type: Attribute) -> Attribute:
+    """A constant of `index` or of a small float, as the integer that now holds it."""
+    lane = lane_type(type)
+    if not isinstance(lane, IntegerType):
+        assert isinstance(value, DenseIntOrFPElementsAttr)
+        return DenseIntOrFPElementsAttr(type, value.data)  # type: ignore[arg-type]
+    if isinstance(value, IntegerAttr):
+        return integer_attribute(value.value.data, lane)
+    if isinstance(value, FloatAttr):
+        return integer_attribute(value.type.pack([value.value.data])[0], lane)
+    assert isinstance(value, DenseIntOrFPElementsAttr)
+    data, step = value.data.data, value.get_element_type().compile_time_size
+    numbers = (int.from_bytes(data[i : i + step], "little") for i in range(0, len(data), step))
+    packed = lane.pack([integer_attribute(number, lane).value.data for number in numbers])
+    return DenseIntOrFPElementsAttr(type, BytesAttr(packed))  # type: ignore[arg-type]
+
+
+def _constant(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
+    if before.outputs.data != op.result_types:
+        op.properties["value"] = _retyped(op.properties["value"], op.results[0].type)
+
+
+def _switch(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
+    if before.inputs.data[0] != op.operands[0].type and len(op.successors) > 1:
+        type = VectorType(op.operands[0].type, [len(op.successors) - 1])
+        op.properties["case_values"] = _retyped(op.properties["case_values"], type)
+
+
+RULES: dict[str, Callable[[Builder, Operation, FunctionType, Target], None]] = {
+    "arith.constant": _constant,
+    "arith.index_cast": _index_cast,
+    "arith.index_castui": _index_cast,
+    "builtin.unrealized_conversion_cast": _relabel,
+    "cf.switch": _switch,
+    "func.call": _call,
+    "func.call_indirect": _call_indirect,
+    "func.constant": _function_constant,
+    "func.return": _return,
+}

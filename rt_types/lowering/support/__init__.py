@@ -1,0 +1,97 @@
+"""The native support code that kernels call. It is LLVM IR, in the files beside this one."""
+
+from functools import cache
+from importlib.resources import files
+from string import Template
+
+from xdsl.dialects.builtin import (
+    FunctionType,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    UnitAttr,
+    f64,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+
+from rt_types.abi.targets import Target
+from rt_types.dialects import reading
+from rt_types.dialects.registry import op_class
+from rt_types.lowering.builder import Builder, Extent
+from rt_types.lowering.llvm_ops import POINTER
+from rt_types.types import KernelContextType
+
+MARK = "rt.support"
+"""The attribute that tells a declaration of support code from a user's."""
+
+CONTEXT = KernelContextType()
+CONTEXT_BYTES = 72
+"""The size of `%rt.context` where pointers are widest."""
+
+_SIGNATURES: dict[str, tuple[list[Attribute], list[Attribute]]] = {
+    "rt.adopt": ([CONTEXT, POINTER], [i1]),
+    "rt.align": ([POINTER, i64], [POINTER]),
+    "rt.alloc": ([CONTEXT, i64, i64], [POINTER]),
+    "rt.copy": ([i64, i64, POINTER, POINTER, POINTER, POINTER, POINTER], [i1]),
+    "rt.decode_float": ([i64, i64, i64], [f64]),
+    "rt.encode_float": ([f64, i64, i64, i64], [i64]),
+    "rt.fail": ([CONTEXT, POINTER, i64, i64, i64, i64], []),
+    "rt.free": ([CONTEXT, POINTER], []),
+    "rt.has_stack": ([CONTEXT], [i1]),
+    "rt.move": ([POINTER, POINTER, i64], []),
+    "rt.multiply_add": ([i64, i64, i64], [i64]),
+}
+
+
+def call(b: Builder, name: str, *arguments: SSAValue | Extent) -> list[SSAValue]:
+    """Call support code. The context is supplied, and indices are converted."""
+    inputs, outputs = _SIGNATURES[name]
+    given = [b.value("rt.context", (), CONTEXT), *arguments] if CONTEXT in inputs else arguments
+    operands = [
+        b.integer(value) if type == i64 else b.index(value)
+        for value, type in zip(given, inputs, strict=True)
+    ]
+    return list(b.op("func.call", operands, outputs, callee=SymbolRefAttr(name)).results)
+
+
+def is_support(function: Operation) -> bool:
+    return MARK in function.attributes
+
+
+def declare_called(module: ModuleOp) -> None:
+    """Declare the support functions that `module` calls and does not have yet."""
+    called = {reading.text(op, "callee") for op in module.walk() if op.name == "func.call"}
+    present = {reading.text(op, "sym_name") for op in module.ops if is_support(op)}
+    for name in sorted(called & _SIGNATURES.keys() - present):
+        properties = {
+            "sym_name": StringAttr(name),
+            "function_type": FunctionType.from_lists(*_SIGNATURES[name]),
+            "sym_visibility": StringAttr("private"),
+        }
+        declaration = op_class("func.func").create(
+            properties=properties, attributes={MARK: UnitAttr()}, regions=[Region()]
+        )
+        module.body.block.add_op(declaration)
+
+
+def from_template(package: str, names: tuple[str, ...], target: Target, **fields: object) -> str:
+    """The IR in some of a package's `.ll` files, with the widths of `target` filled in."""
+    text = "\n".join(files(package).joinpath(f"{name}.ll").read_text("utf-8") for name in names)
+    is_wide, has_wide_index = target.pointer_bytes == 8, target.index_bits == 64
+    return Template(text).substitute(
+        fields,
+        size=f"i{8 * target.pointer_bytes}",
+        largest_size=2 ** (8 * target.pointer_bytes - 1) - 1,
+        to_size="bitcast" if is_wide else "trunc",
+        index=f"i{target.index_bits}",
+        from_index="bitcast" if has_wide_index else "sext",
+        to_index="bitcast" if has_wide_index else "trunc",
+    )
+
+
+@cache
+def support_ir(target: Target) -> str:
+    """All of the support code. Linking takes only the functions that a module calls."""
+    return from_template(__name__, ("libc", "context", "memory", "copy", "floats"), target)

@@ -1,0 +1,123 @@
+; Allocation. The memory is plain malloc's; the context only keeps a list of it.
+
+; a * b + c on unsigned numbers, or the largest number if that overflows. No allocation that large
+; succeeds, so a size is computed without a check at each step.
+define linkonce_odr i64 @rt.multiply_add(i64 %a, i64 %b, i64 %c) alwaysinline {
+  %checked = call {i64, i1} @llvm.umul.with.overflow.i64(i64 %a, i64 %b)
+  %wrapped = extractvalue {i64, i1} %checked, 0
+  %overflows = extractvalue {i64, i1} %checked, 1
+  %product = select i1 %overflows, i64 -1, i64 %wrapped
+  %sum = call i64 @llvm.uadd.sat.i64(i64 %product, i64 %c)
+  ret i64 %sum
+}
+
+; The first multiple of a power of two at or after %memory.
+define linkonce_odr ptr @rt.align(ptr %memory, i64 %alignment) alwaysinline {
+  %address = ptrtoint ptr %memory to i64
+  %negated = sub i64 0, %address
+  %mask = sub i64 %alignment, 1
+  %gap = and i64 %negated, %mask
+  %aligned = getelementptr i8, ptr %memory, i64 %gap
+  ret ptr %aligned
+}
+
+; Memory that the context owns, or null.
+define linkonce_odr noalias ptr @rt.alloc(ptr %context, i64 %bytes, i64 %slack) noinline {
+  %total = call i64 @llvm.uadd.sat.i64(i64 %bytes, i64 %slack)
+  %memory = call ptr @rt.malloc(i64 %total)
+  %has_failed = icmp eq ptr %memory, null
+  br i1 %has_failed, label %done, label %record
+record:
+  %is_recorded = call i1 @rt.record(ptr %context, ptr %memory)
+  %result = select i1 %is_recorded, ptr %memory, ptr null
+  ret ptr %result
+done:
+  ret ptr null
+}
+
+; Appends to the list. If that cannot grow, frees %memory and returns false.
+define linkonce_odr i1 @rt.record(ptr %context, ptr %memory) {
+entry:
+  %owned_field = getelementptr %rt.context, ptr %context, i32 0, i32 2
+  %length_field = getelementptr %rt.context, ptr %context, i32 0, i32 3
+  %capacity_field = getelementptr %rt.context, ptr %context, i32 0, i32 4
+  %old = load ptr, ptr %owned_field
+  %length = load i64, ptr %length_field
+  %capacity = load i64, ptr %capacity_field
+  %is_full = icmp eq i64 %length, %capacity
+  br i1 %is_full, label %grow, label %append
+grow:
+  %larger = call i64 @rt.multiply_add(i64 %capacity, i64 2, i64 8)
+  %end = getelementptr ptr, ptr null, i64 %larger
+  %bytes = ptrtoint ptr %end to $size
+  %new = call ptr @realloc(ptr %old, $size %bytes)
+  %has_failed = icmp eq ptr %new, null
+  br i1 %has_failed, label %give_up, label %grown
+grown:
+  store ptr %new, ptr %owned_field
+  store i64 %larger, ptr %capacity_field
+  br label %append
+append:
+  %owned = phi ptr [%old, %entry], [%new, %grown]
+  %slot = getelementptr ptr, ptr %owned, i64 %length
+  store ptr %memory, ptr %slot
+  %longer = add i64 %length, 1
+  store i64 %longer, ptr %length_field
+  ret i1 true
+give_up:
+  call void @free(ptr %memory)
+  ret i1 false
+}
+
+; Takes %memory off the list, and tells whether it was there. The search starts at the newest.
+define linkonce_odr i1 @rt.release(ptr %context, ptr %memory) {
+entry:
+  %owned_field = getelementptr %rt.context, ptr %context, i32 0, i32 2
+  %length_field = getelementptr %rt.context, ptr %context, i32 0, i32 3
+  %owned = load ptr, ptr %owned_field
+  %length = load i64, ptr %length_field
+  %is_null = icmp eq ptr %memory, null
+  br i1 %is_null, label %absent, label %next
+next:
+  %left = phi i64 [%length, %entry], [%i, %compare]
+  %is_exhausted = icmp eq i64 %left, 0
+  br i1 %is_exhausted, label %absent, label %compare
+compare:
+  %i = sub i64 %left, 1
+  %slot = getelementptr ptr, ptr %owned, i64 %i
+  %candidate = load ptr, ptr %slot
+  %is_found = icmp eq ptr %candidate, %memory
+  br i1 %is_found, label %remove, label %next
+remove:
+  %shorter = sub i64 %length, 1
+  %last_slot = getelementptr ptr, ptr %owned, i64 %shorter
+  %last = load ptr, ptr %last_slot
+  store ptr %last, ptr %slot
+  store i64 %shorter, ptr %length_field
+  ret i1 true
+absent:
+  ret i1 false
+}
+
+; Frees what the context owns. Anything else is borrowed, such as an argument, and is left alone.
+define linkonce_odr void @rt.free(ptr %context, ptr %memory) noinline {
+  %was_owned = call i1 @rt.release(ptr %context, ptr %memory)
+  br i1 %was_owned, label %release, label %done
+release:
+  call void @free(ptr %memory)
+  br label %done
+done:
+  ret void
+}
+
+; Takes over memory that outside code allocated, unless it is null or owned already.
+define linkonce_odr i1 @rt.adopt(ptr %context, ptr %memory) noinline {
+  %is_null = icmp eq ptr %memory, null
+  br i1 %is_null, label %done, label %record
+record:
+  call i1 @rt.release(ptr %context, ptr %memory)
+  %is_recorded = call i1 @rt.record(ptr %context, ptr %memory)
+  ret i1 %is_recorded
+done:
+  ret i1 true
+}

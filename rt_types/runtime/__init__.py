@@ -1,0 +1,1 @@
+"""Native code in this process: compiling it, calling it, and owning what it returns."""

@@ -1,0 +1,180 @@
+"""The native code that turns a kernel's results into Python's objects."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from xdsl.dialects.builtin import MemRefType
+
+from rt_types.abi.descriptor import GLOBAL_MARK, UnrankedDescriptor, field_offset_bytes
+from rt_types.abi.storage import leaves
+from rt_types.elements import Kind
+from rt_types.lowering.emit.text import FunctionText, Value, symbol
+from rt_types.runtime.cpython import Kernel
+from rt_types.runtime.plan import CallPlan, Parameter, Result
+from rt_types.runtime.reader import axes_field, python_object, storage_text
+from rt_types.runtime.scalars import decode_scalar
+from rt_types.types.shaped import AnyMemRefType
+
+NULL = Value("ptr", "null")
+
+
+def kernel_field(f: FunctionText, kernel: Value, name: str) -> Value:
+    return f.call("ptr", "PyTuple_GetItem", kernel, Value("i64", str(Kernel._fields.index(name))))
+
+
+def decoder(result: Result) -> Callable[[bytes], object] | None:
+    """What makes an object of the result's bytes, where CPython has no function that does."""
+    element = result.element
+    is_native = element.bits <= 64 if element.is_integer else element.bits >= 16
+    return (
+        None
+        if is_native or isinstance(result.type, AnyMemRefType)
+        else partial(decode_scalar, element)
+    )
+
+
+def dtype_symbol(result: Result) -> str:
+    return f"py.dtype.{result.element.dtype_name}"
+
+
+class Boxing:
+    """Each method gives a new reference, or null with an exception set."""
+
+    def __init__(
+        self,
+        f: FunctionText,
+        plan: CallPlan,
+        kernel: Value,
+        record: Value,
+        owners: Value,
+        context: Value,
+    ) -> None:
+        self.f = f
+        self.plan = plan
+        self.kernel = kernel
+        self.record = record
+        self.owners = owners
+        self.context = context
+        self.arrays: list[tuple[Value, Value]] = []
+        """The `allocated` pointer and the object of each array so far, which later ones may share."""
+
+    def all(self, values: Sequence[Value], failed: str) -> Value:
+        """None, the only result, or a tuple. On a failure, goes to the block `failed`."""
+        f = self.f
+        if not values:
+            f.call("void", "Py_IncRef", python_object(f, "py.None"))
+            return python_object(f, "py.None")
+        if len(values) == 1:
+            return self._one(0, values[0])
+        boxes = f.call("ptr", "PyTuple_New", Value("i64", str(len(values))))
+        f.require(f.compare(boxes, "ne", NULL), failed)
+        for position, value in enumerate(values):
+            box = self._one(position, value)
+            with f.when(f.compare(box, "eq", NULL)):
+                f.call("void", "Py_DecRef", boxes)
+                f.do(f"br label %{failed}")
+            f.call("i32", "PyTuple_SetItem", boxes, Value("i64", str(position)), box)
+        return boxes
+
+    def _one(self, position: int, value: Value) -> Value:
+        f, result = self.f, self.plan.results[position]
+        kind = result.element.kind
+        if isinstance(result.type, AnyMemRefType):
+            return self._array(result, value)
+        if decoder(result):
+            return self._decoded(position, value)
+        if kind is Kind.COMPLEX:
+            part = "float" if result.element.bits == 64 else "double"
+            parts = (f.value(part, f"extractvalue {value}, {i}") for i in range(2))
+            return f.call(
+                "ptr", "PyComplex_FromDoubles", *(f.cast("fpext", x, "double") for x in parts)
+            )
+        if kind is Kind.FLOAT:
+            return f.call("ptr", "PyFloat_FromDouble", f.cast("fpext", value, "double"))
+        widen, maker = {
+            Kind.BOOL: ("zext", "PyBool_FromLong"),
+            Kind.UNSIGNED: ("zext", "PyLong_FromUnsignedLongLong"),
+        }.get(kind, ("sext", "PyLong_FromLongLong"))
+        return f.call(
+            "ptr", maker, f.cast("ptrtoint" if value.type == "ptr" else widen, value, "i64")
+        )
+
+    def _spilled(self, result: Result, value: Value) -> tuple[Value, int]:
+        storage = self.plan.storage(result.type)
+        memory = self.f.stack(storage.size_bytes, storage.align_bytes)
+        self.f.store(value, memory)
+        return memory, storage.size_bytes
+
+    def _decoded(self, position: int, value: Value) -> Value:
+        f = self.f
+        memory, size_bytes = self._spilled(self.plan.results[position], value)
+        decoders = kernel_field(f, self.kernel, "decoders")
+        decode = f.call("ptr", "PyTuple_GetItem", decoders, Value("i64", str(position)))
+        return f.call("ptr", "py.decode", decode, memory, Value("i64", str(size_bytes)))
+
+    def _descriptor(self, type: AnyMemRefType, memory: Value) -> UnrankedDescriptor[Value]:
+        """The rank, and the ranked descriptor, of the memref that is stored at `memory`."""
+        if isinstance(type, MemRefType):
+            return UnrankedDescriptor(Value("i64", str(type.get_num_dims())), memory)
+        fields = leaves(self.plan.storage(type))
+        slots = [
+            self.f.load(storage_text(leaf.scalar), memory, leaf.offset_bytes) for leaf in fields
+        ]
+        found = UnrankedDescriptor.from_slots(slots)
+        return UnrankedDescriptor(self.f.cast("sext", found.rank, "i64"), found.descriptor)
+
+    def _field(self, descriptor: Value, name: str, type: str = "ptr") -> Value:
+        return self.f.load(type, descriptor, field_offset_bytes(name, 0, self.plan.target))
+
+    def _array(self, result: Result, value: Value) -> Value:
+        assert isinstance(result.type, AnyMemRefType)
+        f, target, unit = self.f, self.plan.target, result.element.size_bytes
+        found = self._descriptor(result.type, self._spilled(result, value)[0])
+        rank, descriptor = found.rank, found.descriptor
+        allocated, aligned = (
+            self._field(descriptor, "allocated"),
+            self._field(descriptor, "aligned"),
+        )
+        offset = f.cast("sext", self._field(descriptor, "offset", f"i{target.index_bits}"), "i64")
+        array = f.call(
+            "ptr",
+            "py.view",
+            self.context,
+            allocated,
+            *self._lender(result, allocated, aligned),
+            python_object(f, dtype_symbol(result)),
+            Value("i64", str(unit)),
+            f.offset(aligned, f.binary("mul", offset, unit)),
+            rank,
+            *(axes_field(f, descriptor, name, rank, target) for name in ("sizes", "strides")),
+        )
+        self.arrays.append((allocated, array))
+        return array
+
+    def _lender(self, result: Result, allocated: Value, aligned: Value) -> tuple[Value, Value]:
+        """Who keeps the memory alive if the context does not own it, and whether it is writable."""
+        f, lender, is_writable = self.f, NULL, Value("i1", "true")
+        for earlier, array in self.arrays:
+            lender = f.select(f.compare(allocated, "eq", earlier), array, lender)
+        for i, parameter in enumerate(self.plan.parameters):
+            if parameter.position in result.viewed:
+                is_viewed = f.compare(allocated, "eq", self._allocated(parameter))
+                lender = f.select(is_viewed, f.load("ptr", self.owners, 8 * i), lender)
+                flag = f.load("i8", self.record, self.plan.writable_offset_bytes(parameter))
+                is_allowed = f.binary("and", is_writable, f.cast("trunc", flag, "i1"))
+                is_writable = f.select(is_viewed, is_allowed, is_writable)
+
+        is_global = f.compare(f.cast("ptrtoint", allocated, "i64"), "eq", GLOBAL_MARK)
+        is_mutable, address = Value("i1", "false"), f.cast("ptrtoint", aligned, "i64")
+        for root, (name, size_bytes) in self.plan.mutable_globals.items():
+            if root in result.viewed:
+                start = f.cast("ptrtoint", Value("ptr", symbol(name)), "i64")
+                is_inside = f.compare(f.binary("sub", address, start), "ult", size_bytes)
+                is_mutable = f.binary("or", is_mutable, is_inside)
+        code = kernel_field(f, self.kernel, "code")
+        return f.select(is_global, code, lender), f.select(is_global, is_mutable, is_writable)
+
+    def _allocated(self, parameter: Parameter) -> Value:
+        assert isinstance(parameter.type, AnyMemRefType)
+        memory = self.f.offset(self.record, self.plan.value_offset_bytes(parameter))
+        return self._field(self._descriptor(parameter.type, memory).descriptor, "allocated")

@@ -1,0 +1,85 @@
+"""LLVM, through llvmlite: from the text of IR to optimised machine code."""
+
+import platform
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite.binding.newpassmanagers import NewPassManager
+
+from rt_types.errors import ArgumentError, CompileError
+
+# What each level of x86-64 adds. LLVM aborts on a CPU that it does not know, and code for one that
+# is newer than the host would crash, so only these may be asked for.
+_X86_LEVELS = {
+    "x86-64": (),
+    "x86-64-v2": ("cx16", "popcnt", "sse4.1", "sse4.2", "ssse3"),
+    "x86-64-v3": ("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"),
+    "x86-64-v4": ("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"),
+}
+
+
+@cache
+def _initialize() -> None:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+
+
+def _host_cpus() -> list[str]:
+    """The CPUs whose code this machine can run."""
+    cpus, features = ["host", "generic"], llvm.get_host_cpu_features()
+    for level, added in _X86_LEVELS.items() if platform.machine() in ("x86_64", "AMD64") else ():
+        if not all(features.get(feature) for feature in added):
+            break
+        cpus.append(level)
+    return cpus
+
+
+def host_machine(cpu: str = "host", speed: int = 3) -> Any:
+    """A target machine for code that runs in this process."""
+    _initialize()
+    features = ""
+    if cpu in ("host", llvm.get_host_cpu_name()):
+        cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    elif cpu not in _host_cpus():
+        known = ", ".join(map(repr, _host_cpus()))
+        raise ArgumentError(f"cannot run code for cpu={cpu!r} here\nnote: choose one of {known}")
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=cpu, features=features, opt=speed, reloc="pic", codemodel="small"
+    )
+
+
+@contextmanager
+def linked(machine: Any, text: str, *libraries: str) -> Iterator[Any]:
+    """An LLVM module of `text`, with what it needs of the libraries."""
+    context = llvm.create_context()  # The global one would keep every type and constant for ever.
+
+    def parse(ir: str) -> Any:
+        head = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+        return llvm.parse_assembly(head + ir, context)
+
+    try:
+        module = parse(text)
+        for library in libraries:
+            module.link_in(parse(library))
+        module.verify()
+    except RuntimeError as error:
+        raise CompileError(f"LLVM refused the lowered module: {error}") from None
+    with module:
+        yield module
+
+
+def optimize(machine: Any, module: Any, exports: Collection[str]) -> None:
+    """Hide all but `exports`, which lets LLVM inline and drop the rest, and run its O2."""
+    for function in module.functions:
+        if not function.is_declaration and function.name not in exports:
+            function.linkage = "internal"
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = True
+    builder = llvm.create_pass_builder(machine, options)
+    passes = builder.getModulePassManager()
+    passes.run(module, builder)
+    NewPassManager._dispose(passes)  # llvmlite never does, and each run would leak 60 KB.
+    passes.detach()

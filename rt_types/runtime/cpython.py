@@ -1,0 +1,164 @@
+"""What native code needs to know of CPython and NumPy: field offsets, objects and functions."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rt_types.abi.targets import Target
+from rt_types.errors import KernelError
+from rt_types.lowering.emit.text import escaped
+from rt_types.lowering.support import from_template, support_ir
+from rt_types.runtime import jit
+
+WRITEABLE_FLAG = 0x400
+
+_WORD = ctypes.sizeof(ctypes.c_void_p)
+_HEAD = object.__basicsize__
+
+
+class Offsets(NamedTuple):
+    """Where the fields of an object, an ndarray and a dtype lie, in bytes."""
+
+    type: int = _HEAD - _WORD
+    data: int = _HEAD
+    rank: int = _HEAD + _WORD
+    shape: int = _HEAD + 2 * _WORD
+    strides: int = _HEAD + 3 * _WORD
+    dtype: int = _HEAD + 5 * _WORD
+    flags: int = _HEAD + 6 * _WORD
+    byte_order: int = _HEAD + _WORD + 2
+    type_number: int = _HEAD + _WORD + 4
+
+
+@cache
+def offsets() -> Offsets | None:
+    """The offsets, once a probe array bears them out. If it does not, Python reads each argument."""
+    at, probe = Offsets(), np.zeros((5, 7, 3), ">i2")[::2, 1:]
+
+    def field(owner: object, offset: int, type: Any = ctypes.c_ssize_t) -> Any:
+        return type.from_address(id(owner) + offset).value
+
+    def axes(offset: int) -> tuple[int, ...]:
+        return tuple((ctypes.c_ssize_t * probe.ndim).from_address(field(probe, offset)))
+
+    is_borne_out = (
+        field(probe, at.type) == id(np.ndarray)
+        and field(probe, at.data) == probe.ctypes.data
+        and field(probe, at.rank, ctypes.c_int) == probe.ndim
+        and field(probe, at.dtype) == id(probe.dtype)
+        and field(probe, at.flags, ctypes.c_int) == probe.flags.num
+        and field(probe.dtype, at.byte_order, ctypes.c_char) == b">"
+        and field(probe.dtype, at.type_number, ctypes.c_int) == probe.dtype.num
+        and (axes(at.shape), axes(at.strides)) == (probe.shape, probe.strides)
+    )
+    return at if is_borne_out else None
+
+
+def _api(name: str, result: Any, *parameters: Any) -> Any:
+    """A function of CPython's. Setting types on `ctypes.pythonapi` would affect everyone."""
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+def _numpy_functions() -> dict[str, int]:
+    package = "numpy.core" if np.__version__.startswith("1.") else "numpy._core"
+    capsule = import_module(f"{package}._multiarray_umath")._ARRAY_API
+    address = _api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    table = ctypes.cast(address(capsule, None), ctypes.POINTER(ctypes.c_void_p))
+    return {"PyArray_NewFromDescr": table[94], "PyArray_SetBaseObject": table[282]}
+
+
+_OBJECTS: dict[str, object] = {
+    "py.None": None,
+    **{
+        f"py.{name}": kind
+        for name, kind in {
+            **{kind.__name__: kind for kind in (bool, complex, float, int, KernelError)},
+            **{
+                name: getattr(np, name)
+                for name in ("float32", "float64", "int32", "int64", "ndarray")
+            },
+        }.items()
+    },
+}
+_SHARED = (
+    "py.decode",
+    "py.raise",
+    "py.read_axes",
+    "py.read_float",
+    "py.read_integer",
+    "py.stack_floor",
+    "py.view",
+)
+_MESSAGES = {
+    "dangling": "a result views memory that was freed, or that was on a stack\n"
+    "note: return the result of memref.alloc, and do not deallocate it",
+    "misshapen": "a result has a rank or a size that no NumPy array can have\n"
+    "note: check the sizes that the kernel gives it",
+}
+
+
+@cache
+def _shared_code(target: Target) -> jit.Code:
+    fields: dict[str, object] = {"writeable_flag": WRITEABLE_FLAG}
+    for name, message in _MESSAGES.items():
+        fields |= {name: escaped(message.encode()), f"{name}_length": len(message) + 1}
+    text = support_ir(target) + from_template(__package__, ("python",), target, **fields)
+    imports = {name: id(value) for name, value in _OBJECTS.items()} | _numpy_functions()
+    code = jit.load(text, exports=_SHARED, imports=imports, cpu="generic")
+    _api("Py_IncRef", None, ctypes.py_object)(code)  # Arrays call into it until the very end.
+    return code
+
+
+def imports(target: Target) -> dict[str, int]:
+    """The addresses of all that an entry point may name."""
+    shared = _shared_code(target).addresses
+    objects = {name: id(value) for name, value in _OBJECTS.items()}
+    return objects | shared | {"rt.stack_floor": shared["py.stack_floor"]}
+
+
+class Kernel(NamedTuple):
+    """The `self` of a native function, which reads these fields by position.
+
+    It is a tuple because the garbage collector never empties one: the function reads its
+    `definition` until it is itself freed.
+    """
+
+    definition: bytearray
+    python_path: Callable[..., object] | None
+    code: jit.Code
+    decoders: tuple[Callable[[bytes], object] | None, ...]
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_void_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_void_p),
+    )
+
+
+_FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
+
+
+def native_function(name: str, doc: str, address: int, kernel: Kernel) -> Callable[..., Any]:
+    """The builtin function whose code is at `address`. It gets a `definition` of its own."""
+    name_text, doc_text = (
+        text.replace("\0", "\\00").encode(errors="replace") + b"\0" for text in (name, doc)
+    )
+    definition = bytearray(ctypes.sizeof(_MethodDef)) + name_text + doc_text
+    method = _MethodDef.from_buffer(definition)
+    method.name = ctypes.addressof(method) + ctypes.sizeof(method)
+    method.doc = method.name + len(name_text)
+    method.function, method.flags = address, _FASTCALL_WITH_KEYWORDS
+    create = _api(
+        "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.py_object
+    )
+    function: Callable[..., Any] = create(
+        ctypes.addressof(method), kernel._replace(definition=definition), "rt_types"
+    )
+    return function

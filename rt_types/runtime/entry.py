@@ -1,0 +1,133 @@
+"""The native entry points of a function, as LLVM IR.
+
+    fast(args)  -- checks them and fills the record ------------->  run(record)
+       `-- anything unusual --> Python path --> packed(record) --'
+
+`run` opens a context, calls the kernel, and makes objects of its results.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import MemRefType
+
+from rt_types.abi.descriptor import Descriptor
+from rt_types.abi.storage import leaves
+from rt_types.lowering.analysis.work import Quantity
+from rt_types.lowering.context import threaded
+from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, double, symbol
+from rt_types.lowering.signatures import NativeSignature
+from rt_types.lowering.support import CONTEXT_BYTES
+from rt_types.runtime.boxing import NULL, Boxing, kernel_field
+from rt_types.runtime.cpython import offsets
+from rt_types.runtime.plan import CallPlan
+from rt_types.runtime.reader import Reader, storage_text
+from rt_types.types.shaped import AnyMemRefType
+
+LONG_CALL_OPS = 100_000
+"""A call that may run more ops than this releases the GIL. That is some tens of microseconds:
+releasing costs less, but taking the GIL back from a busy thread can cost milliseconds."""
+
+_FASTCALL = ("ptr", "ptr", "i64", "ptr")  # self, the arguments, their count, the keywords' names.
+
+
+class Entries(NamedTuple):
+    fast: str
+    packed: str
+
+
+def emit_entries(text: ModuleText, plan: CallPlan, number: int) -> Entries:
+    entries, run = Entries(f"py.fast.{number}", f"py.packed.{number}"), f"py.run.{number}"
+    with text.function(run, "ptr", ["ptr"] * 3, traits="noinline") as f:
+        _run(f, plan)
+    with text.function(entries.fast, "ptr", _FASTCALL, "external") as f:
+        _fast(f, plan, run)
+    with text.function(entries.packed, "ptr", _FASTCALL, "external") as f:
+        kernel, arguments, _, _ = f.parameters
+        record = f.stack(plan.record.size_bytes, plan.record.align_bytes)
+        data = f.call("ptr", "PyBytes_AsString", f.load("ptr", arguments))
+        f.call("void", "rt.move", record, data, Value("i64", str(plan.record.size_bytes)))
+        f.do(f"ret {f.call('ptr', run, kernel, record, f.offset(arguments, 8))}")
+    return entries
+
+
+def _fast(f: FunctionText, plan: CallPlan, run: str) -> None:
+    kernel, arguments, count, keywords = f.parameters
+    if (at := offsets()) is not None:
+        f.require(f.compare(count, "eq", len(plan.parameters)), "unusual")
+        f.require(f.compare(keywords, "eq", NULL), "unusual")
+        record = f.stack(plan.record.size_bytes, plan.record.align_bytes)
+        reader = Reader(f, plan, at, record, "unusual")
+        for i, parameter in enumerate(plan.parameters):
+            reader.read(parameter, f.load("ptr", arguments, 8 * i))
+        f.do(f"ret {f.call('ptr', run, kernel, record, arguments)}")
+        f.start("unusual")
+    python_path = kernel_field(f, kernel, "python_path")
+    f.do(f"ret {f.call('ptr', 'PyObject_Vectorcall', python_path, arguments, count, keywords)}")
+
+
+def _run(f: FunctionText, plan: CallPlan) -> None:
+    kernel, record, owners = f.parameters
+    context = f.stack(CONTEXT_BYTES)
+    f.call("void", "rt.open", context)
+    arguments = _arguments(f, plan, record, context)
+    signature = NativeSignature(threaded(plan.signature), plan.target)  # type: ignore[arg-type]
+    assert signature.frame is not None
+
+    is_long, thread = _is_long(f, plan, arguments), f.stack(8)
+    with f.when(is_long):
+        f.store(f.call("ptr", "PyEval_SaveThread"), thread)
+    slots = (slot for argument in arguments for slot in argument)
+    frame = f.call_pointer(storage_text(signature.frame), symbol(plan.symbol), context, *slots)
+    with f.when(is_long):
+        f.call("void", "PyEval_RestoreThread", f.load("ptr", thread))
+
+    *results, has_succeeded = (
+        f.value(storage_text(storage), f"extractvalue {frame}, {path[0]}") if path else frame
+        for path, storage in zip(signature.result_paths, signature.results, strict=True)
+    )
+    f.require(has_succeeded, "raise")
+    boxed = Boxing(f, plan, kernel, record, owners, context).all(results, "failed")
+    f.call("void", "rt.close", context)
+    f.do(f"ret {boxed}")
+    f.start("raise")
+    f.call("void", "py.raise", context)
+    f.do("br label %failed")
+    f.start("failed")
+    f.call("void", "rt.close", context)
+    f.do(f"ret {NULL}")
+
+
+def _arguments(f: FunctionText, plan: CallPlan, record: Value, context: Value) -> list[list[Value]]:
+    """The slots of each argument of the MLIR function."""
+    arguments = [[context] for _ in plan.signature.inputs]
+    for parameter in plan.parameters:
+        storage, start = plan.storage(parameter.type), plan.value_offset_bytes(parameter)
+        if isinstance(parameter.type, AnyMemRefType):
+            parts = [(leaf.scalar, leaf.offset_bytes) for leaf in leaves(storage)]
+        else:
+            parts = [(storage, 0)]  # type: ignore[list-item]
+        arguments[parameter.position] = [
+            f.load(storage_text(part), record, start + at) for part, at in parts
+        ]
+    return arguments
+
+
+def _is_long(f: FunctionText, plan: CallPlan, arguments: Sequence[Sequence[Value]]) -> Value:
+    """Whether the bound on this call's work, taken at its arguments, is high."""
+    if not plan.work.is_finite:
+        return Value("i1", "true")
+
+    def magnitude(quantity: Quantity) -> Value:
+        slots = arguments[quantity.argument]
+        is_memref = isinstance(plan.signature.inputs.data[quantity.argument], MemRefType)
+        number = Descriptor.from_slots(slots).sizes[quantity.axis] if is_memref else slots[0]
+        wide = f.cast("sitofp", number, "double")
+        return wide if is_memref else f.intrinsic("fabs", wide)
+
+    total = Value("double", double(0))
+    for quantities, coefficient in plan.work.terms.items():
+        factors = [Value("double", double(coefficient)), *map(magnitude, quantities)]
+        total = f.binary("fadd", total, reduce(lambda a, b: f.binary("fmul", a, b), factors))
+    return f.compare(total, "ugt", Value("double", double(LONG_CALL_OPS)))

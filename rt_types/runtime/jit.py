@@ -1,0 +1,73 @@
+"""Machine code in this process's memory."""
+
+from collections.abc import Collection, Mapping
+from functools import cache
+
+import llvmlite.binding as llvm
+
+from rt_types.abi.targets import find_target
+from rt_types.errors import CompileError
+from rt_types.lowering.support import helpers
+from rt_types.runtime.codegen import host_machine, linked, optimize
+
+
+class Code:
+    """Loaded code and its globals. Both are freed with the last reference to this."""
+
+    def __init__(self, image: bytes, exports: Collection[str], imports: Mapping[str, int]) -> None:
+        library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+        for name, address in imports.items():
+            library.import_symbol(name, address)
+        for name in exports:
+            library.export_symbol(name)
+        try:
+            # A JIT keeps something of each library that it ever held, so each has its own.
+            self._tracker = library.link(llvm.create_lljit_compiler(use_jit_link=True), "code")
+        except RuntimeError as error:
+            raise CompileError(f"cannot link the kernel: {error}") from None
+        self.addresses: dict[str, int] = {name: self._tracker[name] for name in exports}
+
+
+def load(
+    text: str,
+    *libraries: str,
+    exports: Collection[str],
+    imports: Mapping[str, int],
+    cpu: str = "host",
+) -> Code:
+    """Optimise LLVM IR for `cpu`, and load it."""
+    machine = host_machine(cpu)
+    with linked(machine, text, *libraries) as module:
+        optimize(machine, module, exports)
+        image = machine.emit_object(module)
+    return Code(image, exports, _helpers_in(image) | dict(imports))
+
+
+def _helpers_in(image: bytes) -> dict[str, int]:
+    """The helpers that an object file names. Most name none, and then none is compiled."""
+    found: dict[str, int] = {}
+    for names, library in (_arithmetic_names(), _arithmetic), (helpers.CONVERSIONS, conversions):
+        if any(name.encode() in image for name in names):
+            found |= library().addresses
+    return found
+
+
+def _unoptimized(text: str, exports: Collection[str], imports: Mapping[str, int]) -> Code:
+    machine = host_machine("generic", speed=1)
+    with linked(machine, text) as module:
+        return Code(machine.emit_object(module), exports, imports)
+
+
+@cache
+def conversions() -> Code:
+    return _unoptimized(helpers.conversions_ir(find_target()), helpers.CONVERSIONS, {})
+
+
+@cache
+def _arithmetic_names() -> list[str]:
+    return [name for name in helpers.arithmetic_ir().definitions if name.startswith("__")]
+
+
+@cache
+def _arithmetic() -> Code:
+    return _unoptimized(str(helpers.arithmetic_ir()), _arithmetic_names(), conversions().addresses)

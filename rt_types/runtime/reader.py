@@ -1,0 +1,214 @@
+"""The native code that checks Python's arguments, and writes them into a plan's record.
+
+It never raises. On anything unusual it goes to the Python path, which has the last word.
+"""
+
+from functools import reduce
+
+import numpy as np
+from xdsl.dialects.builtin import MemRefType
+
+from rt_types.abi.descriptor import Descriptor, UnrankedDescriptor, field_offset_bytes
+from rt_types.abi.storage import Storage, leaves
+from rt_types.abi.targets import Target
+from rt_types.elements import Element, Kind
+from rt_types.layout.strided import UNKNOWN
+from rt_types.lowering.emit.text import FunctionText, Value, double, symbol
+from rt_types.lowering.emit.types import type_text
+from rt_types.lowering.llvm_ops import llvm_type
+from rt_types.runtime.cpython import WRITEABLE_FLAG, Offsets
+from rt_types.runtime.plan import CallPlan, Parameter
+from rt_types.types.shaped import AnyMemRefType, has_identity_layout, static_view
+from rt_types.types.validity import MAX_RANK
+
+_NATIVE_FLOATS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double"}
+
+
+def python_object(f: FunctionText, name: str) -> Value:
+    """An object that is imported by its address."""
+    f.module.declarations[name] = f"{symbol(name)} = external global i8"
+    return Value("ptr", symbol(name))
+
+
+def storage_text(storage: Storage) -> str:
+    return type_text(llvm_type(storage))
+
+
+def _i64(number: int) -> Value:
+    return Value("i64", str((number + 2**63) % 2**64 - 2**63))
+
+
+class Reader:
+    def __init__(
+        self, f: FunctionText, plan: CallPlan, at: Offsets, record: Value, unusual: str
+    ) -> None:
+        self.f = f
+        self.plan = plan
+        self.at = at
+        self.record = record
+        self.unusual = unusual
+
+    def read(self, parameter: Parameter, object: Value) -> None:
+        element, kind = parameter.element, self.f.load("ptr", object, self.at.type)
+        if isinstance(parameter.type, AnyMemRefType):
+            self._require(self.f.compare(kind, "eq", python_object(self.f, "py.ndarray")))
+            slots = self._array(parameter, object)
+        elif element.is_integer:
+            slots = [self._integer(element, object, kind)]
+        elif element.name in _NATIVE_FLOATS:
+            slots = [self._narrowed(self._number("float", "double", object, kind), element.name)]
+        elif element.kind is Kind.COMPLEX:
+            self._require(self.f.compare(kind, "eq", python_object(self.f, "py.complex")))
+            parts = (
+                self.f.call("double", f"PyComplex_{p}AsDouble", object) for p in ("Real", "Imag")
+            )
+            slots = [self._narrowed(part, f"f{element.bits // 2}") for part in parts]
+        else:
+            self._require(Value("i1", "false"))
+            return
+        self._store(
+            self.plan.storage(parameter.type),
+            slots,
+            self.record,
+            self.plan.value_offset_bytes(parameter),
+        )
+
+    def _store(
+        self, storage: Storage, slots: list[Value], memory: Value, start_bytes: int = 0
+    ) -> None:
+        for leaf, slot in zip(leaves(storage), slots, strict=True):
+            type = storage_text(leaf.scalar)
+            opcode = "sext" if type[0] == "i" and int(type[1:]) > 64 else "trunc"
+            self.f.store(self.f.cast(opcode, slot, type), memory, start_bytes + leaf.offset_bytes)
+
+    def _require(self, condition: Value) -> None:
+        self.f.require(condition, self.unusual)
+
+    def _any(self, *conditions: Value) -> Value:
+        return reduce(lambda a, b: self.f.binary("or", a, b), conditions, Value("i1", "false"))
+
+    def _number(self, reader: str, type: str, object: Value, kind: Value) -> Value:
+        memory = self.f.stack(8)
+        self._require(self.f.call("i1", f"py.read_{reader}", object, kind, memory))
+        return self.f.load(type, memory)
+
+    def _integer(self, element: Element, object: Value, kind: Value) -> Value:
+        number, allowed = self._number("integer", "i64", object, kind), element.integer_range
+        self._require(self.f.compare(number, "sge", max(allowed[0], -(2**63))))
+        self._require(self.f.compare(number, "sle", min(allowed[-1], 2**63 - 1)))
+        return number
+
+    def _narrowed(self, number: Value, name: str) -> Value:
+        f = self.f
+        narrow = f.cast("fptrunc", number, _NATIVE_FLOATS[name])
+        infinity = Value("double", double(float("inf")))
+        wide = (number, f.cast("fpext", narrow, "double"))
+        was, is_now = (f.compare(f.intrinsic("fabs", x), "oeq", infinity) for x in wide)
+        self._require(f.compare(was, "eq", is_now))
+        return narrow
+
+    def _array(self, parameter: Parameter, array: Value) -> list[Value]:
+        f, at, element = self.f, self.at, parameter.element
+        dtype = f.load("ptr", array, at.dtype)
+        number = f.load("i32", dtype, at.type_number)
+        self._require(self._any(*(f.compare(number, "eq", n) for n in _type_numbers(element))))
+        self._require(f.compare(f.load("i8", dtype, at.byte_order), "ne", ord(">")))
+
+        is_writable = f.compare(
+            f.binary("and", f.load("i32", array, at.flags), WRITEABLE_FLAG), "ne", 0
+        )
+        if parameter.is_written:
+            self._require(is_writable)
+        f.store(
+            f.cast("zext", is_writable, "i8"),
+            self.record,
+            self.plan.writable_offset_bytes(parameter),
+        )
+
+        data = f.load("ptr", array, at.data)
+        excess = f.binary("and", f.cast("ptrtoint", data, "i64"), element.align_bytes - 1)
+        self._require(f.compare(excess, "eq", 0))
+        rank = f.cast("zext", f.load("i32", array, at.rank), "i64")
+        axes = f.load("ptr", array, at.shape), f.load("ptr", array, at.strides)
+        if isinstance(parameter.type, MemRefType):
+            return self._ranked(parameter.type, element.size_bytes, data, rank, *axes)
+        return self._unranked(element.size_bytes, data, rank, *axes)
+
+    def _ranked(
+        self,
+        type: MemRefType,
+        unit: int,
+        data: Value,
+        rank: Value,
+        shape: Value,
+        byte_strides: Value,
+    ) -> list[Value]:
+        f, view = self.f, static_view(type)
+        assert view is not None
+        self._require(f.compare(rank, "eq", view.rank))
+        sizes = [f.load("i64", shape, 8 * axis) for axis in range(view.rank)]
+        for size, stated in zip(sizes, view.sizes, strict=True):
+            if stated is not UNKNOWN:
+                self._require(f.compare(size, "eq", stated))
+        is_empty = self._any(*(f.compare(size, "eq", 0) for size in sizes))
+
+        strides, dense = [], _i64(1)
+        for axis in reversed(range(view.rank)):
+            found, stated = f.load("i64", byte_strides, 8 * axis), view.strides[axis]
+            if stated is not UNKNOWN:
+                stride = _i64(stated)
+            else:
+                stride = dense if has_identity_layout(type) else f.binary("sdiv", found, unit)
+            is_whole = f.compare(f.binary("srem", found, unit), "eq", 0)
+            agrees = f.binary(
+                "and", is_whole, f.compare(f.binary("sdiv", found, unit), "eq", stride)
+            )
+            self._require(self._any(agrees, f.compare(sizes[axis], "eq", 1), is_empty))
+            strides.insert(0, stride)
+            dense = f.binary("mul", dense, sizes[axis])
+
+        offset = 0 if view.offset is UNKNOWN else view.offset
+        if self.plan.target.index_bits < 64:
+            self._require_reach(offset, sizes, strides)
+        aligned = f.offset(data, _i64(-offset * unit))
+        return list(Descriptor(data, aligned, _i64(offset), tuple(sizes), tuple(strides)).slots)
+
+    def _require_reach(self, offset: int, sizes: list[Value], strides: list[Value]) -> None:
+        """Every position fits a narrow index, with room to spare."""
+        f, limit, reach = self.f, 1 << self.plan.target.index_bits - 1, _i64(abs(offset))
+        for size, stride in zip(sizes, strides, strict=True):
+            step = f.intrinsic("abs", stride, Value("i1", "false"))
+            reach = f.binary("add", reach, f.binary("mul", size, step))
+            for number in size, step, reach:
+                self._require(f.compare(number, "ult", limit))
+
+    def _unranked(
+        self, unit: int, data: Value, rank: Value, shape: Value, byte_strides: Value
+    ) -> list[Value]:
+        f, target = self.f, self.plan.target
+        self._require(f.compare(rank, "ule", MAX_RANK))
+        self._require(Value("i1", str(target.index_bits == 64).lower()))
+        descriptor = f.stack(field_offset_bytes("end", MAX_RANK, target))
+        for field, value in ("allocated", data), ("aligned", data), ("offset", _i64(0)):
+            f.store(value, descriptor, field_offset_bytes(field, 0, target))
+        sizes, strides = (
+            axes_field(f, descriptor, name, rank, target) for name in ("sizes", "strides")
+        )
+        self._require(
+            f.call("i1", "py.read_axes", rank, _i64(unit), shape, byte_strides, sizes, strides)
+        )
+        return list(UnrankedDescriptor(rank, descriptor).slots)
+
+
+def axes_field(
+    f: FunctionText, descriptor: Value, field: str, rank: Value, target: Target
+) -> Value:
+    """The address of the sizes or the strides in a descriptor. It is linear in the rank."""
+    start, at_rank_1 = (field_offset_bytes(field, n, target) for n in (0, 1))
+    return f.offset(descriptor, f.binary("add", f.binary("mul", rank, at_rank_1 - start), start))
+
+
+def _type_numbers(element: Element) -> list[int]:
+    """NumPy has two numbers for some types, such as `long` and `long long`."""
+    twins = [np.dtype(code) for code in np.typecodes["AllInteger"]]
+    return sorted({dtype.num for dtype in (*element.dtypes, *twins) if dtype in element.dtypes})

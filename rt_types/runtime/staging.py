@@ -1,0 +1,64 @@
+"""Copies of arguments that do not lie as their type says."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rt_types.abi.arrays import NDArray, native
+from rt_types.layout.strided import UNKNOWN, Static
+
+_OVERLAP_EFFORT = 100_000
+
+
+def complete_strides(shape: Sequence[int], required: Sequence[Static]) -> list[int]:
+    """Choose the strides that are left open, each to step over everything before it."""
+    stated = [
+        (n, stride) for n, stride in zip(shape, required, strict=True) if stride is not UNKNOWN
+    ]
+    step = 1 + sum((size - 1) * abs(stride) for size, stride in stated)
+    strides = []
+    for size, stride in zip(reversed(shape), reversed(required), strict=True):
+        strides.append(step if stride is UNKNOWN else stride)
+        step *= size if stride is UNKNOWN else 1
+    return strides[::-1]
+
+
+def staged_copy(array: NDArray, strides: Sequence[int]) -> NDArray:
+    """An aligned copy in the machine's byte order, with these strides in elements."""
+    steps = [(size - 1) * stride for size, stride in zip(array.shape, strides, strict=True)]
+    memory = np.empty(1 + sum(map(abs, steps)), native(array.dtype))
+    first = -sum(min(step, 0) for step in steps)
+    byte_strides = [stride * array.itemsize for stride in strides]
+    copy = np.ndarray(
+        array.shape, memory.dtype, memory.view(np.uint8), first * array.itemsize, byte_strides
+    )
+    copy[...] = array
+    return copy
+
+
+def repeats_elements(shape: Sequence[int], strides: Sequence[int], unit: int = 1) -> bool:
+    """Whether two indices lead to overlapping elements, each `unit` long."""
+    axes = sorted(
+        (abs(stride), size) for size, stride in zip(shape, strides, strict=True) if size > 1
+    )
+    reach = unit
+    for stride, size in axes:
+        if stride < reach:
+            break
+        reach += stride * (size - 1)
+    else:
+        return False
+    if math.prod(shape) * unit > unit + sum(stride * (size - 1) for stride, size in axes):
+        return True
+    positions = np.zeros(1, np.int64)  # The axes interleave, so only the positions can tell.
+    for stride, size in axes:
+        positions = np.add.outer(positions, np.arange(size) * stride).ravel()
+    return bool((np.diff(np.sort(positions)) < unit).any())
+
+
+def overlap(a: NDArray, b: NDArray) -> bool:
+    try:
+        return bool(np.shares_memory(a, b, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
