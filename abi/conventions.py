@@ -43,6 +43,9 @@ class Unrolled:
     def __init__(self, target: Target) -> None:
         self.target = target
 
+    def symbol(self, name: str) -> str:
+        return name
+
     def storage(self, type: Attribute) -> Storage:
         return storage_of(type, self.target)
 
@@ -82,7 +85,11 @@ class CInterface(Unrolled):
     """`_mlir_ciface_NAME`: whatever is a descriptor or a returned struct travels by pointer."""
 
     def memref_argument(self, type: Attribute, storage: Storage) -> ArgumentAbi:
-        return ArgumentAbi(type, (_slot("descriptor", pointer(self.target)),), fields_of(storage))
+        slot = _slot("descriptor", pointer(self.target))
+        return ArgumentAbi(type, (slot,), fields_of(storage), storage.size_bytes)
+
+    def symbol(self, name: str) -> str:
+        return f"_mlir_ciface_{name}"
 
     def leading_slots(
         self, arguments: Sequence[Attribute], results: Sequence[Storage]

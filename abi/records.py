@@ -31,6 +31,7 @@ class ArgumentAbi:
     type: Attribute
     slots: tuple[Slot, ...]
     fields: tuple[Field, ...] = ()
+    descriptor_size_bytes: int = 0
 
     @property
     def num_slots(self) -> int:

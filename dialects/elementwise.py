@@ -10,8 +10,10 @@ from xdsl.utils.exceptions import VerifyException
 
 
 def element_type(type: Attribute) -> Attribute:
-    is_shaped = isinstance(type, VectorType | TensorType | UnrankedTensorType)
-    return type.element_type if is_shaped else type  # type: ignore[attr-defined, no-any-return]
+    if isinstance(type, VectorType | TensorType | UnrankedTensorType):
+        element: Attribute = type.element_type
+        return element
+    return type
 
 
 def with_element_type(type: Attribute, element: Attribute) -> Attribute:

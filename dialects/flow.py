@@ -41,7 +41,7 @@ def handovers(op: Operation) -> list[Handover] | None:
         case "scf.yield", "scf.while" if parent:
             return [(given, _arguments(parent, 0))]
         case "scf.yield", "scf.for" if parent:
-            return [(given, parent.results)] + [(given, _arguments(parent, 0)[1:])]
+            return [(given, parent.results), (given, _arguments(parent, 0)[1:])]
         case (("scf.yield" | "memref.alloca_scope.return"), name) if (
             parent and name in _YIELDS_RESULTS
         ):
@@ -64,7 +64,7 @@ def reverse_postorder(region: Region) -> list[Block]:
         return list(region.blocks)
     order, seen, stack = [], {entry}, [(entry, iter(_successors(entry)))]
     while stack:
-        block, remaining = stack[-1]
+        _, remaining = stack[-1]
         following = next((successor for successor in remaining if successor not in seen), None)
         if following is None:
             order.append(stack.pop()[0])

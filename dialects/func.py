@@ -101,7 +101,7 @@ def parse_function(
     if len(named) not in (0, len(inputs)):
         parser.raise_error("name all of the arguments, or none of them")
     body = parser.parse_optional_region(named or None) or Region()
-    names = [argument and argument.name.text[1:] for argument, _, _ in inputs]
+    names = [argument.name.text[1:] if argument else None for argument, _, _ in inputs]
     return properties, dict(extra.data) if extra else {}, body, names
 
 

@@ -45,7 +45,7 @@ def dense_attribute(body: str, type: Attribute) -> DenseIntOrFPElementsAttr:
         numbers = list(_numbers(tokens, shape, is_complex=part is not element))
         packed = {number: _pack(number, part) for number in set(numbers)}
         data = b"".join(packed[number] for number in numbers)
-    return DenseIntOrFPElementsAttr(type, BytesAttr(data))  # type: ignore[arg-type]
+    return DenseIntOrFPElementsAttr(type, BytesAttr(data))
 
 
 def _numbers(tokens: list[str], shape: tuple[int, ...], is_complex: bool) -> Iterator[str]:
@@ -69,7 +69,7 @@ def _numbers(tokens: list[str], shape: tuple[int, ...], is_complex: bool) -> Ite
             yield from walk(sizes[1:]) if sizes else (next(remaining, ">"),)
         expect(closing)
 
-    if tokens or math.prod(shape):
+    if tokens or 0 not in shape:
         yield from walk(shape if tokens[:1] == ["["] else ())
         expect(">")
 

@@ -10,9 +10,8 @@ from xdsl.dialects.builtin import (
     MemRefType,
     ShapedType,
     StridedLayoutAttr,
-    TypedAttribute,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue, TypedAttribute
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.utils.exceptions import VerifyException
 
@@ -251,8 +250,11 @@ def _check_alignment(op: Operation) -> None:
 def _check_alloc(op: Operation) -> None:
     _check_alignment(op)
     type, given = _memref(op.results[0]), len(reading.segments(op)[1])
-    layout = type.layout
-    needed = 0 if has_identity_layout(type) else layout.get_affine_map().num_symbols  # type: ignore[union-attr]
+    layout, needed = type.layout, 0
+    if isinstance(layout, StridedLayoutAttr):
+        needed = [*layout.get_strides(), layout.get_offset()].count(None)
+    elif isinstance(layout, AffineMapAttr):
+        needed = layout.data.num_symbols
     if given != needed:
         raise VerifyException(f"the layout of {type} takes {needed} symbol operands, not {given}")
 

@@ -4,10 +4,11 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NoReturn
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
+    ArrayAttr,
     DenseIntOrFPElementsAttr,
     FileLineColLoc,
     FusedLoc,
@@ -48,7 +49,7 @@ class ModuleParser(TypeParser):
         with self.reading():
             while (kind := self._current_token.kind) is not MLIRTokenKind.EOF:
                 if kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
-                    self._parse_alias_def()  # type: ignore[no-untyped-call]
+                    self.parse_alias()
                 elif kind is MLIRTokenKind.FILE_METADATA_BEGIN:
                     self._parse_file_metadata_dictionary()
                 else:
@@ -56,6 +57,15 @@ class ModuleParser(TypeParser):
             for name in self.forward_ssa_references:
                 self.raise_error(f"%{name} is not defined here", self._first_uses[name])
         return ops[0] if len(ops) == 1 and isinstance(ops[0], ModuleOp) else ModuleOp(ops)
+
+    def parse_alias(self) -> None:
+        """`#name = attribute` or `!name = type`."""
+        name = self._consume_token()
+        if name.text in self.attribute_aliases:
+            self.raise_error(f"{name.text} is already defined; rename one of them", name.span)
+        self.parse_punctuation("=", f" after {name.text}")
+        is_type = name.kind is MLIRTokenKind.EXCLAMATION_IDENT
+        self.attribute_aliases[name.text] = self.parse_type() if is_type else self.parse_attribute()
 
     def location_at(self, position: int) -> FileLineColLoc:
         line = bisect_right(self._line_starts, position)
@@ -66,7 +76,7 @@ class ModuleParser(TypeParser):
         here = self.location_at(self.pos)
         op = super().parse_operation()
         is_given = not isinstance(op.location, UnknownLoc)
-        op.location = FusedLoc((here, op.location), NoneAttr()) if is_given else here
+        op.location = FusedLoc(ArrayAttr([here, op.location]), NoneAttr()) if is_given else here
         if isinstance(op, IRDLOperation):
             _sort_properties(op)
         return op
@@ -94,8 +104,9 @@ class ModuleParser(TypeParser):
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         stack = self._parser_state.dialect_stack
-        if found := self.ctx.get_optional_op(name, dialect_stack=stack):
-            return found
+        return self.ctx.get_optional_op(name, dialect_stack=stack) or self._refuse_op(name)
+
+    def _refuse_op(self, name: str) -> NoReturn:
         known = [op.name for op in self.ctx.loaded_ops]
         known += [other.removeprefix("func.") for other in known if other.startswith("func.")]
         close = get_close_matches(name, known, n=1, cutoff=0.8)

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     ArrayAttr,
     DenseArrayBase,
     IntegerAttr,
+    IntegerType,
     StringAttr,
     SymbolRefAttr,
 )
@@ -37,14 +38,14 @@ def integer(op: Operation, name: str, default: int = 0) -> int:
 
 
 def integers(op: Operation, name: str) -> tuple[int, ...]:
-    return integers_in(get(op, name, Attribute))  # type: ignore[type-abstract]
+    return integers_in(get(op, name, Attribute))
 
 
 def integers_in(attribute: Attribute) -> tuple[int, ...]:
     """The numbers of `array<i64: 1, 2>`, `[1, 2]` or `dense<[1, 2]>`."""
     if isinstance(attribute, ArrayAttr):
         return tuple(cast(IntegerAttr, item).value.data for item in attribute.data)
-    return cast(tuple[int, ...], cast(DenseArrayBase, attribute).get_values())
+    return cast("DenseArrayBase[IntegerType]", attribute).get_values()
 
 
 def groups(op: Operation) -> list[tuple[int, ...]]:
@@ -56,7 +57,7 @@ def text(op: Operation, name: str) -> str:
     """A string, or the name in a symbol reference."""
     attribute = op.get_attr_or_prop(name)
     if isinstance(attribute, SymbolRefAttr):
-        return attribute.string_value()
+        return str(attribute.string_value())
     return get(op, name, StringAttr).data
 
 

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import IndexType, IntegerType, StringAttr, i1
 from xdsl.ir import Dialect
 from xdsl.irdl import (
     IRDLOperation,
+    base,
     irdl_op_definition,
     operand_def,
     prop_def,
@@ -43,7 +44,7 @@ class CheckOp(IRDLOperation):
     name = "rt.check"
 
     condition = operand_def(i1)
-    values = var_operand_def(IntegerType | IndexType)
+    values = var_operand_def(base(IntegerType) | base(IndexType))
     message = prop_def(StringAttr)
 
     assembly_format = "$condition `,` $message (`,` $values^ `:` type($values))? attr-dict"

@@ -43,6 +43,8 @@ def _fault(op: Operation, message: str) -> ParseError:
 
 
 def _verify_op(op: Operation, symbols: Mapping[str, Operation]) -> None:
+    if isinstance(op, ModuleOp):
+        symbols = symbols_of(op)
     try:
         op.verify_()
         if check := checks_of(op.dialect_name()).get(op.name):
@@ -57,8 +59,6 @@ def _verify_op(op: Operation, symbols: Mapping[str, Operation]) -> None:
         raise _fault(
             op, str(error) or "its operands, regions or properties are malformed"
         ) from error
-    if isinstance(op, ModuleOp):
-        symbols = symbols_of(op)
     for region in op.regions:
         for block in region.blocks:
             _verify_block(op, block, symbols)

@@ -1,0 +1,28 @@
+"""The `rt-types` command: arguments in; tables and JSON out."""
+
+from typing import Any
+
+import click
+
+from rt_types.cli.abi_command import abi
+from rt_types.cli.opt_command import opt
+from rt_types.cli.run_command import run
+from rt_types.cli.terminal import printable
+from rt_types.errors import Error
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Bad input gets one message and status 1, and no traceback."""
+        try:
+            return super().invoke(ctx)
+        except Error as error:
+            raise click.ClickException(printable(str(error))) from None
+        except MemoryError:
+            raise click.ClickException("out of memory") from None
+
+
+@click.group(cls=_Group, commands=[abi, opt, run])
+@click.version_option(package_name="rt-types", prog_name="rt-types")
+def main() -> None:
+    """Tell how an MLIR function is called, and then call it."""

@@ -32,7 +32,7 @@ INDEX = IndexType()
 
 Condition: TypeAlias = bool | SSAValue
 
-_FOLDED_PREDICATES = {
+_FOLDED_PREDICATES: dict[str, Callable[[int, int], bool]] = {
     "eq": operator.eq,
     "ne": operator.ne,
     "slt": operator.lt,

@@ -76,7 +76,7 @@ class _Texts:
         if text not in self._names:
             self._names[text] = name = f"{symbols.SUPPORT}text.{len(self._names)}"
             printable = text.replace("\0", "\\00").encode(errors="backslashreplace").decode()
-            type = llvm.LLVMArrayType(len(printable.encode()) + 1, i8)
+            type = llvm_ops.array_type(len(printable.encode()) + 1, i8)
             value = StringAttr(printable + "\0")
             self._module.body.block.add_op(
                 llvm.GlobalOp(type, name, "internal", constant=True, value=value)

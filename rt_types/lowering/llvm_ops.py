@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import SymbolRefAttr, UnitAttr, i8, i32, i64
+from xdsl.dialects.builtin import IntAttr, SymbolRefAttr, UnitAttr, i8, i32, i64
 from xdsl.ir import Attribute, SSAValue
 
 from rt_types.abi.storage import Array, Storage, Struct, leaves
@@ -16,10 +16,14 @@ from rt_types.types import parse_type
 POINTER = llvm.LLVMPointerType()
 
 
+def array_type(count: int, element: Attribute) -> Attribute:
+    return llvm.LLVMArrayType(IntAttr(count), element)
+
+
 @lru_cache(maxsize=1024)
 def llvm_type(storage: Storage) -> Attribute:
     if isinstance(storage, Array):
-        return llvm.LLVMArrayType(storage.count, llvm_type(storage.element))
+        return array_type(storage.count, llvm_type(storage.element))
     if isinstance(storage, Struct):
         return llvm.LLVMStructType.from_type_list([llvm_type(part) for _, part in storage.members])
     return POINTER if storage.type == "ptr" else parse_type(storage.type)

@@ -1,10 +1,20 @@
-"""The passes, in their order."""
+"""The passes, in their order and by their names."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
+from xdsl.passes import ModulePass, PassPipeline
+from xdsl.transforms import get_all_passes
+from xdsl.utils.exceptions import ArgSpecParseError
 
 from rt_types.abi.targets import Target
+from rt_types.dialects.registry import new_context
+from rt_types.dialects.source import room_to_nest
+from rt_types.dialects.verifier import verify
+from rt_types.errors import ArgumentError, CompileError, Error
 from rt_types.lowering.context import ThreadContext
 from rt_types.lowering.control_flow import LowerControlFlow
 from rt_types.lowering.declarations import WrapDeclarations
@@ -12,23 +22,59 @@ from rt_types.lowering.legality import CheckLowered
 from rt_types.lowering.memrefs import LowerMemRefs
 from rt_types.lowering.signatures import LowerSignatures
 from rt_types.lowering.small_floats import EmulateFloats
+from rt_types.lowering.target_pass import TargetPass
+
+DESCRIPTOR_PASSES: tuple[type[ModulePass], ...] = (
+    LowerMemRefs,
+    EmulateFloats,
+    WrapDeclarations,
+    LowerControlFlow,
+    ThreadContext,
+    LowerSignatures,
+    CheckLowered,
+)
+"""From loops over memrefs to what the emitter takes."""
 
 
-def descriptor_passes(target: Target) -> list[ModulePass]:
-    """From loops over memrefs to what the emitter takes."""
-    options = target.triple, target.index_bits
-    return [
-        LowerMemRefs(*options),
-        EmulateFloats(),
-        WrapDeclarations(*options),
-        LowerControlFlow(),
-        ThreadContext(*options),
-        LowerSignatures(*options),
-        CheckLowered(),
-    ]
-
-
-def run_passes(module: ModuleOp, passes: list[ModulePass]) -> None:
+def run_passes(module: ModuleOp, passes: Sequence[type[ModulePass]], target: Target) -> None:
     context = Context()
-    for step in passes:
+    for kind in passes:
+        step = kind(target.triple, target.index_bits) if issubclass(kind, TargetPass) else kind()
         step.apply(context, module)
+
+
+@dataclass(frozen=True)
+class Lower(TargetPass):
+    """All the passes, in order."""
+
+    name = "rt-lower"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        run_passes(op, DESCRIPTOR_PASSES, self.machine)
+
+
+PASSES = {kind.name: kind for kind in DESCRIPTOR_PASSES} | {Lower.name: Lower}
+
+
+def parse_passes(spec: str) -> Sequence[ModulePass]:
+    """Our passes and xDSL's, from a list such as `rt-lower-memrefs{index_bits=32},cse`."""
+    known: dict[str, Callable[[], type[ModulePass]]] = get_all_passes()
+    known |= {name: partial(PASSES.__getitem__, name) for name in PASSES}
+    try:
+        return PassPipeline.parse_spec(known, spec).passes
+    except (ValueError, ArgSpecParseError) as error:
+        raise ArgumentError(f"{error}\nnote: our passes are {', '.join(PASSES)}") from None
+
+
+def run_and_verify(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
+    """Run passes that a user chose, who may have put them in any order."""
+    context = new_context()
+    with room_to_nest():
+        for step in passes:
+            try:
+                step.apply(context, module)
+            except Error:
+                raise
+            except Exception as error:
+                raise CompileError(f"the pass {step.name} failed: {error!r}") from error
+            verify(module)

@@ -69,7 +69,7 @@ class NativeSignature:
     @property
     def function_type(self) -> llvm.LLVMFunctionType:
         inputs = [llvm_type(slot) for slots in self.parameters for slot in slots]
-        return llvm.LLVMFunctionType(inputs, self.frame and llvm_type(self.frame))
+        return llvm.LLVMFunctionType(inputs, llvm_type(self.frame) if self.frame else None)
 
     @property
     def result_paths(self) -> list[tuple[int, ...]]:

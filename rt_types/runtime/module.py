@@ -20,7 +20,7 @@ from rt_types.lowering.editing import definitions
 from rt_types.lowering.emit.globals import INITIALIZER
 from rt_types.lowering.emit.module import emit
 from rt_types.lowering.memrefs.globals import symbol_of
-from rt_types.lowering.pipeline import descriptor_passes, run_passes
+from rt_types.lowering.pipeline import DESCRIPTOR_PASSES, run_passes
 from rt_types.lowering.support import support_ir
 from rt_types.lowering.target_pass import blaming
 from rt_types.runtime import cpython, jit
@@ -80,7 +80,7 @@ def build_functions(
     with room_to_nest():
         plans = _plan_calls(module, target)
         imports = resolve_declarations(module)
-        run_passes(module, descriptor_passes(target))
+        run_passes(module, DESCRIPTOR_PASSES, target)
         text = emit(module)
     callable_plans = [plan for plan in plans.values() if isinstance(plan, CallPlan)]
     entries = {plan.name: emit_entries(text, plan, i) for i, plan in enumerate(callable_plans)}
@@ -119,6 +119,13 @@ def _plan_calls(module: ModuleOp, target: Target) -> dict[str, CallPlan | Functi
         except Uncallable as reason:
             plans[name] = _refusal(f"@{name} cannot be called from Python: {reason}")
     return plans
+
+
+def plan_of(function: Function) -> CallPlan:
+    """What a call of a module's function involves. Raises `ArgumentError` if there can be none."""
+    kernel = getattr(function, "__self__", None) or function()
+    plan: CallPlan = kernel.python_path.plan
+    return plan
 
 
 def _refusal(message: str) -> Function:

@@ -52,7 +52,8 @@ class PythonPath:
                 write(plan.value_offset_bytes(parameter), data)
         _refuse_hidden_overlaps(list(checked.values()))
 
-        copies, descriptors = [], []
+        copies: list[tuple[NDArray, NDArray]] = []
+        descriptors: list[NDArray] = []
         for i, array in checked.items():
             passed = _copy(array) if array.mismatch else array.given
             if array.mismatch and array.parameter.is_written:
@@ -98,19 +99,26 @@ class PythonPath:
         return arrays.encode(self.plan.storage(array.type), unranked.slots)
 
 
+def _usage(plan: CallPlan) -> str:
+    listed = ", ".join(f"{parameter.name}: {parameter.type}" for parameter in plan.parameters)
+    return f"note: call it as {plan.name}({listed})"
+
+
+def check_count(plan: CallPlan, count: int) -> None:
+    if count != (wanted := len(plan.parameters)):
+        expected = f"{wanted} argument{'s' * (wanted != 1)}"
+        raise ArgumentError(f"@{plan.name} takes {expected}, got {count}\n{_usage(plan)}")
+
+
 def _bind(
     plan: CallPlan, positional: Sequence[object], keywords: Mapping[str, object]
 ) -> list[object]:
     names = [parameter.name for parameter in plan.parameters]
-    listed = ", ".join(f"{parameter.name}: {parameter.type}" for parameter in plan.parameters)
-    usage = f"\nnote: call it as {plan.name}({listed})"
     for keyword in keywords:
         if keyword not in names[len(positional) :]:
             fault = "is given twice" if keyword in names else "is not one of its arguments"
-            raise ArgumentError(f"@{plan.name}: {keyword!r} {fault}{usage}")
-    if (count := len(positional) + len(keywords)) != len(names):
-        expected = f"{len(names)} argument{'s' * (len(names) != 1)}"
-        raise ArgumentError(f"@{plan.name} takes {expected}, got {count}{usage}")
+            raise ArgumentError(f"@{plan.name}: {keyword!r} {fault}\n{_usage(plan)}")
+    check_count(plan, len(positional) + len(keywords))
     return [*positional, *(keywords[name] for name in names[len(positional) :])]
 
 

@@ -152,7 +152,8 @@ class Reader:
                 self._require(f.compare(size, "eq", stated))
         is_empty = self._any(*(f.compare(size, "eq", 0) for size in sizes))
 
-        strides, dense = [], _i64(1)
+        strides: list[Value] = []
+        dense = _i64(1)
         for axis in reversed(range(view.rank)):
             found, stated = f.load("i64", byte_strides, 8 * axis), view.strides[axis]
             if stated is not UNKNOWN:

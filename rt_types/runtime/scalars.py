@@ -69,7 +69,7 @@ def _finite_float(value: numbers.Real) -> float | int:
     """A finite number that is too large for a float stays finite, as an int."""
     with warnings.catch_warnings(action="ignore"):
         is_huge = 1e308 < abs(value) < math.inf  # type: ignore[operator]
-    return int(value) if is_huge and not isinstance(value, float) else float(value)  # type: ignore[call-overload, no-any-return]
+    return int(value) if is_huge and not isinstance(value, float) else float(value)  # type: ignore[call-overload]
 
 
 def _encode_float(number: complex, element: Element, who: str) -> bytes:

@@ -8,12 +8,14 @@ from typing import TypeVar, cast
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin
 from xdsl.ir import Attribute, Dialect, TypeAttribute
+from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.parser import Parser, ParserState
 from xdsl.utils import exceptions
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from rt_types.errors import Error, ParseError
+from rt_types.types import affine
 from rt_types.types.handles import AsyncTokenType, AsyncValueType, KernelContextType
 from rt_types.types.lexer import Lexer
 from rt_types.types.validity import canonical, nested_type_fault, type_fault
@@ -33,10 +35,12 @@ class TypeParser(Parser):
         self._nesting = 0
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Start at the first token, and turn whatever goes wrong into a `ParseError`."""
+    def reading(self, start: int = 0) -> Iterator[None]:
+        """Read from `start`, and turn whatever goes wrong into a `ParseError`."""
         try:
-            self._parser_state = ParserState(Lexer(self._input))
+            lexer = Lexer(self._input)
+            lexer.pos = start
+            self._parser_state = ParserState(lexer)
             yield
         except exceptions.ParseError as error:
             raise ParseError(_explain(cast(Span[str], error.span), error.msg)) from None
@@ -62,6 +66,20 @@ class TypeParser(Parser):
 
     def parse_optional_attribute(self) -> Attribute | None:
         return self._nested(super().parse_optional_attribute)
+
+    def parse_affine_map(self) -> AffineMap:
+        return affine.read_map(self)
+
+    def parse_affine_set(self) -> AffineSet:
+        return affine.read_set(self)
+
+    def parse_ranked_shape(self) -> tuple[list[int], Attribute]:
+        """Unlike xDSL's, this allows a space between the last `x` and the element type."""
+        sizes = []
+        while self._current_token.kind in (MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.QUESTION):
+            sizes.append(self.parse_shape_dimension())
+            self.parse_shape_delimiter()
+        return sizes, self.expect(self.parse_optional_type, "expected a size or an element type")
 
     def _nested(self, parse: Callable[[], _T]) -> _T:
         if self._nesting > MAX_TYPE_NESTING:
@@ -90,14 +108,17 @@ def _llvm_types() -> Dialect:
     return LLVM
 
 
-@cache
-def _type_context() -> Context:
+def new_type_context() -> Context:
+    """A context with the types that have an ABI, and no dialect's ops."""
     context = Context()
     context.load_dialect(Builtin)
     context.load_dialect(Dialect("async", [], [AsyncTokenType, AsyncValueType]))
     context.load_dialect(Dialect("rt", [], [KernelContextType]))
     context.register_dialect("llvm", _llvm_types)
     return context
+
+
+_type_context = cache(new_type_context)
 
 
 def parse_type(text: str) -> TypeAttribute:

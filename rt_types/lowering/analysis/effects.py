@@ -132,8 +132,8 @@ class _Analysis:
             yield op.operands[0], op.results[0]
         elif op.name not in _READS:
             unknown = self.globals if op.name == "func.call_indirect" else ()
-            for result in _memrefs(op.results):
-                yield from ((source, result) for source in (*_memrefs(op.operands), *unknown))
+            for view in _memrefs(op.results):
+                yield from ((source, view) for source in (*_memrefs(op.operands), *unknown))
 
     def _writes(self, op: Operation) -> Iterable[SSAValue | Root]:
         if op.name in _WRITTEN_OPERAND:

@@ -76,7 +76,7 @@ def _limited(terms: Iterable[tuple[tuple[Quantity, ...], float]]) -> Bound:
 
 
 def _product(factors: Iterable[Bound]) -> Bound:
-    return math.prod(factors, start=_ONE)  # type: ignore[call-overload, no-any-return]
+    return math.prod(factors, start=_ONE)
 
 
 # Ops whose result is no larger in magnitude than their first operand, or than the sum of them all.

@@ -14,7 +14,7 @@ _LARGEST_WRITTEN_SPLAT_BYTES = 4096
 
 
 def emit_globals(text: ModuleText, globals: list[llvm.GlobalOp]) -> None:
-    fills = [fill for op in globals if (fill := _emit_global(text, op))]
+    fills = [found for op in globals if (found := _emit_global(text, op))]
     if fills:
         with text.function(INITIALIZER, "void", [], linkage="external") as f:
             for name, element, count in fills:

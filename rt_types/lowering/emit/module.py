@@ -30,7 +30,7 @@ RULES: dict[str, Rule] = {
     **math.RULES,
     **llvm_rules.RULES,
     "cf.br": lambda f, op, to: f.do(f"br {to}"),
-    "cf.cond_br": lambda f, op, *operands: f.do(f"br {listed(operands)}"),
+    "cf.cond_br": lambda f, op, condition, yes, no: f.do(f"br {condition}, {yes}, {no}"),
     "cf.switch": _switch,
 }
 

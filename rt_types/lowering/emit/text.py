@@ -17,7 +17,7 @@ def escaped(data: bytes) -> str:
 
 def symbol(name: str) -> str:
     """A global's name. Whatever it holds, it stays one name, and a different one from any other."""
-    data = name.encode(errors="surrogatepass").replace(b"\0", b"\xc0\x80")
+    data = name.replace("\\", "\\\\").replace("\0", "\\0").encode(errors="backslashreplace")
     return f'@"{escaped(data)}"'
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, cast
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
@@ -61,7 +62,7 @@ def lower_globals(module: ModuleOp, target: Target) -> dict[str, str]:
             raise refuse(op, reason, "pass large arrays as arguments")
         names[name] = symbol_of(op)
         lowered = llvm.GlobalOp(
-            llvm.LLVMArrayType(count, element.stored),
+            llvm_ops.array_type(count, element.stored),
             names[name],
             "external" if value is None else "internal",
             # A write to read-only memory is a crash, so a constant that may be written is not there.
@@ -86,11 +87,16 @@ def _stored_value(
     if isinstance(element.type, ComplexType):
         stored = element.type
     elif isinstance(element.type, IntegerType | IndexType) and isinstance(lowered, IntegerType):
-        if stored != lowered or element.type.compile_time_size != element.size_bytes:
-            mask = (1 << lowered.bitwidth) - 1  # xDSL stores them sign-extended.
-            numbers = reading.integers_in(value)
-            data = b"".join((n & mask).to_bytes(element.size_bytes, "little") for n in numbers)
-    return DenseIntOrFPElementsAttr(TensorType(stored, [count]), BytesAttr(data))  # type: ignore[arg-type]
+        data = _zero_extended(value, lowered.bitwidth, element.size_bytes)
+    return DenseIntOrFPElementsAttr(TensorType(cast(Any, stored), [count]), BytesAttr(data))
+
+
+def _zero_extended(value: DenseIntOrFPElementsAttr, bits: int, size_bytes: int) -> bytes:
+    """xDSL stores an integer sign-extended, and an index always in 64 bits."""
+    if bits == 8 * value.get_element_type().compile_time_size:
+        return value.data.data
+    numbers = (number % (1 << bits) for number in reading.integers_in(value))
+    return b"".join(number.to_bytes(size_bytes, "little") for number in numbers)
 
 
 def _get_global(f: FunctionLowering, op: Operation) -> Sequence[Result]:

@@ -1,0 +1,32 @@
+"""Timing contenders beside each other."""
+
+import platform
+import timeit
+from collections.abc import Mapping
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+
+def best_seconds(
+    statements: Mapping[str, str], names: dict[str, object], rounds: int = 25
+) -> dict[str, float]:
+    """The best time of each statement. They take turns, so a slow spell hits them all."""
+    timers = {key: timeit.Timer(text, globals=names) for key, text in statements.items()}
+    counts = {key: max(timer.autorange()[0] // 10, 1) for key, timer in timers.items()}
+    best = dict.fromkeys(timers, float("inf"))
+    for _ in range(rounds):
+        for key, timer in timers.items():
+            best[key] = min(best[key], timer.timeit(counts[key]) / counts[key])
+    return best
+
+
+def show(title: str, columns: list[str], rows: list[list[str]]) -> None:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    cpu = next((x.partition(": ")[2] for x in lines if "model name" in x), platform.machine())
+    table = Table(*columns, title=title, caption=f"{cpu}, Python {platform.python_version()}")
+    for row in rows:
+        table.add_row(*row)
+    Console(width=110, markup=False).print(table)

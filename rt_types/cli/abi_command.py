@@ -1,0 +1,46 @@
+"""`rt-types abi`."""
+
+import json
+import os
+import re
+
+import click
+
+from rt_types.cli import options
+
+
+def _names_a_file(subject: str) -> bool:
+    """A path that does not exist is still a path, unless it could be a type."""
+    could_be_type = re.search(r"[<(!]", subject) or not re.search(r"[./\\]", subject)
+    return subject == "-" or os.path.exists(subject) or not could_be_type
+
+
+@click.command()
+@click.argument("subject", metavar="TYPE|SIGNATURE|FILE")
+@options.convention
+@options.target
+@options.index_bits
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+def abi(subject: str, convention: str, target: str | None, index_bits: int, as_json: bool) -> None:
+    """Show the slots of arguments and the bytes of results.
+
+    Give a type, a signature, or a file, of which every function is shown; - is standard input.
+    The status is 1 if something has no ABI.
+
+    \b
+      rt-types abi 'memref<?x4xf32>'
+      rt-types abi '(memref<?xf32>) -> (i32, f64)' --target i686-linux-gnu
+      rt-types abi model.mlir --json
+    """
+    from rt_types.cli.report import Reporter, has_errors
+    from rt_types.cli.report_tables import show
+
+    reporter = Reporter(convention, target, index_bits)
+    is_file = _names_a_file(subject)
+    report = reporter.of_file(options.read_file(subject)) if is_file else reporter.of_text(subject)
+    if as_json:
+        click.echo(json.dumps(report, indent=2))
+    else:
+        show(report)
+    if has_errors(report):
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,137 @@
+"""The ABI report as plain data. `--json` prints it as it is, and the tables are drawn from it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any, TypeAlias
+
+from xdsl.dialects.builtin import FunctionType
+from xdsl.ir import Attribute
+
+from rt_types.abi import ArgumentAbi, Field, ResultAbi, argument_abi, function_abi, result_abi
+from rt_types.abi.conventions import find_convention
+from rt_types.abi.targets import find_target
+from rt_types.abi.values import as_memref
+from rt_types.dialects.func import argument_names, is_public, signature_of
+from rt_types.dialects.signatures import Header, read_headers
+from rt_types.dialects.source import Text, read_module
+from rt_types.errors import AbiError, ParseError
+from rt_types.types import parse_type
+
+SCHEMA_VERSION = 1
+
+Report: TypeAlias = dict[str, Any]
+
+
+def has_errors(report: Report) -> bool:
+    return any("error" in function for function in report.get("functions", ()))
+
+
+class Reporter:
+    def __init__(self, convention: str, target: str | None, index_bits: int) -> None:
+        machine = find_target(target, index_bits)
+        self._rules = find_convention(convention, machine)
+        self._options: Report = {
+            "convention": convention,
+            "target": machine.triple,
+            "index_bits": index_bits,
+        }
+        self._head = {"schema_version": SCHEMA_VERSION, **self._options}
+
+    def of_text(self, text: str) -> Report:
+        """The report of a type or a signature. Raises `AbiError` if there is nothing to report."""
+        type = parse_type(text)
+        if isinstance(type, FunctionType):
+            names = [f"arg{i}" for i in range(len(type.inputs))]
+            return self._head | {"functions": [self._call(type, names)]}
+        argument = _argument(type, argument_abi(as_memref(type), **self._options), 0)
+        result = _or_error(lambda: _result(type, result_abi(as_memref(type), **self._options)))
+        return self._head | {"type": str(type), "argument": argument, "result": result}
+
+    def of_file(self, text: Text) -> Report:
+        headers = read_headers(text)
+        if not headers:
+            read_module(text)  # If it is not MLIR at all, this tells where.
+            raise ParseError(f"{text.name} has no func.func\nnote: give a file of MLIR functions")
+        return self._head | {"functions": list(map(self._function, headers))}
+
+    def _function(self, header: Header) -> Report:
+        report: Report = {"name": header.name, "place": header.place}
+        if (function := header.function) is None:
+            return report | {"error": str(header.error)}
+        signature = signature_of(function)
+        report |= {
+            "symbol": self._rules.symbol(header.name),
+            "is_public": is_public(function),
+            "signature": str(signature),
+        }
+        return report | _or_error(lambda: self._call(signature, argument_names(function)))
+
+    def _call(self, signature: FunctionType, names: Sequence[str]) -> Report:
+        inputs, outputs = signature.inputs.data, signature.outputs.data
+        lowered = FunctionType.from_lists(
+            list(map(as_memref, inputs)), list(map(as_memref, outputs))
+        )
+        abi = function_abi(lowered, **self._options)
+        arguments, first_slot = [], len(abi.leading_slots)
+        for name, type, argument in zip(names, inputs, abi.arguments, strict=True):
+            arguments.append({"name": name} | _argument(type, argument, first_slot))
+            first_slot += argument.num_slots
+        used = [
+            (result.offset_bytes + field.offset_bytes, field.size_bytes)
+            for result in abi.results
+            for field in result.fields
+        ]
+        return {
+            "signature": str(signature),
+            "num_slots": abi.num_slots,
+            "leading_slots": [{"index": i} | asdict(s) for i, s in enumerate(abi.leading_slots)],
+            "arguments": arguments,
+            "results": list(map(_result, outputs, abi.results)),
+            "result_size_bytes": abi.result_size_bytes,
+            "result_align_bytes": abi.result_align_bytes,
+            "result_padding": _padding(used, abi.result_size_bytes),
+        }
+
+
+def _or_error(query: Callable[[], Report]) -> Report:
+    try:
+        return query()
+    except AbiError as error:
+        return {"error": str(error)}
+
+
+def _types(given: Attribute, lowered: Attribute) -> Report:
+    return {"type": str(given), "abi_type": str(lowered)}
+
+
+def _argument(type: Attribute, abi: ArgumentAbi, first_slot: int) -> Report:
+    return _types(type, abi.type) | {
+        "num_slots": abi.num_slots,
+        "slots": [{"index": i} | asdict(slot) for i, slot in enumerate(abi.slots, first_slot)],
+        **_fields(abi.fields, abi.descriptor_size_bytes),
+        "descriptor_size_bytes": abi.descriptor_size_bytes,
+    }
+
+
+def _result(type: Attribute, abi: ResultAbi) -> Report:
+    return _types(type, abi.type) | {
+        "offset_bytes": abi.offset_bytes,
+        "size_bytes": abi.size_bytes,
+        "align_bytes": abi.align_bytes,
+        **_fields(abi.fields, abi.size_bytes),
+    }
+
+
+def _fields(fields: Sequence[Field], size_bytes: int) -> Report:
+    used = [(field.offset_bytes, field.size_bytes) for field in fields]
+    return {"fields": list(map(asdict, fields)), "padding": _padding(used, size_bytes)}
+
+
+def _padding(used: Sequence[tuple[int, int]], size_bytes: int) -> list[Report]:
+    """The holes between spans that are in order, and after the last."""
+    holes, end = [], 0
+    for start, size in (*used, (size_bytes, 0)):
+        if start > end:
+            holes.append({"offset_bytes": end, "size_bytes": start - end})
+        end = start + size
+    return holes

@@ -1,0 +1,145 @@
+"""The ABI report for people: slots and frames, in the way that pahole shows a struct."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from rt_types.cli.report import Report
+from rt_types.cli.terminal import new_console, printable
+
+_NUMBERS = ("slot", "offset", "bytes")
+
+
+def show(report: Report) -> None:
+    console = new_console()
+    _line(
+        console, "{convention} on {target}, with a {index_bits}-bit index".format(**report), "dim"
+    )
+    if "type" in report:
+        _type(console, report)
+    for function in report.get("functions", ()):
+        console.print()
+        _function(console, function)
+
+
+def _line(console: Console, text: str, style: str = "") -> None:
+    console.print(Text(printable(text), style), soft_wrap=True)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _table(console: Console, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
+    for column in columns:
+        table.add_column(column, justify="right" if column in _NUMBERS else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    if table.rows:
+        console.print(Padding(table, (0, 0, 0, 2), expand=False))
+
+
+def _type(console: Console, report: Report) -> None:
+    argument, result = report["argument"], report["result"]
+    _line(console, report["type"], "bold")
+    _tensor_notes(console, [argument])
+    _arguments(console, f"As an argument: {_count(argument['num_slots'], 'slot')}", [], [argument])
+    if "error" in result:
+        _line(console, f"\nAs a result: {result['error']}")
+    else:
+        _frame(
+            console,
+            "As a result",
+            [result],
+            result["size_bytes"],
+            result["align_bytes"],
+            result["padding"],
+        )
+
+
+def _function(console: Console, function: Report) -> None:
+    name = f"@{function['name']} " if "name" in function else ""
+    _line(console, name + function.get("signature", ""), "bold")
+    if "error" in function:
+        _line(console, f"No ABI: {function['error']}", "red")
+        return
+    if function.get("symbol") != function.get("name"):
+        _line(console, f"Symbol: {function['symbol']}")
+    _tensor_notes(console, [*function["arguments"], *function["results"]])
+    title = f"Arguments: {_count(function['num_slots'], 'slot')}"
+    _arguments(console, title, function["leading_slots"], function["arguments"])
+    frame = (function[f"result_{key}"] for key in ("size_bytes", "align_bytes", "padding"))
+    _frame(console, "Results", function["results"], *frame)
+
+
+def _tensor_notes(console: Console, values: Sequence[Report]) -> None:
+    for type, lowered in {v["type"]: v["abi_type"] for v in values}.items():
+        if type != lowered:
+            _line(console, f"{type} is shown as the row-major {lowered} that it would become.")
+
+
+def _arguments(
+    console: Console, title: str, leading: Sequence[Report], arguments: Sequence[Report]
+) -> None:
+    _line(console, f"\n{title}")
+    groups = [
+        ("", leading),
+        *((f"{a.get('name', '')}: {a['abi_type']}".lstrip(": "), a["slots"]) for a in arguments),
+    ]
+    rows = [
+        (slot["index"], "" if i else label, slot["name"], slot["type"], slot["size_bytes"])
+        for label, slots in groups
+        for i, slot in enumerate(slots)
+    ]
+    _table(console, ("slot", "argument", "field", "type", "bytes"), rows)
+    for argument in (argument for argument in arguments if argument["fields"]):
+        whose = f" of {argument['name']}" if "name" in argument else ""
+        _line(
+            console, f"\nThe descriptor{whose}: {_count(argument['descriptor_size_bytes'], 'byte')}"
+        )
+        _struct(
+            console, "memref", [(argument["abi_type"], 0, argument["fields"])], argument["padding"]
+        )
+
+
+def _frame(
+    console: Console,
+    title: str,
+    results: Sequence[Report],
+    size: int,
+    align: int,
+    padding: Sequence[Report],
+) -> None:
+    facts = [_count(size, "byte"), *([f"aligned to {align}"] if size else [])]
+    facts += [f"{sum(hole['size_bytes'] for hole in padding)} of them padding"] if padding else []
+    _line(console, f"\n{title}: {', '.join(facts)}")
+    members = [
+        (f"{i}: {r['abi_type']}", r["offset_bytes"], r["fields"]) for i, r in enumerate(results)
+    ]
+    _struct(console, "result", members, padding)
+
+
+def _struct(
+    console: Console,
+    noun: str,
+    members: Sequence[tuple[str, int, Sequence[Report]]],
+    padding: Sequence[Report],
+) -> None:
+    rows = [
+        (
+            start + field["offset_bytes"],
+            "" if i else label,
+            field["name"],
+            field["type"],
+            field["size_bytes"],
+        )
+        for label, start, fields in members
+        for i, field in enumerate(fields)
+    ]
+    rows += [(hole["offset_bytes"], "", "(padding)", "", hole["size_bytes"]) for hole in padding]
+    _table(console, ("offset", noun, "field", "type", "bytes"), sorted(rows))

@@ -1,0 +1,137 @@
+"""Values on the command line: numbers, lists and `.npy` files in; text and `.npy` files out."""
+
+import ast
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+
+from rt_types.abi.arrays import NDArray
+from rt_types.cli.files import is_same_file, replacing
+from rt_types.cli.terminal import printable
+from rt_types.elements import Element
+from rt_types.errors import ArgumentError
+from rt_types.runtime.plan import CallPlan, Parameter
+from rt_types.runtime.scalars import encode_scalar
+from rt_types.types.shaped import AnyMemRefType
+
+_WORDS = {"true": True, "false": False, "nan": math.nan, "inf": math.inf, "infinity": math.inf}
+
+
+class _Words(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return ast.Constant(_WORDS[node.id.lower()]) if node.id.lower() in _WORDS else node
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        if isinstance(node.value, float) and math.isinf(node.value):
+            raise ValueError("a finite number would become an infinity")
+        return node
+
+
+def read_argument(word: str, parameter: Parameter) -> object:
+    if word.lower().endswith(".npy"):
+        return _load(word, parameter)
+    try:
+        value = ast.literal_eval(_Words().visit(ast.parse(word.strip(), mode="eval")))
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        if os.path.exists(word):
+            return _load(word, parameter)
+        raise ArgumentError(
+            f"{parameter.who}: expected a value of {parameter.type}, got {word[:80]!r}\n"
+            "note: give a number, a quoted list such as '[[1, 2], [3, 4]]', or a .npy file"
+        ) from None
+    return _array(value, parameter) if isinstance(parameter.type, AnyMemRefType) else value
+
+
+def _array(value: object, parameter: Parameter) -> NDArray:
+    """Each number is checked as a scalar argument would be, so none is cast in silence."""
+    shape: list[int] = []
+    level = [value]
+    while any(isinstance(item, list | tuple) for item in level):
+        lengths = {len(item) if isinstance(item, list | tuple) else 0 for item in level}
+        if len(lengths) > 1 or not all(isinstance(item, list | tuple) for item in level):
+            raise ArgumentError(
+                f"{parameter.who}: the lists on axis {len(shape)} have the lengths {sorted(lengths)}\n"
+                "note: give them all one length"
+            )
+        shape.append(lengths.pop())
+        level = [inner for item in level for inner in item]  # type: ignore[attr-defined]
+    data = b"".join(encode_scalar(item, parameter.element, parameter.who) for item in level)
+    try:
+        return np.frombuffer(data, parameter.element.dtypes[0]).reshape(shape).copy()
+    except ValueError as error:
+        raise ArgumentError(f"{parameter.who}: {error}") from None
+
+
+def _load(path: str, parameter: Parameter) -> NDArray:
+    try:
+        with open(path, "rb") as file:
+            array: NDArray = np.lib.format.read_array(file, allow_pickle=False)
+    except OSError as error:
+        raise ArgumentError(f"{parameter.who}: cannot read {path}: {error.strerror}") from None
+    except Exception as error:  # A damaged header reaches NumPy's tokenizer, and anything may come.
+        raise ArgumentError(
+            f"{parameter.who}: {path} is not a .npy file of numbers: {error}\n"
+            "note: write it with np.save"
+        ) from None
+    # The format has no name for bfloat16 and its kin, so NumPy saves them as plain bytes.
+    for dtype in parameter.element.dtypes:
+        if dtype.kind == "V" and array.dtype == np.dtype(f"V{dtype.itemsize}"):
+            return array.view(dtype)
+    return array
+
+
+class Output(NamedTuple):
+    label: str
+    file_name: str
+    element: Element
+
+
+def outputs_of(plan: CallPlan) -> list[Output]:
+    """The results, and then the arguments that the kernel may write."""
+    results = [
+        Output(f"result {i}: {result.type}", f"result{i}.npy", result.element)
+        for i, result in enumerate(plan.results)
+    ]
+    return results + [
+        Output(f"{p.name}: {p.type}", f"written-{p.name}.npy", p.element)
+        for p in plan.parameters
+        if p.is_written
+    ]
+
+
+def check_destinations(folder: Path, outputs: Sequence[Output], inputs: Sequence[str]) -> None:
+    for output in outputs:
+        for name in (name for name in inputs if is_same_file(folder / output.file_name, name)):
+            raise ArgumentError(
+                f"saving {output.file_name} would overwrite the input {name}\n"
+                "note: give --save another folder"
+            )
+        if not output.element.dtypes:
+            raise ArgumentError(f"cannot save {output.label}: NumPy has no dtype for it")
+
+
+def report(outputs: Sequence[Output], values: Sequence[Any], folder: Path | None) -> None:
+    for output, value in zip(outputs, values, strict=True):
+        click.echo(f"{printable(output.label)} = {_shown(value, output.element)}")
+    for output, value in zip(outputs, values, strict=True) if folder else ():
+        assert folder is not None
+        array = np.asarray(
+            value, None if isinstance(value, np.ndarray) else output.element.dtypes[0]
+        )
+        if array.dtype.isbuiltin == 2:  # Of ml_dtypes; NumPy cannot read back the name of each.
+            array = array.view(f"V{array.itemsize}")
+        with replacing(folder / output.file_name) as temporary, temporary.open("wb") as file:
+            np.save(file, array, allow_pickle=False)
+
+
+def _shown(value: object, element: Element) -> str:
+    """With the fewest digits that tell the value from its neighbours."""
+    if not isinstance(value, np.ndarray):
+        return str(value if element.is_integer else element.dtypes[0].type(value))
+    text = np.array2string(value, separator=", ", floatmode="unique", max_line_width=100)
+    return f"\n{text}" if "\n" in text else text

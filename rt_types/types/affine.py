@@ -1,0 +1,137 @@
+"""Reading affine maps and sets as they are written.
+
+xDSL's reader simplifies as it goes, and refuses a product with a symbol, such as `d0 * s1`, which
+is how a dynamic stride is spelled.
+"""
+
+from collections.abc import Callable
+
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineConstantExpr,
+    AffineConstraintExpr,
+    AffineConstraintKind,
+    AffineDimExpr,
+    AffineExpr,
+    AffineMap,
+    AffineSet,
+    AffineSymExpr,
+)
+from xdsl.ir.affine import AffineBinaryOpKind as Kind
+from xdsl.parser import AttrParser
+
+MAX_AFFINE_OPERATORS = 256
+
+_FACTORS = {"*": Kind.Mul, "mod": Kind.Mod, "floordiv": Kind.FloorDiv, "ceildiv": Kind.CeilDiv}
+
+
+def _has_dimension(expr: AffineExpr) -> bool:
+    return any(isinstance(part, AffineDimExpr) for part in expr.dfs())
+
+
+def _negated(expr: AffineExpr) -> AffineExpr:
+    if isinstance(expr, AffineConstantExpr):
+        return AffineConstantExpr(-expr.value)
+    return AffineBinaryOpExpr(Kind.Mul, expr, AffineConstantExpr(-1))
+
+
+class AffineReader:
+    """Reads expressions. `variable` reads a dimension or a symbol, where there is one."""
+
+    def __init__(self, parser: AttrParser, variable: Callable[[], AffineExpr | None]) -> None:
+        self._parser = parser
+        self._variable = variable
+        self._operators = 0
+
+    def expression(self) -> AffineExpr:
+        self._operators = 0
+        return self._sum()
+
+    def _count(self) -> None:
+        self._operators += 1
+        if self._operators > MAX_AFFINE_OPERATORS:
+            limit = f"an affine expression has at most {MAX_AFFINE_OPERATORS} operands"
+            self._parser.raise_error(f"{limit}; split it with affine.apply")
+
+    def _sum(self) -> AffineExpr:
+        parser, left = self._parser, self._product()
+        while sign := parser.parse_optional_characters("+") or parser.parse_optional_characters(
+            "-"
+        ):
+            right = self._product()
+            left = AffineBinaryOpExpr(Kind.Add, left, right if sign == "+" else _negated(right))
+        return left
+
+    def _product(self) -> AffineExpr:
+        parser, left = self._parser, self._operand()
+        while word := next(filter(parser.parse_optional_characters, _FACTORS), None):
+            start, right = parser.pos, self._operand()
+            if _has_dimension(right) and (word != "*" or _has_dimension(left)):
+                parser.raise_error(
+                    f"this is not affine: '{word}' needs a constant or a symbol", start
+                )
+            left = AffineBinaryOpExpr(_FACTORS[word], left, right)
+        return left
+
+    def _operand(self) -> AffineExpr:
+        parser = self._parser
+        self._count()
+        if parser.parse_optional_punctuation("-"):
+            return _negated(self._operand())
+        if parser.parse_optional_punctuation("("):
+            inner = self._sum()
+            parser.parse_punctuation(")")
+            return inner
+        number = parser.parse_optional_integer(allow_boolean=False, allow_negative=False)
+        if number is None:
+            return parser.expect(self._variable, "expected a dimension, a symbol or a number")
+        if number >= 2**63:
+            parser.raise_error(f"{number} is too large for an index")
+        return AffineConstantExpr(number)
+
+
+def _read_variables(parser: AttrParser) -> tuple[AffineReader, int, int]:
+    """`(d0, d1)[s0]`: a reader of expressions over them, and how many there are of each."""
+    start, name = parser.pos, parser.parse_identifier
+    dimensions = parser.parse_comma_separated_list(parser.Delimiter.PAREN, name)
+    symbols = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, name) or []
+    known: dict[str, AffineExpr] = {word: AffineDimExpr(i) for i, word in enumerate(dimensions)}
+    known |= {word: AffineSymExpr(i) for i, word in enumerate(symbols)}
+    if len(known) != len(dimensions) + len(symbols):
+        parser.raise_error("each dimension and symbol needs a name of its own", start)
+
+    def variable() -> AffineExpr | None:
+        word = parser.parse_optional_keyword_in(known)
+        return None if word is None else known[word]
+
+    return AffineReader(parser, variable), len(dimensions), len(symbols)
+
+
+def read_map(parser: AttrParser) -> AffineMap:
+    reader, dimensions, symbols = _read_variables(parser)
+    parser.parse_punctuation("->")
+    results = parser.parse_comma_separated_list(parser.Delimiter.PAREN, reader.expression)
+    return AffineMap(dimensions, symbols, tuple(results))
+
+
+def read_set(parser: AttrParser) -> AffineSet:
+    """Each constraint becomes `expression >= 0` or `expression == 0`."""
+    reader, dimensions, symbols = _read_variables(parser)
+    zero = AffineConstantExpr(0)
+
+    def constraint() -> AffineConstraintExpr:
+        left = reader.expression()
+        sign = next(filter(parser.parse_optional_characters, "><="), None)
+        if sign is None or not parser.parse_optional_punctuation("="):
+            parser.raise_error("expected '>=', '<=' or '==' in a constraint")
+        right = reader.expression()
+        if sign == "<":
+            left, right = right, left
+        if right != zero:
+            left = AffineBinaryOpExpr(Kind.Add, left, _negated(right))
+        kind = AffineConstraintKind.eq if sign == "=" else AffineConstraintKind.ge
+        return AffineConstraintExpr(kind, left, zero, canonicalize=False)
+
+    parser.parse_punctuation(":")
+    constraints = parser.parse_comma_separated_list(parser.Delimiter.PAREN, constraint)
+    return AffineSet(dimensions, symbols, tuple(constraints))

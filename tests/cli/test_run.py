@@ -1,0 +1,88 @@
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from kernels import counting, doubling, identity, same
+
+
+@pytest.fixture
+def run(command):
+    def run(source, *words):
+        Path("k.mlir").write_text(source)
+        return command("run", "k.mlir", *words)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("type", "word", "printed"),
+    [("i8", "-3", "-3"), ("i32", "0x10", "16"), ("f32", "0.1", "0.1"), ("f64", "-1e-5", "-1e-05"), ("f64", "-inf", "-inf"),
+     ("i1", "true", "True"), ("complex<f32>", "1-2j", "(1-2j)"), ("memref<?xi64>", "[9007199254740993, -1]", "[9007199254740993,               -1]"),
+     ("memref<f32>", "2", "2."), ("memref<?xf16>", "[]", "[]"), ("memref<*xi1>", "[[true], [false]]", "\n[[ True],\n [False]]")],
+)  # fmt: skip
+def test_values_go_in_and_come_out(run, type, word, printed):
+    assert run(identity(type), word).output == f"result 0: {type} = {printed}\n"
+
+
+def test_written_arguments_are_printed_and_saved_and_inputs_are_kept(run):
+    np.save("x.npy", np.asfortranarray(counting(2, 2)))
+    np.save("y.npy", np.zeros((2, 2), np.float32))
+    result = run(doubling("memref<?x?xf32>"), "x.npy", "y.npy", "--save", "out/deep")
+    assert result.output == "dst: memref<?x?xf32> = \n[[2., 4.],\n [6., 8.]]\n"
+    same(np.load("out/deep/written-dst.npy"), [[2, 4], [6, 8]])
+    assert not np.load("y.npy").any()
+
+
+def test_what_is_saved_can_be_given_again_but_is_never_overwritten(run):
+    source = identity("memref<?xbf16>")
+    run(source, "[1.5, -2]", "--save", ".")
+    same(np.load("result0.npy").view(ml_dtypes.bfloat16).astype(float), [1.5, -2])
+    assert run(source, "result0.npy").output == "result 0: memref<?xbf16> = [1.5, -2]\n"
+    Path("link.npy").symlink_to("result0.npy")
+    result = run(source, "link.npy", "--save", ".")
+    assert (result.exit_code, "would overwrite the input link.npy" in result.stderr) == (1, True)
+
+
+def test_the_entry(run):
+    source = identity("i8") + identity("f32").replace("@f", "@g")
+    assert run(source, "--entry", "@g", "1").output == "result 0: f32 = 1.0\n"
+    assert run(source.replace("@g", "@main"), "1").output == "result 0: f32 = 1.0\n"
+    assert "--entry from f, g" in run(source, "1").stderr
+    assert "no public function @h" in run(source, "--entry", "h").stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "takes 1 argument, got 0"),
+        (["[1, 2.5]"], "2.5"),
+        (["[1, 300]"], "300 does not fit i8"),
+        (["[[1], [2, 3]]"], "lengths [1, 2]"),
+        (["[[1], [2]]"], "rank"),
+        (["[1,"], "quoted list"),
+        (["__import__('os')"], "quoted list"),
+        (["\x1b[31m"], "\\x1b"),
+        (["missing.npy"], "cannot read missing.npy"),
+        (["k.mlir"], "not a .npy file"),
+        (["objects.npy"], "not a .npy file"),
+        (["floats.npy"], "float64"),
+        (["[1]", "--entri", "f"], "--entry"),
+        (["[1]", "--save", "k.mlir/out"], "cannot write"),
+    ],
+)
+def test_bad_input_gets_one_message(run, words, message):
+    np.save("objects.npy", np.array([None]))
+    np.save("floats.npy", np.zeros(2))
+    result = run(identity("memref<?xi8>"), *words)
+    assert result.exit_code != 0
+    assert message in result.stderr
+    assert result.stderr.count("Error:") == 1
+
+
+def test_a_failure_gives_the_file_and_line(run):
+    result = run('func.func @f(%ok: i1) {\n cf.assert %ok, "[red]no\\1B"\n return }', "false")
+    assert (result.exit_code, result.stderr) == (
+        1,
+        "Error: k.mlir:2:2: assertion failed: [red]no\\x1b\n",
+    )

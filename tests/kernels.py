@@ -1,0 +1,87 @@
+"""Kernels and checks that several tests share."""
+
+import subprocess
+import sys
+import textwrap
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import rt_types as rt
+
+ANY = "memref<?x?xf32, strided<[?, ?], offset: ?>>"
+
+
+def compiled(source, **options):
+    return rt.compile(source, **options)["f"]
+
+
+def doubling(src, dst=None):
+    """dst = 2 * src, for two matrix types."""
+    dst = dst or src
+    return f"""
+    func.func @f(%src: {src}, %dst: {dst}) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %m = memref.dim %dst, %c0 : {dst}
+      %n = memref.dim %dst, %c1 : {dst}
+      scf.for %i = %c0 to %m step %c1 {{
+        scf.for %j = %c0 to %n step %c1 {{
+          %v = memref.load %src[%i, %j] : {src}
+          %w = arith.addf %v, %v : f32
+          memref.store %w, %dst[%i, %j] : {dst}
+        }}
+      }}
+      return
+    }}"""
+
+
+def identity(type):
+    return f"func.func @f(%x: {type}) -> ({type}) {{ return %x : {type} }}"
+
+
+def elementwise(body, inputs, outputs, name="f"):
+    """A loop that applies `body`, which turns %a, %b, %c into %r0, %r1, to arrays of these types."""
+    arguments = [f"%in{i}: memref<?x{t}>" for i, t in enumerate(inputs)]
+    arguments += [f"%out{i}: memref<?x{t}>" for i, t in enumerate(outputs)]
+    loads = [f"%{'abc'[i]} = memref.load %in{i}[%i] : memref<?x{t}>" for i, t in enumerate(inputs)]
+    stores = [f"memref.store %r{i}, %out{i}[%i] : memref<?x{t}>" for i, t in enumerate(outputs)]
+    lines = "\n".join([*loads, body, *stores])
+    return f"""
+    func.func @{name}({", ".join(arguments)}) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %n = memref.dim %in0, %c0 : memref<?x{inputs[0]}>
+      scf.for %i = %c0 to %n step %c1 {{
+        {lines}
+      }}
+      return
+    }}"""
+
+
+def counting(*shape, dtype=np.float32):
+    """An array in which no two elements are equal."""
+    return np.arange(1, np.prod(shape, dtype=int) + 1).astype(dtype).reshape(shape)
+
+
+def same(actual, expected):
+    assert np.shape(actual) == np.shape(expected)
+    np.testing.assert_array_equal(actual, expected)
+
+
+@contextmanager
+def refused(error, *words):
+    with pytest.raises(error) as raised:
+        yield
+    for word in words:
+        assert word in str(raised.value)
+
+
+def in_fresh_python(code):
+    """What `code` prints in a process of its own, which has to end well."""
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()

@@ -1,0 +1,83 @@
+"""Upstream MLIR 22 and the C compilers, which say what is right."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(os.environ.get("RT_TYPES_LLVM_DIR", "/usr/lib/llvm-22"))
+
+TO_LLVM = [
+    "--convert-linalg-to-loops", "--lower-affine", "--scf-forall-to-parallel", "--lower-vector-multi-reduction",
+    "--convert-vector-to-scf=full-unroll", "--expand-realloc", "--memref-expand", "--expand-strided-metadata",
+    "--lower-affine", "--convert-complex-to-standard", "--arith-expand", "--convert-math-to-funcs",
+    "--convert-vector-to-llvm", "--convert-math-to-llvm=approximate-log1p=false", "--convert-math-to-libm",
+    "--convert-scf-to-cf",
+]  # fmt: skip
+
+
+def _missing(what, package):
+    message = f"{what} is absent; install Debian's {package}"
+    pytest.fail(message) if os.environ.get("CI") else pytest.skip(message)
+
+
+def tool(name):
+    path = shutil.which(name) if name in ("gcc", "g++") else shutil.which(name, path=ROOT / "bin")
+    return path or _missing(name, "mlir-22-tools, llvm-22, gcc and g++")
+
+
+def library(name):
+    return next(iter(sorted((ROOT / "lib").glob(f"lib{name}.so*"))), None) or _missing(
+        name, "libmlir-22"
+    )
+
+
+def run(name, *arguments, text=None):
+    done = subprocess.run(
+        [tool(name), *map(str, arguments)], input=text, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def accepts(text):
+    return (
+        subprocess.run([tool("mlir-opt")], input=text, capture_output=True, text=True).returncode
+        == 0
+    )
+
+
+def generic(text):
+    """The module as upstream understands it."""
+    return run("mlir-opt", "--mlir-print-op-generic", text=text)
+
+
+def llvm_ir(text, *, wrappers=False, bare=False, index_bits=64):
+    width = f"index-bitwidth={index_bits}"
+    passes = [
+        *TO_LLVM,
+        *["--llvm-request-c-wrappers"] * wrappers,
+        f"--finalize-memref-to-llvm={width}",
+        f"--convert-func-to-llvm={width} use-bare-ptr-memref-call-conv={int(bare)}",
+        *(f"--convert-{dialect}-to-llvm={width}" for dialect in ("arith", "cf", "index", "ub")),
+        "--convert-complex-to-llvm",
+        "--reconcile-unrealized-casts",
+    ]
+    return run("mlir-translate", "--mlir-to-llvmir", text=run("mlir-opt", *passes, text=text))
+
+
+def build(text, path, **options):
+    """A shared library, built by upstream alone."""
+    run(
+        "llc",
+        "-O1",
+        "-filetype=obj",
+        "-relocation-model=pic",
+        "-o",
+        f"{path}.o",
+        text=llvm_ir(text, **options),
+    )
+    run("gcc", "-shared", "-o", path, f"{path}.o", "-lm")
+    return path
