@@ -9,7 +9,6 @@ import numpy as np
 from xdsl.dialects.builtin import MemRefType
 
 from rt_types.abi.descriptor import Descriptor
-from rt_types.abi.storage import Storage, leaves
 from rt_types.elements import Element
 from rt_types.errors import ArgumentError
 from rt_types.layout.strided import UNKNOWN, Static, Strided, Unknown, row_major_strides
@@ -108,13 +107,17 @@ def describe(array: NDArray, type: AnyMemRefType, address: int) -> Descriptor[in
     )
 
 
+def reach(descriptor: Descriptor[int]) -> tuple[int, int]:
+    """The lowest and the highest position of an element, where there is one."""
+    axes = zip(descriptor.sizes, descriptor.strides, strict=True)
+    steps = [(size - 1) * stride for size, stride in axes]
+    low, high = (descriptor.offset + sum(pick(step, 0) for step in steps) for pick in (min, max))
+    return low, high
+
+
 def check_reach(descriptor: Descriptor[int], index_bits: int, who: str) -> None:
     """Each field, and each position that they lead to, fits an index."""
-    steps = [
-        (size - 1) * stride
-        for size, stride in zip(descriptor.sizes, descriptor.strides, strict=True)
-    ]
-    ends = [descriptor.offset + sum(pick(step, 0) for step in steps) for pick in (min, max)]
+    ends = reach(descriptor)
     numbers = [
         ("its offset", descriptor.offset),
         *((f"its size on axis {axis}", n) for axis, n in enumerate(descriptor.sizes)),
@@ -128,12 +131,3 @@ def check_reach(descriptor: Descriptor[int], index_bits: int, who: str) -> None:
                 f"{who}: {name} is {number}, which does not fit an index of {index_bits} bits\n"
                 f"note: {remedy}"
             )
-
-
-def encode(storage: Storage, slots: tuple[int, ...]) -> bytes:
-    """The bytes of a struct of integers and pointers. Every target is little-endian."""
-    data = bytearray(storage.size_bytes)
-    for (_, _, start, scalar), number in zip(leaves(storage), slots, strict=True):
-        size = scalar.size_bytes
-        data[start : start + size] = (number % 256**size).to_bytes(size, "little")
-    return bytes(data)

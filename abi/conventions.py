@@ -13,7 +13,7 @@ from rt_types.abi.values import no_abi, storage_of
 from rt_types.errors import AbiError
 from rt_types.layout.strided import UNKNOWN
 from rt_types.types import KernelContextType
-from rt_types.types.shaped import AnyMemRefType, static_view
+from rt_types.types.shaped import AnyMemRefType, has_identity_layout, static_view
 
 _XLA_RESULT_STEP_BYTES = 8
 
@@ -107,7 +107,9 @@ class BarePointer(Unrolled):
             return storage
         view = static_view(type) if isinstance(type, MemRefType) else None
         # Upstream takes the strides outside an axis of length 0 for dynamic.
-        hollow = view and 0 in view.sizes[1:] and 0 in view.strides
+        hollow = (
+            isinstance(type, MemRefType) and has_identity_layout(type) and 0 in type.get_shape()[1:]
+        )
         if view is None or hollow or UNKNOWN in (view.offset, *view.sizes, *view.strides):
             raise no_abi(
                 type,

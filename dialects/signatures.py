@@ -13,7 +13,7 @@ from rt_types.dialects import reading
 from rt_types.dialects.func import CHECKS, FuncOp, signature_of
 from rt_types.dialects.parser import ModuleParser
 from rt_types.dialects.places import place
-from rt_types.dialects.source import Text
+from rt_types.dialects.source import Text, read_module
 from rt_types.errors import ParseError
 from rt_types.types.parser import new_type_context
 
@@ -41,6 +41,14 @@ def read_headers(text: Text) -> list[Header]:
     with scanner.reading():
         scanner.scan()
     return scanner.headers
+
+
+def require_headers(text: Text) -> list[Header]:
+    headers = read_headers(text)
+    if not headers:
+        read_module(text)  # If it is not MLIR at all, this tells where.
+        raise ParseError(f"{text.name} has no func.func\nnote: give a file of MLIR functions")
+    return headers
 
 
 class _Scanner(ModuleParser):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         KernelError,
         ParseError,
     )
+    from rt_types.runtime.loading import load
     from rt_types.runtime.module import Module, compile
     from rt_types.types import parse_type
 
@@ -30,6 +31,7 @@ __all__ = [
     "argument_abi",
     "compile",
     "function_abi",
+    "load",
     "parse_type",
     "result_abi",
 ]
@@ -37,6 +39,7 @@ __all__ = [
 _HOMES = {
     "abi": ("argument_abi", "function_abi", "result_abi"),
     "errors": ("AbiError", "ArgumentError", "CompileError", "Error", "KernelError", "ParseError"),
+    "runtime.loading": ("load",),
     "runtime.module": ("Module", "compile"),
     "types": ("parse_type",),
 }

@@ -20,8 +20,18 @@ def _names_a_file(subject: str) -> bool:
 @options.convention
 @options.target
 @options.index_bits
+@click.option(
+    "--results-to-outs", is_flag=True, help="Under xla, pass the results as the last arguments."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-def abi(subject: str, convention: str, target: str | None, index_bits: int, as_json: bool) -> None:
+def abi(
+    subject: str,
+    convention: str,
+    target: str | None,
+    index_bits: int,
+    results_to_outs: bool,
+    as_json: bool,
+) -> None:
     """Show the slots of arguments and the bytes of results.
 
     Give a type, a signature, or a file, of which every function is shown; - is standard input.
@@ -35,7 +45,7 @@ def abi(subject: str, convention: str, target: str | None, index_bits: int, as_j
     from rt_types.cli.report import Reporter, has_errors
     from rt_types.cli.report_tables import show
 
-    reporter = Reporter(convention, target, index_bits)
+    reporter = Reporter(convention, target, index_bits, results_to_outs)
     is_file = _names_a_file(subject)
     report = reporter.of_file(options.read_file(subject)) if is_file else reporter.of_text(subject)
     if as_json:

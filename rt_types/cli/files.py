@@ -2,18 +2,20 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rt_types.errors import ArgumentError
 
 
-def is_same_file(path: Path, other: str) -> bool:
-    try:
-        return path.samefile(other)
-    except (OSError, ValueError):
-        return False
+def refuse_overwriting(path: Path, inputs: Iterable[str]) -> None:
+    for name in inputs:
+        with suppress(OSError):
+            if os.path.exists(name) and path.samefile(name):
+                raise ArgumentError(
+                    f"writing {path} would overwrite the input {name}\nnote: write to another place"
+                )
 
 
 @contextmanager

@@ -7,14 +7,22 @@ from typing import Any, TypeAlias
 from xdsl.dialects.builtin import FunctionType
 from xdsl.ir import Attribute
 
-from rt_types.abi import ArgumentAbi, Field, ResultAbi, argument_abi, function_abi, result_abi
+from rt_types.abi import (
+    ArgumentAbi,
+    Field,
+    ResultAbi,
+    argument_abi,
+    function_abi,
+    result_abi,
+    xla_signature,
+)
 from rt_types.abi.conventions import find_convention
 from rt_types.abi.targets import find_target
 from rt_types.abi.values import as_memref
 from rt_types.dialects.func import argument_names, is_public, signature_of
-from rt_types.dialects.signatures import Header, read_headers
-from rt_types.dialects.source import Text, read_module
-from rt_types.errors import AbiError, ParseError
+from rt_types.dialects.signatures import Header, require_headers
+from rt_types.dialects.source import Text
+from rt_types.errors import AbiError, ArgumentError
 from rt_types.types import parse_type
 
 SCHEMA_VERSION = 1
@@ -27,7 +35,14 @@ def has_errors(report: Report) -> bool:
 
 
 class Reporter:
-    def __init__(self, convention: str, target: str | None, index_bits: int) -> None:
+    def __init__(
+        self, convention: str, target: str | None, index_bits: int, results_to_outs: bool
+    ) -> None:
+        if results_to_outs and convention != "xla":
+            raise ArgumentError(
+                "results become arguments only under 'xla'\nnote: add --convention xla"
+            )
+        self._results_to_outs = results_to_outs
         machine = find_target(target, index_bits)
         self._rules = find_convention(convention, machine)
         self._options: Report = {
@@ -48,11 +63,7 @@ class Reporter:
         return self._head | {"type": str(type), "argument": argument, "result": result}
 
     def of_file(self, text: Text) -> Report:
-        headers = read_headers(text)
-        if not headers:
-            read_module(text)  # If it is not MLIR at all, this tells where.
-            raise ParseError(f"{text.name} has no func.func\nnote: give a file of MLIR functions")
-        return self._head | {"functions": list(map(self._function, headers))}
+        return self._head | {"functions": list(map(self._function, require_headers(text)))}
 
     def _function(self, header: Header) -> Report:
         report: Report = {"name": header.name, "place": header.place}
@@ -68,6 +79,10 @@ class Reporter:
 
     def _call(self, signature: FunctionType, names: Sequence[str]) -> Report:
         inputs, outputs = signature.inputs.data, signature.outputs.data
+        if self._results_to_outs:
+            xla_signature(signature, results_to_outs=True)
+            names = [*names, *(f"out{i}" for i in range(len(outputs)))]
+            inputs, outputs = inputs + outputs, ()
         lowered = FunctionType.from_lists(
             list(map(as_memref, inputs)), list(map(as_memref, outputs))
         )

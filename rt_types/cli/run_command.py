@@ -20,7 +20,20 @@ from rt_types.errors import ArgumentError
     type=click.Path(file_okay=False, path_type=Path),
     help="Save each result as resultN.npy, and each written argument as written-NAME.npy.",
 )
-def run(file: str, arguments: tuple[str, ...], entry: str | None, save: Path | None) -> None:
+@click.option(
+    "--shared-lib",
+    "libraries",
+    metavar="PATH",
+    multiple=True,
+    help="A library that defines declarations.",
+)
+def run(
+    file: str,
+    arguments: tuple[str, ...],
+    entry: str | None,
+    save: Path | None,
+    libraries: tuple[str, ...],
+) -> None:
     """Call a function, and print its results and the arguments that it writes.
 
     An ARG is a number, a list or a .npy file. No input file is ever changed.
@@ -29,13 +42,16 @@ def run(file: str, arguments: tuple[str, ...], entry: str | None, save: Path | N
       rt-types run saxpy.mlir 2.5 '[1, 2, 3]' y.npy
     """
     from rt_types.cli import values
-    from rt_types.runtime.module import compile, plan_of
+    from rt_types.runtime.functions import plan_of
+    from rt_types.runtime.module import compile
     from rt_types.runtime.python_path import check_count
 
     for word in (word for word in (file, *arguments) if word.startswith("--")):
-        raise click.NoSuchOption(word.partition("=")[0], possibilities=["--entry", "--save"])
+        raise click.NoSuchOption(
+            word.partition("=")[0], possibilities=["--entry", "--save", "--shared-lib"]
+        )
     text = options.read_file(file)
-    module = compile(text)
+    module = compile(text, shared_libs=libraries)
     function = module[_entry_name(list(module), entry, text.name)]
     plan = plan_of(function)
     check_count(plan, len(arguments))

@@ -11,7 +11,7 @@ import click
 import numpy as np
 
 from rt_types.abi.arrays import NDArray
-from rt_types.cli.files import is_same_file, replacing
+from rt_types.cli.files import refuse_overwriting, replacing
 from rt_types.cli.terminal import printable
 from rt_types.elements import Element
 from rt_types.errors import ArgumentError
@@ -106,11 +106,7 @@ def outputs_of(plan: CallPlan) -> list[Output]:
 
 def check_destinations(folder: Path, outputs: Sequence[Output], inputs: Sequence[str]) -> None:
     for output in outputs:
-        for name in (name for name in inputs if is_same_file(folder / output.file_name, name)):
-            raise ArgumentError(
-                f"saving {output.file_name} would overwrite the input {name}\n"
-                "note: give --save another folder"
-            )
+        refuse_overwriting(folder / output.file_name, inputs)
         if not output.element.dtypes:
             raise ArgumentError(f"cannot save {output.label}: NumPy has no dtype for it")
 

@@ -17,7 +17,7 @@ from xdsl.rewriter import Rewriter
 
 from rt_types.abi.targets import Target
 from rt_types.dialects import reading
-from rt_types.dialects.func import signature_of
+from rt_types.dialects.func import is_public, signature_of
 from rt_types.dialects.places import place
 from rt_types.dialects.rt import MAX_CHECK_VALUES
 from rt_types.lowering import llvm_ops, support, symbols
@@ -33,6 +33,9 @@ from rt_types.lowering.editing import (
 )
 from rt_types.lowering.legality import require_flat
 from rt_types.lowering.target_pass import TargetPass, blaming
+
+PUBLIC_NAME = "rt.public_name"
+"""The attribute in which a function that was public keeps its name."""
 
 
 def threaded(type: Attribute) -> Attribute:
@@ -107,6 +110,8 @@ class _Threading:
 
     def run(self) -> None:
         properties = self.function.properties
+        name = properties["sym_name"]
+        self.function.attributes = {PUBLIC_NAME: name} if is_public(self.function) else {}
         properties["sym_name"] = StringAttr(
             symbols.FUNCTION + reading.text(self.function, "sym_name")
         )
@@ -114,7 +119,6 @@ class _Threading:
         properties["sym_visibility"] = StringAttr("private")
         for stale in "arg_attrs", "res_attrs":
             properties.pop(stale, None)
-        self.function.attributes.clear()
         for _, value in list(values_in(self.function)):
             if isinstance(value.type, FunctionType):
                 Rewriter.replace_value_with_new_type(value, threaded(value.type))

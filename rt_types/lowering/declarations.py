@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, SymbolRefAttr
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from rt_types.abi.conventions import find_convention
 from rt_types.abi.descriptor import GLOBAL_MARK
 from rt_types.abi.targets import Target
 from rt_types.dialects import reading
@@ -21,9 +22,26 @@ from rt_types.lowering.analysis.calls import REFERENCES
 from rt_types.lowering.builder import Builder, refuse
 from rt_types.lowering.editing import erase, functions
 from rt_types.lowering.llvm_ops import POINTER
+from rt_types.lowering.marshalling import CInterface, call_bare
 from rt_types.lowering.memrefs.values import Descriptors, Unranked
 from rt_types.lowering.target_pass import TargetPass, blaming
 from rt_types.types.shaped import AnyMemRefType
+
+_CONVENTIONS = ("unrolled", "c-interface", "bare-ptr")
+
+CONVENTION = "rt.convention"
+"""The attribute in which a declaration may state how it is called."""
+
+
+def convention_of(declaration: Operation) -> str:
+    if CONVENTION in declaration.attributes:
+        stated = declaration.attributes[CONVENTION]
+        if not isinstance(stated, StringAttr) or stated.data not in _CONVENTIONS:
+            raise refuse(
+                declaration, f"{CONVENTION} is {stated}", f"choose from {', '.join(_CONVENTIONS)}"
+            )
+        return stated.data
+    return "c-interface" if "llvm.emit_c_interface" in declaration.attributes else "unrolled"
 
 
 @dataclass(frozen=True)
@@ -69,9 +87,27 @@ def _wrap(declaration: Operation, name: str, target: Target) -> None:
         sym_visibility=StringAttr("private"),
     )
     b.move_to(body)
-    call = b.op("func.call", body.args, signature.outputs.data, callee=SymbolRefAttr(callee))
-    _adopt(Descriptors(b, target), body.args, call.results)
-    b.op("func.return", call.results)
+    convention = convention_of(declaration)
+    symbol = find_convention(convention, target).symbol(callee)
+
+    def call(operands: Sequence[SSAValue], types: Sequence[Attribute]) -> Sequence[SSAValue]:
+        """The declaration becomes that of the symbol which is really called."""
+        declaration.attributes = {}
+        declaration.properties = {
+            "sym_name": StringAttr(symbol),
+            "function_type": FunctionType.from_lists([value.type for value in operands], types),
+            "sym_visibility": StringAttr("private"),
+        }
+        return b.op("func.call", operands, types, callee=SymbolRefAttr(symbol)).results
+
+    if convention == "c-interface":
+        results = CInterface(b, signature, target).call(call, body.args)
+    elif convention == "bare-ptr":
+        results = call_bare(b, signature, target, call, body.args)
+    else:
+        results = call(body.args, signature.outputs.data)
+    _adopt(Descriptors(b, target), body.args, results)
+    b.op("func.return", results)
 
 
 def _adopt(

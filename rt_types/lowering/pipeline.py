@@ -18,6 +18,7 @@ from rt_types.errors import ArgumentError, CompileError, Error
 from rt_types.lowering.context import ThreadContext
 from rt_types.lowering.control_flow import LowerControlFlow
 from rt_types.lowering.declarations import WrapDeclarations
+from rt_types.lowering.exports import AddExports
 from rt_types.lowering.legality import CheckLowered
 from rt_types.lowering.memrefs import LowerMemRefs
 from rt_types.lowering.signatures import LowerSignatures
@@ -35,6 +36,13 @@ DESCRIPTOR_PASSES: tuple[type[ModulePass], ...] = (
 )
 """From loops over memrefs to what the emitter takes."""
 
+ALL_PASSES: tuple[type[ModulePass], ...] = (
+    *DESCRIPTOR_PASSES[:-2],
+    AddExports,
+    *DESCRIPTOR_PASSES[-2:],
+)
+"""For code that others call. The JIT has entry points of its own, and so needs no exports."""
+
 
 def run_passes(module: ModuleOp, passes: Sequence[type[ModulePass]], target: Target) -> None:
     context = Context()
@@ -50,10 +58,10 @@ class Lower(TargetPass):
     name = "rt-lower"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        run_passes(op, DESCRIPTOR_PASSES, self.machine)
+        run_passes(op, ALL_PASSES, self.machine)
 
 
-PASSES = {kind.name: kind for kind in DESCRIPTOR_PASSES} | {Lower.name: Lower}
+PASSES = {kind.name: kind for kind in ALL_PASSES} | {Lower.name: Lower}
 
 
 def parse_passes(spec: str) -> Sequence[ModulePass]:

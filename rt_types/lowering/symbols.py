@@ -5,3 +5,16 @@ GLOBAL = "global."
 SUPPORT = "rt."
 
 RESERVED_PREFIXES = (FUNCTION, GLOBAL, SUPPORT, "llvm.", "py.")
+
+NEEDED_FROM_LIBC = {
+    "abort",
+    "free",
+    "malloc",
+    "memcpy",
+    "memmove",
+    "memset",
+    "realloc",
+    "snprintf",
+    "write",
+}
+"""The support code calls these, so a built library cannot export a function of such a name."""

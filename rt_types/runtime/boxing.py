@@ -165,14 +165,22 @@ class Boxing:
                 is_writable = f.select(is_viewed, is_allowed, is_writable)
 
         is_global = f.compare(f.cast("ptrtoint", allocated, "i64"), "eq", GLOBAL_MARK)
-        is_mutable, address = Value("i1", "false"), f.cast("ptrtoint", aligned, "i64")
-        for root, (name, size_bytes) in self.plan.mutable_globals.items():
-            if root in result.viewed:
-                start = f.cast("ptrtoint", Value("ptr", symbol(name)), "i64")
-                is_inside = f.compare(f.binary("sub", address, start), "ult", size_bytes)
-                is_mutable = f.binary("or", is_mutable, is_inside)
-        code = kernel_field(f, self.kernel, "code")
+        code, is_mutable = kernel_field(f, self.kernel, "code"), self._is_variable(result, aligned)
         return f.select(is_global, code, lender), f.select(is_global, is_mutable, is_writable)
+
+    def _is_variable(self, result: Result, aligned: Value) -> Value:
+        """Whether the global that a result views may be written."""
+        f, variables = self.f, self.plan.variables
+        viewed = [root for root in result.viewed if isinstance(root, str)]
+        if viewed and all(root in variables and variables[root] is None for root in viewed):
+            return Value("i1", "true")
+        answer, address = Value("i1", "false"), f.cast("ptrtoint", aligned, "i64")
+        for name, size_bytes in filter(None, map(variables.get, sorted(viewed))):
+            start = f.cast("ptrtoint", Value("ptr", symbol(name)), "i64")
+            answer = f.binary(
+                "or", answer, f.compare(f.binary("sub", address, start), "ult", size_bytes)
+            )
+        return answer
 
     def _allocated(self, parameter: Parameter) -> Value:
         assert isinstance(parameter.type, AnyMemRefType)

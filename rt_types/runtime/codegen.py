@@ -9,6 +9,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
+from rt_types.abi.targets import Target, find_target
 from rt_types.errors import ArgumentError, CompileError
 
 # What each level of x86-64 adds. LLVM aborts on a CPU that it does not know, and code for one that
@@ -18,6 +19,18 @@ _X86_LEVELS = {
     "x86-64-v2": ("cx16", "popcnt", "sse4.1", "sse4.2", "ssse3"),
     "x86-64-v3": ("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"),
     "x86-64-v4": ("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"),
+}
+
+
+# For each architecture, the CPU, features and ABI that its usual C compilers assume.
+_BASELINES = {
+    "x86_64": ("x86-64", "", ""),
+    "aarch64": ("generic", "", ""),
+    "riscv32": ("generic-rv32", "+m,+a,+c", "ilp32"),
+    "riscv64": ("generic-rv64", "+m,+a,+f,+d,+c", "lp64d"),
+    "i686": ("pentium4", "", ""),
+    "armv7": ("generic", "+vfp3d16,-neon", ""),
+    "wasm32": ("generic", "", ""),
 }
 
 
@@ -51,19 +64,59 @@ def host_machine(cpu: str = "host", speed: int = 3) -> Any:
     )
 
 
+def machine_for(target: Target, cpu: str) -> Any:
+    """A target machine for code that runs elsewhere."""
+    if target.architecture not in _BASELINES:
+        raise ArgumentError(
+            f"cannot build for {target.triple}, which is not a CPU\n"
+            f"note: the architectures are {', '.join(_BASELINES)}"
+        )
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    name, features, abi = _BASELINES[target.architecture]
+    choices = {"generic": (name, features)}
+    if target.architecture == "x86_64":
+        choices |= {level: (level, "") for level in _X86_LEVELS}
+    if target.architecture == find_target().architecture:
+        choices["host"] = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    if cpu not in choices:
+        raise ArgumentError(
+            f"unknown cpu {cpu!r} for {target.triple}\nnote: choose from {', '.join(choices)}"
+        )
+    architecture, *rest = target.triple.split("-")
+    has_vendor = rest[0] in ("apple", "pc", "unknown")  # LLVM reads the parts by their position.
+    triple = "-".join([architecture, *(["unknown"] * (not has_vendor)), *rest])
+    return llvm.Target.from_triple(triple).create_target_machine(
+        *choices[cpu],
+        opt=3,
+        reloc="static" if architecture == "wasm32" else "pic",
+        codemodel="small",
+        abiname=abi,
+    )
+
+
+def _parse(machine: Any, text: str, context: Any) -> Any:
+    head = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    return llvm.parse_assembly(head + text, context)
+
+
+def link_helpers(machine: Any, module: Any, text: str) -> None:
+    """Add functions that only the code generator will call, for this module's use alone."""
+    helpers = _parse(machine, text, module._context)
+    for function in helpers.functions:
+        if function.linkage in (llvm.Linkage.weak_any, llvm.Linkage.linkonce_odr):
+            function.visibility = "hidden"
+    module.link_in(helpers)
+
+
 @contextmanager
 def linked(machine: Any, text: str, *libraries: str) -> Iterator[Any]:
     """An LLVM module of `text`, with what it needs of the libraries."""
     context = llvm.create_context()  # The global one would keep every type and constant for ever.
-
-    def parse(ir: str) -> Any:
-        head = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
-        return llvm.parse_assembly(head + ir, context)
-
     try:
-        module = parse(text)
+        module = _parse(machine, text, context)
         for library in libraries:
-            module.link_in(parse(library))
+            module.link_in(_parse(machine, library, context))
         module.verify()
     except RuntimeError as error:
         raise CompileError(f"LLVM refused the lowered module: {error}") from None

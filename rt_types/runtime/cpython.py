@@ -108,9 +108,7 @@ def _shared_code(target: Target) -> jit.Code:
         fields |= {name: escaped(message.encode()), f"{name}_length": len(message) + 1}
     text = support_ir(target) + from_template(__package__, ("python",), target, **fields)
     imports = {name: id(value) for name, value in _OBJECTS.items()} | _numpy_functions()
-    code = jit.load(text, exports=_SHARED, imports=imports, cpu="generic")
-    _api("Py_IncRef", None, ctypes.py_object)(code)  # Arrays call into it until the very end.
-    return code
+    return jit.immortal(jit.load(text, exports=_SHARED, imports=imports, cpu="generic"))
 
 
 def imports(target: Target) -> dict[str, int]:

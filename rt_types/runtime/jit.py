@@ -1,5 +1,6 @@
 """Machine code in this process's memory."""
 
+import ctypes
 from collections.abc import Collection, Mapping
 from functools import cache
 
@@ -43,6 +44,16 @@ def load(
     return Code(image, exports, _helpers_in(image) | dict(imports))
 
 
+def immortal(code: Code) -> Code:
+    """Never free `code`: something may call it while the interpreter shuts down."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))
+    return code
+
+
+def all_helpers() -> dict[str, int]:
+    return conversions().addresses | _arithmetic().addresses
+
+
 def _helpers_in(image: bytes) -> dict[str, int]:
     """The helpers that an object file names. Most name none, and then none is compiled."""
     found: dict[str, int] = {}
@@ -55,7 +66,7 @@ def _helpers_in(image: bytes) -> dict[str, int]:
 def _unoptimized(text: str, exports: Collection[str], imports: Mapping[str, int]) -> Code:
     machine = host_machine("generic", speed=1)
     with linked(machine, text) as module:
-        return Code(machine.emit_object(module), exports, imports)
+        return immortal(Code(machine.emit_object(module), exports, imports))
 
 
 @cache

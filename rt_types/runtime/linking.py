@@ -1,33 +1,66 @@
 """Finding the functions and globals that a module declares and does not define."""
 
 import ctypes
+from collections.abc import Iterable
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
+from rt_types.abi.conventions import find_convention
+from rt_types.abi.targets import Target
 from rt_types.dialects import reading
 from rt_types.dialects.func import is_declaration, signature_of
 from rt_types.lowering.analysis.calls import REFERENCES
 from rt_types.lowering.builder import refuse
+from rt_types.lowering.declarations import CONVENTION, convention_of
+from rt_types.runtime.libraries import LibraryPath, address_in, open_libraries
 from rt_types.types.shaped import AnyMemRefType
 
 _USES = {**REFERENCES, "memref.get_global": "name"}
 
 
-def resolve_declarations(module: ModuleOp) -> dict[str, int]:
-    """The address of each one that is used. The JIT would name a missing one only on stderr."""
+def resolve_declarations(
+    module: ModuleOp, paths: Iterable[LibraryPath], target: Target
+) -> dict[str, int]:
+    """The address of each one that is used. The JIT would name a missing one only on stderr.
+
+    A function is marked with the convention of the symbol that was found.
+    """
     used = {reading.text(op, _USES[op.name]) for op in module.walk() if op.name in _USES}
-    addresses = {}
-    for op in filter(_is_external, module.ops):
-        name = reading.text(op, "sym_name")
-        if name in used:
-            address = _in_process(name) if _could_be_c(op) else None
-            if address is None:
-                raise refuse(
-                    op, f"@{name} is declared, but defined nowhere", "give it a definition"
-                )
-            addresses[name] = address
+    external = {reading.text(op, "sym_name"): op for op in filter(_is_external, module.ops)}
+    kernels = [name for name, op in external.items() if not _could_be_c(op)]
+    libraries, addresses = open_libraries(paths, target, kernels), {}
+    for name, op in external.items():
+        if name not in used:
+            continue
+        symbols = {c: find_convention(c, target).symbol(name) for c in _conventions(op)}
+        for convention, symbol in symbols.items():
+            found = [library.address(symbol) for library in libraries]
+            found += [address_in(ctypes.CDLL(None), symbol)] if _could_be_c(op) else []
+            if address := next(filter(None, found), None):
+                addresses[symbol] = address
+                op.attributes[CONVENTION] = StringAttr(convention)
+                break
+        else:
+            searched = ", ".join(library.name for library in libraries)
+            where = (
+                f"none of {searched} has {' or '.join(symbols.values())}"
+                if libraries
+                else "defined nowhere"
+            )
+            raise refuse(
+                op,
+                f"@{name} is declared, but {where}",
+                "define it, or give its library in shared_libs",
+            )
     return addresses
+
+
+def _conventions(op: Operation) -> list[str]:
+    stated = convention_of(op)
+    if op.name != "func.func" or CONVENTION in op.attributes:
+        return [stated]
+    return [stated, *({"unrolled", "c-interface"} - {stated})]
 
 
 def _is_external(op: Operation) -> bool:
@@ -42,10 +75,3 @@ def _could_be_c(op: Operation) -> bool:
         return False
     signature = signature_of(op)
     return not any(isinstance(t, AnyMemRefType) for t in (*signature.inputs, *signature.outputs))
-
-
-def _in_process(name: str) -> int | None:
-    try:
-        return None if "\0" in name else ctypes.cast(ctypes.CDLL(None)[name], ctypes.c_void_p).value
-    except (AttributeError, UnicodeError):
-        return None

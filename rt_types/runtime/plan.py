@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
-from xdsl.dialects.builtin import FunctionType
+from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp
 from xdsl.ir import Attribute, Operation
 
 from rt_types.abi.storage import Storage, Struct, integer
@@ -14,12 +15,28 @@ from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
 from rt_types.dialects import reading
 from rt_types.dialects.func import argument_names, signature_of
+from rt_types.dialects.source import room_to_nest
 from rt_types.elements import Element, find_element
 from rt_types.lowering import symbols
-from rt_types.lowering.analysis.effects import Effects, Root
-from rt_types.lowering.analysis.work import Bound
+from rt_types.lowering.analysis.calls import call_graph
+from rt_types.lowering.analysis.effects import Effects, Root, effects_of
+from rt_types.lowering.analysis.work import Bound, work_of
+from rt_types.lowering.memrefs.globals import symbol_of
+from rt_types.lowering.target_pass import blaming
 from rt_types.types import KernelContextType
 from rt_types.types.shaped import AnyMemRefType, element_of
+
+Variables: TypeAlias = Mapping[str, tuple[str, int] | None]
+"""The globals that are not constant, each with its symbol and size in bytes if we define it."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known of a function without running it."""
+
+    effects: Effects
+    work: Bound
+    variables: Variables
 
 
 @dataclass(frozen=True)
@@ -53,12 +70,13 @@ class CallPlan:
     parameters: tuple[Parameter, ...]
     results: tuple[Result, ...]
     work: Bound
-    mutable_globals: Mapping[str, tuple[str, int]]
-    """For each, its symbol and its size in bytes."""
+    variables: Variables
+    body: str
+    """The name of the function that the entry points call."""
 
     @property
     def symbol(self) -> str:
-        return symbols.FUNCTION + self.name
+        return symbols.FUNCTION + self.body
 
     def storage(self, type: Attribute) -> Storage:
         return storage_of(type, self.target)
@@ -80,40 +98,56 @@ class CallPlan:
         return self.record.offsets_bytes[f"writable{parameter.position}"]
 
 
-class Uncallable(Exception):
+@dataclass(frozen=True)
+class Uncallable:
     """Python has no value for a type in the signature. Other kernels can still call the function."""
 
+    reason: str
 
-def plan_call(
-    function: Operation,
-    target: Target,
-    effects: Effects,
-    work: Bound,
-    mutable_globals: Mapping[str, tuple[str, int]],
-) -> CallPlan:
+
+def analyze(module: ModuleOp, target: Target) -> dict[str, Facts]:
+    with room_to_nest():
+        graph = call_graph(module)
+        effects, work = effects_of(module, graph), work_of(graph)
+    variables = {}
+    for op in module.ops:
+        if op.name == "memref.global" and not reading.has(op, "constant"):
+            type = reading.get(op, "type", MemRefType)
+            with blaming(op):
+                size_bytes = type.element_count() * storage_of(type.element_type, target).size_bytes
+            variables[reading.text(op, "sym_name")] = symbol_of(op), size_bytes
+    return {name: Facts(effects[name], work[name], variables) for name in graph.functions}
+
+
+def plan_call(function: Operation, target: Target, facts: Facts) -> CallPlan | Uncallable:
     signature, names = signature_of(function), argument_names(function)
-    parameters = tuple(
-        Parameter(name, i, type, _element(type, target), i in effects.written)
-        for i, (name, type) in enumerate(zip(names, signature.inputs, strict=True))
-        if not isinstance(type, KernelContextType)
-    )
-    results = tuple(
-        Result(type, _element(type, target), viewed)
-        for type, viewed in zip(signature.outputs, effects.viewed, strict=True)
-    )
+    parameters, results = [], []
+    for i, (name, type) in enumerate(zip(names, signature.inputs, strict=True)):
+        if (element := _element(type, target)) is not None:
+            parameters.append(Parameter(name, i, type, element, i in facts.effects.written))
+        elif not isinstance(type, KernelContextType):
+            return Uncallable(f"there is no Python value for its argument of type {type}")
+    for type, viewed in zip(signature.outputs, facts.effects.viewed, strict=True):
+        if (element := _element(type, target)) is None:
+            return Uncallable(f"there is no Python value for its result of type {type}")
+        results.append(Result(type, element, viewed))
     name = reading.text(function, "sym_name")
-    return CallPlan(name, signature, target, parameters, results, work, mutable_globals)
+    return CallPlan(
+        name,
+        signature,
+        target,
+        tuple(parameters),
+        tuple(results),
+        facts.work,
+        facts.variables,
+        name,
+    )
 
 
-def _element(type: Attribute, target: Target) -> Element:
+def _element(type: Attribute, target: Target) -> Element | None:
     if isinstance(type, AnyMemRefType):
         element = element_of(type.element_type, target.index_bits)
-        if element is None or not element.dtypes:
-            raise Uncallable(f"NumPy has no dtype for the elements of {type}")
-    elif type.name == "llvm.ptr":
-        element = find_element(f"ui{8 * target.pointer_bytes}")
-    else:
-        element = element_of(type, target.index_bits)
-    if element is None:
-        raise Uncallable(f"Python has no value for {type}")
-    return element
+        return element if element and element.dtypes else None
+    if type.name == "llvm.ptr":
+        return find_element(f"ui{8 * target.pointer_bytes}")
+    return element_of(type, target.index_bits)

@@ -4,12 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from xdsl.dialects.builtin import MemRefType
-
 from rt_types.abi import arrays
 from rt_types.abi.arrays import NDArray
-from rt_types.abi.descriptor import UnrankedDescriptor, ranked_storage
+from rt_types.abi.packing import pack_checked
 from rt_types.errors import ArgumentError
 from rt_types.runtime import staging
 from rt_types.runtime.plan import CallPlan, Parameter
@@ -53,15 +50,14 @@ class PythonPath:
         _refuse_hidden_overlaps(list(checked.values()))
 
         copies: list[tuple[NDArray, NDArray]] = []
-        descriptors: list[NDArray] = []
+        descriptors = []  # An unranked memref points into its own, until the call has ended.
         for i, array in checked.items():
             passed = _copy(array) if array.mismatch else array.given
             if array.mismatch and array.parameter.is_written:
                 copies.append((passed, array.given))
             values[i] = passed
-            write(
-                plan.value_offset_bytes(array.parameter), self._describe(array, passed, descriptors)
-            )
+            descriptors.append(pack_checked(passed, array.type, plan.target, array.parameter.who))
+            write(plan.value_offset_bytes(array.parameter), descriptors[-1].data)
             is_writable = not array.mismatch and passed.flags.writeable
             write(plan.writable_offset_bytes(array.parameter), bytes([is_writable]))
         try:
@@ -86,17 +82,6 @@ class PythonPath:
                 "note: copy it into that layout, declare the stride as '?', or use on_mismatch='copy'"
             )
         return array
-
-    def _describe(self, array: _Array, passed: NDArray, alive: list[NDArray]) -> bytes:
-        target = self.plan.target
-        descriptor = arrays.describe(passed, array.type, passed.ctypes.data)
-        arrays.check_reach(descriptor, target.index_bits, array.parameter.who)
-        data = arrays.encode(ranked_storage(passed.ndim, target), descriptor.slots)
-        if isinstance(array.type, MemRefType):
-            return data
-        alive.append(np.frombuffer(data, np.uint8).copy())
-        unranked = UnrankedDescriptor(passed.ndim, alive[-1].ctypes.data)
-        return arrays.encode(self.plan.storage(array.type), unranked.slots)
 
 
 def _usage(plan: CallPlan) -> str:

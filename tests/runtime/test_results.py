@@ -14,7 +14,7 @@ from xdsl.dialects import arith, builtin, func, memref, scf
 from xdsl.parser import Parser
 
 import rt_types as rt
-from rt_types.runtime.module import plan_of
+from rt_types.runtime.functions import plan_of
 
 
 def test_mixed_results():

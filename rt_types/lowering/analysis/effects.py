@@ -71,13 +71,19 @@ def effects_of(module: ModuleOp, graph: CallGraph) -> dict[str, Effects]:
     return analysis.known
 
 
-def _at_first(function: Operation) -> Effects:
-    """All that a declaration allows; for a definition, nothing until its body shows it."""
+def declared_effects(function: Operation) -> Effects:
+    """All that a signature allows."""
     signature = signature_of(function)
-    memrefs = [i for i, type in enumerate(signature.inputs) if isinstance(type, AnyMemRefType)]
-    roots = memrefs if is_declaration(function) else []
+    roots = [i for i, type in enumerate(signature.inputs) if isinstance(type, AnyMemRefType)]
     written = [i for i in roots if READ_ONLY not in argument_attributes(function, i)]
     return Effects(frozenset(written), (frozenset(roots),) * len(signature.outputs))
+
+
+def _at_first(function: Operation) -> Effects:
+    """A definition has no effects until its body shows them."""
+    if is_declaration(function):
+        return declared_effects(function)
+    return Effects(frozenset(), (frozenset(),) * len(signature_of(function).outputs))
 
 
 def _may_use_an_address(op: Operation) -> bool:

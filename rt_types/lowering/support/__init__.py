@@ -31,24 +31,33 @@ CONTEXT_BYTES = 72
 """The size of `%rt.context` where pointers are widest."""
 
 _SIGNATURES: dict[str, tuple[list[Attribute], list[Attribute]]] = {
+    "rt.abort_unless": ([CONTEXT, i1], []),
     "rt.adopt": ([CONTEXT, POINTER], [i1]),
     "rt.align": ([POINTER, i64], [POINTER]),
     "rt.alloc": ([CONTEXT, i64, i64], [POINTER]),
+    "rt.close": ([CONTEXT], []),
     "rt.copy": ([i64, i64, POINTER, POINTER, POINTER, POINTER, POINTER], [i1]),
     "rt.decode_float": ([i64, i64, i64], [f64]),
+    "rt.duplicate": ([POINTER, i64], [POINTER]),
     "rt.encode_float": ([f64, i64, i64, i64], [i64]),
     "rt.fail": ([CONTEXT, POINTER, i64, i64, i64, i64], []),
     "rt.free": ([CONTEXT, POINTER], []),
     "rt.has_stack": ([CONTEXT], [i1]),
     "rt.move": ([POINTER, POINTER, i64], []),
     "rt.multiply_add": ([i64, i64, i64], [i64]),
+    "rt.open": ([CONTEXT], []),
+    "rt.release": ([CONTEXT, POINTER], [i1]),
 }
 
 
-def call(b: Builder, name: str, *arguments: SSAValue | Extent) -> list[SSAValue]:
-    """Call support code. The context is supplied, and indices are converted."""
+def call(
+    b: Builder, name: str, *arguments: SSAValue | Extent, context: SSAValue | None = None
+) -> list[SSAValue]:
+    """Call support code. Indices are converted, and the context is by default the running call's."""
     inputs, outputs = _SIGNATURES[name]
-    given = [b.value("rt.context", (), CONTEXT), *arguments] if CONTEXT in inputs else arguments
+    given = list(arguments)
+    if CONTEXT in inputs:
+        given.insert(0, context or b.value("rt.context", (), CONTEXT))
     operands = [
         b.integer(value) if type == i64 else b.index(value)
         for value, type in zip(given, inputs, strict=True)
@@ -92,6 +101,14 @@ def from_template(package: str, names: tuple[str, ...], target: Target, **fields
 
 
 @cache
-def support_ir(target: Target) -> str:
+def support_ir(target: Target, standalone: bool = False) -> str:
     """All of the support code. Linking takes only the functions that a module calls."""
-    return from_template(__name__, ("libc", "context", "memory", "copy", "floats"), target)
+    names = (
+        "libc",
+        "context",
+        "memory",
+        "copy",
+        "floats",
+        "standalone" if standalone else "hosted",
+    )
+    return from_template(__name__, names, target)

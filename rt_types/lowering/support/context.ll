@@ -74,9 +74,6 @@ define linkonce_odr i32 @rt.message(ptr %context, ptr %buffer, $size %capacity) 
   ret i32 %length
 }
 
-; The lowest address that this thread's stack may safely reach, or null if nobody knows.
-declare ptr @rt.stack_floor()
-
 ; Whether a recursive function may go deeper. Finding the floor is slow, so the first 32 KiB are
 ; taken on trust.
 define linkonce_odr i1 @rt.has_stack(ptr %context) {

@@ -1,0 +1,240 @@
+"""C headers. Where C cannot express a call, the header says so in place of a wrong prototype."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ComplexType,
+    FunctionType,
+    MemRefType,
+    UnrankedMemRefType,
+    VectorType,
+    i1,
+)
+from xdsl.ir import Attribute
+
+from rt_types.abi import c_names
+from rt_types.abi.c_names import Scope, comment
+from rt_types.abi.c_types import PRELUDE, CTypes, declaration
+from rt_types.abi.calculator import function_abi
+from rt_types.abi.conventions import find_convention
+from rt_types.abi.records import ArgumentAbi, FunctionAbi
+from rt_types.abi.storage import Struct
+from rt_types.abi.targets import Target
+from rt_types.abi.values import as_memref
+from rt_types.errors import AbiError
+from rt_types.types.shaped import AnyMemRefType, element_of
+
+_RANKS_FOR_UNRANKED = 5
+_FLOAT_MACROS = {"f16": "__FLT16_MAX__", "bf16": "__BFLT16_MAX__"}
+_PASSES_16_BIT_FLOATS = ("x86_64", "aarch64")
+_SPLITS_COMPLEX = ("x86_64", "i686", "aarch64", "riscv32", "riscv64")
+_CALLER_EXTENDS_RESULTS = ("x86_64", "i686", "aarch64")
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    name: str
+    signature: FunctionType
+    argument_names: Sequence[str]
+
+
+class _Inexpressible(Exception):
+    """No C prototype makes this call."""
+
+
+def c_header(functions: Sequence[Function], conventions: Sequence[str], target: Target) -> str:
+    """A header for C11 and C++17, with each function under each convention."""
+    writer = _Writer(target, conventions, functions)
+    prototypes = list(map(writer.function, functions))
+    body = "\n\n".join(
+        [
+            PRELUDE,
+            f"RT_ASSERT(sizeof(void *) == {target.pointer_bytes});",
+            *writer.types.definitions.values(),
+            '#ifdef __cplusplus\nextern "C" {\n#endif',
+            *prototypes,
+            "#ifdef __cplusplus\n}\n#endif",
+        ]
+    )
+    guard = f"RT_TYPES_{hashlib.sha256(body.encode()).hexdigest()[:16].upper()}_H"
+    title = comment(
+        f"Written by rt-types for {target.triple}, with a {target.index_bits}-bit index."
+    )
+    return f"{title}\n#ifndef {guard}\n#define {guard}\n\n{body}\n\n#endif\n"
+
+
+class _Writer:
+    def __init__(
+        self, target: Target, conventions: Sequence[str], functions: Sequence[Function]
+    ) -> None:
+        self.target = target
+        self.conventions = {name: find_convention(name, target) for name in conventions}
+        self.types = CTypes(target)
+        self.globals = Scope()
+        self.globals.taken |= {
+            rules.symbol(f.name) for f in functions for rules in self.conventions.values()
+        }
+        self.declared: set[str] = set()
+
+    def function(self, function: Function) -> str:
+        given = function.signature
+        signature = FunctionType.from_lists(
+            list(map(as_memref, given.inputs)), list(map(as_memref, given.outputs))
+        )
+        lines = [comment(f"@{function.name}: {given}")]
+        if signature != given:
+            lines.append(
+                comment("Each tensor is declared as the row-major memref that it would become.")
+            )
+        for convention, rules in self.conventions.items():
+            symbol = rules.symbol(function.name)
+            try:
+                abi = function_abi(
+                    signature,
+                    convention=convention,
+                    target=self.target.triple,
+                    index_bits=self.target.index_bits,
+                )
+                lines += self._prototype(function, symbol, abi)
+            except (AbiError, _Inexpressible) as reason:
+                why = "; ".join(str(reason).split("\nnote: "))
+                lines.append(comment(f"C cannot call {symbol}: {why}."))
+        return "\n".join(lines)
+
+    def _prototype(self, function: Function, symbol: str, abi: FunctionAbi) -> list[str]:
+        if symbol in self.declared:
+            raise _Inexpressible("another function above has the same symbol")
+        notes: list[str] = []
+        scope, returned = Scope(), "void"
+        if abi.convention == "xla":
+            parameters = ["void **args"]
+            notes += [f"Its results lie in an {self._frame(function, abi)}."] if abi.results else []
+        else:
+            parameters = []
+            if abi.leading_slots:
+                parameters.append(f"{self._frame(function, abi)} *{scope.fresh('result')}")
+            elif abi.results:
+                returned = self._returned(abi, notes)
+            for name, argument in zip(function.argument_names, abi.arguments, strict=True):
+                parameters += [
+                    declaration(c_type, scope.like(name + suffix, "arg"))
+                    for c_type, suffix in self._parameters(argument, abi.convention)
+                ]
+        if abi.leading_slots:
+            notes += [
+                f"Of result {i}, only {_low_bits(bits)} defined: mask it."
+                for i, result in enumerate(abi.results)
+                if (bits := self._odd_bits(result.type))
+            ]
+        name, label = self._identifier(symbol)
+        head = declaration(returned, name)
+        listed = ", ".join(parameters) or "void"
+        listed = listed if len(head + listed) < 96 else "\n    " + ",\n    ".join(parameters)
+        lines = [*map(comment, notes), f"{head}({listed}){label};"]
+        by_value = [
+            returned,
+            *(parameter.rpartition(" ")[0] for parameter in parameters if "*" not in parameter),
+        ]
+        for type, macro in _FLOAT_MACROS.items():
+            if f"rt_{type}" in by_value:
+                lacking = comment(f"This compiler cannot call {symbol}: it has no type for {type}.")
+                lines = [f"#ifdef {macro}", *lines, "#else", lacking, "#endif"]
+        self.declared.add(symbol)
+        return lines
+
+    def _identifier(self, symbol: str) -> tuple[str, str]:
+        """The name in C, and the label that binds it to a symbol which cannot be that name."""
+        if c_names.is_function_name(symbol):
+            return symbol, ""
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.$]*", symbol) or symbol == "main":
+            raise _Inexpressible("its name cannot be declared; rename the function")
+        return self.globals.like(
+            f"mlir_{c_names.word(symbol).removeprefix('mlir_')}", "f"
+        ), f' __asm__("{symbol}")'
+
+    def _frame(self, function: Function, abi: FunctionAbi) -> str:
+        """The type that the result pointer points to."""
+        types = [result.type for result in abi.results]
+        is_xla = abi.convention == "xla"
+        if len(types) == 1 and not is_xla:
+            return self.types.of(types[0])
+        rules = self.conventions[abi.convention]
+        frame = rules.frame([rules.result(type) for type in types])
+        parts = ["uint8_t" if type == i1 else self.types.of(type) for type in types]
+        name = self.globals.fresh(f"rt_result_{c_names.word(function.name)}")
+        return self.types.struct(name, frame, parts, aligned=is_xla)
+
+    def _odd_bits(self, type: Attribute) -> int | None:
+        element = element_of(type, self.target.index_bits)
+        return element.bits if element and element.bits < 8 * element.size_bytes else None
+
+    def _returned(self, abi: FunctionAbi, notes: list[str]) -> str:
+        """LLVM leaves the rest of a register undefined, where C may count on an extension."""
+        type, rules = abi.results[0].type, self.conventions[abi.convention]
+        if isinstance(
+            rules.returned([rules.result(result.type) for result in abi.results]), Struct
+        ):
+            raise _Inexpressible(
+                "it does not return a struct as C does; call the _mlir_ciface_ symbol"
+            )
+        if isinstance(type, MemRefType):
+            return self.types.pointer_to_elements(type)
+        c_type, element = self._by_value(type), element_of(type, self.target.index_bits)
+        if element is None or not (element.is_integer or element.bits <= 8):
+            return c_type
+        bits = 8 * element.size_bytes
+        if self.target.architecture not in _CALLER_EXTENDS_RESULTS or "apple" in self.target.triple:
+            bits = max(bits, 64 if self.target.architecture == "riscv64" else 32)
+        if bits == element.bits:
+            return c_type
+        notes.append(f"Of the result, only {_low_bits(element.bits)} defined: mask it.")
+        return f"uint{bits}_t"
+
+    def _parameters(self, argument: ArgumentAbi, convention: str) -> list[tuple[str, str]]:
+        """The C type of each parameter, and what its name adds to the argument's."""
+        type = argument.type
+        if isinstance(type, UnrankedMemRefType):  # The caller needs a descriptor to point to.
+            for rank in range(_RANKS_FOR_UNRANKED):
+                self.types.of(MemRefType(type.element_type, [DYNAMIC_INDEX] * rank))
+        if isinstance(type, AnyMemRefType):
+            if convention == "c-interface":
+                return [(f"{self.types.of(type)} *", "")]
+            pointer = (
+                self.types.pointer_to_elements(type) if isinstance(type, MemRefType) else "void *"
+            )
+            index, is_alone = f"int{self.target.index_bits}_t", len(argument.slots) == 1
+            return [
+                (
+                    pointer if slot.type == "ptr" else index,
+                    "" if is_alone else f"_{c_names.word(slot.name)}",
+                )
+                for slot in argument.slots
+            ]
+        if isinstance(type, ComplexType):  # It travels as two numbers, and C's complex does not.
+            if self.target.architecture not in _SPLITS_COMPLEX:
+                raise _Inexpressible(
+                    f"{type} does not travel as any C type does; pass it in a memref"
+                )
+            return [(self._by_value(type.element_type), part) for part in ("_real", "_imag")]
+        return [(self._by_value(type), "")]
+
+    def _by_value(self, type: Attribute) -> str:
+        element = element_of(type, self.target.index_bits)
+        is_foreign = (
+            str(type) in _FLOAT_MACROS and self.target.architecture not in _PASSES_16_BIT_FLOATS
+        )
+        if (
+            isinstance(type, VectorType)
+            or is_foreign
+            or (element is not None and element.bits > 64)
+        ):
+            raise _Inexpressible(f"{type} does not travel as any C type does; pass it in a memref")
+        return self.types.of(type)
+
+
+def _low_bits(count: int) -> str:
+    return "bit 0 is" if count == 1 else f"the low {count} bits are"

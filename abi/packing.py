@@ -1,0 +1,234 @@
+"""Arrays into descriptors and back, for any target."""
+
+import ctypes
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Attribute
+
+from rt_types.abi import arrays
+from rt_types.abi.arrays import NDArray
+from rt_types.abi.descriptor import (
+    Descriptor,
+    UnrankedDescriptor,
+    field_offset_bytes,
+    ranked_storage,
+)
+from rt_types.abi.storage import Storage, leaves
+from rt_types.abi.targets import Target, find_target
+from rt_types.abi.values import storage_of
+from rt_types.elements import Element
+from rt_types.errors import AbiError, ArgumentError
+from rt_types.layout.strided import UNKNOWN
+from rt_types.types.parser import as_type
+from rt_types.types.shaped import AnyMemRefType, element_of, static_view
+from rt_types.types.validity import MAX_RANK
+
+_Bytes = bytes | bytearray | memoryview
+
+
+@dataclass(frozen=True, slots=True)
+class PackedMemRef:
+    """A memref as slots and as bytes. It keeps alive what its pointers point to in this process."""
+
+    slots: tuple[int, ...]
+    data: bytes
+    ranked_data: bytes
+    """The ranked descriptor: `data` itself, or for an unranked memref what that points to."""
+    _alive: object = field(default=None, compare=False, repr=False)
+
+
+def pack_memref(
+    array: NDArray,
+    type: Attribute | str,
+    *,
+    target: str | None = None,
+    index_bits: int = 64,
+    address: int | None = None,
+    descriptor_address: int | None = None,
+) -> PackedMemRef:
+    """Describe `array`, where it lies, as a memref of `type`. Nothing is copied.
+
+    For another machine, give the `address` that the first element will have there, and for an
+    unranked memref the `descriptor_address` at which `ranked_data` will be put.
+    """
+    machine, who = find_target(target, index_bits), "the array"
+    memref, element = _memref(type, machine)
+    array = arrays.check_array(array, memref, element, who)
+    if mismatch := arrays.layout_mismatch(array, memref, element):
+        raise ArgumentError(
+            f"{who} does not lie as {memref} says: {mismatch}\n"
+            "note: copy it into that layout, or declare the stride as '?'"
+        )
+    return pack_checked(array, memref, machine, who, address, descriptor_address)
+
+
+def pack_checked(
+    array: NDArray,
+    type: AnyMemRefType,
+    target: Target,
+    who: str,
+    address: int | None = None,
+    descriptor_address: int | None = None,
+) -> PackedMemRef:
+    """`pack_memref`, for an array that is known to be of `type`."""
+    found = arrays.describe(array, type, _pointer(address, array, "address", target))
+    arrays.check_reach(found, target.index_bits, who)
+    storage = ranked_storage(array.ndim, target)
+    data = _encode(storage, found.slots)
+    if isinstance(type, MemRefType):
+        return PackedMemRef(_decode(storage, data), data, data, array)
+    held = np.frombuffer(data, np.uint8).copy()
+    slots = UnrankedDescriptor(
+        array.ndim, _pointer(descriptor_address, held, "descriptor_address", target)
+    )
+    return PackedMemRef(
+        slots.slots, _encode(storage_of(type, target), slots.slots), data, (array, held)
+    )
+
+
+def unpack_memref(
+    packed: _Bytes | Sequence[int],
+    type: Attribute | str,
+    *,
+    target: str | None = None,
+    index_bits: int = 64,
+    ranked_data: _Bytes | None = None,
+) -> Descriptor[int]:
+    """The fields of a memref of `type`, from its bytes or its slots.
+
+    An unranked memref points to its ranked descriptor. Give that as `ranked_data`, or else it is
+    read from this process's memory.
+    """
+    machine = find_target(target, index_bits)
+    memref, _ = _memref(type, machine)
+    slots = _slots(storage_of(memref, machine), packed, str(memref))
+    if isinstance(memref, MemRefType):
+        return _agreeing(Descriptor.from_slots(slots), memref)
+    unranked = UnrankedDescriptor.from_slots(slots)
+    if not 0 <= unranked.rank <= MAX_RANK:
+        raise ArgumentError(f"the rank is {unranked.rank}, not one from 0 to {MAX_RANK}")
+    storage = ranked_storage(unranked.rank, machine)
+    if ranked_data is None:
+        if machine.architecture != find_target().architecture or not unranked.descriptor:
+            raise ArgumentError(
+                f"the descriptor at {unranked.descriptor:#x} is not in this process\n"
+                "note: give its bytes as ranked_data"
+            )
+        ranked_data = ctypes.string_at(
+            unranked.descriptor, field_offset_bytes("end", unranked.rank, machine)
+        )
+        ranked_data = ranked_data.ljust(storage.size_bytes, b"\0")
+    return _agreeing(
+        Descriptor.from_slots(_slots(storage, ranked_data, f"rank {unranked.rank}")), memref
+    )
+
+
+def view_memref(
+    descriptor: Descriptor[int],
+    type: Attribute | str,
+    *,
+    index_bits: int = 64,
+    memory: _Bytes | None = None,
+    address: int = 0,
+) -> NDArray:
+    """The array that a descriptor describes, without a copy.
+
+    It views `memory`, whose first byte has `address`. Without that it views this process's memory,
+    which nothing can check, and which the caller has to keep alive.
+    """
+    _, element = _memref(type, find_target(None, index_bits))
+    unit, dtype = element.size_bytes, element.dtypes[0]
+    if 0 in descriptor.sizes:
+        return np.empty(descriptor.sizes, dtype)
+    low, high = arrays.reach(descriptor)
+    start, size_bytes = (descriptor.aligned + low * unit) % 2**64, (high - low + 1) * unit
+    if memory is None and start:
+        memory, address = memoryview((ctypes.c_char * size_bytes).from_address(start)), start
+    available = np.frombuffer(memory or b"", np.uint8)
+    if not address <= start <= address + len(available) - size_bytes:
+        raise ArgumentError(
+            f"the elements lie from {start:#x} to {start + size_bytes:#x}, and the memory from "
+            f"{address:#x} to {address + len(available):#x}\nnote: give the memory that holds them"
+        )
+    first = start - address + (descriptor.offset - low) * unit
+    return np.ndarray(
+        descriptor.sizes, dtype, available, first, [unit * n for n in descriptor.strides]
+    )
+
+
+def _memref(type: Attribute | str, target: Target) -> tuple[AnyMemRefType, Element]:
+    memref = as_type(type)
+    if not isinstance(memref, AnyMemRefType):
+        raise AbiError(f"{memref} has no descriptor\nnote: give a memref type")
+    storage_of(memref, target)
+    element = element_of(memref.element_type, target.index_bits)
+    if element is None or not element.dtypes:
+        raise AbiError(f"NumPy has no dtype for the elements of {memref}\nnote: view them as bytes")
+    return memref, element
+
+
+def _pointer(given: int | None, array: NDArray, name: str, target: Target) -> int:
+    address = array.ctypes.data if given is None else operator.index(given)
+    if not 0 <= address < 256**target.pointer_bytes:
+        raise ArgumentError(
+            f"the address {address:#x} does not fit a pointer of {target.triple}\n"
+            f"note: give the one that it will have there, as {name}="
+        )
+    return int(address)
+
+
+def _encode(storage: Storage, slots: Sequence[int]) -> bytes:
+    """The bytes of a struct of integers and pointers. Every target is little-endian."""
+    data = bytearray(storage.size_bytes)
+    for (_, _, start, scalar), number in zip(leaves(storage), slots, strict=True):
+        size = scalar.size_bytes
+        data[start : start + size] = (number % 256**size).to_bytes(size, "little")
+    return bytes(data)
+
+
+def _decode(storage: Storage, data: bytes) -> tuple[int, ...]:
+    return tuple(
+        int.from_bytes(
+            data[start : start + scalar.size_bytes], "little", signed=scalar.type != "ptr"
+        )
+        for _, _, start, scalar in leaves(storage)
+    )
+
+
+def _slots(storage: Storage, packed: _Bytes | Sequence[int], of: str) -> tuple[int, ...]:
+    fields = list(leaves(storage))
+    given = bytes(packed) if isinstance(packed, _Bytes) else tuple(map(operator.index, packed))
+    unit, wanted = (
+        ("bytes", storage.size_bytes) if isinstance(given, bytes) else ("slots", len(fields))
+    )
+    if len(given) != wanted:
+        raise ArgumentError(
+            f"a descriptor of {of} has {wanted} {unit}, not {len(given)}\n"
+            "note: check the type, the target and index_bits"
+        )
+    if isinstance(given, bytes):
+        return _decode(storage, given)
+    for leaf, number, kept in zip(
+        fields, given, _decode(storage, _encode(storage, given)), strict=True
+    ):
+        if number != kept:
+            raise ArgumentError(
+                f"{leaf.name} is {number}, which does not fit its {leaf.scalar.type}"
+            )
+    return given
+
+
+def _agreeing(descriptor: Descriptor[int], type: AnyMemRefType) -> Descriptor[int]:
+    """A size that contradicts the type is the usual sign of a wrong target or index width."""
+    view = static_view(type) if isinstance(type, MemRefType) else None
+    for axis, size in enumerate(descriptor.sizes):
+        if size < 0 or (view is not None and view.sizes[axis] not in (UNKNOWN, size)):
+            raise ArgumentError(
+                f"the size on axis {axis} is {size}, which {type} cannot have\n"
+                "note: check the type, the target and index_bits"
+            )
+    return descriptor

@@ -1,0 +1,52 @@
+"""`rt-types header`."""
+
+from pathlib import Path
+
+import click
+
+from rt_types.cli import options
+from rt_types.cli.files import refuse_overwriting, replacing
+from rt_types.errors import ParseError
+
+
+@click.command()
+@click.argument("file")
+@click.option(
+    "-o",
+    "--output",
+    metavar="OUT",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write to this file.  [default: standard output]",
+)
+@click.option(
+    "--convention",
+    metavar="NAME",
+    help="Declare only the symbols of this one.  [default: unrolled and c-interface]",
+)
+@options.target
+@options.index_bits
+def header(
+    file: str, output: Path | None, convention: str | None, target: str | None, index_bits: int
+) -> None:
+    """Write structs and prototypes for C11 and C++17.
+
+    They cover the public functions and the declarations of FILE, whose bodies need not be readable.
+    """
+    from rt_types.abi.header import Function, c_header
+    from rt_types.abi.targets import find_target
+    from rt_types.dialects.func import argument_names, is_public, signature_of
+    from rt_types.dialects.signatures import require_headers
+
+    machine, functions = find_target(target, index_bits), []
+    for found in require_headers(options.read_file(file)):
+        if (op := found.function) is None:
+            raise ParseError(str(found.error))
+        if is_public(op) or not found.has_body:
+            functions.append(Function(found.name, signature_of(op), argument_names(op)))
+    text = c_header(functions, [convention] if convention else ["unrolled", "c-interface"], machine)
+    if output is None:
+        click.echo(text, nl=False)
+        return
+    refuse_overwriting(output, [file])
+    with replacing(output) as temporary:
+        temporary.write_text(text, "ascii")

@@ -1,0 +1,37 @@
+"""What `xdsl-opt` learns from us: the `rt` and `async` dialects, and our passes.
+
+A second `memref` or `arith` would break it for everyone, so our repairs of those stay out. Every
+run of `xdsl-opt` imports this module, which therefore imports nothing of ours until it is asked.
+"""
+
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from xdsl.universe import Universe
+
+_PASSES = (
+    "rt-add-exports",
+    "rt-check-lowered",
+    "rt-emulate-floats",
+    "rt-lower",
+    "rt-lower-control-flow",
+    "rt-lower-memrefs",
+    "rt-lower-signatures",
+    "rt-thread-context",
+    "rt-wrap-declarations",
+)
+
+
+def _dialect(module: str) -> Any:
+    return import_module(f"rt_types.dialects.{module}").DIALECT
+
+
+def _pass(name: str) -> Any:
+    return import_module("rt_types.lowering.pipeline").PASSES[name]
+
+
+UNIVERSE = Universe(
+    all_dialects={"async": partial(_dialect, "async_"), "rt": partial(_dialect, "rt")},
+    all_passes={name: partial(_pass, name) for name in _PASSES},
+)

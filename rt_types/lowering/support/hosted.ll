@@ -1,0 +1,4 @@
+; What the runtime supplies to code that runs in a Python process.
+
+; The lowest address that this thread's stack may safely reach, or null if nobody knows.
+declare ptr @rt.stack_floor()

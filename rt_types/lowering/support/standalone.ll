@@ -1,0 +1,46 @@
+; What code needs where there is no Python: in a library that was built.
+
+declare void @abort() noreturn
+declare $size @write(i32, ptr, $size)
+
+define linkonce_odr void @rt.abort_unless(ptr %context, i1 %has_succeeded) alwaysinline {
+  br i1 %has_succeeded, label %fine, label %failed
+fine:
+  ret void
+failed:
+  call void @rt.report(ptr %context)
+  call void @abort()
+  unreachable
+}
+
+; Writes the failure to standard error, as one line.
+define linkonce_odr void @rt.report(ptr %context) cold noinline {
+  %buffer = alloca [4096 x i8]
+  %needed = call i32 @rt.message(ptr %context, ptr %buffer, $size 4096)
+  %whole = zext i32 %needed to i64
+  %length = call i64 @llvm.umin.i64(i64 %whole, i64 4095)
+  %end = getelementptr i8, ptr %buffer, i64 %length
+  store i8 10, ptr %end
+  %with_break = add i64 %length, 1
+  %count = $to_size i64 %with_break to $size
+  call $size @write(i32 2, ptr %buffer, $size %count)
+  ret void
+}
+
+; A copy of some bytes, for the caller to free.
+define linkonce_odr ptr @rt.duplicate(ptr %original, i64 %bytes) {
+  %copy = call ptr @rt.malloc(i64 %bytes)
+  %has_failed = icmp eq ptr %copy, null
+  br i1 %has_failed, label %failed, label %fill
+fill:
+  call void @rt.move(ptr %copy, ptr %original, i64 %bytes)
+  ret ptr %copy
+failed:
+  call void @abort()
+  unreachable
+}
+
+; No portable call tells where the stack ends.
+define linkonce_odr ptr @rt.stack_floor() {
+  ret ptr null
+}

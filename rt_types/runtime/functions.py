@@ -1,0 +1,85 @@
+"""From a module and its plans to Python's functions."""
+
+import ctypes
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn, TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+
+from rt_types.abi.targets import Target
+from rt_types.dialects.source import room_to_nest
+from rt_types.errors import ArgumentError
+from rt_types.lowering.emit.globals import INITIALIZER
+from rt_types.lowering.emit.module import emit
+from rt_types.lowering.pipeline import DESCRIPTOR_PASSES, run_passes
+from rt_types.lowering.support import support_ir
+from rt_types.runtime import cpython, jit
+from rt_types.runtime.boxing import decoder, dtype_symbol
+from rt_types.runtime.entry import Entries, emit_entries
+from rt_types.runtime.plan import CallPlan, Uncallable
+from rt_types.runtime.python_path import PythonPath
+from rt_types.types.shaped import AnyMemRefType
+
+Function: TypeAlias = Callable[..., Any]
+
+
+def may_copy(on_mismatch: str) -> bool:
+    if on_mismatch not in ("copy", "error"):
+        raise ArgumentError(f"on_mismatch is 'copy' or 'error', not {on_mismatch!r}")
+    return on_mismatch == "copy"
+
+
+def build_functions(
+    module: ModuleOp,
+    plans: Mapping[str, CallPlan | Uncallable],
+    imports: Mapping[str, int],
+    target: Target,
+    copies: bool,
+    cpu: str,
+) -> dict[str, Function]:
+    """Lower `module` in place, load it, and give a function for each plan."""
+    with room_to_nest():
+        run_passes(module, DESCRIPTOR_PASSES, target)
+        text = emit(module)
+    callable_plans = [plan for plan in plans.values() if isinstance(plan, CallPlan)]
+    entries = {plan.name: emit_entries(text, plan, i) for i, plan in enumerate(callable_plans)}
+    exports = [name for pair in entries.values() for name in pair]
+    exports += [INITIALIZER] * (INITIALIZER in text.definitions)
+    known = dict(imports) | cpython.imports(target)
+    for result in (result for plan in callable_plans for result in plan.results):
+        if isinstance(result.type, AnyMemRefType):
+            known[dtype_symbol(result)] = id(result.element.dtypes[0])
+    code = jit.load(str(text), support_ir(target), exports=exports, imports=known, cpu=cpu)
+    if INITIALIZER in exports:
+        ctypes.CFUNCTYPE(None)(code.addresses[INITIALIZER])()
+    return {
+        name: _function(plan, code, entries[name], copies)
+        if isinstance(plan, CallPlan)
+        else _refusal(name, plan)
+        for name, plan in plans.items()
+    }
+
+
+def plan_of(function: Function) -> CallPlan:
+    """What a call of a module's function involves. Raises `ArgumentError` if there can be none."""
+    kernel = getattr(function, "__self__", None) or function()
+    plan: CallPlan = kernel.python_path.plan
+    return plan
+
+
+def _refusal(name: str, why: Uncallable) -> Function:
+    def refuse(*arguments: object, **keywords: object) -> NoReturn:
+        raise ArgumentError(
+            f"@{name} cannot be called from Python: {why.reason}\n"
+            "note: call it from a function on memrefs and scalars"
+        )
+
+    return refuse
+
+
+def _function(plan: CallPlan, code: jit.Code, entries: Entries, copies: bool) -> Function:
+    doc = f"The MLIR function @{plan.name}: {plan.signature}"
+    kernel = cpython.Kernel(bytearray(), None, code, tuple(map(decoder, plan.results)))
+    packed = cpython.native_function(plan.name, doc, code.addresses[entries.packed], kernel)
+    kernel = kernel._replace(python_path=PythonPath(plan, copies, packed))
+    return cpython.native_function(plan.name, doc, code.addresses[entries.fast], kernel)
