@@ -12,7 +12,10 @@ from xdsl.ir import Attribute, Dialect, Operation
 Check: TypeAlias = Callable[[Any], None]
 """Raises `VerifyException` if an op breaks a rule. It reads the op by name and structure."""
 
-_OURS = ("arith", "async", "cf", "func", "math", "memref", "rt", "scf")
+_OURS = (
+    "affine", "arith", "async", "bufferization", "cf", "complex", "func", "index", "linalg", "math",
+    "memref", "rt", "scf", "tensor", "ub", "vector",
+)  # fmt: skip
 
 
 def _module_of(dialect: str) -> Any:

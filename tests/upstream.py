@@ -7,6 +7,10 @@ from pathlib import Path
 
 import pytest
 
+import rt_types as rt
+from rt_types.dialects.printer import print_module
+from rt_types.dialects.source import read_module
+
 ROOT = Path(os.environ.get("RT_TYPES_LLVM_DIR", "/usr/lib/llvm-22"))
 
 TO_LLVM = [
@@ -81,3 +85,19 @@ def build(text, path, **options):
     )
     run("gcc", "-shared", "-o", path, f"{path}.o", "-lm")
     return path
+
+
+def functions(text, folder, signatures=None):
+    """What upstream makes of `text`, callable as our own functions are."""
+    return rt.load(build(text, folder / "upstream.so", wrappers=True), signatures or text)
+
+
+def survives(text):
+    """Whether `text`, read and printed in either syntax, still means the same to upstream."""
+    expected = generic(text)
+    printed = [
+        print_module(read_module(source), generic=form)
+        for source in (text, expected)
+        for form in (False, True)
+    ]
+    return all(generic(again) == expected for again in set(printed))

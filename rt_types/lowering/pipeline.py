@@ -1,7 +1,7 @@
 """The passes, in their order and by their names."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 
 from xdsl.context import Context
@@ -20,10 +20,26 @@ from rt_types.lowering.control_flow import LowerControlFlow
 from rt_types.lowering.declarations import WrapDeclarations
 from rt_types.lowering.exports import AddExports
 from rt_types.lowering.legality import CheckLowered
+from rt_types.lowering.linalg import LowerLinalg
 from rt_types.lowering.memrefs import LowerMemRefs
 from rt_types.lowering.signatures import LowerSignatures
 from rt_types.lowering.small_floats import EmulateFloats
+from rt_types.lowering.structured.affine import LowerAffine
+from rt_types.lowering.structured.complex import LowerComplex
+from rt_types.lowering.structured.index import LowerIndex
+from rt_types.lowering.structured.parallel import LowerParallel
 from rt_types.lowering.target_pass import TargetPass
+from rt_types.lowering.vectors import LowerVectors
+
+STRUCTURE_PASSES: tuple[type[ModulePass], ...] = (
+    LowerLinalg,
+    LowerAffine,
+    LowerParallel,
+    LowerIndex,
+    LowerVectors,
+    LowerComplex,
+)
+"""From what people write to loops over memrefs, which is what the analyses read."""
 
 DESCRIPTOR_PASSES: tuple[type[ModulePass], ...] = (
     LowerMemRefs,
@@ -37,6 +53,7 @@ DESCRIPTOR_PASSES: tuple[type[ModulePass], ...] = (
 """From loops over memrefs to what the emitter takes."""
 
 ALL_PASSES: tuple[type[ModulePass], ...] = (
+    *STRUCTURE_PASSES,
     *DESCRIPTOR_PASSES[:-2],
     AddExports,
     *DESCRIPTOR_PASSES[-2:],
@@ -44,11 +61,14 @@ ALL_PASSES: tuple[type[ModulePass], ...] = (
 """For code that others call. The JIT has entry points of its own, and so needs no exports."""
 
 
-def run_passes(module: ModuleOp, passes: Sequence[type[ModulePass]], target: Target) -> None:
+def run_passes(
+    module: ModuleOp, passes: Sequence[type[ModulePass]], target: Target, checked: bool = False
+) -> None:
+    """Each pass gets those of the options that it has."""
     context = Context()
+    options = {"target": target.triple, "index_bits": target.index_bits, "checked": checked}
     for kind in passes:
-        step = kind(target.triple, target.index_bits) if issubclass(kind, TargetPass) else kind()
-        step.apply(context, module)
+        kind(**{field.name: options[field.name] for field in fields(kind)}).apply(context, module)
 
 
 @dataclass(frozen=True)
@@ -57,8 +77,10 @@ class Lower(TargetPass):
 
     name = "rt-lower"
 
+    checked: bool = False
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        run_passes(op, ALL_PASSES, self.machine)
+        run_passes(op, ALL_PASSES, self.machine, self.checked)
 
 
 PASSES = {kind.name: kind for kind in ALL_PASSES} | {Lower.name: Lower}

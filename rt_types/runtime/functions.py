@@ -36,10 +36,11 @@ def build_functions(
     target: Target,
     copies: bool,
     cpu: str,
+    checked: bool = False,
 ) -> dict[str, Function]:
     """Lower `module` in place, load it, and give a function for each plan."""
     with room_to_nest():
-        run_passes(module, DESCRIPTOR_PASSES, target)
+        run_passes(module, DESCRIPTOR_PASSES, target, checked)
         text = emit(module)
     callable_plans = [plan for plan in plans.values() if isinstance(plan, CallPlan)]
     entries = {plan.name: emit_entries(text, plan, i) for i, plan in enumerate(callable_plans)}

@@ -43,12 +43,14 @@ class Module:
 def compile(
     source: Source,
     *,
+    checked: bool = False,
     on_mismatch: Literal["copy", "error"] = "copy",
     shared_libs: Iterable[LibraryPath] = (),
     cpu: str = "host",
 ) -> Module:
     """Compile MLIR text, a file or a `ModuleOp`, which is left as it is, to native functions.
 
+    With `checked`, an index or a view out of bounds and a division that would trap are errors.
     An array that does not lie as its type says is copied in and out, or with
     `on_mismatch="error"` refused. Declarations are looked for in `shared_libs`. `cpu` may name an
     older CPU than the host, such as "x86-64".
@@ -58,4 +60,4 @@ def compile(
     public = {reading.text(op, "sym_name"): op for op in definitions(module) if is_public(op)}
     plans = {name: plan_call(function, target, facts[name]) for name, function in public.items()}
     imports = resolve_declarations(module, shared_libs, target)
-    return Module(build_functions(module, plans, imports, target, copies, cpu))
+    return Module(build_functions(module, plans, imports, target, copies, cpu, bool(checked)))

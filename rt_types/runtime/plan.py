@@ -22,6 +22,7 @@ from rt_types.lowering.analysis.calls import call_graph
 from rt_types.lowering.analysis.effects import Effects, Root, effects_of
 from rt_types.lowering.analysis.work import Bound, work_of
 from rt_types.lowering.memrefs.globals import symbol_of
+from rt_types.lowering.pipeline import STRUCTURE_PASSES, run_passes
 from rt_types.lowering.target_pass import blaming
 from rt_types.types import KernelContextType
 from rt_types.types.shaped import AnyMemRefType, element_of
@@ -106,7 +107,9 @@ class Uncallable:
 
 
 def analyze(module: ModuleOp, target: Target) -> dict[str, Facts]:
+    """Lower `module` in place as far as loops over memrefs, and tell what those show."""
     with room_to_nest():
+        run_passes(module, STRUCTURE_PASSES, target)
         graph = call_graph(module)
         effects, work = effects_of(module, graph), work_of(graph)
     variables = {}

@@ -26,6 +26,7 @@ Root: TypeAlias = int | str
 READ_ONLY = "rt.readonly"
 
 _VIEWS = {
+    "arith.bitcast",
     "arith.select",
     "memref.assume_alignment",
     "memref.cast",
@@ -38,8 +39,18 @@ _VIEWS = {
     "memref.transpose",
     "memref.view",
 }
-_READS = {"memref.dealloc", "memref.dim", "memref.load", "memref.rank", "memref.realloc"}
-_WRITTEN_OPERAND = {"memref.copy": 1, "memref.store": 1}
+_READS = {
+    *(f"memref.{name}" for name in ("dealloc", "dim", "load", "prefetch", "rank", "realloc")),
+    *(f"vector.{name}" for name in ("expandload", "gather", "load", "maskedload")),
+}
+_WRITTEN_OPERAND = {
+    "memref.atomic_rmw": 1,
+    "memref.copy": 1,
+    "memref.generic_atomic_rmw": 0,
+    "memref.store": 1,
+    "vector.maskedstore": 0,
+    "vector.store": 1,
+}
 
 
 @dataclass(frozen=True, slots=True)

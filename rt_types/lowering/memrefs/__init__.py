@@ -12,16 +12,27 @@ from xdsl.dialects.builtin import ModuleOp
 from rt_types.dialects.flow import in_order
 from rt_types.lowering import support
 from rt_types.lowering.editing import definitions, erase_unreachable_blocks
-from rt_types.lowering.memrefs import access, allocation, casts, copy, globals, views
+from rt_types.lowering.memrefs import (
+    access,
+    allocation,
+    atomics,
+    casts,
+    copy,
+    globals,
+    vectors,
+    views,
+)
 from rt_types.lowering.memrefs.function import FunctionLowering, Rule
 from rt_types.lowering.target_pass import TargetPass, blaming
 
 RULES: dict[str, Rule] = {
     **access.RULES,
     **allocation.RULES,
+    **atomics.RULES,
     **casts.RULES,
     **copy.RULES,
     **globals.RULES,
+    **vectors.RULES,
     **views.RULES,
 }
 
@@ -30,11 +41,14 @@ RULES: dict[str, Rule] = {
 class LowerMemRefs(TargetPass):
     name = "rt-lower-memrefs"
 
+    checked: bool = False
+    """Whether indices and views are checked against their bounds."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         symbols = globals.lower_globals(op, self.machine)
         for function in definitions(op):
             erase_unreachable_blocks(function)
-            lowering = FunctionLowering(function, self.machine, symbols)
+            lowering = FunctionLowering(function, self.machine, symbols, self.checked)
             for inner in [inner for inner in in_order(function) if inner.name in RULES]:
                 with blaming(inner):
                     lowering.lower(inner, RULES[inner.name])

@@ -13,12 +13,12 @@ from rt_types.lowering.memrefs.values import Unranked
 
 def _load(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     memref, *index = op.operands
-    return [f.element(memref).load(f.b, f.address(memref, f.extents(index)))]
+    return [f.element(memref).load(f.b, f.element_address(memref, index))]
 
 
 def _store(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     value, memref, *index = op.operands
-    f.element(memref).store(f.b, value, f.address(memref, f.extents(index)))
+    f.element(memref).store(f.b, value, f.element_address(memref, index))
     return []
 
 

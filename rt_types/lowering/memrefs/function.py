@@ -12,7 +12,7 @@ from rt_types.abi.descriptor import ranked_storage
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
 from rt_types.lowering import llvm_ops
-from rt_types.lowering.builder import Builder, Extent
+from rt_types.lowering.builder import Builder, Condition, Extent
 from rt_types.lowering.editing import entry_block, erase
 from rt_types.lowering.memrefs.elements import StoredElement, stored_element
 from rt_types.lowering.memrefs.scratch import Scratch
@@ -32,12 +32,15 @@ _REMOVABLE = {
 
 
 class FunctionLowering:
-    def __init__(self, function: Operation, target: Target, globals: Mapping[str, str]) -> None:
+    def __init__(
+        self, function: Operation, target: Target, globals: Mapping[str, str], checked: bool
+    ) -> None:
         first = entry_block(function).first_op
         assert first is not None
         self.function = function
         self.target = target
         self.globals = globals
+        self.checked = checked
         self.b = Builder(first)
         self.descriptors = Descriptors(self.b, target)
         self.scratch = Scratch(function, self.b, target)
@@ -109,6 +112,20 @@ class FunctionLowering:
 
     def extents(self, values: Sequence[SSAValue | int]) -> list[Extent]:
         return [self.b.extent(value) for value in values]
+
+    def check_index(
+        self, value: SSAValue, index: Sequence[Extent], unless: Condition = False
+    ) -> None:
+        """In checked code, fail if `index` lies outside the memref, `unless` it is not used."""
+        b, sizes = self.b, self.ranked(value).view.sizes if self.checked else ()
+        for axis, (at, size) in enumerate(zip(index, sizes, strict=False)):
+            message = ("index ", at, f" is out of bounds on axis {axis}, of size ", size)
+            b.check(b.any(unless, b.compare(at, "ult", size)), *message)
+
+    def element_address(self, value: SSAValue, index: Sequence[SSAValue]) -> SSAValue:
+        """Where the element lies that an op is about to access."""
+        self.check_index(value, self.extents(index))
+        return self.address(value, self.extents(index))
 
     def address(self, value: SSAValue, index: Sequence[Extent] | None = None) -> SSAValue:
         """Where an element of a memref lies; by default the first."""

@@ -1,0 +1,5 @@
+"""Repairs to `bufferization`."""
+
+from xdsl.dialects import get_all_dialects
+
+DIALECT = get_all_dialects()["bufferization"]()

@@ -1,0 +1,5 @@
+"""Repairs to `vector`."""
+
+from xdsl.dialects import get_all_dialects
+
+DIALECT = get_all_dialects()["vector"]()

@@ -1,0 +1,1 @@
+"""The passes that turn higher dialects into `scf` loops and `arith` on memrefs."""

@@ -1,0 +1,16 @@
+"""`rt-lower-index`."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from rt_types.lowering.target_pass import TargetPass
+
+
+@dataclass(frozen=True)
+class LowerIndex(TargetPass):
+    name = "rt-lower-index"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        pass
