@@ -21,14 +21,13 @@ class _Word(Data[str]):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> str:
         """Where an op's syntax has `<add>`, `#vector.kind<add>` or an alias will do too."""
-        start = parser.pos
-        if parser.parse_optional_punctuation("<"):
-            word = parser.parse_optional_keyword_in(cls.WORDS)
-            if word is not None and parser.parse_optional_punctuation(">"):
-                return word
-        elif isinstance(whole := parser.parse_optional_attribute(), cls):
+        if isinstance(whole := parser.parse_optional_attribute(), cls):
             return whole.data
-        parser.raise_error(f"expected one of <{'>, <'.join(cls.WORDS)}>", start)
+        with parser.in_angle_brackets():
+            word = parser.parse_optional_keyword_in(cls.WORDS)
+            if word is None or whole is not None:
+                parser.raise_error(f"expected one of {', '.join(cls.WORDS)}")
+        return word
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(f"<{self.data}>")

@@ -101,6 +101,7 @@ func.func @arithmetic(%f: f32, %u: vector<2xf32>, %v: vector<4xf32>, %w: vector<
   vector.print punctuation <open>
   vector.print punctuation #vector.punctuation<no_punctuation>
   vector.print str "a \"word\"\n"
+  vector.print str "caf\C3\A9"
   vector.print
   return
 }
