@@ -19,6 +19,7 @@ lint: .venv/.has-lint
 
 bench: .venv/.has-bench
 	$(BIN)/python benchmarks/calls.py
+	$(BIN)/python benchmarks/compiling.py
 
 # Installs the package, with the extra that the name ends in.
 .venv/.has-%: pyproject.toml

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Attribute
 
 from rt_types.abi.descriptor import Descriptor
 from rt_types.elements import Element
@@ -17,36 +18,38 @@ from rt_types.types.shaped import AnyMemRefType, has_identity_layout, static_vie
 NDArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 
-def check_array(value: object, type: AnyMemRefType, element: Element, who: str) -> NDArray:
+def check_array(
+    value: object, type: AnyMemRefType, element: Element, who: str, shown: Attribute | None = None
+) -> NDArray:
     """`value` as a plain array, once its element type, rank and sizes are those of `type`."""
-    expected = element.dtypes[0]
+    expected, shown = element.dtypes[0], shown or type
     if not isinstance(value, np.ndarray):
         raise ArgumentError(
-            f"{who}: expected a NumPy array for {type}, got {value.__class__.__name__}\n"
+            f"{who}: expected a NumPy array for {shown}, got {value.__class__.__name__}\n"
             f"note: make one with np.asarray(..., dtype='{expected}')"
         )
     if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
         raise ArgumentError(
-            f"{who}: expected a plain array for {type}, got a masked array\n"
+            f"{who}: expected a plain array for {shown}, got a masked array\n"
             "note: the kernel cannot see the mask; pass .filled(...) or .data"
         )
     array = np.asarray(value)
     if native(array.dtype) not in element.dtypes:
         raise ArgumentError(
-            f"{who}: expected elements of {element.name} ({expected}) for {type}, "
+            f"{who}: expected elements of {element.name} ({expected}) for {shown}, "
             f"got {array.dtype}\nnote: values are never cast; convert with .astype('{expected}')"
         )
     if isinstance(type, MemRefType):
         sizes = _stated(type, array).sizes
         if array.ndim != len(sizes):
             raise ArgumentError(
-                f"{who}: expected rank {len(sizes)} for {type}, got rank {array.ndim} "
+                f"{who}: expected rank {len(sizes)} for {shown}, got rank {array.ndim} "
                 f"with shape {array.shape}\nnote: reshape the array"
             )
         for axis, (size, found) in enumerate(zip(sizes, array.shape, strict=True)):
             if size not in (UNKNOWN, found):
                 raise ArgumentError(
-                    f"{who}, axis {axis}: expected size {size} for {type}, got {found}\n"
+                    f"{who}, axis {axis}: expected size {size} for {shown}, got {found}\n"
                     "note: pass an array of that size, or declare the size as '?'"
                 )
     return array

@@ -1,5 +1,7 @@
 """The storage of each MLIR type, as upstream's conversion to LLVM gives it."""
 
+import math
+
 from xdsl.dialects.builtin import (
     ComplexType,
     FunctionType,
@@ -19,6 +21,7 @@ from rt_types.errors import AbiError
 from rt_types.types import AsyncTokenType, AsyncValueType, KernelContextType
 from rt_types.types.shaped import AnyMemRefType, element_of, static_view
 
+_MAX_VECTOR_ROWS = 1 << 14
 _POINTERS = AsyncTokenType | AsyncValueType | KernelContextType | FunctionType
 
 
@@ -80,6 +83,8 @@ def _vector(type: VectorType, target: Target) -> Storage:
     else:
         lane, bits = _scalar(type.element_type, target)
     *outer, lanes = type.get_shape() or (1,)
+    if math.prod(outer) > _MAX_VECTOR_ROWS:
+        raise no_abi(type, f"a vector has at most {_MAX_VECTOR_ROWS} rows", "use a memref")
     text, bits = f"vector<{lanes}x{lane.type}>", lanes * bits
     storage: Storage = padded(text, bits, target.vector_align_bytes(bits))
     for count in reversed(outer):

@@ -1,4 +1,4 @@
-"""Reading `dense<...>` literals.
+"""Reading and printing `dense<...>` literals.
 
 xDSL reads the bits of a float, such as `0x7F800000`, as a number, and expands a splat. Here a
 splat keeps its one element, whatever its shape.
@@ -7,6 +7,7 @@ splat keeps its one element, whatever its shape.
 import math
 import re
 from collections.abc import Iterator
+from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import (
     AnyFloat,
@@ -18,10 +19,15 @@ from xdsl.dialects.builtin import (
     MemRefType,
     TensorType,
     VectorType,
+    i1,
 )
 from xdsl.ir import Attribute
 
 from rt_types.types.shaped import element_of
+
+_Number: TypeAlias = AnyFloat | IntegerType | IndexType
+
+_MOST_LISTED_ELEMENTS = 100
 
 DENSE_BODY = re.compile(r"<(?P<body>(?:[^<>/]++|//[^\n]*+)*+)>")
 
@@ -31,21 +37,35 @@ _DECIMAL = re.compile(r"-?[0-9]+(?P<fraction>\.[0-9]*([eE][+-]?[0-9]+)?)?")
 
 def dense_attribute(body: str, type: Attribute) -> DenseIntOrFPElementsAttr:
     """The literal `dense<body> : type`. Raises `ValueError` if it is malformed."""
-    if not isinstance(type, TensorType | VectorType | MemRefType) or not type.has_static_shape():
-        raise ValueError(f"a dense literal needs a tensor or vector of static shape, not {type}")
-    element, shape = type.element_type, type.get_shape()
-    part = element.element_type if isinstance(element, ComplexType) else element
-    row = element_of(part)
-    if row is None or row.bits > 64 or not isinstance(part, AnyFloat | IntegerType | IndexType):
-        raise ValueError(f"a dense literal holds numbers of at most 64 bits, not {element}")
+    shaped, part, parts = _parts(type)
     if body.strip().startswith('"'):
-        data = _from_hex(body.strip(), part, 1 + (part is not element), math.prod(shape))
+        data = _from_hex(body.strip(), part, parts, shaped.element_count())
     else:
         tokens = [token for token in _TOKEN.findall(body) if not token.startswith("//")]
-        numbers = list(_numbers(tokens, shape, is_complex=part is not element))
+        numbers = list(_numbers(tokens, shaped.get_shape(), is_complex=parts == 2))
         packed = {number: _pack(number, part) for number in set(numbers)}
         data = b"".join(packed[number] for number in numbers)
-    return DenseIntOrFPElementsAttr(type, BytesAttr(data))
+    return DenseIntOrFPElementsAttr(shaped, BytesAttr(data if shaped.element_count() else b""))
+
+
+def dense_from_bytes(data: bytes, type: object) -> DenseIntOrFPElementsAttr:
+    """The elements of a resource, in which even a boolean has a byte."""
+    shaped, part, parts = _parts(type)
+    return DenseIntOrFPElementsAttr(
+        shaped, BytesAttr(_from_bytes(data, part, parts * shaped.element_count()))
+    )
+
+
+def _parts(type: object) -> tuple[Any, _Number, int]:
+    """The shaped type, the type of its numbers, and how many of those make an element."""
+    if not isinstance(type, TensorType | VectorType | MemRefType) or not type.has_static_shape():
+        raise ValueError(f"a dense literal needs a tensor or vector of static shape, not {type}")
+    element = type.element_type
+    part = element.element_type if isinstance(element, ComplexType) else element
+    row = element_of(part)
+    if row is None or row.bits > 64 or not isinstance(part, _Number):
+        raise ValueError(f"a dense literal holds numbers of at most 64 bits, not {element}")
+    return type, part, 1 + (part is not element)
 
 
 def _numbers(tokens: list[str], shape: tuple[int, ...], is_complex: bool) -> Iterator[str]:
@@ -74,7 +94,7 @@ def _numbers(tokens: list[str], shape: tuple[int, ...], is_complex: bool) -> Ite
         expect(">")
 
 
-def _pack(token: str, type: AnyFloat | IntegerType | IndexType) -> bytes:
+def _pack(token: str, type: _Number) -> bytes:
     token = "".join(token.split())
     size, decimal = type.compile_time_size, _DECIMAL.fullmatch(token)
     is_hex = re.fullmatch(r"-?0x[0-9a-fA-F]+", token)
@@ -100,23 +120,62 @@ def _normalized(value: int, type: IntegerType | IndexType) -> int:
     return type.normalized_value(value, truncate_bits=True) or 0
 
 
-def _from_hex(
-    literal: str, part: AnyFloat | IntegerType | IndexType, parts: int, count: int
-) -> bytes:
+def _from_hex(literal: str, part: _Number, parts: int, count: int) -> bytes:
     if not re.fullmatch(r'"0x[0-9a-fA-F]*"', literal) or len(literal) % 2:
         raise ValueError('the string in a dense literal is "0x" and then pairs of hex digits')
     data = bytes.fromhex(literal[3:-1])
-    bits = part.bitwidth if isinstance(part, IntegerType) else 8 * part.compile_time_size
-    if bits == parts == 1:  # Upstream packs booleans eight to a byte.
+    if part == i1 and parts == 1:  # Upstream packs booleans eight to a byte.
         if data in (b"\0", b"\xff"):
             return data
         if len(data) != -(-count // 8):
             raise ValueError(f"{count} booleans take {-(-count // 8)} bytes, not {len(data)}")
         return bytes(0xFF * (data[i // 8] >> i % 8 & 1) for i in range(count))
-    step = -(-bits // 8)
-    if len(data) not in (step * parts, step * parts * count):
-        raise ValueError(f"{count} elements take {step * parts * count} bytes, not {len(data)}")
-    if isinstance(part, IntegerType) and bits != 8 * part.compile_time_size:
+    is_splat = len(data) == _step_bytes(part) * parts
+    return _from_bytes(data, part, parts * (1 if is_splat else count))
+
+
+def _step_bytes(part: _Number) -> int:
+    return -(-part.bitwidth // 8) if isinstance(part, IntegerType) else part.compile_time_size
+
+
+def _from_bytes(data: bytes, part: _Number, count: int) -> bytes:
+    step = _step_bytes(part)
+    if len(data) != step * count:
+        raise ValueError(f"{count} numbers of {part} take {step * count} bytes, not {len(data)}")
+    if isinstance(part, IntegerType) and part.bitwidth != 8 * part.compile_time_size:
         values = (int.from_bytes(data[i : i + step], "little") for i in range(0, len(data), step))
         return part.pack([_normalized(value, part) for value in values])
     return data
+
+
+def float_text(data: bytes, type: AnyFloat) -> str:
+    """The fewest digits that give these bits back, or the bits themselves."""
+    (value,) = type.unpack(data, 1)
+    for digits in (6, 8, 16) if math.isfinite(value) else ():
+        if type.pack([type.round(float(text := f"{value:.{digits}e}"))]) == data:
+            return text
+    return f"0x{data[::-1].hex().upper()}"
+
+
+def dense_text(attribute: DenseIntOrFPElementsAttr) -> str:
+    """`dense<...>`, without the type. The inverse of `dense_attribute`."""
+    (shaped, part, parts), data = _parts(attribute.type), attribute.data.data
+    step = part.compile_time_size
+    is_splat = data == data[: step * parts] * len(attribute)
+    is_plain = not isinstance(part, IntegerType) or part.bitwidth == 8 * step
+    if not is_splat and is_plain and len(attribute) > _MOST_LISTED_ELEMENTS:
+        return f'dense<"0x{data.hex().upper()}">'
+    data = data[: step * parts] if is_splat else data
+    items = [_number_text(data[i : i + step], part) for i in range(0, len(data), step)]
+    for size, form in [(2, "({})")] * (parts == 2) + [
+        (n, "[{}]") for n in shaped.get_shape()[::-1] if not is_splat
+    ]:
+        items = [form.format(", ".join(items[i : i + size])) for i in range(0, len(items), size)]
+    return f"dense<{''.join(items)}>"
+
+
+def _number_text(data: bytes, type: _Number) -> str:
+    if isinstance(type, AnyFloat):
+        return float_text(data, type)
+    (number,) = type.unpack(data, 1)
+    return str(bool(number)).lower() if type == i1 else str(number)

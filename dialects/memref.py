@@ -40,8 +40,11 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect, SymbolOpInterface
 
+from rt_types.dialects import memref_atomics
 from rt_types.dialects.elementwise import variants
+from rt_types.dialects.literals import dense_text
 from rt_types.dialects.memref_checks import CHECKS
+from rt_types.dialects.parser import ModuleParser
 from rt_types.dialects.registry import repaired
 from rt_types.dialects.syntax import print_remaining, show
 
@@ -246,6 +249,8 @@ class GlobalOp(IRDLOperation):
         show(printer, " : ", self.type)
         if isinstance(self.initial_value, UnitAttr):
             printer.print_string(" = uninitialized")
+        elif isinstance(self.initial_value, DenseIntOrFPElementsAttr):
+            show(printer, " = ", dense_text(self.initial_value))
         elif self.initial_value is not None:
             printer.print_string(" = ")
             self.initial_value.print_without_type(printer)
@@ -257,6 +262,8 @@ def _parse_initial_value(parser: Parser, type: MemRefType) -> Attribute:
     tensor = TensorType(type.element_type, type.shape)
     if parser.parse_optional_keyword("uninitialized"):
         return UnitAttr()
+    if isinstance(parser, ModuleParser) and parser.parse_optional_keyword("dense_resource"):
+        return parser.parse_resource(tensor)
     parser.parse_keyword("dense", " or 'uninitialized'")
     return parser.parse_dense_int_or_fp_elements_attr(tensor)  # type: ignore[arg-type]
 
@@ -265,6 +272,7 @@ DIALECT = repaired(
     memref.MemRef,
     [
         *variants(_Cast, "memref.cast", "memref.memory_space_cast"),
+        *memref_atomics.OPS,
         AllocOp,
         CopyOp,
         ExtractAlignedPointerAsIndexOp,

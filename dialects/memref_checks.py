@@ -16,6 +16,7 @@ from xdsl.ir.affine import AffineDimExpr
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects import reading
+from rt_types.dialects.memref_atomics import check_atomic_kind
 from rt_types.dialects.registry import Check
 from rt_types.layout.strided import UNKNOWN, Static, Strided, Unknown, product
 from rt_types.types.shaped import (
@@ -271,11 +272,15 @@ def _check_realloc(op: Operation) -> None:
 
 
 def _check_indices(op: Operation) -> None:
-    position = next(i for i, type in enumerate(op.operand_types) if isinstance(type, MemRefType))
-    position = max(position, op.name == "memref.store")
+    position = int(op.name in ("memref.atomic_rmw", "memref.store"))
     type, given = _memref(op.operands[position]), len(op.operands) - position - 1
     if given != type.get_num_dims():
         raise VerifyException(f"{type} takes {type.get_num_dims()} indices, not {given}")
+
+
+def _check_atomic(op: Operation) -> None:
+    _check_indices(op)
+    check_atomic_kind(op)
 
 
 def _check_metadata(op: Operation) -> None:
@@ -300,14 +305,18 @@ def _check_global(op: Operation) -> None:
 CHECKS: dict[str, Check] = {
     "memref.alloc": _check_alloc,
     "memref.alloca": _check_alloc,
+    "memref.assume_alignment": _check_alignment,
+    "memref.atomic_rmw": _check_atomic,
     "memref.cast": _check_cast,
     "memref.collapse_shape": _check_collapse_shape,
     "memref.copy": _check_copy,
     "memref.expand_shape": _check_expand_shape,
     "memref.extract_strided_metadata": _check_metadata,
+    "memref.generic_atomic_rmw": _check_indices,
     "memref.global": _check_global,
     "memref.load": _check_indices,
     "memref.memory_space_cast": _check_cast,
+    "memref.prefetch": _check_indices,
     "memref.realloc": _check_realloc,
     "memref.reinterpret_cast": _check_reinterpret_cast,
     "memref.reshape": _check_reshape,

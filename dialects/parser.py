@@ -4,22 +4,26 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import partial
 from typing import Any, NoReturn
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    DictionaryAttr,
     FileLineColLoc,
     FusedLoc,
     IntAttr,
     LocationAttr,
     ModuleOp,
     NoneAttr,
+    ShapedType,
     StringAttr,
     UnknownLoc,
 )
-from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.utils import exceptions
@@ -27,11 +31,13 @@ from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from rt_types.dialects.literals import DENSE_BODY, dense_attribute
+from rt_types.dialects.resources import RESOURCES
 from rt_types.types.lexer import STRING
 from rt_types.types.parser import TypeParser
 
 MAX_REGION_NESTING = 128
 
+_NUMBERED = re.compile(r"(_[0-9]+)+$")
 _BRACKET = re.compile(rf"{STRING}|//[^\n]*|(?P<opening>[({{\[])|(?P<closing>[)}}\]])")
 
 
@@ -41,6 +47,7 @@ class ModuleParser(TypeParser):
         self._file = StringAttr(name)
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self._depth = 0
+        self._blobs: dict[str, Attribute] | None = None
         self._first_uses: dict[str, Span[str]] = {}
 
     def read(self) -> ModuleOp:
@@ -56,7 +63,59 @@ class ModuleParser(TypeParser):
                     ops.append(self.expect(self.parse_optional_operation, "expected an operation"))
             for name in self.forward_ssa_references:
                 self.raise_error(f"%{name} is not defined here", self._first_uses[name])
-        return ops[0] if len(ops) == 1 and isinstance(ops[0], ModuleOp) else ModuleOp(ops)
+        module = ops[0] if len(ops) == 1 and isinstance(ops[0], ModuleOp) else ModuleOp(ops)
+        if self._blobs is not None:
+            module.attributes[RESOURCES] = DictionaryAttr(self._blobs)
+        return module
+
+    def _parse_metadata_element(self) -> None:
+        """Of all that may stand between `{-#` and `#-}`, only the builtin blobs bear on the module."""
+        self._parse_metadata_entry(())
+
+    def _parse_metadata_entry(self, path: tuple[str, ...]) -> None:
+        name = self.expect(self.parse_optional_identifier_or_str_literal, "expected a name")
+        self.parse_punctuation(":")
+        if len(path) < 2:
+            entry = partial(self._parse_metadata_entry, (*path, name))
+            self.parse_comma_separated_list(self.Delimiter.BRACES, entry)
+        elif path == ("dialect_resources", "builtin"):
+            start, blob = self.pos, self.parse_str_literal()
+            if not re.fullmatch(r"0x[0-9a-fA-F]{8,}+", blob) or len(blob) % 2:
+                self.raise_error(
+                    'a blob is "0x" and then pairs of hex digits, its alignment first', start
+                )
+            self._blobs = {**(self._blobs or {}), name: StringAttr(blob)}
+        else:
+            self.parse_attribute()
+
+    def parse_resource(self, type: Attribute | None) -> DenseResourceAttr:
+        """What follows `dense_resource`. The type follows too, unless it is given."""
+        with self.in_angle_brackets():
+            name = self.expect(self.parse_optional_identifier_or_str_literal, "expected a name")
+        type = type or self._parse_attribute_type()
+        if not isinstance(type, ShapedType):
+            self.raise_error(f"a resource has a shaped type, not {type}")
+        self._blobs = self._blobs or {}
+        return DenseResourceAttr.from_params(name, type)
+
+    def _parse_builtin_dense_resource_attr(self) -> DenseResourceAttr:
+        return self.parse_resource(None)
+
+    def _register_ssa_definition(
+        self, name: str, values: Sequence[SSAValue], span: Span[str]
+    ) -> None:
+        super()._register_ssa_definition(name, values, span)
+        if _NUMBERED.search(name):
+            for (
+                value
+            ) in values:  # The printer numbers equal hints, which must not then meet another.
+                value.name_hint = _NUMBERED.sub("", name) or None
+
+    def _parse_block(self) -> Block:
+        block = super()._parse_block()
+        if re.search(r"[0-9]$", block.name_hint or ""):
+            block.name_hint = None
+        return block
 
     def parse_alias(self) -> None:
         """`#name = attribute` or `!name = type`."""
@@ -92,7 +151,7 @@ class ModuleParser(TypeParser):
         self._depth -= 1
         return region
 
-    def _parse_block_body(self, block: Any) -> None:
+    def _parse_block_body(self, block: Block) -> None:
         super()._parse_block_body(block)
         if self._current_token.kind not in (MLIRTokenKind.R_BRACE, MLIRTokenKind.CARET_IDENT):
             self.raise_error("expected an operation, a block label or '}'")

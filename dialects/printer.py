@@ -2,14 +2,49 @@
 
 from io import StringIO
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    DenseIntOrFPElementsAttr,
+    ModuleOp,
+)
+from xdsl.ir import Attribute
 from xdsl.printer import Printer
 
+from rt_types.dialects.literals import dense_text, float_text
+from rt_types.dialects.resources import RESOURCES, blobs_of
 from rt_types.dialects.source import room_to_nest
+from rt_types.dialects.syntax import show
 
 
 def print_module(module: ModuleOp, *, generic: bool = False) -> str:
-    stream = StringIO()
-    with room_to_nest():
-        Printer(stream, print_generic_format=generic).print_op(module)
+    stream, blobs = StringIO(), blobs_of(module)
+    printer, table = (
+        ModulePrinter(stream, print_generic_format=generic),
+        module.attributes.pop(RESOURCES, None),
+    )
+    try:
+        with room_to_nest():
+            printer.print_op(module)
+    finally:
+        module.attributes |= {RESOURCES: table} if table else {}
+    for position, (name, blob) in enumerate(blobs.items()):
+        printer.print_string(",\n" if position else "\n{-# dialect_resources: { builtin: {\n")
+        printer.print_identifier_or_string_literal(name)
+        printer.print_string(f': "{blob}"' + "\n} } #-}" * (position == len(blobs) - 1))
     return stream.getvalue() + "\n"
+
+
+class ModulePrinter(Printer):
+    """xDSL takes 0.0 and -0.0 for a splat, and prints some floats in a way that nothing reads."""
+
+    def print_float(self, value: float, type: AnyFloat) -> None:
+        if type.bitwidth > 64:
+            self.print_string(f"{value:.17e}")
+        else:
+            self.print_string(float_text(type.pack([value]), type))
+
+    def print_attribute(self, attribute: Attribute) -> None:
+        if isinstance(attribute, DenseIntOrFPElementsAttr):
+            show(self, dense_text(attribute), " : ", attribute.type)
+        else:
+            super().print_attribute(attribute)

@@ -16,7 +16,7 @@ from rt_types.dialects.parser import MAX_REGION_NESTING, ModuleParser
 from rt_types.dialects.places import place
 from rt_types.dialects.registry import new_context
 from rt_types.dialects.verifier import verify
-from rt_types.errors import ArgumentError, ParseError
+from rt_types.errors import ArgumentError, Error, ParseError
 from rt_types.types.validity import nested_type_fault
 
 MAX_SOURCE_BYTES = 64 << 20
@@ -76,8 +76,11 @@ def read_text(source: str | os.PathLike[str] | Text) -> Text:
     try:
         with Path(source).open("rb") as stream:
             return read_stream(stream, os.fspath(source))
-    except OSError as error:
-        raise ParseError(f"cannot read {os.fspath(source)}: {error.strerror}") from error
+    except Error:
+        raise
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise ParseError(f"cannot read {os.fspath(source)}: {reason}") from error
 
 
 def read_module(source: Source) -> ModuleOp:

@@ -20,6 +20,10 @@ class _Group(click.Group):
             return super().invoke(ctx)
         except Error as error:
             raise click.ClickException(printable(str(error))) from None
+        except BrokenPipeError:
+            raise  # click ends quietly.
+        except OSError as error:
+            raise click.ClickException(printable(str(error))) from None
         except MemoryError:
             raise click.ClickException("out of memory") from None
 

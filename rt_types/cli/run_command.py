@@ -27,7 +27,14 @@ from rt_types.errors import ArgumentError
     multiple=True,
     help="A library that defines declarations.",
 )
+@click.option(
+    "--checked/--unchecked",
+    default=True,
+    show_default=True,
+    help="Check indices, views and divisions.",
+)
 def run(
+    checked: bool,
     file: str,
     arguments: tuple[str, ...],
     entry: str | None,
@@ -48,10 +55,11 @@ def run(
 
     for word in (word for word in (file, *arguments) if word.startswith("--")):
         raise click.NoSuchOption(
-            word.partition("=")[0], possibilities=["--entry", "--save", "--shared-lib"]
+            word.partition("=")[0],
+            possibilities=["--entry", "--save", "--shared-lib", "--unchecked"],
         )
     text = options.read_file(file)
-    module = compile(text, shared_libs=libraries)
+    module = compile(text, checked=checked, shared_libs=libraries)
     function = module[_entry_name(list(module), entry, text.name)]
     plan = plan_of(function)
     check_count(plan, len(arguments))

@@ -1,6 +1,7 @@
 """Values on the command line: numbers, lists and `.npy` files in; text and `.npy` files out."""
 
 import ast
+import cmath
 import math
 import os
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 import click
 import numpy as np
+from xdsl.dialects.builtin import VectorType
 
 from rt_types.abi.arrays import NDArray
 from rt_types.cli.files import refuse_overwriting, replacing
@@ -27,7 +29,7 @@ class _Words(ast.NodeTransformer):
         return ast.Constant(_WORDS[node.id.lower()]) if node.id.lower() in _WORDS else node
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
-        if isinstance(node.value, float) and math.isinf(node.value):
+        if isinstance(node.value, float | complex) and cmath.isinf(node.value):
             raise ValueError("a finite number would become an infinity")
         return node
 
@@ -44,7 +46,11 @@ def read_argument(word: str, parameter: Parameter) -> object:
             f"{parameter.who}: expected a value of {parameter.type}, got {word[:80]!r}\n"
             "note: give a number, a quoted list such as '[[1, 2], [3, 4]]', or a .npy file"
         ) from None
-    return _array(value, parameter) if isinstance(parameter.type, AnyMemRefType) else value
+    return (
+        _array(value, parameter)
+        if isinstance(parameter.type, AnyMemRefType | VectorType)
+        else value
+    )
 
 
 def _array(value: object, parameter: Parameter) -> NDArray:

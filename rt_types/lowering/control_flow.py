@@ -35,13 +35,37 @@ def _yield_to(region: Region, successor: Block) -> Block:
     return region.blocks[0] if region.blocks else successor
 
 
+def _is_cheap_to_step(op: Operation) -> bool:
+    """Whether the loop may add its step freely: it is 1, or far below what the counter holds."""
+    type, step = op.operands[2].type, reading.constant_integer(op.operands[2])
+    is_wide = type == i64 or not isinstance(type, IntegerType)
+    return step == 1 or (is_wide and not reading.has(op, "unsignedCmp") and step in range(2**16))
+
+
+def _check_step(b: Builder, op: Operation, less: str) -> None:
+    lower, upper, step = op.operands[:3]
+    known = reading.constant_integer(step)
+    if known is None:
+        is_sound, message = (
+            b.cmpi(less, b.constant(0, step.type), step),
+            ("the step of scf.for must be positive, not ", step),
+        )
+    elif known > 1 and _is_cheap_to_step(op):
+        beyond = b.value("arith.addi", [upper, b.constant(known - 1, step.type)], step.type)
+        is_sound, message = (
+            b.cmpi("slt", upper, beyond),
+            ("the counter of scf.for would overflow past ", upper),
+        )
+    else:
+        return
+    b.check(b.any(is_sound, b.cmpi(less.replace("lt", "ge"), lower, upper)), *message)
+
+
 def _next_counter(b: Builder, op: Operation, counter: SSAValue) -> SSAValue:
     """`counter + step`, or the upper bound where that sum could wrap around."""
     _, upper, step = op.operands[:3]
-    type, known = counter.type, reading.constant_integer(step)
-    is_wide = not isinstance(type, IntegerType) or type.bitwidth >= 64
-    is_unsigned = reading.has(op, "unsignedCmp")
-    if known == 1 or (is_wide and not is_unsigned and known is not None and known < 2**31):
+    type, is_unsigned = counter.type, reading.has(op, "unsignedCmp")
+    if _is_cheap_to_step(op):
         flag = IntegerOverflowFlag.NUW if is_unsigned else IntegerOverflowFlag.NSW
         return b.value(
             "arith.addi", [counter, step], type, overflowFlags=IntegerOverflowAttr([flag])
@@ -52,12 +76,9 @@ def _next_counter(b: Builder, op: Operation, counter: SSAValue) -> SSAValue:
 
 
 def _for(b: Builder, op: Operation, after: Block) -> None:
-    lower, upper, step, *initial = op.operands
+    lower, upper, _, *initial = op.operands
     less = "ult" if reading.has(op, "unsignedCmp") else "slt"
-    if reading.constant_integer(step) is None:
-        advances = b.cmpi(less, b.constant(0, step.type), step)
-        is_skipped = b.cmpi(less.replace("lt", "ge"), lower, upper)
-        b.check(b.any(advances, is_skipped), "the step of scf.for must be positive, not ", step)
+    _check_step(b, op, less)
     body = op.regions[0].block
     header, last = Block(arg_types=body.arg_types), body.last_op
     assert last is not None

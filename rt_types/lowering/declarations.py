@@ -4,18 +4,25 @@ That function takes over the memory that the outside code returns, and will foll
 convention as any other, so that it can also be called indirectly.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import (
+    FunctionType,
+    IntegerType,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    i32,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from rt_types.abi.conventions import find_convention
 from rt_types.abi.descriptor import GLOBAL_MARK
 from rt_types.abi.targets import Target
 from rt_types.dialects import reading
-from rt_types.dialects.func import is_declaration, signature_of
+from rt_types.dialects.func import argument_attributes, is_declaration, signature_of
 from rt_types.dialects.verifier import symbols_of
 from rt_types.lowering import llvm_ops, support, symbols
 from rt_types.lowering.analysis.calls import REFERENCES
@@ -87,6 +94,9 @@ def _wrap(declaration: Operation, name: str, target: Target) -> None:
         sym_visibility=StringAttr("private"),
     )
     b.move_to(body)
+    arguments = [
+        _extended(b, value, argument_attributes(declaration, value.index)) for value in body.args
+    ]
     convention = convention_of(declaration)
     symbol = find_convention(convention, target).symbol(callee)
 
@@ -101,13 +111,21 @@ def _wrap(declaration: Operation, name: str, target: Target) -> None:
         return b.op("func.call", operands, types, callee=SymbolRefAttr(symbol)).results
 
     if convention == "c-interface":
-        results = CInterface(b, signature, target).call(call, body.args)
+        results = CInterface(b, signature, target).call(call, arguments)
     elif convention == "bare-ptr":
-        results = call_bare(b, signature, target, call, body.args)
+        results = call_bare(b, signature, target, call, arguments)
     else:
-        results = call(body.args, signature.outputs.data)
+        results = call(arguments, signature.outputs.data)
     _adopt(Descriptors(b, target), body.args, results)
     b.op("func.return", results)
+
+
+def _extended(b: Builder, value: SSAValue, attributes: Mapping[str, Attribute]) -> SSAValue:
+    """A narrow integer as C passes it, where the declaration asks for that."""
+    for mark, name in ("llvm.signext", "arith.extsi"), ("llvm.zeroext", "arith.extui"):
+        if mark in attributes and isinstance(value.type, IntegerType) and value.type.bitwidth < 32:
+            return b.value(name, [b.relabel(value, IntegerType(value.type.bitwidth))], i32)
+    return value
 
 
 def _adopt(

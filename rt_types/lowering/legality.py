@@ -19,7 +19,7 @@ def _left_over(op: Operation) -> CompileError:
     return refuse(
         op,
         "rt-types has no lowering for it",
-        "lower it first with mlir-opt, to the func, arith, math, cf, scf and memref dialects",
+        "lower it first with mlir-opt, to ops on memrefs that docs/ops.md lists",
     )
 
 

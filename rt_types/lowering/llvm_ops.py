@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import IntAttr, SymbolRefAttr, UnitAttr, i8, i32, i64
+from xdsl.dialects.builtin import IntAttr, IntegerType, SymbolRefAttr, UnitAttr, i8, i32, i64
 from xdsl.ir import Attribute, SSAValue
 
 from rt_types.abi.storage import Array, Storage, Struct, leaves
 from rt_types.abi.targets import Target
-from rt_types.abi.values import storage_of
+from rt_types.abi.values import no_abi, storage_of
 from rt_types.lowering.builder import Builder, Extent, array_attribute, integer_attribute
 from rt_types.types import parse_type
+from rt_types.types.shaped import lane_type
+
+MAX_INTEGER_BITS = 4096
+"""LLVM's time grows with the square of the width."""
 
 POINTER = llvm.LLVMPointerType()
 
@@ -32,6 +36,8 @@ def llvm_type(storage: Storage) -> Attribute:
 @lru_cache(maxsize=1024)
 def lowered_type(type: Attribute, target: Target) -> Attribute:
     """What `type` becomes. Raises `AbiError` if it has no storage."""
+    if isinstance(lane := lane_type(type), IntegerType) and lane.bitwidth > MAX_INTEGER_BITS:
+        raise no_abi(type, f"a kernel's integers have at most {MAX_INTEGER_BITS} bits", "split it")
     return type if type.name.startswith("llvm.") else llvm_type(storage_of(type, target))
 
 

@@ -18,7 +18,9 @@ from rt_types.errors import ArgumentError, CompileError, Error
 from rt_types.lowering.context import ThreadContext
 from rt_types.lowering.control_flow import LowerControlFlow
 from rt_types.lowering.declarations import WrapDeclarations
+from rt_types.lowering.division import CheckDivision
 from rt_types.lowering.exports import AddExports
+from rt_types.lowering.flatten import FlattenModule
 from rt_types.lowering.legality import CheckLowered
 from rt_types.lowering.linalg import LowerLinalg
 from rt_types.lowering.memrefs import LowerMemRefs
@@ -32,6 +34,7 @@ from rt_types.lowering.target_pass import TargetPass
 from rt_types.lowering.vectors import LowerVectors
 
 STRUCTURE_PASSES: tuple[type[ModulePass], ...] = (
+    FlattenModule,
     LowerLinalg,
     LowerAffine,
     LowerParallel,
@@ -42,6 +45,7 @@ STRUCTURE_PASSES: tuple[type[ModulePass], ...] = (
 """From what people write to loops over memrefs, which is what the analyses read."""
 
 DESCRIPTOR_PASSES: tuple[type[ModulePass], ...] = (
+    CheckDivision,
     LowerMemRefs,
     EmulateFloats,
     WrapDeclarations,

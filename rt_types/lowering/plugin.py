@@ -12,8 +12,10 @@ from xdsl.universe import Universe
 
 _PASSES = (
     "rt-add-exports",
+    "rt-check-division",
     "rt-check-lowered",
     "rt-emulate-floats",
+    "rt-flatten-module",
     "rt-lower",
     "rt-lower-affine",
     "rt-lower-complex",

@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import (
     FunctionType,
     IntegerAttr,
     IntegerType,
+    MemRefType,
     ModuleOp,
     VectorType,
 )
@@ -33,7 +34,7 @@ from rt_types.lowering.editing import entry_block, erase, functions, replace, va
 from rt_types.lowering.legality import require_only
 from rt_types.lowering.llvm_ops import llvm_type, lowered_type
 from rt_types.lowering.target_pass import TargetPass, blaming
-from rt_types.types.shaped import AnyMemRefType, lane_type
+from rt_types.types.shaped import AnyMemRefType, lane_type, static_view
 
 
 @dataclass(frozen=True)
@@ -186,8 +187,19 @@ def _function_constant(b: Builder, op: Operation, before: FunctionType, target: 
     replace(op, [llvm_ops.address_of(b, reading.text(op, "value"))])
 
 
+def _layout(type: Attribute, target: Target) -> object:
+    """What a memref's type says of its memory, which its descriptor does not show."""
+    if not isinstance(type, AnyMemRefType):
+        return None
+    return lowered_type(type.element_type, target), isinstance(type, MemRefType) and static_view(
+        type
+    )
+
+
 def _relabel(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
-    if op.operand_types != op.result_types:
+    pairs = zip(before.inputs, before.outputs, strict=False)
+    layouts = [{_layout(type, target) for type in pair} - {None} for pair in pairs]
+    if op.operand_types != op.result_types or any(len(found) > 1 for found in layouts):
         reason = f"{before} changes how the value is stored"
         raise refuse(op, reason, "use a cast of the arith or memref dialect")
     replace(op, op.operands)
@@ -196,8 +208,8 @@ def _relabel(b: Builder, op: Operation, before: FunctionType, target: Target) ->
 def _index_cast(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
     (value,), type = op.operands, op.results[0].type
     old, new = lane_type(value.type), lane_type(type)
-    assert isinstance(old, IntegerType)
-    assert isinstance(new, IntegerType)
+    if not isinstance(old, IntegerType) or not isinstance(new, IntegerType):
+        raise refuse(op, "it cannot cast a whole memref", "cast each element that is loaded")
     widen = "arith.extui" if op.name.endswith("ui") else "arith.extsi"
     name = widen if new.bitwidth > old.bitwidth else "arith.trunci"
     replace(op, [value if old == new else b.value(name, [value], type)])
@@ -221,6 +233,8 @@ def _retyped(value: Attribute, type: Attribute) -> Attribute:
 
 
 def _constant(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
+    if isinstance(before.outputs.data[0], MemRefType):
+        raise refuse(op, "a memref cannot be a constant", "use memref.global")
     if before.outputs.data != op.result_types:
         op.properties["value"] = _retyped(op.properties["value"], op.results[0].type)
 

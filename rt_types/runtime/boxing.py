@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import MemRefType, VectorType
 
 from rt_types.abi.descriptor import GLOBAL_MARK, UnrankedDescriptor, field_offset_bytes
 from rt_types.abi.storage import leaves
@@ -13,6 +13,7 @@ from rt_types.runtime.cpython import Kernel
 from rt_types.runtime.plan import CallPlan, Parameter, Result
 from rt_types.runtime.reader import axes_field, python_object, storage_text
 from rt_types.runtime.scalars import decode_scalar
+from rt_types.runtime.vectors import decode_vector
 from rt_types.types.shaped import AnyMemRefType
 
 NULL = Value("ptr", "null")
@@ -25,6 +26,8 @@ def kernel_field(f: FunctionText, kernel: Value, name: str) -> Value:
 def decoder(result: Result) -> Callable[[bytes], object] | None:
     """What makes an object of the result's bytes, where CPython has no function that does."""
     element = result.element
+    if isinstance(result.type, VectorType):
+        return partial(decode_vector, result.type, element)
     is_native = element.bits <= 64 if element.is_integer else element.bits >= 16
     return (
         None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
-from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp
+from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, VectorType
 from xdsl.ir import Attribute, Operation
 
 from rt_types.abi.storage import Storage, Struct, integer
@@ -24,6 +24,7 @@ from rt_types.lowering.analysis.work import Bound, work_of
 from rt_types.lowering.memrefs.globals import symbol_of
 from rt_types.lowering.pipeline import STRUCTURE_PASSES, run_passes
 from rt_types.lowering.target_pass import blaming
+from rt_types.runtime.vectors import has_array
 from rt_types.types import KernelContextType
 from rt_types.types.shaped import AnyMemRefType, element_of
 
@@ -151,6 +152,9 @@ def _element(type: Attribute, target: Target) -> Element | None:
     if isinstance(type, AnyMemRefType):
         element = element_of(type.element_type, target.index_bits)
         return element if element and element.dtypes else None
+    if isinstance(type, VectorType):
+        element = element_of(type.element_type, target.index_bits)
+        return element if element and has_array(element) else None
     if type.name == "llvm.ptr":
         return find_element(f"ui{8 * target.pointer_bytes}")
     return element_of(type, target.index_bits)

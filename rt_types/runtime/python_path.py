@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from xdsl.dialects.builtin import VectorType
+
 from rt_types.abi import arrays
 from rt_types.abi.arrays import NDArray
 from rt_types.abi.packing import pack_checked
@@ -11,6 +13,7 @@ from rt_types.errors import ArgumentError
 from rt_types.runtime import staging
 from rt_types.runtime.plan import CallPlan, Parameter
 from rt_types.runtime.scalars import encode_scalar
+from rt_types.runtime.vectors import encode_vector
 from rt_types.types.shaped import AnyMemRefType
 
 
@@ -44,6 +47,12 @@ class PythonPath:
         for i, (parameter, value) in enumerate(zip(plan.parameters, values, strict=True)):
             if isinstance(parameter.type, AnyMemRefType):
                 checked[i] = self._check(parameter, parameter.type, value)
+            elif isinstance(parameter.type, VectorType):
+                size_bytes = plan.storage(parameter.type).size_bytes
+                data = encode_vector(
+                    value, parameter.type, parameter.element, size_bytes, parameter.who
+                )
+                write(plan.value_offset_bytes(parameter), data)
             else:
                 data = encode_scalar(value, parameter.element, parameter.who)
                 write(plan.value_offset_bytes(parameter), data)

@@ -6,7 +6,7 @@ It never raises. On anything unusual it goes to the Python path, which has the l
 from functools import reduce
 
 import numpy as np
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import MemRefType, VectorType
 
 from rt_types.abi.descriptor import Descriptor, UnrankedDescriptor, field_offset_bytes
 from rt_types.abi.storage import Storage, leaves
@@ -53,19 +53,21 @@ class Reader:
         if isinstance(parameter.type, AnyMemRefType):
             self._require(self.f.compare(kind, "eq", python_object(self.f, "py.ndarray")))
             slots = self._array(parameter, object)
+        elif isinstance(parameter.type, VectorType) or (
+            element.kind is Kind.FLOAT and element.bits <= 8
+        ):
+            self._require(Value("i1", "false"))
+            return
         elif element.is_integer:
             slots = [self._integer(element, object, kind)]
         elif element.name in _NATIVE_FLOATS:
             slots = [self._narrowed(self._number("float", "double", object, kind), element.name)]
-        elif element.kind is Kind.COMPLEX:
+        else:
             self._require(self.f.compare(kind, "eq", python_object(self.f, "py.complex")))
             parts = (
                 self.f.call("double", f"PyComplex_{p}AsDouble", object) for p in ("Real", "Imag")
             )
             slots = [self._narrowed(part, f"f{element.bits // 2}") for part in parts]
-        else:
-            self._require(Value("i1", "false"))
-            return
         self._store(
             self.plan.storage(parameter.type),
             slots,

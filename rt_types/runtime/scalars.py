@@ -1,5 +1,6 @@
 """Python's numbers to the bytes of a scalar, and back. Only a float's last digits may be lost."""
 
+import cmath
 import math
 import numbers
 import reprlib
@@ -59,7 +60,9 @@ def _plain(value: object) -> object:
     if isinstance(value, numbers.Real):
         return _finite_float(value)
     if isinstance(value, numbers.Complex):
-        return complex(value)
+        with np.errstate(all="ignore"):
+            plain = complex(value)
+        return plain if plain == value or not cmath.isinf(plain) or plain != plain else value
     if isinstance(value, np.generic) and type(value).__module__ == "ml_dtypes":
         return value.item()
     return value

@@ -161,6 +161,16 @@ def test_a_recursion_without_end_is_an_error():
     ("body", "words"),
     [
         ('%0 = "test.op"() : () -> i32', ["test.op"]),
+        ("%0 = arith.constant dense<1> : memref<2xi32>", ["memref.global"]),
+        (
+            "%0 = memref.alloc() : memref<2xi64>  %1 = arith.index_cast %0 : memref<2xi64> to memref<2xindex>",
+            ["whole memref"],
+        ),
+        (
+            "%0 = memref.alloc() : memref<2xf32>  %1 = builtin.unrealized_conversion_cast %0 : memref<2xf32> to memref<2xi64>",
+            ["stored"],
+        ),
+        ("%0 = arith.constant 1 : i5000", ["4096 bits"]),
         ("%0 = tensor.empty() : tensor<4xf32>", ["tensor"]),
         ("%0 = memref.alloc() : memref<2xmemref<f32>>", ["memref.alloc", "one by one"]),
         (
@@ -172,3 +182,24 @@ def test_a_recursion_without_end_is_an_error():
 def test_what_is_left_over_has_its_name_and_place(body, words):
     with refused(rt.CompileError, "<string>:2:", "note:", *words):
         rt.compile(f"func.func @f() {{\n  {body}\n  return\n}}")
+
+
+def test_a_constant_step_never_wraps_the_counter_around():
+    f = compiled("""
+    func.func @f(%from: i64, %to: i64) -> i64 {
+      %c2 = arith.constant 2 : i64
+      %r = scf.for %i = %from to %to step %c2 iter_args(%last = %to) -> i64 : i64 { scf.yield %i : i64 }
+      return %r : i64
+    }""")
+    assert f(2**63 - 7, 2**63 - 2) == 2**63 - 3
+    with refused(rt.KernelError, "overflow"):
+        f(2**63 - 4, 2**63 - 1)
+
+
+def test_a_declaration_may_ask_for_an_extension():
+    assert (
+        compiled("""
+    func.func private @abs(i8 {llvm.signext}) -> i32
+    func.func @f(%x: i8) -> i32 { %r = func.call @abs(%x) : (i8) -> i32  return %r : i32 }""")(-3)
+        == 3
+    )

@@ -296,3 +296,31 @@ def test_a_write_to_a_constant_is_refused():
           memref.store %x, %c[] : memref<f32>
           return
         }""")
+
+
+def test_calls_in_a_loop_leave_nothing_behind():
+    printed = in_fresh_python("""
+        import resource, numpy as np, rt_types as rt
+        f = rt.compile('''
+        func.func private @unranked(%x: memref<?xi8>, %c: i1, %i: index) -> memref<*xi8> {
+          %own = memref.alloca(%i) : memref<?xi8>
+          %either = scf.if %c -> memref<?xi8> { scf.yield %own : memref<?xi8> } else { scf.yield %x : memref<?xi8> }
+          memref.copy %x, %either : memref<?xi8> to memref<?xi8>
+          %u = memref.cast %x : memref<?xi8> to memref<*xi8>
+          return %u : memref<*xi8>
+        }
+        func.func @f(%x: memref<?xi8>, %c: i1, %size: index, %times: index) -> index {
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %r = scf.for %i = %c0 to %times step %c1 iter_args(%sum = %c0) -> index {
+            %u = func.call @unranked(%x, %c, %size) : (memref<?xi8>, i1, index) -> memref<*xi8>
+            %n = memref.dim %u, %c0 : memref<*xi8>
+            %next = arith.addi %sum, %n : index
+            scf.yield %next : index
+          }
+          return %r : index
+        }''').f
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        print(f(np.ones(50, np.int8), True, 50, 10**6), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 20_000)
+    """)
+    assert printed == "50000000 True"

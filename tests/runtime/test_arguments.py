@@ -210,6 +210,8 @@ WRITES = {
     "memref.copy %a, %b : memref<f32> to memref<f32>": "b",
     "func.call @set(%b, %a, %v) : (memref<f32>, memref<f32>, f32) -> ()": "a",
     "%r = func.call @first(%a, %b) : (memref<f32>, memref<f32>) -> memref<f32>  memref.store %v, %r[] : memref<f32>": "a",
+    "%g = func.constant @set : (memref<f32>, memref<f32>, f32) -> ()  func.call_indirect %g(%a, %b, %v) : (memref<f32>, memref<f32>, f32) -> ()": "b",
+    "%x, %y = memref.distinct_objects %a, %b : memref<f32>, memref<f32>  %old = memref.atomic_rmw addf %v, %y[] : (f32, memref<f32>) -> f32": "b",
     "%r = arith.select %c, %a, %b : memref<f32>  memref.store %v, %r[] : memref<f32>": "ab",
     "%u = memref.cast %a : memref<f32> to memref<*xf32>  memref.copy %b, %u : memref<f32> to memref<*xf32>": "a",
     "cf.br ^next(%b, %a : memref<f32>, memref<f32>)  ^next(%x: memref<f32>, %y: memref<f32>): memref.store %v, %x[] : memref<f32>": "b",
@@ -294,3 +296,20 @@ def test_the_context_is_supplied():
         )
         == 2
     )
+
+
+@pytest.mark.parametrize(
+    ("type", "shape", "dtype"),
+    [
+        ("3xf32", [3], "f4"),
+        ("16xf64", [16], "f8"),
+        ("2x3xi16", [2, 3], "i2"),
+        ("2x11xi1", [2, 11], "?"),
+        ("f32", [], "f4"),
+    ],
+)
+def test_a_vector_is_an_array(type, shape, dtype):
+    f, x = compiled(identity(f"vector<{type}>")), np.asarray(counting(*shape) % 3).astype(dtype)
+    same(f(x), x)
+    with refused(rt.ArgumentError, f"vector<{type}>", "rank"):
+        f(x[None])

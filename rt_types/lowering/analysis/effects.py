@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from rt_types.dialects import reading
 from rt_types.dialects.flow import handovers
@@ -31,14 +31,17 @@ _VIEWS = {
     "memref.assume_alignment",
     "memref.cast",
     "memref.collapse_shape",
+    "memref.distinct_objects",
     "memref.expand_shape",
     "memref.extract_strided_metadata",
     "memref.memory_space_cast",
     "memref.reinterpret_cast",
+    "memref.reshape",
     "memref.subview",
     "memref.transpose",
     "memref.view",
 }
+_CALLS = ("func.call", "func.call_indirect")
 _READS = {
     *(f"memref.{name}" for name in ("dealloc", "dim", "load", "prefetch", "rank", "realloc")),
     *(f"vector.{name}" for name in ("expandload", "gather", "load", "maskedload")),
@@ -60,12 +63,27 @@ class Effects:
     """For each result."""
 
 
+def viewed_operand(result: OpResult) -> SSAValue | None:
+    """The one memref of which `result` is certainly a view."""
+    if result.op.name not in _VIEWS or result.op.name == "arith.select":
+        return None
+    return result.op.operands[result.index if result.op.name == "memref.distinct_objects" else 0]
+
+
 def effects_of(module: ModuleOp, graph: CallGraph) -> dict[str, Effects]:
     """The effects of each function. Raises `CompileError` at a certain write to a constant."""
     globals = [op for op in module.ops if op.name == "memref.global"]
+    values: dict[Attribute, set[str]] = defaultdict(set)
+    indirect_callers = set()
+    for name, function in graph.functions.items():
+        for op in function.walk():
+            if op.name == "func.constant":
+                values[op.results[0].type].add(reading.text(op, "value"))
+            elif op.name == "func.call_indirect":
+                indirect_callers.add(name)
     analysis = _Analysis(
         known={name: _at_first(function) for name, function in graph.functions.items()},
-        globals=frozenset(reading.text(op, "sym_name") for op in globals),
+        values=values,
         constants={reading.text(op, "sym_name") for op in globals if reading.has(op, "constant")},
         addresses_escape=any(map(_may_use_an_address, module.walk())),
     )
@@ -78,7 +96,7 @@ def effects_of(module: ModuleOp, graph: CallGraph) -> dict[str, Effects]:
             and (found := analysis.of(function)) != analysis.known[name]
         ):
             analysis.known[name] = found
-            pending |= dict.fromkeys(graph.callers[name])
+            pending |= dict.fromkeys(graph.callers[name] | indirect_callers)
     return analysis.known
 
 
@@ -108,7 +126,8 @@ def _memrefs(values: Iterable[SSAValue]) -> list[SSAValue]:
 @dataclass
 class _Analysis:
     known: dict[str, Effects]
-    globals: frozenset[str]
+    values: Mapping[Attribute, set[str]]
+    """The functions that are used as values, by type."""
     constants: set[str]
     addresses_escape: bool
 
@@ -141,31 +160,38 @@ class _Analysis:
                 yield from zip(given, received, strict=True)
         elif op.name == "memref.get_global":
             yield reading.text(op, "name"), op.results[0]
-        elif op.name == "func.call":
-            viewed = self.known[reading.text(op, "callee")].viewed
-            for result, roots in zip(op.results, viewed, strict=True):
-                yield from ((_at_call(op, root), result) for root in roots)
-        elif op.name == "memref.reshape":
-            yield op.operands[0], op.results[0]
+        elif op.name in _CALLS:
+            for callee in self._callees(op):
+                for result, roots in zip(op.results, callee.viewed, strict=True):
+                    yield from ((_at_call(op, root), result) for root in roots)
         elif op.name not in _READS:
-            unknown = self.globals if op.name == "func.call_indirect" else ()
-            for view in _memrefs(op.results):
-                yield from ((source, view) for source in (*_memrefs(op.operands), *unknown))
+            for result in op.results:
+                certain = viewed_operand(result)
+                yield from (
+                    (source, result) for source in _memrefs([certain] if certain else op.operands)
+                )
+
+    def _callees(self, call: Operation) -> list[Effects]:
+        """An indirect call may reach any function of its type that was made a value."""
+        if call.name == "func.call":
+            return [self.known[reading.text(call, "callee")]]
+        return [self.known[name] for name in self.values.get(call.operands[0].type, ())]
 
     def _writes(self, op: Operation) -> Iterable[SSAValue | Root]:
         if op.name in _WRITTEN_OPERAND:
             return [op.operands[_WRITTEN_OPERAND[op.name]]]
-        if op.name == "func.call":
-            return [_at_call(op, root) for root in self.known[reading.text(op, "callee")].written]
+        if op.name in _CALLS:
+            return [_at_call(op, root) for callee in self._callees(op) for root in callee.written]
         if op.name == "memref.extract_aligned_pointer_as_index" and not self.addresses_escape:
             return ()
-        passes_on = op.name in ("func.return", "memref.reshape") or handovers(op) is not None
+        passes_on = op.name == "func.return" or handovers(op) is not None
         return () if passes_on or op.name in _VIEWS or op.name in _READS else _memrefs(op.operands)
 
     def _refuse_write_to_constant(self, op: Operation) -> None:
-        source = op.operands[_WRITTEN_OPERAND[op.name]].owner
-        while isinstance(source, Operation) and source.name in _VIEWS - {"arith.select"}:
-            source = source.operands[0].owner
+        target = op.operands[_WRITTEN_OPERAND[op.name]]
+        while isinstance(target, OpResult) and (viewed := viewed_operand(target)):
+            target = viewed
+        source = target.owner
         if isinstance(source, Operation) and source.name == "memref.get_global":
             name = reading.text(source, "name")
             if name in self.constants:
@@ -173,7 +199,8 @@ class _Analysis:
 
 
 def _at_call(call: Operation, root: Root) -> SSAValue | Root:
-    return call.operands[root] if isinstance(root, int) else root
+    first = call.name == "func.call_indirect"
+    return call.operands[first + root] if isinstance(root, int) else root
 
 
 def _spread(views: Mapping[SSAValue | Root, list[SSAValue]]) -> dict[SSAValue, set[Root]]:

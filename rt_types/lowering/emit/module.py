@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from rt_types.dialects.cf import case_values
 from rt_types.dialects.flow import branch_operands, reverse_postorder
-from rt_types.lowering.emit import arith, atomics, math, vector
+from rt_types.lowering.emit import arith, math, vector
 from rt_types.lowering.emit import llvm as llvm_rules
 from rt_types.lowering.emit.globals import emit_globals
 from rt_types.lowering.emit.rule import Rule
@@ -27,7 +27,6 @@ def _switch(f: FunctionText, op: Operation, flag: Value, default: str, *labels: 
 # A branch's rule gets its condition, if it has one, and then a label for each successor.
 RULES: dict[str, Rule] = {
     **arith.RULES,
-    **atomics.RULES,
     **math.RULES,
     **vector.RULES,
     **llvm_rules.RULES,

@@ -16,6 +16,7 @@ from rt_types.lowering.memrefs import (
     access,
     allocation,
     atomics,
+    calls,
     casts,
     copy,
     globals,
@@ -49,8 +50,14 @@ class LowerMemRefs(TargetPass):
         for function in definitions(op):
             erase_unreachable_blocks(function)
             lowering = FunctionLowering(function, self.machine, symbols, self.checked)
-            for inner in [inner for inner in in_order(function) if inner.name in RULES]:
-                with blaming(inner):
-                    lowering.lower(inner, RULES[inner.name])
+            for inner in list(in_order(function)):
+                rule = (
+                    calls.RULES[inner.name]
+                    if calls.returns_unranked(inner)
+                    else RULES.get(inner.name)
+                )
+                if rule is not None:
+                    with blaming(inner):
+                        lowering.lower(inner, rule)
             lowering.finish()
         support.declare_called(op)

@@ -1,5 +1,84 @@
-"""Rules for atomics."""
+"""Atomic updates: compute the new value, and try again if another thread came between."""
 
-from rt_types.lowering.memrefs.function import Rule
+from collections.abc import Callable, Sequence
 
-RULES: dict[str, Rule] = {}
+from xdsl.dialects.builtin import AnyFloat, IntegerType, i64
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from rt_types.dialects import reading
+from rt_types.dialects.memref_atomics import ATOMIC_KINDS
+from rt_types.lowering import support
+from rt_types.lowering.builder import Builder, refuse
+from rt_types.lowering.memrefs.function import FunctionLowering, Result, Rule
+
+_ARITH_NAMES = {"maxs": "maxsi", "maxu": "maxui", "mins": "minsi", "minu": "minui"}
+
+
+def _from_bits(b: Builder, bits: SSAValue, type: AnyFloat | IntegerType) -> SSAValue:
+    integer = b.integer(bits, IntegerType(type.bitwidth))
+    return (
+        b.value("arith.bitcast", [integer], type)
+        if isinstance(type, AnyFloat)
+        else b.relabel(integer, type)
+    )
+
+
+def _to_bits(b: Builder, value: SSAValue, type: AnyFloat | IntegerType) -> SSAValue:
+    plain: Attribute = IntegerType(type.bitwidth)
+    bits = (
+        b.value("arith.bitcast", [value], plain)
+        if isinstance(type, AnyFloat)
+        else b.relabel(value, plain)
+    )
+    return bits if plain == i64 else b.value("arith.extui", [bits], i64)
+
+
+def _update(
+    f: FunctionLowering,
+    op: Operation,
+    element: Sequence[SSAValue],
+    change: Callable[[SSAValue], SSAValue],
+) -> Sequence[Result]:
+    """Gives the value that was replaced, as upstream does."""
+    b, (memref, *index), type = f.b, element, op.results[0].type
+    if not isinstance(type, AnyFloat | IntegerType) or type.bitwidth > 64:
+        raise refuse(op, f"{type} cannot be updated atomically", "use a number of at most 64 bits")
+    address, size_bytes = f.element_address(memref, index), f.element(memref).size_bytes
+    attempt, again = Block(arg_types=[i64]), Block(arg_types=[i64])
+    first = support.call(b, "rt.atomic_load", address, size_bytes)
+    loop = b.op("scf.while", first, [i64], regions=[Region(attempt), Region(again)])
+    with b.at(attempt):
+        (expected,) = attempt.args
+        desired = _to_bits(b, change(_from_bits(b, expected, type)), type)
+        (found,) = support.call(b, "rt.compare_exchange", address, size_bytes, expected, desired)
+        b.op("scf.condition", [b.cmpi("ne", found, expected), found])
+    with b.at(again):
+        b.op("scf.yield", again.args)
+    return [_from_bits(b, loop.results[0], type)]
+
+
+def _atomic_rmw(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    (value, *element), kind = op.operands, ATOMIC_KINDS[reading.integer(op, "kind")]
+
+    def change(old: SSAValue) -> SSAValue:
+        name = f"arith.{_ARITH_NAMES.get(kind, kind)}"
+        return value if kind == "assign" else f.b.value(name, [old, value], value.type)
+
+    return _update(f, op, element, change)
+
+
+def _generic_atomic_rmw(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    def change(old: SSAValue) -> SSAValue:
+        body = op.regions[0].block
+        body.args[0].replace_all_uses_with(old)
+        *computation, last = body.ops
+        f.b.block.add_ops([body.detach_op(inner) for inner in computation])
+        return last.operands[0]
+
+    return _update(f, op, op.operands, change)
+
+
+RULES: dict[str, Rule] = {
+    "memref.atomic_rmw": _atomic_rmw,
+    "memref.generic_atomic_rmw": _generic_atomic_rmw,
+}

@@ -148,8 +148,7 @@ def _dense_count(f: FunctionLowering, op: Operation, value: SSAValue) -> Extent:
         dense: Strided[Index] = Strided.row_major(memref.view.sizes)
         check_strides(b, memref.view, dense.strides, claim, remedy)
         return product(memref.view.sizes)
-    with b.fold(memref.rank, 1) as (axis, so_far, carry):
-        count = carry(so_far * f.descriptors.load_index(memref, "sizes", axis))
+    count = f.fold_axes(value, 1, lambda so_far, size, _: so_far * size)
     with b.fold(memref.rank, 1) as (step, wanted, carry):
         last = memref.rank - 1 - step
         size, found = (

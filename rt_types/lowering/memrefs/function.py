@@ -113,6 +113,21 @@ class FunctionLowering:
     def extents(self, values: Sequence[SSAValue | int]) -> list[Extent]:
         return [self.b.extent(value) for value in values]
 
+    def fold_axes(
+        self, value: SSAValue, initial: Extent, step: Callable[[Extent, Extent, Extent], Extent]
+    ) -> Extent:
+        """Apply `step` to the result so far, the size and the stride of each axis, at any rank."""
+        memref, result = self.memref(value), initial
+        if isinstance(memref, Ranked):
+            for size, stride in zip(memref.view.sizes, memref.view.strides, strict=True):
+                result = step(result, size, stride)
+            return result
+        with self.b.fold(memref.rank, initial) as (axis, so_far, carry):
+            size, stride = (
+                self.descriptors.load_index(memref, name, axis) for name in ("sizes", "strides")
+            )
+            return carry(step(so_far, size, stride))
+
     def check_index(
         self, value: SSAValue, index: Sequence[Extent], unless: Condition = False
     ) -> None:

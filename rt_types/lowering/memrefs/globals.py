@@ -1,6 +1,7 @@
 """Globals: flat arrays of stored elements."""
 
 import math
+import mmap
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -60,6 +61,9 @@ def lower_globals(module: ModuleOp, target: Target) -> dict[str, str]:
         if total_bytes > MAX_GLOBAL_BYTES:
             reason = f"the globals take {total_bytes} bytes, and the limit is {MAX_GLOBAL_BYTES}"
             raise refuse(op, reason, "pass large arrays as arguments")
+        if reading.integer(op, "alignment") > mmap.PAGESIZE:
+            reason = f"a loader aligns a global to at most {mmap.PAGESIZE} bytes"
+            raise refuse(op, reason, "lower the alignment, or use memref.alloc")
         names[name] = symbol_of(op)
         lowered = llvm.GlobalOp(
             llvm_ops.array_type(count, element.stored),

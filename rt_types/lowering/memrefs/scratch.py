@@ -8,14 +8,14 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from rt_types.abi.targets import Target
-from rt_types.dialects.func import signature_of
+from rt_types.dialects.flow import handovers
 from rt_types.lowering import llvm_ops, support
 from rt_types.lowering.builder import Builder
 from rt_types.lowering.editing import entry_block
 from rt_types.lowering.llvm_ops import POINTER
 from rt_types.types.shaped import AnyMemRefType
 
-_STACK_BYTES_PER_FUNCTION = 64 << 10
+_STACK_BYTES_PER_FUNCTION = 16 << 10
 _MALLOC_ALIGN_BYTES = 8
 _RUNS_ONCE = (
     "func.func",
@@ -86,9 +86,16 @@ class Scratch:
 
     def _lives_once(self, op: Operation) -> bool:
         """Whether the results of `op` are dead when it runs again, and when the function ends."""
-        outputs = signature_of(self._function).outputs
-        may_be_returned = any(isinstance(type, AnyMemRefType) for type in outputs)
-        return not (may_be_returned or _may_repeat(op)) or not _reaches_a_terminator(op)
+        users = _users_of_views(op)
+        # An unranked memref's descriptor is copied when it is returned; an alloca's memory is not.
+        is_returned = op.name == "memref.alloca" and any(
+            user.name == "func.return" for user in users
+        )
+        is_carried = any(
+            user.has_trait(IsTerminator) and _may_repeat(user) and user.name != "func.return"
+            for user in users
+        )
+        return not is_returned and not (is_carried and _may_repeat(op))
 
 
 def _may_repeat(op: Operation) -> bool:
@@ -99,14 +106,20 @@ def _may_repeat(op: Operation) -> bool:
     return False
 
 
-def _reaches_a_terminator(op: Operation) -> bool:
-    pending, seen = [op], {op}
+def _users_of_views(op: Operation) -> set[Operation]:
+    """Every op that may see a memref result of `op`, or a view of one."""
+    pending: list[SSAValue] = list(op.results)
+    seen, users = set(pending), set()
     while pending:
-        for result in pending.pop().results:
-            users = {use.operation for use in result.uses} - seen
-            if isinstance(result.type, AnyMemRefType):
-                if any(user.has_trait(IsTerminator) for user in users):
-                    return True
-                pending += users
-                seen |= users
-    return False
+        value = pending.pop()
+        for use in value.uses if isinstance(value.type, AnyMemRefType) else ():
+            users.add(use.operation)
+            following: list[SSAValue] = list(use.operation.results)
+            if (found := handovers(use.operation)) is not None:
+                pairs = (
+                    pair for given, received in found for pair in zip(given, received, strict=True)
+                )
+                following = [receiver for given, receiver in pairs if given is value]
+            pending += [view for view in following if view not in seen]
+            seen.update(following)
+    return users

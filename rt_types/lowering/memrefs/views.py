@@ -8,16 +8,17 @@ from xdsl.ir import Operation
 from rt_types.dialects import reading
 from rt_types.dialects.memref_checks import kept_axes, permutation
 from rt_types.layout.strided import Strided
-from rt_types.lowering import llvm_ops
-from rt_types.lowering.builder import INDEX
+from rt_types.lowering.memrefs import bounds
 from rt_types.lowering.memrefs.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memrefs.values import Ranked
 
 
 def _subview(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     source = f.ranked(op.operands[0])
-    sliced = source.view.slice(*map(f.extents, reading.slice_operands(op)))
-    return [source.viewed_as(sliced.select(kept_axes(op)))]
+    starts, sizes, steps = map(f.extents, reading.slice_operands(op))
+    if f.checked:
+        bounds.check_slice(f.b, source.view, starts, sizes, steps)
+    return [source.viewed_as(source.view.slice(starts, sizes, steps).select(kept_axes(op)))]
 
 
 def _transpose(f: FunctionLowering, op: Operation) -> Sequence[Result]:
@@ -27,27 +28,38 @@ def _transpose(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
 def _reinterpret_cast(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     (offset,), sizes, strides = map(f.extents, reading.slice_operands(op))
-    return [f.base(op.operands[0]).viewed_as(Strided(offset, tuple(sizes), tuple(strides)))]
+    result = f.base(op.operands[0]).viewed_as(Strided(offset, tuple(sizes), tuple(strides)))
+    if f.checked:
+        bounds.check_reinterpretation(f, op.operands[0], result)
+    return [result]
 
 
 def _view(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     """A misaligned element can crash a vector load, so the alignment is always checked."""
-    b, (source, shift, *dynamic) = f.b, op.operands
-    type = reading.type_of(op.results[0], MemRefType)
-    aligned = f.address(source, f.extents([shift]))
-    align_bytes = f.element(op.results[0]).align_bytes
-    if align_bytes > 1:
-        address = b.extent(b.integer(llvm_ops.number_of(b, aligned), INDEX))
-        excess = b.arithmetic("arith.andi", address, align_bytes - 1)
-        message = f"memref.view to {type} needs an address that is a multiple of {align_bytes}"
-        b.check(b.compare(excess, "eq", 0), f"{message}, and this one is ", excess, " past one")
-    sizes = f.extents(reading.mixed(type.get_shape(), dynamic))
-    return [Ranked(f.ranked(source).allocated, aligned, Strided.row_major(sizes))]
+    (source, shift, *dynamic), element = op.operands, f.element(op.results[0])
+    bytes, aligned = f.ranked(source), f.address(source, f.extents([shift]))
+    sizes = f.extents(
+        reading.mixed(reading.type_of(op.results[0], MemRefType).get_shape(), dynamic)
+    )
+    if f.checked:
+        bounds.check_byte_view(
+            f.b, bytes.view.sizes[0], f.b.extent(shift), sizes, element.size_bytes
+        )
+    bounds.check_alignment(f.b, op, aligned, element.align_bytes)
+    return [Ranked(bytes.allocated, aligned, Strided.row_major(sizes))]
 
 
+def _assume_alignment(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    if f.checked:
+        bounds.check_alignment(f.b, op, f.address(op.operands[0]), reading.integer(op, "alignment"))
+    return [f.ranked(op.operands[0])]
+
+
+# The promises and hints are not passed on to LLVM: a caller who broke one would crash.
 RULES: dict[str, Rule] = {
-    # The promise is not passed on to LLVM: a caller who broke it would crash.
-    "memref.assume_alignment": lambda f, op: [f.ranked(op.operands[0])],
+    "memref.assume_alignment": _assume_alignment,
+    "memref.distinct_objects": lambda f, op: list(map(f.ranked, op.operands)),
+    "memref.prefetch": lambda f, op: [],
     "memref.reinterpret_cast": _reinterpret_cast,
     "memref.subview": _subview,
     "memref.transpose": _transpose,

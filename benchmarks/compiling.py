@@ -1,0 +1,107 @@
+"""How compilation scales, and what it leaves behind: `python benchmarks/compiling.py`.
+
+Each figure is taken in a process of its own, after a first compilation has loaded everything.
+"""
+
+import gc
+import multiprocessing
+import resource
+import time
+from pathlib import Path
+
+import numpy as np
+from timing import show
+
+import rt_types as rt
+
+HEAD = """(%x: memref<?xf32>, %v0: f32) -> f32 {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = memref.dim %x, %c0 : memref<?xf32>"""
+
+# Each piece has five ops, and turns %v{i} into %v{j} by adding the first element of %x.
+PIECES = {
+    "straight code": """
+      %a{i} = memref.load %x[%c0] : memref<?xf32>
+      %b{i} = arith.subf %v{i}, %a{i} : f32
+      %d{i} = arith.addf %b{i}, %a{i} : f32
+      memref.store %d{i}, %x[%c1] : memref<?xf32>
+      %v{j} = arith.addf %d{i}, %a{i} : f32""",
+    "loops in a row": """
+      %v{j} = scf.for %i = %c1 to %n step %c1 iter_args(%s = %v{i}) -> f32 {{
+        %k = arith.subi %i, %c1 : index
+        %a = memref.load %x[%k] : memref<?xf32>
+        %b = arith.addf %s, %a : f32
+        scf.yield %b : f32
+      }}""",
+}
+PIECES_PER_FUNCTION = 20
+
+
+def function(name: str, piece: str, count: int) -> str:
+    body = "".join(piece.format(i=i, j=i + 1) for i in range(count))
+    return f"func.func @{name}{HEAD}{body}\n  return %v{count} : f32\n}}\n"
+
+
+def source(kind: str, ops: int) -> tuple[str, int]:
+    """The text, and what its @f0 returns."""
+    if kind in PIECES:
+        return function("f0", PIECES[kind], ops // 5), ops // 5
+    names = (f"f{i}" for i in range(ops // 5 // PIECES_PER_FUNCTION))
+    return "".join(
+        function(n, PIECES["loops in a row"], PIECES_PER_FUNCTION) for n in names
+    ), PIECES_PER_FUNCTION
+
+
+def compile_and_check(kind: str, ops: int) -> float:
+    text, expected = source(kind, ops)
+    start = time.perf_counter()
+    module = rt.compile(text)
+    seconds = time.perf_counter() - start
+    assert module.f0(np.ones(2, np.float32), 0.0) == expected
+    return seconds
+
+
+def peak_mib() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def resident_mib() -> float:
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
+
+
+def cost(kind: str, ops: int) -> tuple[float, float]:
+    compile_and_check(kind, 100)
+    before = peak_mib()
+    return compile_and_check(kind, ops), peak_mib() - before
+
+
+def residue(counts: list[int]) -> list[float]:
+    found = []
+    for done in range(1, counts[-1] + 1):
+        compile_and_check("loops in a row", 5)
+        found += [resident_mib()] if done in counts else []
+    return found
+
+
+def main() -> None:
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        rows = []
+        for kind in (*PIECES, "many functions"):
+            (t1, m1), (t2, m2) = (pool.apply(cost, (kind, ops)) for ops in (1_000, 10_000))
+            times = [f"{t1:.2f} s", f"{t2:.2f} s", f"{t2 / t1:.1f}"]
+            rows.append([kind, *times, f"{m1:.1f} MiB", f"{m2:.1f} MiB", f"{m2 / m1:.1f}"])
+        columns = ["1,000 ops", "10,000 ops", "ratio"]
+        show(
+            "Time, and growth of peak memory; linear is a ratio of 10",
+            ["kernel", *columns, *columns],
+            rows,
+        )
+        counts = [100, 250, 500, 1000]
+        sizes = [f"{size:.1f} MiB" for size in pool.apply(residue, (counts,))]
+        show("Resident memory after so many compilations", list(map(str, counts)), [sizes])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import upstream
+from kernels import compiled
+
+import rt_types as rt
+from rt_types.dialects.memref_atomics import ATOMIC_KINDS
+
+CASES = [
+    (kind, type)
+    for kind in ATOMIC_KINDS
+    for type in (["f32", "f64"] if kind[-1] == "f" else ["i8", "i16", "i32", "i64"])
+]
+SOURCE = "\n".join(
+    f"""func.func @{kind}_{t}(%m: memref<?x{t}>, %i: index, %v: {t}) -> {t} {{
+      %old = memref.atomic_rmw {kind} %v, %m[%i] : ({t}, memref<?x{t}>) -> {t}
+      return %old : {t}
+    }}"""
+    for kind, t in CASES
+) + """
+func.func @generic_f32(%m: memref<?xf32>, %i: index, %v: f32) -> f32 {
+  memref.prefetch %m[%i], write, locality<2>, data : memref<?xf32>
+  %r = memref.generic_atomic_rmw %m[%i] : memref<?xf32> {
+  ^bb0(%x: f32):
+    %y = math.fma %x, %x, %v : f32
+    memref.atomic_yield %y : f32
+  }
+  return %r : f32
+}"""  # fmt: skip
+
+
+def test_every_kind_does_as_upstreams(tmp_path):
+    assert upstream.survives(SOURCE)
+    ours, theirs = rt.compile(SOURCE), upstream.functions(SOURCE, tmp_path)
+    for kind, type in [*CASES, ("generic", "f32")]:
+        for value in -6, 12:
+            a, b = np.array([[1, 5, 1]] * 2, f"{type[0]}{int(type[1:]) // 8}")
+            assert (ours[f"{kind}_{type}"](a, 1, value), *a) == (
+                theirs[f"{kind}_{type}"](b, 1, value),
+                *b,
+            )
+
+
+def test_no_update_is_lost_between_threads():
+    f = compiled("""
+    func.func @f(%m: memref<f64>, %n: index) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %one = arith.constant 1.0 : f64
+      scf.for %i = %c0 to %n step %c1 { %old = memref.atomic_rmw addf %one, %m[] : (f64, memref<f64>) -> f64 }
+      return
+    }""")
+    total = np.zeros(())
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(f, [total] * 4, [500_000] * 4))
+    assert total == 2_000_000
