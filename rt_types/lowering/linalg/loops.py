@@ -1,0 +1,71 @@
+"""A generic form as a nest of `scf.for`, in the order of its loops, so that sums keep theirs."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from xdsl.dialects.builtin import MemRefType, UnknownLoc
+from xdsl.ir import Block, SSAValue
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineExpr
+from xdsl.ir.affine import AffineBinaryOpKind as Kind
+
+from rt_types.dialects import reading
+from rt_types.dialects.linalg_form import Generic
+from rt_types.dialects.linalg_sizes import linear
+from rt_types.lowering.builder import Builder, Extent, Index
+from rt_types.lowering.editing import erase, replace
+from rt_types.lowering.linalg.bounds import Bounds
+
+
+def emit_loops(b: Builder, form: Generic, name: str) -> None:
+    """This uses up the form's body. `name` is the op that a failed check blames."""
+    bounds = Bounds(b, form, name)
+    with ExitStack() as nest:
+        point = [nest.enter_context(b.loop(length)) for length in bounds.lengths]
+        subscripts = [[_evaluate(b, expr, point) for expr in map.results] for map in form.maps]
+        bounds.check_point(subscripts)
+        places = [
+            [operand, *map(b.index, indices)]
+            for operand, indices in zip(form.operands, subscripts, strict=True)
+        ]
+        for argument, place in zip(form.body.args, places, strict=True):
+            if not isinstance(place[0].type, MemRefType):
+                argument.replace_all_uses_with(place[0])
+            elif argument.first_use is not None:
+                argument.replace_all_uses_with(b.value("memref.load", place, argument.type))
+        results = _inline(b, form.body, point)
+        for result, place in zip(results, places[len(form.inputs) :], strict=True):
+            b.op("memref.store", [result, *place])
+
+
+def _evaluate(b: Builder, expr: AffineExpr, point: Sequence[Index]) -> Extent:
+    if line := linear(expr):
+        return sum((point[loop] * factor for loop, factor in line.factors.items()), line.constant)
+    assert isinstance(expr, AffineBinaryOpExpr)
+    left, right = _evaluate(b, expr.lhs, point), _evaluate(b, expr.rhs, point)
+    match expr.kind:
+        case Kind.Add:
+            return left + right
+        case Kind.Mul:
+            return left * right
+        case Kind.CeilDiv:
+            return b.arithmetic("arith.ceildivsi", left, right)
+    quotient = b.arithmetic("arith.floordivsi", left, right)
+    return quotient if expr.kind is Kind.FloorDiv else left - quotient * right
+
+
+def _inline(b: Builder, body: Block, point: Sequence[Index]) -> Sequence[SSAValue]:
+    """Move the ops of `body` to the cursor, and give what it yields."""
+    for op in [op for op in body.walk() if op.name == "linalg.index"]:
+        replace(op, [point[reading.integer(op, "dim")].value])
+    *ops, last = body.ops
+    for op in ops:
+        op.detach()
+        if isinstance(op.location, UnknownLoc):
+            op.location = b.location
+        if b.anchor is None:
+            b.block.add_op(op)
+        else:
+            b.block.insert_op_before(op, b.anchor)
+    results = tuple(last.operands)
+    erase(last)
+    return results
