@@ -8,11 +8,13 @@ RESERVED_PREFIXES = (FUNCTION, GLOBAL, SUPPORT, "llvm.", "py.")
 
 NEEDED_FROM_LIBC = {
     "abort",
+    "fflush",
     "free",
     "malloc",
     "memcpy",
     "memmove",
     "memset",
+    "printf",
     "realloc",
     "snprintf",
     "write",

@@ -40,11 +40,12 @@ _VIEWS = {
     "memref.subview",
     "memref.transpose",
     "memref.view",
+    "vector.type_cast",
 }
 _CALLS = ("func.call", "func.call_indirect")
 _READS = {
     *(f"memref.{name}" for name in ("dealloc", "dim", "load", "prefetch", "rank", "realloc")),
-    *(f"vector.{name}" for name in ("expandload", "gather", "load", "maskedload")),
+    *(f"vector.{name}" for name in ("expandload", "gather", "load", "maskedload", "transfer_read")),
 }
 _WRITTEN_OPERAND = {
     "memref.atomic_rmw": 1,
@@ -52,7 +53,9 @@ _WRITTEN_OPERAND = {
     "memref.generic_atomic_rmw": 0,
     "memref.store": 1,
     "vector.maskedstore": 0,
+    "vector.scatter": 0,
     "vector.store": 1,
+    "vector.transfer_write": 1,
 }
 
 

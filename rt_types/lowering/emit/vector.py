@@ -1,5 +1,96 @@
-"""Rules for vector."""
+"""The rules for the ops on flat vectors that the passes leave."""
 
-from rt_types.lowering.emit.rule import Rule
+from collections.abc import Iterable
 
-RULES: dict[str, Rule] = {}
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.ir import Operation
+
+from rt_types.dialects import reading, vector_attributes
+from rt_types.lowering.builder import refuse
+from rt_types.lowering.emit.rule import Rule, flags, result_type
+from rt_types.lowering.emit.text import FunctionText, Value, listed, mangled
+
+# LLVM's names for the reduction, and for the intrinsic that combines two values.
+_EXTREMES = {
+    "minsi": ("smin", "smin"), "maxsi": ("smax", "smax"),
+    "minui": ("umin", "umin"), "maxui": ("umax", "umax"),
+    "minnumf": ("fmin", "minnum"), "maxnumf": ("fmax", "maxnum"),
+    "minimumf": ("fminimum", "minimum"), "maximumf": ("fmaximum", "maximum"),
+}  # fmt: skip
+_FLOAT_STARTS = {"add": "0.0", "mul": "1.0"}
+
+
+def _shuffled(f: FunctionText, first: Value, second: Value, lanes: Iterable[int]) -> Value:
+    mask = [f"i32 {lane if lane >= 0 else 'poison'}" for lane in lanes]
+    return f.value(
+        f"<{len(mask)} x {first.lane_type}>",
+        f"shufflevector {first}, {second}, <{len(mask)} x i32> <{listed(mask)}>",
+    )
+
+
+def _shuffle(f: FunctionText, op: Operation, first: Value, second: Value) -> Value:
+    """LLVM wants operands of one length, so the shorter is padded."""
+    assert first.lanes is not None
+    assert second.lanes is not None
+    count, length = first.lanes, max(first.lanes, second.lanes)
+    first, second = (
+        v if own == length else _shuffled(f, v, v, [*range(own), *[-1] * (length - own)])
+        for v, own in ((first, count), (second, second.lanes))
+    )
+    mask = reading.integers(op, "mask")
+    return _shuffled(f, first, second, (i if i < count else i - count + length for i in mask))
+
+
+def _lane(op: Operation) -> str:
+    position = reading.integers(op, "static_position")
+    if len(position) != 1 or DYNAMIC_INDEX in position:
+        raise refuse(op, "its position is not one constant", "run rt-lower-vectors first")
+    return f"i64 {position[0]}"
+
+
+def _broadcast(f: FunctionText, op: Operation, scalar: Value) -> Value:
+    empty = Value(result_type(op), "poison")
+    first = f.value(empty.type, f"insertelement {empty}, {scalar}, i64 0")
+    return f.value(
+        empty.type, f"shufflevector {first}, {empty}, {empty.type_with('i32')} zeroinitializer"
+    )
+
+
+def _reduction(f: FunctionText, op: Operation, vector: Value, start: Value | None = None) -> Value:
+    kind, lane = vector_attributes.kind(op), vector.lane_type
+
+    def reduced(name: str, *operands: Value) -> Value:
+        intrinsic = f"llvm.vector.reduce.{name}.{mangled(vector)}"
+        return f.call(lane, intrinsic, *operands, vector, flags=flags(op) * (lane[0] != "i"))
+
+    if kind in _EXTREMES:
+        whole, pair = _EXTREMES[kind]
+        return reduced(whole) if start is None else f.intrinsic(pair, start, reduced(whole))
+    if lane[0] != "i":
+        return reduced(f"f{kind}", start or Value(lane, _FLOAT_STARTS[kind]))
+    return reduced(kind) if start is None else f.binary(kind, start, reduced(kind))
+
+
+_RULES: dict[str, Rule] = {
+    "bitcast": lambda f, op, v: f.cast("bitcast", v, result_type(op)),
+    "broadcast": _broadcast,
+    "extract": lambda f, op, v, *_: f.value(v.lane_type, f"extractelement {v}, {_lane(op)}"),
+    "fma": lambda f, op, *operands: f.intrinsic("fmuladd", *operands),
+    "insert": lambda f, op, x, v, *_: f.value(v.type, f"insertelement {v}, {x}, {_lane(op)}"),
+    "reduction": _reduction,
+    "shuffle": _shuffle,
+}
+
+
+def _masked_access(f: FunctionText, op: Operation, *operands: Value) -> Value | None:
+    name = reading.text(op, "intrin")
+    if name == "llvm.masked.load":
+        return f.call(operands[-1].type, f"{name}.{mangled(operands[-1])}.p0", *operands)
+    if name != "llvm.masked.store":
+        raise refuse(op, f"rt-types does not know {name}", "use the math and vector dialects")
+    f.call("void", f"{name}.{mangled(operands[0])}.p0", *operands)
+    return None
+
+
+RULES = {f"vector.{name}": rule for name, rule in _RULES.items()}
+RULES["llvm.call_intrinsic"] = _masked_access

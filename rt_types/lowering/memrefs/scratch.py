@@ -47,6 +47,7 @@ class Scratch:
         self._pointer_bytes = target.pointer_bytes
         self._stack_bytes = 0
         self._heap_slots: list[SSAValue] = []
+        self._temporaries: dict[tuple[str, int], SSAValue] = {}
 
     def memory(self, op: Operation, size_bytes: SSAValue | int, align_bytes: int) -> SSAValue:
         """Memory that lasts as long as any view of the results of `op`."""
@@ -72,6 +73,14 @@ class Scratch:
         allocated, aligned = allocate(b, size_bytes, align_bytes)
         llvm_ops.store(b, allocated, slot, self._pointer_bytes)
         return allocated, aligned
+
+    def temporary(self, role: str, size_bytes: int) -> SSAValue:
+        """A little memory for the code of one op. The next op that has this role reuses it."""
+        key, entry = (role, 1 << (size_bytes - 1).bit_length()), entry_block(self._function)
+        if key not in self._temporaries:
+            with self._b.at(entry, entry.first_op):
+                self._temporaries[key] = llvm_ops.stack_slot(self._b, key[1], 16)
+        return self._temporaries[key]
 
     def release(self) -> None:
         """Free, at each return, what stood in for the stack."""

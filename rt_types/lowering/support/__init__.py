@@ -43,11 +43,16 @@ _SIGNATURES: dict[str, tuple[list[Attribute], list[Attribute]]] = {
     "rt.duplicate": ([POINTER, i64], [POINTER]),
     "rt.encode_float": ([f64, i64, i64, i64], [i64]),
     "rt.fail": ([CONTEXT, POINTER, i64, i64, i64, i64], []),
+    "rt.flush": ([], []),
     "rt.free": ([CONTEXT, POINTER], []),
     "rt.has_stack": ([CONTEXT], [i1]),
     "rt.move": ([POINTER, POINTER, i64], []),
     "rt.multiply_add": ([i64, i64, i64], [i64]),
     "rt.open": ([CONTEXT], []),
+    "rt.print_float": ([f64], []),
+    "rt.print_signed": ([i64], []),
+    "rt.print_text": ([i64], []),
+    "rt.print_unsigned": ([i64], []),
     "rt.release": ([CONTEXT, POINTER], [i1]),
 }
 
@@ -112,6 +117,7 @@ def support_ir(target: Target, standalone: bool = False) -> str:
         "atomics",
         "copy",
         "floats",
+        "print",
         "standalone" if standalone else "hosted",
     )
     return from_template(__name__, names, target)
