@@ -36,6 +36,8 @@ def storage_of(type: Attribute, target: Target) -> Storage:
         return Struct((("real", part), ("imag", part)))
     if isinstance(type, VectorType):
         return _vector(type, target)
+    if _is_sparse(type):
+        raise no_abi(type, "a sparse tensor is several buffers", "run upstream's sparsifier first")
     if isinstance(type, TensorType | UnrankedTensorType):
         raise no_abi(
             type,
@@ -49,11 +51,15 @@ def storage_of(type: Attribute, target: Target) -> Storage:
 
 def as_memref(type: Attribute) -> Attribute:
     """The row-major memref that a tensor would become. Any other type stays as it is."""
-    if isinstance(type, TensorType):
+    if isinstance(type, TensorType) and not _is_sparse(type):
         return MemRefType(type.element_type, type.shape)
     if isinstance(type, UnrankedTensorType):
         return UnrankedMemRefType.from_type(type.element_type)
     return type
+
+
+def _is_sparse(type: Attribute) -> bool:
+    return isinstance(type, TensorType) and str(type.encoding).startswith("#sparse_tensor")
 
 
 def no_abi(type: Attribute, reason: str, remedy: str) -> AbiError:

@@ -71,8 +71,7 @@ def plan_of(function: Function) -> CallPlan:
 def _refusal(name: str, why: Uncallable) -> Function:
     def refuse(*arguments: object, **keywords: object) -> NoReturn:
         raise ArgumentError(
-            f"@{name} cannot be called from Python: {why.reason}\n"
-            "note: call it from a function on memrefs and scalars"
+            f"@{name} cannot be called from Python: {why.reason}\nnote: {why.remedy}"
         )
 
     return refuse

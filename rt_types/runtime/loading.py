@@ -15,7 +15,7 @@ from xdsl.ir import Block, Operation, Region
 from rt_types.abi import function_abi
 from rt_types.abi.conventions import find_convention
 from rt_types.abi.targets import Target, find_target
-from rt_types.dialects.func import is_public, signature_of
+from rt_types.dialects.func import argument_names, is_public, signature_of
 from rt_types.dialects.printer import print_module
 from rt_types.dialects.registry import op_class
 from rt_types.dialects.signatures import Header, require_headers
@@ -66,10 +66,7 @@ def load(
             function_abi(signature_of(function), convention=chosen, index_bits=index_bits)
         except AbiError as error:
             raise AbiError(f"{header.place}: @{name}: {error}") from None
-        plan = plan_call(
-            function, target, _facts(function, proved.get(name) if header.has_body else None)
-        )
-        plans[name] = plan
+        plans[name] = plan = _plan(function, target, proved.get(name) if header.has_body else None)
         if isinstance(plan, CallPlan):
             plans[name] = replace(plan, body=f"stub.{number}")
             _add_stub(stubs, function, f"stub.{number}", f"library.{number}", chosen)
@@ -110,12 +107,18 @@ def _proved(text: Text, target: Target) -> dict[str, Facts]:
         return {}
 
 
-def _facts(function: Operation, proved: Facts | None) -> Facts:
+def _plan(function: Operation, target: Target, proved: Facts | None) -> CallPlan | Uncallable:
     declared = declared_effects(function)
     if proved is None:
-        return Facts(declared, UNBOUNDED, {})
+        return plan_call(function, target, Facts(declared, UNBOUNDED, {}))
+    for position, name in enumerate(argument_names(function)):
+        if position in proved.effects.freed:
+            return Uncallable(
+                f"it may free its argument '{name}', whose memory is NumPy's",
+                "use rt.compile, under which an argument is only borrowed",
+            )
     effects = replace(proved.effects, written=proved.effects.written & declared.written)
-    return Facts(effects, proved.work, dict.fromkeys(proved.variables))
+    return plan_call(function, target, Facts(effects, proved.work, dict.fromkeys(proved.variables)))
 
 
 def _find(

@@ -102,9 +102,10 @@ class CallPlan:
 
 @dataclass(frozen=True)
 class Uncallable:
-    """Python has no value for a type in the signature. Other kernels can still call the function."""
+    """Why Python cannot call a function. Other kernels still can."""
 
     reason: str
+    remedy: str = "call it from a function on memrefs and scalars"
 
 
 def analyze(module: ModuleOp, target: Target) -> dict[str, Facts]:

@@ -104,3 +104,11 @@ def test_names_stay_text(command):
 def test_bad_input(command, subject, words):
     result = command("abi", subject, input="")
     assert (result.exit_code, words in result.stderr, result.stdout) == (1, True, "")
+
+
+def test_a_sparse_tensor_is_not_a_row_major_memref(command):
+    encoding = "#sparse_tensor.encoding<{map = (d0) -> (d0 : compressed)}>"
+    assert (
+        "several buffers"
+        in command("abi", "-", input=f"func.func private @f(tensor<8xf32, {encoding}>)").output
+    )

@@ -25,8 +25,8 @@ WRAPPED = """
 module @outer { module attributes {some.name = "größe"} {
   memref.global "private" constant @w : memref<2xf32> = dense_resource<w_1> loc(#weights)
   func.func @f() -> memref<2xf32> {
-    %w = memref.get_global @w : memref<2xf32> loc(fused<"note">[#later, "model.py":2:1 to 3:4])
-    return %w : memref<2xf32>
+    %w = memref.get_global @w : memref<2xf32> loc(fused<"note">[#weights, "model.py":2:1 to 3:4])
+    return %w : memref<2xf32> loc(#later)
   }
 } }
 #later = loc(unknown)

@@ -19,21 +19,21 @@ SOURCE = "\n".join(
     }}"""
     for kind, t in CASES
 ) + """
-func.func @generic_f32(%m: memref<?xf32>, %i: index, %v: f32) -> f32 {
-  memref.prefetch %m[%i], write, locality<2>, data : memref<?xf32>
-  %r = memref.generic_atomic_rmw %m[%i] : memref<?xf32> {
-  ^bb0(%x: f32):
-    %y = math.fma %x, %x, %v : f32
-    memref.atomic_yield %y : f32
+func.func @generic_i32(%m: memref<?xi32>, %i: index, %v: i32) -> i32 {
+  memref.prefetch %m[%i], write, locality<2>, data : memref<?xi32>
+  %r = memref.generic_atomic_rmw %m[%i] : memref<?xi32> {
+  ^bb0(%x: i32):
+    %y = arith.subi %v, %x : i32
+    memref.atomic_yield %y : i32
   }
-  return %r : f32
+  return %r : i32
 }"""  # fmt: skip
 
 
 def test_every_kind_does_as_upstreams(tmp_path):
     assert upstream.survives(SOURCE)
     ours, theirs = rt.compile(SOURCE), upstream.functions(SOURCE, tmp_path)
-    for kind, type in [*CASES, ("generic", "f32")]:
+    for kind, type in [*CASES, ("generic", "i32")]:
         for value in -6, 12:
             a, b = np.array([[1, 5, 1]] * 2, f"{type[0]}{int(type[1:]) // 8}")
             assert (ours[f"{kind}_{type}"](a, 1, value), *a) == (

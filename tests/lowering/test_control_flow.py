@@ -161,16 +161,19 @@ def test_a_recursion_without_end_is_an_error():
     ("body", "words"),
     [
         ('%0 = "test.op"() : () -> i32', ["test.op"]),
-        ("%0 = arith.constant dense<1> : memref<2xi32>", ["memref.global"]),
         (
-            "%0 = memref.alloc() : memref<2xi64>  %1 = arith.index_cast %0 : memref<2xi64> to memref<2xindex>",
+            "%0 = arith.constant dense<1> : memref<2xi32>  memref.dealloc %0 : memref<2xi32>",
+            ["memref.global"],
+        ),
+        (
+            "%0 = memref.alloc() : memref<2xi64>  %1 = arith.index_cast %0 : memref<2xi64> to memref<2xindex>  memref.dealloc %1 : memref<2xindex>",
             ["whole memref"],
         ),
         (
-            "%0 = memref.alloc() : memref<2xf32>  %1 = builtin.unrealized_conversion_cast %0 : memref<2xf32> to memref<2xi64>",
+            "%0 = memref.alloc() : memref<2xf32>  %1 = builtin.unrealized_conversion_cast %0 : memref<2xf32> to memref<2xi64>  memref.dealloc %1 : memref<2xi64>",
             ["stored"],
         ),
-        ("%0 = arith.constant 1 : i5000", ["4096 bits"]),
+        ("%0 = arith.constant 1 : i5000  %1 = arith.addi %0, %0 : i5000", ["4096 bits"]),
         ("%0 = tensor.empty() : tensor<4xf32>", ["tensor"]),
         ("%0 = memref.alloc() : memref<2xmemref<f32>>", ["memref.alloc", "one by one"]),
         (

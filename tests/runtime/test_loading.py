@@ -138,3 +138,9 @@ def test_a_kernel_calls_a_shared_library(tmp_path, wrappers):
       return %b#1 : memref<?xf32>
     }""", shared_libs=[upstream.build(OWNERS, tmp_path / "k.so", wrappers=wrappers)]).f  # fmt: skip
     same(f(counting(5)), counting(5))
+
+
+def test_a_function_that_would_free_numpys_memory_is_not_called(tmp_path):
+    source = "func.func @f(%x: memref<?xf32>) { memref.dealloc %x : memref<?xf32>  return }"
+    with refused(rt.ArgumentError, "may free its argument 'x'"):
+        rt.load(upstream.build(source, tmp_path / "k.so"), source).f(counting(3))

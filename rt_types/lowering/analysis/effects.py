@@ -1,4 +1,4 @@
-"""Which arguments and globals a function may write, and which its results may view.
+"""Which arguments and globals a function may write or free, and which its results may view.
 
 The answer errs on the safe side: an op that is not known here writes all its memref operands, and
 its results view them all.
@@ -64,6 +64,7 @@ class Effects:
     written: frozenset[Root]
     viewed: tuple[frozenset[Root], ...]
     """For each result."""
+    freed: frozenset[Root] = frozenset()
 
 
 def viewed_operand(result: OpResult) -> SSAValue | None:
@@ -145,16 +146,18 @@ class _Analysis:
         roots = _spread(views)
 
         written: set[Root] = set()
+        freed: set[Root] = set()
         viewed: list[set[Root]] = [set() for _ in signature_of(function).outputs]
         for op in ops:
-            for target in self._writes(op):
-                written |= roots[target] if isinstance(target, SSAValue) else {target}
+            for found, targets in (written, self._writes(op)), (freed, self._frees(op)):
+                for target in targets:
+                    found.update(roots[target] if isinstance(target, SSAValue) else [target])
             if op.name in _WRITTEN_OPERAND:
                 self._refuse_write_to_constant(op)
             if op.name == "func.return":
                 for result, operand in zip(viewed, op.operands, strict=True):
                     result |= roots[operand]
-        return Effects(frozenset(written), tuple(map(frozenset, viewed)))
+        return Effects(frozenset(written), tuple(map(frozenset, viewed)), frozenset(freed))
 
     def _views(self, op: Operation) -> Iterator[tuple[SSAValue | Root, SSAValue]]:
         """Pairs of what may be viewed, and the value that views it."""
@@ -189,6 +192,11 @@ class _Analysis:
             return ()
         passes_on = op.name == "func.return" or handovers(op) is not None
         return () if passes_on or op.name in _VIEWS or op.name in _READS else _memrefs(op.operands)
+
+    def _frees(self, op: Operation) -> Iterable[SSAValue | Root]:
+        if op.name in _CALLS:
+            return [_at_call(op, root) for callee in self._callees(op) for root in callee.freed]
+        return op.operands[:1] if op.name in ("memref.dealloc", "memref.realloc") else ()
 
     def _refuse_write_to_constant(self, op: Operation) -> None:
         target = op.operands[_WRITTEN_OPERAND[op.name]]
