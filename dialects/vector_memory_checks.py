@@ -49,7 +49,8 @@ def _check_new_tensor(op: Operation, base: Attribute) -> None:
 
 
 def _check_plain(op: Operation) -> None:
-    value, base, *indices = [*op.results, *op.operands]
+    values: list[SSAValue] = [*op.results, *op.operands]
+    value, base, *indices = values
     memref, vector = reading.type_of(base, MemRefType), reading.type_of(value, VectorType)
     expect_indices(indices, memref, memref.get_num_dims())
     _check_alignment(op)
