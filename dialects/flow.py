@@ -10,7 +10,7 @@ from rt_types.dialects import reading
 Handover: TypeAlias = tuple[Sequence[SSAValue], Sequence[SSAValue]]
 """Values that are given, and the block arguments or results that receive them."""
 
-_YIELDS_RESULTS = ("scf.if", "scf.index_switch", "scf.execute_region", "memref.alloca_scope")
+_YIELDS_RESULTS = ("affine.if", "scf.if", "scf.index_switch", "scf.execute_region", "memref.alloca_scope")
 
 
 def branch_operands(op: Operation) -> list[Sequence[SSAValue]]:
@@ -32,6 +32,9 @@ def handovers(op: Operation) -> list[Handover] | None:
             return [(operands, successor.args) for operands, successor in pairs]
         case "scf.for", _:
             return [([given[0], *given[3:]], _arguments(op, 0)), (given[3:], op.results)]
+        case "affine.for", _:
+            initial = reading.segments(op)[2]
+            return [(initial, _arguments(op, 0)[1:]), (initial, op.results)]
         case "scf.while", _:
             return [(given, _arguments(op, 0))]
         case name, _ if name in _YIELDS_RESULTS:
@@ -40,8 +43,10 @@ def handovers(op: Operation) -> list[Handover] | None:
             return [(given[1:], _arguments(parent, 1)), (given[1:], parent.results)]
         case "scf.yield", "scf.while" if parent:
             return [(given, _arguments(parent, 0))]
-        case "scf.yield", "scf.for" if parent:
+        case ("scf.yield", "scf.for") | ("affine.yield", "affine.for") if parent:
             return [(given, parent.results), (given, _arguments(parent, 0)[1:])]
+        case ("affine.yield", "affine.if" | "affine.parallel") if parent:
+            return [(given, parent.results)]
         case (("scf.yield" | "memref.alloca_scope.return"), name) if (
             parent and name in _YIELDS_RESULTS
         ):

@@ -29,7 +29,7 @@ from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect, SingleBlockImplicitTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects import reading
+from rt_types.dialects import reading, scf_parallel
 from rt_types.dialects.registry import Check, repaired
 from rt_types.dialects.syntax import (
     bind_assignments,
@@ -187,6 +187,6 @@ def _check_while(op: Operation) -> None:
         raise VerifyException("its regions must end in scf.condition and in scf.yield")
 
 
-CHECKS: dict[str, Check] = {"scf.for": _check_for, "scf.if": _check_if, "scf.while": _check_while}
+CHECKS: dict[str, Check] = {"scf.for": _check_for, "scf.if": _check_if, "scf.while": _check_while, **scf_parallel.CHECKS}
 
-DIALECT = repaired(scf.Scf, [ExecuteRegionOp, ForOp, IfOp, IndexSwitchOp, WhileOp, YieldOp])
+DIALECT = repaired(scf.Scf, [ExecuteRegionOp, ForOp, IfOp, IndexSwitchOp, WhileOp, YieldOp, *scf_parallel.OPS])

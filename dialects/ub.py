@@ -1,5 +1,5 @@
-"""Repairs to `ub`."""
+"""`ub`, which xDSL reads as upstream does."""
 
-from xdsl.dialects import get_all_dialects
+from xdsl.dialects import ub
 
-DIALECT = get_all_dialects()["ub"]()
+DIALECT = ub.UB

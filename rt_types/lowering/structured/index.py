@@ -1,11 +1,57 @@
-"""`rt-lower-index`."""
+"""`rt-lower-index`: the ops of `index` and `ub` become `arith` ops and checks.
 
+Poison may be any value, so it becomes zero: a branch on LLVM's poison could crash.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Data, Operation, SSAValue
 
+from rt_types.dialects import reading
+from rt_types.lowering.builder import INDEX, Builder
+from rt_types.lowering.structured.constants import placeholder
+from rt_types.lowering.structured.rules import Rule, apply_rules, signless
 from rt_types.lowering.target_pass import TargetPass
+
+# The op of `arith` has the same name, with an "i" after it.
+_BINARY = (
+    "add", "and", "ceildivs", "ceildivu", "divs", "divu", "floordivs", "maxs", "maxu", "mins",
+    "minu", "mul", "or", "rems", "remu", "shl", "shrs", "shru", "sub", "xor",
+)  # fmt: skip
+
+
+def _binary(b: Builder, op: Operation) -> Sequence[SSAValue]:
+    return [b.value(f"arith.{op.name.removeprefix('index.')}i", op.operands, INDEX)]
+
+
+def _cast(name: str, b: Builder, op: Operation) -> Sequence[SSAValue]:
+    (value,), (type,) = op.operands, op.result_types
+    cast = b.value(name, [b.relabel(value, signless(value.type))], signless(type))
+    return [b.relabel(cast, type)]
+
+
+def _constant(b: Builder, op: Operation) -> Sequence[SSAValue]:
+    return [b.value("arith.constant", (), op.result_types[0], value=op.properties["value"])]
+
+
+def _unreachable(b: Builder, op: Operation) -> Sequence[SSAValue]:
+    b.check(False, "ub.unreachable was reached")
+    return b.op("llvm.unreachable").results
+
+
+RULES: dict[str, Rule] = {
+    **{f"index.{name}": _binary for name in _BINARY},
+    "index.bool.constant": _constant,
+    "index.casts": partial(_cast, "arith.index_cast"),
+    "index.castu": partial(_cast, "arith.index_castui"),
+    "index.cmp": lambda b, op: [b.cmpi(reading.get(op, "pred", Data).data, *op.operands)],
+    "index.constant": _constant,
+    "ub.unreachable": _unreachable,
+}
 
 
 @dataclass(frozen=True)
@@ -13,4 +59,9 @@ class LowerIndex(TargetPass):
     name = "rt-lower-index"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        pass
+        target = self.machine
+        on_target: dict[str, Rule] = {
+            "index.sizeof": lambda b, op: [target.index_bits],
+            "ub.poison": lambda b, op: [placeholder(b, op, op.result_types[0], target)],
+        }
+        apply_rules(op, RULES | on_target)

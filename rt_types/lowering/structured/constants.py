@@ -1,0 +1,59 @@
+"""Constants of any type: a given number, or a harmless value where any will do."""
+
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    ArrayAttr,
+    BytesAttr,
+    ComplexType,
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    VectorType,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from rt_types.abi.storage import leaves
+from rt_types.abi.targets import Target
+from rt_types.abi.values import storage_of
+from rt_types.lowering import llvm_ops
+from rt_types.lowering.builder import Builder, refuse
+from rt_types.lowering.structured.rules import signless
+from rt_types.lowering.target_pass import blaming
+from rt_types.types.shaped import AnyMemRefType
+
+
+def _attribute(value: float, type: Attribute) -> Attribute:
+    if isinstance(type, AnyFloat):
+        return FloatAttr(float(value), type)
+    assert isinstance(type, IntegerType | IndexType)
+    return IntegerAttr(int(value), type, truncate_bits=True)
+
+
+def number(b: Builder, value: float, type: Attribute) -> SSAValue:
+    plain = signless(type)
+    return b.relabel(b.value("arith.constant", (), plain, value=_attribute(value, plain)), type)
+
+
+def placeholder(b: Builder, op: Operation, type: Attribute, target: Target) -> SSAValue:
+    """Zero, or a memref whose descriptor is all zeros."""
+    if isinstance(type, AnyFloat | IntegerType | IndexType):
+        return number(b, 0, type)
+    if isinstance(type, ComplexType):
+        parts = ArrayAttr([_attribute(0, type.element_type)] * 2)
+        return b.value("complex.constant", (), type, value=parts)
+    if isinstance(type, VectorType) and isinstance(
+        lane := type.element_type, AnyFloat | IntegerType | IndexType
+    ):
+        splat = DenseIntOrFPElementsAttr(type, BytesAttr(bytes(lane.compile_time_size)))
+        return b.value("arith.constant", (), type, value=splat)
+    if not isinstance(type, AnyMemRefType):
+        raise refuse(op, f"{type} has no value to start from", "use a number, a vector or a memref")
+    with blaming(op):
+        storage = storage_of(type, target)
+    slots = [
+        llvm_ops.address(b, 0) if slot == llvm_ops.POINTER else b.constant(0, slot)
+        for slot in (llvm_ops.llvm_type(leaf.scalar) for leaf in leaves(storage))
+    ]
+    return b.relabel(llvm_ops.pack(b, storage, slots), type)

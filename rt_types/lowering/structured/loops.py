@@ -1,0 +1,56 @@
+"""Nests of `scf.for`, in which the parallel loops of every dialect run in order."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from rt_types.lowering.builder import INDEX, Builder, Extent, refuse
+
+MAX_LOOPS = 64
+
+Range: TypeAlias = Sequence[Extent | SSAValue]
+"""A lower bound, an upper bound and a step."""
+
+Combine: TypeAlias = Callable[[Operation, Sequence[SSAValue]], Sequence[SSAValue]]
+"""From the terminator of a body and the values carried so far, to those carried on."""
+
+
+def inline(b: Builder, block: Block, arguments: Sequence[SSAValue]) -> Operation:
+    """Move the ops of `block` to the cursor. Gives its terminator, which stays behind."""
+    for argument, value in zip(block.args, arguments, strict=True):
+        argument.replace_all_uses_with(value)
+    *ops, terminator = block.ops
+    for op in ops:
+        op.detach()
+    if b.anchor is None:
+        b.block.add_ops(ops)
+    else:
+        b.block.insert_ops_before(ops, b.anchor)
+    return terminator
+
+
+def run_in_order(
+    b: Builder,
+    op: Operation,
+    ranges: Sequence[Range],
+    initial: Sequence[SSAValue] = (),
+    combine: Combine = lambda terminator, carried: carried,
+) -> Sequence[SSAValue]:
+    """Run the body of `op` at each point of `ranges`, the last of which varies fastest."""
+    if len(ranges) > MAX_LOOPS:
+        reason = f"it has {len(ranges)} loops, and the limit is {MAX_LOOPS}"
+        raise refuse(op, reason, "merge some of them")
+    bounds = [[b.index(bound) for bound in range] for range in ranges]
+    types = [value.type for value in initial]
+
+    def nest(counters: Sequence[SSAValue], carried: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        if len(counters) == len(bounds):
+            return combine(inline(b, op.regions[0].block, counters), carried)
+        body = Block(arg_types=[INDEX, *types])
+        loop = b.op("scf.for", [*bounds[len(counters)], *carried], types, regions=[Region(body)])
+        with b.at(body):
+            b.op("scf.yield", nest([*counters, body.args[0]], body.args[1:]))
+        return loop.results
+
+    return nest((), initial)
