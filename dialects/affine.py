@@ -14,7 +14,6 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     UnitAttr,
-    VectorType,
     i32,
 )
 from xdsl.ir import Attribute, Dialect, SSAValue

@@ -10,7 +10,13 @@ from rt_types.dialects import reading
 Handover: TypeAlias = tuple[Sequence[SSAValue], Sequence[SSAValue]]
 """Values that are given, and the block arguments or results that receive them."""
 
-_YIELDS_RESULTS = ("affine.if", "scf.if", "scf.index_switch", "scf.execute_region", "memref.alloca_scope")
+_YIELDS_RESULTS = (
+    "affine.if",
+    "scf.if",
+    "scf.index_switch",
+    "scf.execute_region",
+    "memref.alloca_scope",
+)
 
 
 def branch_operands(op: Operation) -> list[Sequence[SSAValue]]:

@@ -1,6 +1,6 @@
 """The `index` dialect, which xDSL lacks."""
 
-from enum import auto
+from enum import StrEnum, auto
 from typing import Self
 
 from xdsl.dialects.builtin import BoolAttr, IndexType, IntegerAttr, IntegerType, i1
@@ -19,7 +19,6 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
-from xdsl.utils.str_enum import StrEnum
 
 from rt_types.dialects.elementwise import variants
 from rt_types.dialects.loop_syntax import parse_indices

@@ -187,6 +187,13 @@ def _check_while(op: Operation) -> None:
         raise VerifyException("its regions must end in scf.condition and in scf.yield")
 
 
-CHECKS: dict[str, Check] = {"scf.for": _check_for, "scf.if": _check_if, "scf.while": _check_while, **scf_parallel.CHECKS}
+CHECKS: dict[str, Check] = {
+    "scf.for": _check_for,
+    "scf.if": _check_if,
+    "scf.while": _check_while,
+    **scf_parallel.CHECKS,
+}
 
-DIALECT = repaired(scf.Scf, [ExecuteRegionOp, ForOp, IfOp, IndexSwitchOp, WhileOp, YieldOp, *scf_parallel.OPS])
+DIALECT = repaired(
+    scf.Scf, [ExecuteRegionOp, ForOp, IfOp, IndexSwitchOp, WhileOp, YieldOp, *scf_parallel.OPS]
+)

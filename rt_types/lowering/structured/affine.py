@@ -15,7 +15,7 @@ from xdsl.ir.affine import AffineConstraintKind
 
 from rt_types.abi.targets import Target
 from rt_types.dialects import reading
-from rt_types.lowering.builder import Builder, Extent, refuse
+from rt_types.lowering.builder import Builder, Extent
 from rt_types.lowering.editing import erase
 from rt_types.lowering.structured.affine_arithmetic import (
     divisor,

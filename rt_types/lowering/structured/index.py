@@ -11,7 +11,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Data, Operation, SSAValue
 
-from rt_types.dialects import reading
 from rt_types.lowering.builder import INDEX, Builder
 from rt_types.lowering.structured.constants import placeholder
 from rt_types.lowering.structured.rules import Rule, apply_rules, signless
@@ -34,6 +33,12 @@ def _cast(name: str, b: Builder, op: Operation) -> Sequence[SSAValue]:
     return [b.relabel(cast, type)]
 
 
+def _compare(b: Builder, op: Operation) -> Sequence[SSAValue]:
+    predicate = op.properties["pred"]
+    assert isinstance(predicate, Data)
+    return [b.cmpi(predicate.data, *op.operands)]
+
+
 def _constant(b: Builder, op: Operation) -> Sequence[SSAValue]:
     return [b.value("arith.constant", (), op.result_types[0], value=op.properties["value"])]
 
@@ -48,7 +53,7 @@ RULES: dict[str, Rule] = {
     "index.bool.constant": _constant,
     "index.casts": partial(_cast, "arith.index_cast"),
     "index.castu": partial(_cast, "arith.index_castui"),
-    "index.cmp": lambda b, op: [b.cmpi(reading.get(op, "pred", Data).data, *op.operands)],
+    "index.cmp": _compare,
     "index.constant": _constant,
     "ub.unreachable": _unreachable,
 }
