@@ -1,6 +1,6 @@
 """The `index` dialect, which xDSL lacks."""
 
-from enum import StrEnum, auto
+from enum import auto
 from typing import Self
 
 from xdsl.dialects.builtin import BoolAttr, IndexType, IntegerAttr, IntegerType, i1
@@ -19,6 +19,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.str_enum import StrEnum
 
 from rt_types.dialects.elementwise import variants
 from rt_types.dialects.loop_syntax import parse_indices
@@ -44,7 +45,7 @@ class Predicate(StrEnum):
 
 
 @irdl_attr_definition
-class PredicateAttr(EnumAttribute[Predicate], SpacedOpaqueSyntaxAttribute):
+class PredicateAttr(EnumAttribute[Predicate], SpacedOpaqueSyntaxAttribute):  # type: ignore[misc]
     name = "index.cmp_predicate"
 
 
