@@ -45,7 +45,7 @@ def _is_cheap_to_step(op: Operation) -> bool:
 def _check_step(b: Builder, op: Operation, less: str) -> None:
     lower, upper, step = op.operands[:3]
     known = reading.constant_integer(step)
-    if known is None:
+    if known is None or known <= 0:  # A pass may have folded it to such a constant.
         is_sound, message = (
             b.cmpi(less, b.constant(0, step.type), step),
             ("the step of scf.for must be positive, not ", step),

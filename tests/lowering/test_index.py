@@ -88,14 +88,16 @@ def test_a_poison_vector_is_filled_lane_by_lane():
     assert f(2.5) == 2.5
 
 
-def test_a_poison_memref_is_empty():
+def test_a_poison_memref_has_no_memory():
     f = compiled("""func.func @f(%x: memref<?xf32>, %pick: i1) -> memref<?xf32> {
       %p = ub.poison : memref<?xf32>
       %r = arith.select %pick, %x, %p : memref<?xf32>
       return %r : memref<?xf32>
     }""")
     x = np.ones(3, np.float32)
-    assert (f(x, True).shape, f(x, False).shape) == ((3,), (0,))
+    assert np.shares_memory(f(x, True), x)
+    with refused(rt.KernelError, "a result views"):
+        f(x, False)
 
 
 def test_reaching_the_unreachable_fails_the_call():
