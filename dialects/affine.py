@@ -224,7 +224,7 @@ class LinearizeIndexOp(IRDLOperation):
     dynamic_basis = var_operand_def(IndexType)
     linear_index = result_def(IndexType)
     static_basis = prop_def(DenseArrayBase)
-    disjoint = opt_prop_def(UnitAttr)
+    disjoint = opt_prop_def(UnitAttr | BoolAttr)  # Upstream writes `false` for its absence.
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(Pure())
@@ -245,7 +245,8 @@ class LinearizeIndexOp(IRDLOperation):
         )
 
     def print(self, printer: Printer) -> None:
-        show(printer, " disjoint [" if self.disjoint else " [", self.multi_index, "] by ")
+        is_disjoint = self.disjoint in (UnitAttr(), BoolAttr.from_bool(True))
+        show(printer, " disjoint [" if is_disjoint else " [", self.multi_index, "] by ")
         _print_basis(printer, self)
 
 

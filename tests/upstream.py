@@ -61,8 +61,8 @@ def generic(text):
 def llvm_ir(text, *, wrappers=False, bare=False, index_bits=64):
     width = f"index-bitwidth={index_bits}"
     passes = [
+        *["--llvm-request-c-wrappers"] * wrappers,  # First, so that libm's functions get none.
         *TO_LLVM,
-        *["--llvm-request-c-wrappers"] * wrappers,
         f"--finalize-memref-to-llvm={width}",
         f"--convert-func-to-llvm={width} use-bare-ptr-memref-call-conv={int(bare)}",
         *(f"--convert-{dialect}-to-llvm={width}" for dialect in ("arith", "cf", "index", "ub")),

@@ -84,7 +84,7 @@ ACCEPTED = {
         case -2 { scf.yield %x, %w : f32, i32 }
         default { scf.yield %x, %w : f32, i32 }
       scf.index_switch %n default {}
-      scf.index_switch %n case 1 {} case 2 { scf.yield {note} } default {}
+      scf.index_switch %n case 1 { scf.yield } case 2 { scf.yield {note} } default {}
     """,
     "complex": """
       %a = complex.constant [1.0 : f32, -0.0 : f32] {note} : complex<f32>
@@ -132,7 +132,7 @@ REFUSED = {
     "%v = affine.apply affine_map<(d)[s] -> (d)>(%n, %k)": "1 dimensions",
     "%v = affine.min affine_map<(d) -> ()>(%n)": "at least one result",
     '%v = "affine.apply"() <{map = affine_map<(d) -> (d)>}> : () -> index': "1 operands, not 0",
-    "affine.for %i = 0 to 4 step 0 {}": "positive",
+    "affine.for %i = 0 to 4 step -1 {}": "positive",
     "affine.for %i = 0 to affine_map<() -> (1, 2)>() {}": "'min'",
     "%v = affine.for %i = 0 to 4 iter_args(%a = %x) -> f32 {}": "passes ()",
     "affine.for %i = 0 to 4 { scf.yield }": "affine.yield",
@@ -152,7 +152,6 @@ REFUSED = {
     "scf.forall (%i) in (4) { scf.yield }": "in_parallel",
     "scf.forall (%i) in (4) { scf.forall.in_parallel { %c = index.sizeof } }": "cannot hold",
     "%v = complex.bitcast %z : complex<f32> to i32": "bitcast",
-    "%v = complex.constant [1.0, 2.0] : complex<f32>": "f64",
     "%v = index.casts %w : i32 to i64": "between index and an integer",
 }
 

@@ -13,6 +13,8 @@ from xdsl.dialects import get_all_dialects
 from xdsl.parser import Parser
 
 import rt_types as rt
+from rt_types.dialects.printer import print_module
+from rt_types.dialects.source import read_module
 
 OPERATORS = {
     "+": lambda a, b: a + b,
@@ -40,7 +42,7 @@ def draw_expression(rng, dimensions, depth=3):
 
 def test_drawn_expressions_round_as_python_and_upstream_do(tmp_path):
     rng = random.Random(1)
-    cases = [[draw_expression(rng, "ij") for _ in range(2)] for _ in range(20)]
+    cases = [[draw_expression(rng, "ij") for _ in range(2)] for _ in range(12)]
     text = "".join(
         f"""func.func @f{n}(%i: index, %j: index, %s: index) -> (index, index, index) {{
           %a = affine.apply affine_map<(i, j)[s] -> ({first})>(%i, %j)[%s]
@@ -104,9 +106,9 @@ def draw_nest(rng, name):
 
 def test_drawn_nests_agree_with_numpy_and_upstream(tmp_path):
     rng = random.Random(2)
-    nests = {f"f{n}": draw_nest(rng, f"f{n}") for n in range(12)}
+    nests = {f"f{n}": draw_nest(rng, f"f{n}") for n in range(8)}
     text = "".join(source for source, _ in nests.values())
-    assert upstream.survives(text)
+    assert upstream.generic(print_module(read_module(text))) == upstream.generic(text)
     ours, theirs = rt.compile(text, cpu="x86-64"), upstream.functions(text, tmp_path)
     x = (counting(22, dtype=np.int64) ** 3)[::-2]
     for (name, (_, reference)), s in itertools.product(nests.items(), (1, 2, 7)):

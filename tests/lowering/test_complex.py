@@ -32,7 +32,7 @@ def kernel(name, part):
     type = f"complex<{part}>"
     result = part if name in TO_REAL else "i1" if name in TO_BOOL else type
     body = f"%r0 = complex.{name} {', '.join(['%a', '%b'][: arity(name)])} : {type}"
-    return elementwise(body, [type] * arity(name), [result], name)
+    return elementwise(body, [type] * arity(name), [result], f"complex_{name}")
 
 
 @pytest.fixture(scope="module", params=DTYPES)
@@ -45,7 +45,7 @@ def built(request, tmp_path_factory):
 def applied(module, name, operands):
     like = operands[0].real if name in TO_REAL else operands[0]
     out = np.zeros(like.shape, bool if name in TO_BOOL else like.dtype)
-    module[name](*operands, out)
+    module[f"complex_{name}"](*operands, out)
     return out
 
 

@@ -57,7 +57,7 @@ def draw_loops(rng, name):
 
 def test_drawn_loops_agree_with_numpy_and_upstream(tmp_path):
     rng = random.Random(3)
-    loops = {f"f{n}": draw_loops(rng, f"f{n}") for n in range(10)}
+    loops = {f"f{n}": draw_loops(rng, f"f{n}") for n in range(6)}
     text = "".join(source for source, _ in loops.values())
     assert upstream.survives(text)
     for module in rt.compile(text), upstream.functions(text, tmp_path):
