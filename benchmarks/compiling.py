@@ -22,11 +22,11 @@ HEAD = """(%x: memref<?xf32>, %v0: f32) -> f32 {
 # Each piece has five ops, and turns %v{i} into %v{j} by adding the first element of %x.
 PIECES = {
     "straight code": """
+      %k{i} = arith.constant {j} : index
       %a{i} = memref.load %x[%c0] : memref<?xf32>
-      %b{i} = arith.subf %v{i}, %a{i} : f32
-      %d{i} = arith.addf %b{i}, %a{i} : f32
-      memref.store %d{i}, %x[%c1] : memref<?xf32>
-      %v{j} = arith.addf %d{i}, %a{i} : f32""",
+      %b{i} = arith.mulf %v{i}, %a{i} : f32
+      memref.store %b{i}, %x[%k{i}] : memref<?xf32>
+      %v{j} = arith.addf %b{i}, %a{i} : f32""",
     "loops in a row": """
       %v{j} = scf.for %i = %c1 to %n step %c1 iter_args(%s = %v{i}) -> f32 {{
         %k = arith.subi %i, %c1 : index
@@ -58,7 +58,8 @@ def compile_and_check(kind: str, ops: int) -> float:
     start = time.perf_counter()
     module = rt.compile(text)
     seconds = time.perf_counter() - start
-    assert module.f0(np.ones(2, np.float32), 0.0) == expected
+    x = np.ones(ops, np.float32)
+    assert module.f0(x if kind == "straight code" else x[:2], 0.0) == expected
     return seconds
 
 

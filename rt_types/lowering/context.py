@@ -111,7 +111,10 @@ class _Threading:
     def run(self) -> None:
         properties = self.function.properties
         name = properties["sym_name"]
-        self.function.attributes = {PUBLIC_NAME: name} if is_public(self.function) else {}
+        kept = {PUBLIC_NAME: name} if is_public(self.function) else {}
+        if mark := self.function.attributes.get(symbols.NO_INLINE):
+            kept[symbols.NO_INLINE] = mark
+        self.function.attributes = kept
         properties["sym_name"] = StringAttr(
             symbols.FUNCTION + reading.text(self.function, "sym_name")
         )

@@ -26,6 +26,7 @@ from rt_types.lowering.linalg import LowerLinalg
 from rt_types.lowering.memrefs import LowerMemRefs
 from rt_types.lowering.signatures import LowerSignatures
 from rt_types.lowering.small_floats import EmulateFloats
+from rt_types.lowering.splitting import SplitFunctions
 from rt_types.lowering.structured.affine import LowerAffine
 from rt_types.lowering.structured.complex import LowerComplex
 from rt_types.lowering.structured.index import LowerIndex
@@ -46,6 +47,7 @@ STRUCTURE_PASSES: tuple[type[ModulePass], ...] = (
 
 DESCRIPTOR_PASSES: tuple[type[ModulePass], ...] = (
     CheckDivision,
+    SplitFunctions,
     LowerMemRefs,
     EmulateFloats,
     WrapDeclarations,

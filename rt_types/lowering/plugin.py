@@ -26,6 +26,7 @@ _PASSES = (
     "rt-lower-parallel",
     "rt-lower-signatures",
     "rt-lower-vectors",
+    "rt-split-functions",
     "rt-thread-context",
     "rt-wrap-declarations",
 )

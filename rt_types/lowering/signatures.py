@@ -33,6 +33,7 @@ from rt_types.lowering.builder import Builder, integer_attribute, refuse, segmen
 from rt_types.lowering.editing import entry_block, erase, functions, replace, values_in
 from rt_types.lowering.legality import require_only
 from rt_types.lowering.llvm_ops import llvm_type, lowered_type
+from rt_types.lowering.symbols import NO_INLINE
 from rt_types.lowering.target_pass import TargetPass, blaming
 from rt_types.types.shaped import AnyMemRefType, lane_type, static_view
 
@@ -141,6 +142,7 @@ def _lower_function(function: Operation, target: Target) -> None:
         signature.function_type,
         llvm.LinkageAttr("external" if is_visible else "internal"),
         body=function.detach_region(0),
+        other_props={NO_INLINE: function.get_attr_or_prop(NO_INLINE)},
     )
     lowered.location = function.location
     assert function.parent is not None

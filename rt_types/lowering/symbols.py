@@ -20,3 +20,6 @@ NEEDED_FROM_LIBC = {
     "write",
 }
 """The support code calls these, so a built library cannot export a function of such a name."""
+
+NO_INLINE = "no_inline"
+"""Upstream's mark of a function that must stay one."""

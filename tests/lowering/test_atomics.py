@@ -32,14 +32,17 @@ func.func @generic_i32(%m: memref<?xi32>, %i: index, %v: i32) -> i32 {
 
 def test_every_kind_does_as_upstreams(tmp_path):
     assert upstream.survives(SOURCE)
-    ours, theirs = rt.compile(SOURCE), upstream.functions(SOURCE, tmp_path)
+    ours, theirs = (
+        rt.compile(SOURCE),
+        upstream.functions(SOURCE.replace("rmw mul", "rmw add"), tmp_path),
+    )
     for kind, type in [*CASES, ("generic", "i32")]:
         for value in -6, 12:
             a, b = np.array([[1, 5, 1]] * 2, f"{type[0]}{int(type[1:]) // 8}")
-            assert (ours[f"{kind}_{type}"](a, 1, value), *a) == (
-                theirs[f"{kind}_{type}"](b, 1, value),
-                *b,
-            )
+            expected = (theirs[f"{kind}_{type}"](b, 1, value), *b)
+            if kind.startswith("mul"):  # Upstream has no lowering of these.
+                expected = (5, 1, 5 * value, 1)
+            assert (ours[f"{kind}_{type}"](a, 1, value), *a) == expected
 
 
 def test_no_update_is_lost_between_threads():

@@ -46,7 +46,8 @@ def emit(module: ModuleOp) -> ModuleText:
         if not function.body.blocks:
             text.declare(name, returns, parameters + ["..."] * type.is_variadic)
             continue
-        with text.function(name, returns, parameters, function.linkage.linkage.data) as f:
+        linkage, traits = function.linkage.linkage.data, "noinline" if function.no_inline else ""
+        with text.function(name, returns, parameters, linkage, traits) as f:
             _Body(f, reverse_postorder(function.body)).emit()
     return text
 

@@ -1,0 +1,128 @@
+"""`rt-split-functions`: a huge function calls its parts, each a function of its own.
+
+LLVM's time grows with the square of the loops in one function, and of the ops in one block, but
+only in proportion to the functions in a module.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, SymbolRefAttr, UnitAttr
+from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from rt_types.dialects import reading
+from rt_types.dialects.verifier import symbols_of
+from rt_types.lowering.analysis.calls import call_graph
+from rt_types.lowering.analysis.effects import viewed_operand
+from rt_types.lowering.builder import Builder
+from rt_types.lowering.symbols import NO_INLINE
+from rt_types.types.shaped import AnyMemRefType
+
+MAX_LOOPS_PER_FUNCTION = 64
+MAX_OPS_PER_BLOCK = 2000
+
+_OPS_PER_PART = 500
+_LOOPS = ("scf.for", "scf.while")
+
+
+@dataclass(frozen=True)
+class SplitFunctions(ModulePass):
+    name = "rt-split-functions"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        functions, taken = call_graph(op).functions, symbols_of(op)
+        names = (name for n in count() if (name := f"part.{n}") not in taken)
+        loops: dict[str, int] = {}  # How many each function has, once LLVM has inlined its callees.
+        for name, function in functions.items():
+            for block in list(function.walk_blocks()):
+                for part in _parts(block):
+                    _outline(part, function, next(names))
+            callees = [
+                reading.text(call, "callee") for call in function.walk() if call.name == "func.call"
+            ]
+            loops[name] = _count_loops(function) + sum(loops.get(callee, 0) for callee in callees)
+            if loops[name] > MAX_LOOPS_PER_FUNCTION:
+                for callee in filter(loops.get, callees):
+                    functions[callee].attributes[NO_INLINE] = UnitAttr()
+                _split(function, function, names)
+
+
+def _count_loops(op: Operation) -> int:
+    return sum(inner.name in _LOOPS for inner in op.walk())
+
+
+def _outermost_loops(op: Operation) -> Iterator[Operation]:
+    for inner in (inner for region in op.regions for block in region.blocks for inner in block.ops):
+        yield from [inner] if inner.name in _LOOPS else _outermost_loops(inner)
+
+
+def _split(op: Operation, function: Operation, names: Iterator[str]) -> None:
+    if _count_loops(op) > MAX_LOOPS_PER_FUNCTION:
+        for loop in list(_outermost_loops(op)):
+            _split(loop, function, names)
+            _outline([loop], function, next(names))
+
+
+def _parts(block: Block) -> list[list[Operation]]:
+    """Long runs of plain computation in a huge block. Constants and memrefs stay where they are."""
+    runs: list[list[Operation]] = [[]]
+    for op in list(block.ops)[:-1] if len(block.ops) > MAX_OPS_PER_BLOCK else ():
+        if op.regions or any(isinstance(type, AnyMemRefType) for type in op.result_types):
+            runs.append([])
+        elif op.name != "arith.constant":
+            runs += [[]] if len(runs[-1]) == _OPS_PER_PART else []
+            runs[-1].append(op)
+    return [run for run in runs if len(run) > _OPS_PER_PART // 5]
+
+
+def _outline(ops: list[Operation], neighbour: Operation, name: str) -> None:
+    b, body = Builder(ops[-1]), Block()
+    moved = [inner for op in ops for inner in op.walk()]
+    owners = {*moved, *(block for op in ops for block in op.walk_blocks())}
+    results = [
+        r for op in ops for r in op.results if any(use.operation not in owners for use in r.uses)
+    ]
+    types = [result.type for result in results]
+    operands: list[SSAValue] = []
+    inside: dict[SSAValue, SSAValue] = {}
+
+    def bring_in(value: SSAValue) -> SSAValue:
+        """A constant or a view is made again, so that what is known of it stays known."""
+        if value in inside or value.owner in owners:
+            return inside.get(value, value)
+        if isinstance(value, OpResult) and (
+            value.op.name == "arith.constant" or _is_plain_view(value)
+        ):
+            for operand in value.op.operands:
+                bring_in(operand)
+            body.add_op(value.op.clone(inside))
+        else:
+            operands.append(value)
+            inside[value] = body.insert_arg(value.type, len(body.args))
+        return inside[value]
+
+    for op in moved:
+        op.operands = list(map(bring_in, op.operands))
+    call = b.op("func.call", operands, types, callee=SymbolRefAttr(name))
+    for result, replacement in zip(results, call.results, strict=True):
+        result.replace_uses_with_if(replacement, lambda use: use.operation not in owners)
+    body.add_ops([b.block.detach_op(op) for op in ops])
+    b.move_to(body)
+    b.op("func.return", results)
+    b.move_before(neighbour)
+    outlined = b.op(
+        "func.func",
+        regions=[Region(body)],
+        sym_name=StringAttr(name),
+        function_type=FunctionType.from_lists(body.arg_types, types),
+        sym_visibility=StringAttr("private"),
+    )
+    outlined.attributes[NO_INLINE] = UnitAttr()
+
+
+def _is_plain_view(value: OpResult) -> bool:
+    """`memref.reshape` reads its shape from memory, which may have changed since."""
+    return value.op.name != "memref.reshape" and viewed_operand(value) is not None
