@@ -31,6 +31,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects import reading
+from rt_types.dialects.phrases import expect
 from rt_types.dialects.registry import Check, repaired
 from rt_types.dialects.syntax import print_remaining, show
 
@@ -214,14 +215,17 @@ class ConstantOp(IRDLOperation):
     assembly_format = "attr-dict $value `:` type($result)"
 
 
-def _check_function(op: Operation) -> None:
+def check_function(op: Operation) -> None:
     signature = signature_of(op)
     for name, types in ("arg_attrs", signature.inputs), ("res_attrs", signature.outputs):
         entries = op.get_attr_or_prop(name)
         if isinstance(entries, ArrayAttr) and len(entries) != len(types):
             raise VerifyException(f"{name} needs {len(types)} entries, and has {len(entries)}")
+    entry = op.regions[0].blocks.first
+    if entry is not None:
+        expect("the arguments of its body", entry.arg_types, signature.inputs.data)
 
 
-CHECKS: dict[str, Check] = {"func.func": _check_function}
+CHECKS: dict[str, Check] = {"func.func": check_function}
 
 DIALECT = repaired(func.Func, [CallIndirectOp, CallOp, ConstantOp, FuncOp])
