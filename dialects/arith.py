@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from operator import gt, lt
-from typing import Self
+from typing import ClassVar, Self
 
 from xdsl.dialects import arith
 from xdsl.dialects.arith import FastMathFlagsAttr, IntegerOverflowAttr, floatingPointLike
@@ -23,6 +23,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import (
     IRDLOperation,
+    VarConstraint,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -43,6 +44,7 @@ from rt_types.dialects.elementwise import (
     variants,
     with_element_type,
 )
+from rt_types.dialects.phrases import expect
 from rt_types.dialects.registry import Check, repaired
 from rt_types.dialects.syntax import print_remaining, show
 
@@ -75,6 +77,26 @@ class _Exact(arith.SignlessIntegerBinaryOperation):
     is_exact = opt_prop_def(UnitAttr, prop_name="isExact")
 
     assembly_format = "$lhs `,` $rhs (`exact` $isExact^)? attr-dict `:` type($result)"
+
+
+@irdl_op_definition
+class AddUIExtendedOp(IRDLOperation):
+    """Unlike xDSL's, it adds indices too."""
+
+    name = "arith.addui_extended"
+
+    T: ClassVar = VarConstraint("T", integerLike)
+
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    sum = result_def(T)
+    overflow = result_def()
+
+    traits = traits_def(Pure())
+    assembly_format = arith.AddUIExtendedOp.assembly_format
+
+    def verify_(self) -> None:
+        expect("the overflow flag", self.overflow.type, with_element_type(self.sum.type, i1))
 
 
 class _Cast(IRDLOperation):
@@ -300,6 +322,7 @@ DIALECT = repaired(
         *variants(_Cast, *(f"arith.{name}" for name in _PLAIN_CASTS)),
         *variants(_FloatCast, "arith.extf", "arith.truncf"),
         *variants(_FloatCast, "arith.scaling_extf", "arith.scaling_truncf"),
+        AddUIExtendedOp,
         CmpFOp,
         CmpIOp,
         SelectOp,

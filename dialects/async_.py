@@ -43,7 +43,6 @@ from rt_types.dialects.syntax import (
     parse_arrow_types,
     parse_body,
     print_arrow_types,
-    print_body,
     print_remaining,
     show,
 )
@@ -127,7 +126,8 @@ class ExecuteOp(IRDLOperation):
                 printer.print_list(zip(self.inputs, self.body.block.args, strict=True), unwrapping)
         print_arrow_types(printer, self.outputs.types)
         print_remaining(printer, self, keyword=True)
-        print_body(printer, self.body)
+        printer.print_string(" ")
+        printer.print_region(self.body, print_entry_block_args=False)
 
     def verify_(self) -> None:
         block = self.body.block

@@ -1,6 +1,5 @@
 """The `bufferization` dialect, which passes between tensors and memrefs."""
 
-from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import (
@@ -14,7 +13,7 @@ from xdsl.dialects.builtin import (
     UnrankedTensorType,
     i1,
 )
-from xdsl.ir import Attribute, Dialect, Operation, SSAValue
+from xdsl.ir import Attribute, Dialect, Operation
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -36,13 +35,13 @@ from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects import reading
 from rt_types.dialects.memref_checks import CHECKS as MEMREF_CHECKS
-from rt_types.dialects.phrases import expect, parse_operands
+from rt_types.dialects.phrases import expect, parse_optional_typed_operands
 from rt_types.dialects.registry import Check
 from rt_types.dialects.syntax import print_remaining, show
 from rt_types.dialects.tensor_checks import expect_compatible_shapes, expect_dynamic_sizes, sizes_of
 
-_TENSOR = TensorType | UnrankedTensorType
-_MEMREF = MemRefType | UnrankedMemRefType
+_TENSOR = base(TensorType) | base(UnrankedTensorType)
+_MEMREF = base(MemRefType) | base(UnrankedMemRefType)
 _ALLOCATED = VarConstraint("T", base(TensorType))
 _TO = "attr-dict `:` type($source) `to` type($result)"
 _PROMISES = "(`restrict` $restrict^)? (`writable` $writable^)?"
@@ -98,15 +97,6 @@ class CloneOp(IRDLOperation):
     assembly_format = f"$source {_TO}"
 
 
-def _parse_memrefs(parser: Parser) -> Sequence[SSAValue]:
-    """`%a, %b : A, B)`, after its opening bracket."""
-    start, operands = parser.pos, parse_operands(parser)
-    parser.parse_punctuation(":")
-    types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
-    parser.parse_punctuation(")")
-    return parser.resolve_operands(operands, types, start)
-
-
 @irdl_op_definition
 class DeallocOp(IRDLOperation):
     name = "bufferization.dealloc"
@@ -120,17 +110,16 @@ class DeallocOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        groups: list[Sequence[SSAValue]] = [(), (), ()]
-        if parser.parse_optional_punctuation("("):
-            groups[0] = _parse_memrefs(parser)
+        memrefs, flags = parse_optional_typed_operands(parser), []
+        if memrefs:
             parser.parse_keyword("if")
-            groups[1] = [parser.resolve_operand(flag, i1) for flag in parser.parse_op_args_list()]
-        if parser.parse_optional_keyword("retain"):
-            parser.parse_punctuation("(")
-            groups[2] = _parse_memrefs(parser)
-        attributes = parser.parse_optional_attr_dict()
+            flags = [parser.resolve_operand(flag, i1) for flag in parser.parse_op_args_list()]
+        retains = parser.parse_optional_keyword("retain")
+        retained = parse_optional_typed_operands(parser) if retains else ()
         return cls.build(
-            operands=groups, result_types=[[i1] * len(groups[2])], attributes=attributes
+            operands=[memrefs, flags, retained],
+            result_types=[[i1] * len(retained)],
+            attributes=parser.parse_optional_attr_dict(),
         )
 
     def print(self, printer: Printer) -> None:
@@ -200,7 +189,7 @@ def _check_materialize(op: Operation) -> None:
     source, dest = op.operand_types
     _expect_alike(source, dest)
     expect_compatible_shapes(source, dest)
-    is_memref = isinstance(dest, _MEMREF)
+    is_memref = _MEMREF.verifies(dest)
     expect("the results", list(op.result_types), [] if is_memref else [dest])
     if reading.has(op, "writable") != is_memref or reading.has(op, "restrict") > is_memref:
         raise VerifyException("a memref must be 'writable'; a tensor is not that, nor 'restrict'")

@@ -31,7 +31,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects import reading
-from rt_types.dialects.phrases import expect
+from rt_types.dialects.phrases import expect, keep_as_attribute
 from rt_types.dialects.registry import Check, repaired
 from rt_types.dialects.syntax import print_remaining, show
 
@@ -141,6 +141,10 @@ def print_function(printer: Printer, function: Operation) -> None:
 class FuncOp(func.FuncOp):
     written_names: Sequence[str | None] = ()
     """xDSL's name hints lose a suffix such as `_1`, and a declaration has none."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()  # type: ignore[no-untyped-call]
+        keep_as_attribute(self, "no_inline")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

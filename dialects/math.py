@@ -19,7 +19,6 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects.arith import parse_fastmath, print_fastmath
 from rt_types.dialects.elementwise import check_same_shape, variants, with_element_type
 from rt_types.dialects.registry import Check, repaired
 from rt_types.dialects.syntax import print_remaining, show
@@ -65,21 +64,18 @@ class _Classify(_FloatOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         operand = parser.parse_unresolved_operand()
-        properties = parse_fastmath(parser)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         type = parser.parse_type()
         return cls.create(
             operands=[parser.resolve_operand(operand, type)],
             result_types=[with_element_type(type, i1)],
-            properties=properties,
             attributes=attributes,
         )
 
     def print(self, printer: Printer) -> None:
         show(printer, " ", self.operand)
-        print_fastmath(printer, self)
-        print_remaining(printer, self, "fastmath")
+        print_remaining(printer, self, *() if self.fastmath.data else ["fastmath"])
         show(printer, " : ", self.operand.type)
 
     def verify_(self) -> None:

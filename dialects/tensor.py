@@ -40,7 +40,7 @@ from rt_types.dialects.tensor_checks import CHECKS
 
 __all__ = ["CHECKS", "DIALECT"]
 
-ANY_TENSOR = TensorType | UnrankedTensorType
+_ANY_TENSOR = TensorType | UnrankedTensorType
 
 _INTEGERS = DenseArrayBase.constr(i64)
 _TO = "attr-dict `:` type($source) `to` type($result)"
@@ -154,7 +154,7 @@ class InsertOp(_TensorOp):
 class DimOp(_TensorOp):
     name = "tensor.dim"
 
-    source = operand_def(ANY_TENSOR)
+    source = operand_def(_ANY_TENSOR)
     axis = operand_def(IndexType)
     result = result_def(IndexType)
 
@@ -165,15 +165,15 @@ class DimOp(_TensorOp):
 class RankOp(_TensorOp):
     name = "tensor.rank"
 
-    source = operand_def(ANY_TENSOR)
+    source = operand_def(_ANY_TENSOR)
     result = result_def(IndexType)
 
     assembly_format = "$source attr-dict `:` type($source)"
 
 
 class _Cast(_TensorOp):
-    source = operand_def(ANY_TENSOR)
-    result = result_def(ANY_TENSOR)
+    source = operand_def(_ANY_TENSOR)
+    result = result_def(_ANY_TENSOR)
 
     assembly_format = f"$source {_TO}"
 
@@ -248,9 +248,9 @@ class ExpandShapeOp(_Regroup):
 class ReshapeOp(_TensorOp):
     name = "tensor.reshape"
 
-    source = operand_def(ANY_TENSOR)
+    source = operand_def(_ANY_TENSOR)
     shape = operand_def(TensorType)
-    result = result_def(ANY_TENSOR)
+    result = result_def(_ANY_TENSOR)
 
     assembly_format = f"$source `(` $shape `)` {_SIGNATURE}"
 

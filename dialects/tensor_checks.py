@@ -118,8 +118,8 @@ def _check_cast(op: Operation) -> None:
 def _check_bitcast(op: Operation) -> None:
     source, result = op.operand_types[0], op.result_types[0]
     a, b = element_type(source), element_type(result)
-    are_numbers = isinstance(a, IntegerType | AnyFloat) and isinstance(b, IntegerType | AnyFloat)
-    if not are_numbers or a.bitwidth != b.bitwidth:
+    widths = [type.bitwidth for type in (a, b) if isinstance(type, IntegerType | AnyFloat)]
+    if len(widths) != 2 or widths[0] != widths[1]:
         raise VerifyException(f"it casts between integers and floats of one width, not {a} to {b}")
     expect_compatible_shapes(source, result)
 
