@@ -95,7 +95,7 @@ def mutant(text, draw):
     tokens = list(re.finditer(r"%?[a-wyz_.]+\d*|\d+|\S", text))
     old = draw.choice(tokens)
     kin = [token[0] for token in tokens if token[0][0].isalpha() == old[0][0].isalpha()]
-    return text[: old.start()] + draw.choice(["", *draw.sample(kin, 3)]) + text[old.end() :]
+    return text[: old.start()] + draw.choice(["", *draw.choices(kin, k=3)]) + text[old.end() :]
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
