@@ -20,6 +20,7 @@ from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
+    base,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -224,7 +225,8 @@ class LinearizeIndexOp(IRDLOperation):
     dynamic_basis = var_operand_def(IndexType)
     linear_index = result_def(IndexType)
     static_basis = prop_def(DenseArrayBase)
-    disjoint = opt_prop_def(UnitAttr | BoolAttr)  # Upstream writes `false` for its absence.
+    disjoint = opt_prop_def(base(UnitAttr) | base(BoolAttr))
+    """In the generic syntax, upstream writes `false` where it is absent."""
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(Pure())

@@ -13,8 +13,8 @@ Check: TypeAlias = Callable[[Any], None]
 """Raises `VerifyException` if an op breaks a rule. It reads the op by name and structure."""
 
 _OURS = (
-    "affine", "arith", "async", "bufferization", "cf", "complex", "func", "index", "linalg", "math",
-    "memref", "rt", "scf", "tensor", "ub", "vector",
+    "affine", "arith", "async", "bufferization", "cf", "complex", "func", "gpu", "index", "linalg",
+    "math", "memref", "rt", "scf", "tensor", "ub", "vector",
 )  # fmt: skip
 
 

@@ -57,7 +57,7 @@ ACCEPTED = {
       } {note}
       scf.parallel (%i) = (%n) to (%k) step (%n) {}
       scf.parallel (%i) = (%n) to (%k) step (%n) { scf.reduce }
-      scf.forall (%i, %j) in (%n, 4) {} {note}
+      scf.forall (%i, %j) in (%n, 4) {} {mapping = [#gpu.thread<y>, #gpu.thread<x>], note}
       scf.forall (%i, %j) = (-1, %k) to (%n, 4) step (%k, 2) { scf.forall.in_parallel {} {note} }
       %o = scf.forall (%i) in (%n) shared_outs(%out = %t) -> tensor<?xf32> {
         scf.forall.in_parallel {

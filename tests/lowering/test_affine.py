@@ -154,6 +154,16 @@ def test_a_parallel_loop_reduces_from_the_neutral_value(kind):
     same(reductions()[kind](x, 0), neutral)
 
 
+def test_a_type_without_the_neutral_value_is_refused():
+    with refused(rt.CompileError, "-inf", "f8E4M3FN", "f32"):
+        compiled("""func.func @f(%x: f8E4M3FN) -> f8E4M3FN {
+          %r = affine.parallel (%i) = (0) to (2) reduce ("maximumf") -> f8E4M3FN {
+            affine.yield %x : f8E4M3FN
+          }
+          return %r : f8E4M3FN
+        }""")
+
+
 def test_indices_are_linearized_and_back(tmp_path):
     text = """func.func @f(%i: index, %n: index) -> (index, index, index, index, index) {
       %d:3 = affine.delinearize_index %i into (%n, 4) : index, index, index

@@ -1,6 +1,7 @@
 """Complex ops agree with NumPy on ordinary numbers, and with upstream on all."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -35,10 +36,19 @@ def kernel(name, part):
     return elementwise(body, [type] * arity(name), [result], f"complex_{name}")
 
 
+def lowered(text, part):
+    """Upstream's formulas, with the C library's `expm1` in place of its own `exp(x) - 1`."""
+    text = upstream.run("mlir-opt", "--convert-complex-to-standard", text=text)
+    name = "@expm1f" if part == "f32" else "@expm1"
+    text = re.sub(r"math.expm1 (%\w+)", rf"llvm.call {name}(\1)", text)
+    text = re.sub(rf"({name}\(.*\)) : {part}", rf"\1 : ({part}) -> {part}", text)
+    return text.replace("module {", f"module {{ llvm.func {name}({part}) -> {part}")
+
+
 @pytest.fixture(scope="module", params=DTYPES)
 def built(request, tmp_path_factory):
     text = "".join(kernel(name, request.param) for name in REFERENCES)
-    theirs = upstream.functions(text, tmp_path_factory.mktemp("complex"))
+    theirs = upstream.functions(lowered(text, request.param), tmp_path_factory.mktemp("z"), text)
     return DTYPES[request.param], rt.compile(text, cpu="x86-64"), theirs
 
 

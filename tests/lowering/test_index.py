@@ -88,12 +88,13 @@ def test_a_poison_vector_is_filled_lane_by_lane():
     assert f(2.5) == 2.5
 
 
-def test_a_poison_memref_has_no_memory():
-    f = compiled("""func.func @f(%x: memref<?xf32>, %pick: i1) -> memref<?xf32> {
-      %p = ub.poison : memref<?xf32>
-      %r = arith.select %pick, %x, %p : memref<?xf32>
-      return %r : memref<?xf32>
-    }""")
+@pytest.mark.parametrize("type", ["memref<?xf32>", "memref<3xf32>", "memref<*xf32>"])
+def test_a_poison_memref_has_no_memory(type):
+    f = compiled(f"""func.func @f(%x: {type}, %pick: i1) -> {type} {{
+      %p = ub.poison : {type}
+      %r = arith.select %pick, %x, %p : {type}
+      return %r : {type}
+    }}""")
     x = np.ones(3, np.float32)
     assert np.shares_memory(f(x, True), x)
     with refused(rt.KernelError, "a result views"):

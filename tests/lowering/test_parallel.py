@@ -102,6 +102,6 @@ def test_shared_outputs_are_refused_with_a_remedy():
 
 
 def test_too_many_loops_are_refused():
-    counters, sizes = ", ".join(f"%i{n}" for n in range(65)), ", ".join("1" * 65)
-    with refused(rt.CompileError, "65 loops", "64"):
+    counters, sizes = ", ".join(f"%i{n}" for n in range(128)), ", ".join("1" * 128)
+    with refused(rt.CompileError, "deep", "limit is 128"):
         compiled(f"func.func @f() {{ scf.forall ({counters}) in ({sizes}) {{}} return }}")

@@ -9,13 +9,20 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import AffineMapAttr, AffineSetAttr, AnyFloat, IntegerType, ModuleOp
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    AffineSetAttr,
+    AnyFloat,
+    FloatAttr,
+    IntegerType,
+    ModuleOp,
+)
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineConstraintKind
 
 from rt_types.abi.targets import Target
 from rt_types.dialects import reading
-from rt_types.lowering.builder import Builder, Extent
+from rt_types.lowering.builder import Builder, Extent, refuse
 from rt_types.lowering.editing import erase
 from rt_types.lowering.structured.affine_arithmetic import (
     divisor,
@@ -42,11 +49,11 @@ _REDUCTIONS: dict[str, tuple[str, Callable[[int], float]]] = {
     "andi": ("andi", lambda bits: -1),
     "maximumf": ("maximumf", lambda bits: -math.inf),
     "maxnumf": ("maxnumf", lambda bits: math.nan),
-    "maxs": ("maxsi", lambda bits: -(1 << bits - 1)),
+    "maxs": ("maxsi", lambda bits: -(2**bits // 2)),
     "maxu": ("maxui", lambda bits: 0),
     "minimumf": ("minimumf", lambda bits: math.inf),
     "minnumf": ("minnumf", lambda bits: math.nan),
-    "mins": ("minsi", lambda bits: (1 << bits - 1) - 1),
+    "mins": ("minsi", lambda bits: 2**bits // 2 - 1),
     "minu": ("minui", lambda bits: -1),
     "mulf": ("mulf", lambda bits: 1),
     "muli": ("muli", lambda bits: 1),
@@ -102,11 +109,20 @@ def _if(b: Builder, op: Operation) -> Sequence[SSAValue]:
     return b.op("scf.if", [inside], op.result_types, regions=_take_regions(op)).results
 
 
+def _holds(type: AnyFloat, value: float) -> bool:
+    held = FloatAttr(float(value), type).value.data
+    return math.isnan(held) if math.isnan(value) else held == value
+
+
 def _neutral(b: Builder, op: Operation, kind: str, type: Attribute, target: Target) -> SSAValue:
     if kind == "assign":
         return placeholder(b, op, type, target)
     bits = type.bitwidth if isinstance(type, IntegerType | AnyFloat) else target.index_bits
-    return number(b, _REDUCTIONS[kind][1](bits), type)
+    neutral = _REDUCTIONS[kind][1](bits)
+    if isinstance(type, AnyFloat) and not _holds(type, neutral):
+        reason = f'"{kind}" starts from {neutral}, which {type} cannot hold'
+        raise refuse(op, reason, "reduce in f32, and truncate the result")
+    return number(b, neutral, type)
 
 
 def _reduce(b: Builder, kind: str, so_far: SSAValue, value: SSAValue) -> SSAValue:

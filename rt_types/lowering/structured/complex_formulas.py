@@ -137,7 +137,7 @@ def _exp(z: Complex) -> Complex:
 def _expm1(z: Complex) -> Complex:
     """`cos(x) - 1` is `-2 sin(x / 2)**2`, which keeps its digits near zero."""
     growth, sine = z.re.math("expm1"), (z.im * 0.5).math("sin")
-    re = growth * z.im.math("cos") + sine * sine * -2
+    re = growth * z.im.math("cos") + (sine.like(0) - sine * sine * 2)
     return Complex(re, ((growth + 1) * z.im.math("sin")).unless(z.im.equals(0), 0))
 
 

@@ -1,5 +1,7 @@
 """Constants of any type: a given number, or a harmless value where any will do."""
 
+from typing import Any, cast
+
 from xdsl.dialects.builtin import (
     AnyFloat,
     ArrayAttr,
@@ -10,6 +12,8 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
+    MemRefType,
+    UnrankedMemRefType,
     VectorType,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -21,7 +25,6 @@ from rt_types.lowering import llvm_ops
 from rt_types.lowering.builder import Builder, refuse
 from rt_types.lowering.structured.rules import signless
 from rt_types.lowering.target_pass import blaming
-from rt_types.types.shaped import AnyMemRefType
 
 
 def _attribute(value: float, type: Attribute) -> Attribute:
@@ -43,12 +46,12 @@ def placeholder(b: Builder, op: Operation, type: Attribute, target: Target) -> S
     if isinstance(type, ComplexType):
         parts = ArrayAttr([_attribute(0, type.element_type)] * 2)
         return b.value("complex.constant", (), type, value=parts)
-    if isinstance(type, VectorType) and isinstance(
-        lane := type.element_type, AnyFloat | IntegerType | IndexType
-    ):
-        splat = DenseIntOrFPElementsAttr(type, BytesAttr(bytes(lane.compile_time_size)))
-        return b.value("arith.constant", (), type, value=splat)
-    if not isinstance(type, AnyMemRefType):
+    if isinstance(type, VectorType):
+        return _zeros(b, op, type, target)
+    if isinstance(type, UnrankedMemRefType):  # Its descriptor must be there to be read.
+        ranked = MemRefType(type.element_type, [], memory_space=type.memory_space)
+        return b.value("memref.cast", [placeholder(b, op, ranked, target)], type)
+    if not isinstance(type, MemRefType):
         raise refuse(op, f"{type} has no value to start from", "use a number, a vector or a memref")
     with blaming(op):
         storage = storage_of(type, target)
@@ -57,3 +60,13 @@ def placeholder(b: Builder, op: Operation, type: Attribute, target: Target) -> S
         for slot in (llvm_ops.llvm_type(leaf.scalar) for leaf in leaves(storage))
     ]
     return b.relabel(llvm_ops.pack(b, storage, slots), type)
+
+
+def _zeros(b: Builder, op: Operation, type: VectorType, target: Target) -> SSAValue:
+    lane = type.element_type
+    if isinstance(lane, AnyFloat | IntegerType) and lane.bitwidth <= 64:
+        splat = DenseIntOrFPElementsAttr(
+            cast("VectorType[Any]", type), BytesAttr(bytes(lane.compile_time_size))
+        )
+        return b.value("arith.constant", (), type, value=splat)
+    return b.value("vector.broadcast", [placeholder(b, op, lane, target)], type)

@@ -5,9 +5,8 @@ from typing import TypeAlias
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from rt_types.dialects.parser import MAX_REGION_NESTING
 from rt_types.lowering.builder import INDEX, Builder, Extent, refuse
-
-MAX_LOOPS = 64
 
 Range: TypeAlias = Sequence[Extent | SSAValue]
 """A lower bound, an upper bound and a step."""
@@ -30,6 +29,18 @@ def inline(b: Builder, block: Block, arguments: Sequence[SSAValue]) -> Operation
     return terminator
 
 
+def _depth(op: Operation) -> int:
+    """How many regions lie between `op` and its module."""
+    parent = op.parent_op()
+    return 0 if parent is None or parent.name == "builtin.module" else 1 + _depth(parent)
+
+
+def _height(op: Operation) -> int:
+    """How deep the regions of `op` nest."""
+    ops = (inner for region in op.regions for block in region.blocks for inner in block.ops)
+    return 1 + max((_height(inner) for inner in ops if inner.regions), default=0)
+
+
 def run_in_order(
     b: Builder,
     op: Operation,
@@ -38,8 +49,8 @@ def run_in_order(
     combine: Combine = lambda terminator, carried: carried,
 ) -> Sequence[SSAValue]:
     """Run the body of `op` at each point of `ranges`, the last of which varies fastest."""
-    if len(ranges) > MAX_LOOPS:
-        reason = f"it has {len(ranges)} loops, and the limit is {MAX_LOOPS}"
+    if (depth := _depth(op) + len(ranges) + _height(op) - 1) > MAX_REGION_NESTING:
+        reason = f"its loops would nest {depth} deep, and the limit is {MAX_REGION_NESTING}"
         raise refuse(op, reason, "merge some of them")
     bounds = [[b.index(bound) for bound in range] for range in ranges]
     types = [value.type for value in initial]
