@@ -80,7 +80,7 @@ def _is_small(type: Attribute) -> bool:
     return isinstance(type, AnyFloat) and type.bitwidth <= 8
 
 
-def _needs_emulation(op: Operation) -> bool:
+def needs_emulation(op: Operation) -> bool:
     if op.dialect_name() not in ("arith", "math") or op.name in _MOVES_BITS:
         return False
     if "scaling" in op.name or reading.integer(op, "roundingmode"):
@@ -93,7 +93,7 @@ class EmulateFloats(ModulePass):
     name = "rt-emulate-floats"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for inner in list(filter(_needs_emulation, op.walk())):
+        for inner in list(filter(needs_emulation, op.walk())):
             if isinstance(inner.results[0].type, VectorType):
                 raise refuse(inner, "it is emulated only for scalars", "apply it to each element")
             if isinstance(inner.results[0].type, AnyFloat | IntegerType):

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
@@ -16,9 +17,11 @@ from rt_types.abi.targets import Target
 from rt_types.dialects.flow import handovers
 from rt_types.lowering.builder import refuse
 from rt_types.lowering.editing import erase_unreachable_blocks, replace, values_in
+from rt_types.lowering.small_floats import needs_emulation
 from rt_types.lowering.target_pass import blaming
 from rt_types.lowering.vectors import arrangement, memory, printing, reductions
-from rt_types.lowering.vectors.lanes import Rule, VectorBuilder, View, shape_of
+from rt_types.lowering.vectors.lanes import Rule, VectorBuilder, View, count_of, shape_of
+from rt_types.types.shaped import lane_type
 
 MAX_ELEMENTS = 4096
 MAX_RANK = 32
@@ -62,12 +65,12 @@ def flatten(function: Operation, target: Target) -> None:
         if op.name in RULES:
             with blaming(op):
                 _lower(op, before, target)
-        elif not _takes_any_shape(op):
-            for position, type in enumerate(types.operands):
-                if _is_nested(type):
-                    view = View.of(op.operands[position], shape_of(type))
-                    with blaming(op):
-                        op.operands[position] = VectorBuilder(op, target).nested(view, type)
+        elif any(map(_is_nested, types.operands)) and not _takes_any_shape(op):
+            with blaming(op):
+                _nest_operands(op, types.operands, target)
+    for op in list(filter(needs_emulation, function.walk())):
+        if isinstance(op.results[0].type, VectorType):
+            _lane_by_lane(op, target)
 
 
 def _require_unrollable(op: Operation, type: Attribute) -> None:
@@ -109,6 +112,28 @@ def _flatten_value(owner: Operation, value: SSAValue, target: Target) -> None:
         flattened = VectorBuilder(following, target).flattened(value)
         for use in uses:
             use.operation.operands[use.index] = flattened
+
+
+def _nest_operands(op: Operation, types: Sequence[Attribute], target: Target) -> None:
+    for position, type in enumerate(types):
+        if _is_nested(type):
+            view = View.of(op.operands[position], shape_of(type))
+            op.operands[position] = VectorBuilder(op, target).nested(view, type)
+
+
+def _lane_by_lane(op: Operation, target: Target) -> None:
+    """Apply to scalars an op that `rt-emulate-floats` will compute."""
+    b, count = VectorBuilder(op, target), count_of(op.results[0])
+    lane_types = list(map(lane_type, op.result_types))
+
+    def step(lanes: Sequence[View], vectors: Sequence[SSAValue]) -> list[SSAValue]:
+        scalar = b.op(op.name, list(map(b.scalar, lanes)), lane_types)
+        scalar.properties |= op.properties
+        pairs = zip(vectors, scalar.results, strict=True)
+        return [b.shuffle(old, b.splat(new, 1), np.arange(count) + 1) for old, new in pairs]
+
+    columns = [View.of(operand, (count, 1)) for operand in op.operands]
+    replace(op, b.sweep(columns, [b.zeros(lane, count) for lane in lane_types], step))
 
 
 def _lower(op: Operation, before: dict[Operation, _Types], target: Target) -> None:

@@ -20,11 +20,18 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from rt_types.abi.targets import Target
 from rt_types.lowering import llvm_ops
-from rt_types.lowering.builder import Builder, Condition, Extent, array_attribute, integer_attribute
+from rt_types.lowering.builder import (
+    INDEX,
+    Builder,
+    Condition,
+    Extent,
+    array_attribute,
+    integer_attribute,
+)
 from rt_types.types.shaped import lane_type
 
 Lanes: TypeAlias = NDArray[np.intp]
@@ -197,6 +204,33 @@ class VectorBuilder(Builder):
     def both(self, first: SSAValue | None, second: SSAValue) -> SSAValue:
         """The lanes that are in two masks, of which the first may be absent."""
         return second if first is None else self.value("arith.andi", [first, second], second.type)
+
+    def sweep(
+        self,
+        matrices: Sequence[View],
+        initial: Sequence[SSAValue],
+        step: Callable[[Sequence[View], Sequence[SSAValue]], Sequence[SSAValue]],
+    ) -> Sequence[SSAValue]:
+        """A loop that folds `step` over the rows of matrices, whose columns may repeat.
+
+        Each matrix moves up by a row in each turn, so that no position is dynamic.
+        """
+        columns = [np.unique(m.lanes[0], return_index=True, return_inverse=True) for m in matrices]
+        distinct = [m[:, first] for m, (_, first, _) in zip(matrices, columns, strict=True)]
+        carried = [*map(self.flat, distinct), *initial]
+        types, count = [value.type for value in carried], len(matrices)
+        body = Block(arg_types=[INDEX, *types])
+        bounds = map(self.index, (0, matrices[0].shape[0], 1))
+        loop = self.op("scf.for", [*bounds, *carried], types, regions=[Region(body)])
+        with self.at(body):
+            now = [
+                View.of(value, m.shape) for value, m in zip(body.args[1:], distinct, strict=False)
+            ]
+            rows = [m[0, repeats] for m, (_, _, repeats) in zip(now, columns, strict=True)]
+            following = step(rows, body.args[1 + count :])
+            moved = [self.flat(View(m.value, np.roll(m.lanes, -1, axis=0))) for m in now]
+            self.op("scf.yield", [*moved, *following])
+        return loop.results[count:]
 
     def compare_lanes(self, numbers: ArrayLike, predicate: str, bound: Extent) -> SSAValue:
         """Which of some small natural numbers stand in this relation to `bound`."""

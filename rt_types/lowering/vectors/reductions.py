@@ -15,8 +15,11 @@ from rt_types.lowering.builder import refuse
 from rt_types.lowering.vectors.lanes import Rule, VectorBuilder, View, count_of, flat_type
 from rt_types.types.shaped import lane_type
 
-MAX_PRODUCTS = 2**15
+MAX_PRODUCTS = 2**18
 """In one `vector.contract`."""
+
+_MAX_UNROLLED_TERMS = 4096
+"""LLVM takes quadratic time over a longer run of code."""
 
 _INTEGER_OPS = {"add": "addi", "mul": "muli", "and": "andi", "or": "ori", "xor": "xori"}
 _FLOAT_OPS = {"add": "addf", "mul": "mulf"}
@@ -74,6 +77,12 @@ def _reduce(
     matrices = [factor.transposed(order).reshaped(-1, outputs) for factor in factors]
     masks = b.mask and b.mask.transposed(order).reshaped(-1, outputs)
     steps = matrices[0].shape[0]
+    if steps * outputs > _MAX_UNROLLED_TERMS:
+
+        def step(rows: Sequence[View], totals: Sequence[SSAValue]) -> list[SSAValue]:
+            return [_accumulate(b, kind, totals[0], rows[: len(factors)], masks and rows[-1])]
+
+        return b.sweep([*matrices, *filter(None, [masks])], [b.flat(initial)], step)[0]
     if steps <= 4 * outputs:
         total = b.flat(initial)
         for i in range(steps):
@@ -122,7 +131,7 @@ def _contract(b: VectorBuilder, op: Operation, left: View, right: View, initial:
     shape = tuple(sizes.get(axis, 1) for axis in range(maps[0].num_dims))
     if math.prod(shape) > MAX_PRODUCTS:
         reason = f"it has {math.prod(shape)} products, and the limit is {MAX_PRODUCTS}"
-        raise refuse(op, reason, "loop over smaller tiles, since each contraction is unrolled")
+        raise refuse(op, reason, "loop over smaller tiles")
     factors = [
         _widened(b, op, factor, initial.lane_type).spread(its_axes, shape)
         for factor, its_axes in zip((left, right), axes, strict=False)
