@@ -37,12 +37,12 @@ class SplitFunctions(ModulePass):
         names = (name for n in count() if (name := f"part.{n}") not in taken)
         loops: dict[str, int] = {}  # How many each function has, once LLVM has inlined its callees.
         for name, function in functions.items():
-            for block in list(function.walk_blocks()):
-                for part in _parts(block):
-                    _outline(part, function, next(names))
             callees = [
                 reading.text(call, "callee") for call in function.walk() if call.name == "func.call"
             ]
+            for block in list(function.walk_blocks()):
+                for part in _parts(block):
+                    _outline(part, function, next(names))
             loops[name] = _count_loops(function) + sum(loops.get(callee, 0) for callee in callees)
             if loops[name] > MAX_LOOPS_PER_FUNCTION:
                 for callee in filter(loops.get, callees):

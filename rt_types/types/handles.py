@@ -7,8 +7,19 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 
 
+class PlainType(ParametrizedAttribute, TypeAttribute):
+    """A type without parameters."""
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        start = parser.pos
+        if parser.parse_optional_punctuation("<"):
+            parser.raise_error(f"!{cls.name} takes no parameters", start)
+        return ()
+
+
 @irdl_attr_definition
-class AsyncTokenType(ParametrizedAttribute, TypeAttribute):
+class AsyncTokenType(PlainType):
     """`!async.token`: tells that a task has finished."""
 
     name = "async.token"
@@ -29,7 +40,7 @@ class AsyncValueType(ParametrizedAttribute, TypeAttribute):
 
 
 @irdl_attr_definition
-class KernelContextType(ParametrizedAttribute, TypeAttribute):
+class KernelContextType(PlainType):
     """`!rt.kernel_context`: the state of one call, which holds its failure and its allocations."""
 
     name = "rt.kernel_context"

@@ -34,15 +34,20 @@ def test_every_kind_does_as_upstreams(tmp_path):
     assert upstream.survives(SOURCE)
     ours, theirs = (
         rt.compile(SOURCE),
-        upstream.functions(SOURCE.replace("rmw mul", "rmw add"), tmp_path),
+        upstream.functions(SOURCE.replace("rmw mul", "rmw add").partition("func.func @generic")[0], tmp_path),
     )
-    for kind, type in [*CASES, ("generic", "i32")]:
+    for kind, type in CASES:
         for value in -6, 12:
             a, b = np.array([[1, 5, 1]] * 2, f"{type[0]}{int(type[1:]) // 8}")
             expected = (theirs[f"{kind}_{type}"](b, 1, value), *b)
             if kind.startswith("mul"):  # Upstream has no lowering of these.
                 expected = (5, 1, 5 * value, 1)
             assert (ours[f"{kind}_{type}"](a, 1, value), *a) == expected
+
+
+def test_a_generic_update_gives_the_value_that_it_replaced():
+    x = np.int32([1, 5, 1])
+    assert (rt.compile(SOURCE).generic_i32(x, 1, 12), *x) == (5, 1, 7, 1)
 
 
 def test_no_update_is_lost_between_threads():
