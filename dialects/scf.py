@@ -108,6 +108,15 @@ class IfOp(scf.IfOp):
         otherwise = parse_body(parser, YieldOp) if parser.parse_optional_keyword("else") else None
         return cls(condition, types, then, otherwise, parser.parse_optional_attr_dict())
 
+    def print(self, printer: Printer) -> None:
+        show(printer, " ", self.cond)
+        print_arrow_types(printer, self.result_types)
+        print_body(printer, self.true_region)
+        if self.false_region.blocks:
+            show(printer, " else")
+            print_body(printer, self.false_region)
+        print_remaining(printer, self)
+
 
 class WhileOp(scf.WhileOp):
     @classmethod

@@ -80,7 +80,8 @@ def test_extreme_numbers_agree_with_upstream(built, name):
     if name not in TO_BOOL:
         actual, expected = actual.view(info.dtype), expected.view(info.dtype)
         same(np.signbit(actual[expected == 0]), np.signbit(expected[expected == 0]))
-    np.testing.assert_allclose(actual, expected, 16 * info.eps)
+    # The real part of expm1 is a difference, in which rounding errors of the terms remain.
+    np.testing.assert_allclose(actual, expected, 16 * info.eps, info.eps * (name == "expm1"))
 
 
 def test_nothing_overflows_on_the_way_to_a_finite_result(built):
