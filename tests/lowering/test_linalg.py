@@ -114,7 +114,7 @@ def draw_elementwise(rng):
 
 
 def module_of(cases, rng):
-    styles = rng.choice(["static", "dynamic", "strided"], len(cases))
+    styles = rng.choice(["static", "dynamic", "strided"], len(cases), p=[0.6, 0.2, 0.2])
     return "".join(
         kernel(op, values, style=style, name=f"f{i}")
         for i, ((op, values), style) in enumerate(zip(cases, styles, strict=True))
@@ -203,6 +203,28 @@ def test_products_follow_their_maps():
     for name in "matmul", "contract":
         c = run(f"linalg.{name} {indexing}", a, b, np.zeros((2, 3), np.float32))
         same(c, np.outer(a.sum(0), b))
+
+
+def test_complex_elements_multiply_and_widen():
+    rng = np.random.default_rng(7)
+    a, b = draw(rng, (2, 3), "complex64"), draw(rng, (3, 2), "complex64")
+    np.testing.assert_allclose(run("linalg.matmul", a, b, np.zeros((2, 2), a.dtype)), a @ b, 1e-5)
+    for source in a, a.real:
+        same(run("linalg.copy", source, np.ones((2, 3), np.complex128)), source)
+
+
+def test_an_index_belongs_to_the_nearest_op_around_it():
+    op = """%cell = memref.alloca() : memref<3xindex>
+      linalg.map @ (%old: i64) {
+        %i = linalg.index 0 : index
+        linalg.map outs(%cell : memref<3xindex>) (%unused: index) {
+          %j = linalg.index 0 : index
+          %square = arith.muli %j, %j : index
+          linalg.yield %square : index }
+        %found = memref.load %cell[%i] : memref<3xindex>
+        %new = arith.index_cast %found : index to i64
+        linalg.yield %new : i64 }"""
+    same(run(op, np.ones(3, np.int64)), [0, 1, 4])
 
 
 def test_a_sum_keeps_its_order():
