@@ -261,7 +261,8 @@ class PrintOp(IRDLOperation):
             show(printer, " ", self.source, " : ", self.source.type)
         if self.text is not None:
             show(printer, " str ", self.text)
-        if self.punctuation.data != "newline":
+        # After a bare `vector.print`, the next op's result would be read as its operand.
+        if self.punctuation.data != "newline" or (self.source is None and self.text is None):
             show(printer, f" punctuation <{self.punctuation.data}>")
         print_remaining(printer, self, "stringLiteral", "punctuation")
 

@@ -77,12 +77,12 @@ def _reduce(
     matrices = [factor.transposed(order).reshaped(-1, outputs) for factor in factors]
     masks = b.mask and b.mask.transposed(order).reshaped(-1, outputs)
     steps = matrices[0].shape[0]
-    if steps * outputs > _MAX_UNROLLED_TERMS:
+    if masks is None and steps * outputs > _MAX_UNROLLED_TERMS:
 
         def step(rows: Sequence[View], totals: Sequence[SSAValue]) -> list[SSAValue]:
-            return [_accumulate(b, kind, totals[0], rows[: len(factors)], masks and rows[-1])]
+            return [_accumulate(b, kind, totals[0], rows, None)]
 
-        return b.sweep([*matrices, *filter(None, [masks])], [b.flat(initial)], step)[0]
+        return b.sweep(matrices, [b.flat(initial)], step)[0]
     if steps <= 4 * outputs:
         total = b.flat(initial)
         for i in range(steps):
