@@ -161,6 +161,11 @@ class ModuleParser(TypeParser):
             self._first_uses.setdefault(operand.operand_name, operand.span)
         return super().resolve_operand(operand, type)
 
+    def raise_error(self, msg: str, *span: Any, **named: Any) -> NoReturn:
+        if msg.endswith("does not have a custom format."):  # One of xDSL's ops that we do not run.
+            msg += "\nnote: lower it first with mlir-opt, to ops that docs/ops.md lists"
+        super().raise_error(msg, *span, **named)
+
     def _get_op_by_name(self, name: str) -> type[Operation]:
         stack = self._parser_state.dialect_stack
         return self.ctx.get_optional_op(name, dialect_stack=stack) or self._refuse_op(name)

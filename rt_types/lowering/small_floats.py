@@ -73,7 +73,7 @@ _ROUNDINGS = {  # For a positive and for a negative number.
     "to_nearest_away": (_TO_AWAY, _TO_AWAY),
 }
 _MOVES_BITS = ("arith.bitcast", "arith.constant", "arith.select")
-_CONVERSIONS = ("arith.extf", "arith.truncf", "arith.scaling_extf", "arith.scaling_truncf")
+CONVERSIONS = ("arith.extf", "arith.truncf", "arith.scaling_extf", "arith.scaling_truncf")
 
 
 def _is_small(type: Attribute) -> bool:
@@ -109,7 +109,7 @@ class _Emulation:
     def results(
         self, op: Operation, operands: Sequence[SSAValue], types: Sequence[Attribute]
     ) -> list[SSAValue]:
-        if op.name in _CONVERSIONS:
+        if op.name in CONVERSIONS:
             value, *scales = map(self.to_f64, operands)
             for scale in scales:
                 power = self._from_power(self._to_power(scale))

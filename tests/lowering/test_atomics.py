@@ -34,7 +34,9 @@ def test_every_kind_does_as_upstreams(tmp_path):
     assert upstream.survives(SOURCE)
     ours, theirs = (
         rt.compile(SOURCE),
-        upstream.functions(SOURCE.replace("rmw mul", "rmw add").partition("func.func @generic")[0], tmp_path),
+        upstream.functions(
+            SOURCE.replace("rmw mul", "rmw add").partition("func.func @generic")[0], tmp_path
+        ),
     )
     for kind, type in CASES:
         for value in -6, 12:

@@ -126,7 +126,10 @@ def test_freeing_an_argument_leaves_the_array_whole():
 
 def test_a_division_of_vectors():
     type = "vector<2x2xi8>"
-    f = compiled(f"func.func @f(%a: {type}, %b: {type}) -> {type} {{ %r = arith.divsi %a, %b : {type}  return %r : {type} }}", checked=True)
+    f = compiled(
+        f"func.func @f(%a: {type}, %b: {type}) -> {type} {{ %r = arith.divsi %a, %b : {type}  return %r : {type} }}",
+        checked=True,
+    )
     a = np.int8([[-128, 9], [8, 7]])
     same(f(a, np.int8([[2, -1], [3, 7]])), [[-64, -9], [2, 1]])
     for b, words in ([[1, 1], [1, 0]], "by zero"), ([[-1, 1], [1, 1]], "overflows"):

@@ -1,0 +1,66 @@
+"""`docs/ops.md` lists exactly the ops that are read, and those that have a lowering."""
+
+import re
+from pathlib import Path
+
+from xdsl.traits import IsTerminator
+
+from rt_types.dialects.linalg_named import STRUCTURED
+from rt_types.dialects.registry import new_context
+from rt_types.lowering import control_flow, memrefs, signatures, small_floats
+from rt_types.lowering.emit import module
+from rt_types.lowering.structured import affine, complex, index, parallel
+from rt_types.lowering.vectors import flatten
+
+PAGE = (Path(__file__).parents[2] / "docs/ops.md").read_text()
+DIALECTS = re.findall(r"^\| `(\w+)` \|", PAGE, re.MULTILINE)
+
+
+def listed(heading):
+    section = PAGE.partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    rows = re.findall(r"^\| `(\w+)` \| (.*) \|$", section, re.MULTILINE)
+    return {
+        f"{dialect}.{name}" for dialect, names in rows for name in re.findall(r"`([\w.]+)`", names)
+    }
+
+
+def registered():
+    context = new_context()
+    return {op.name: op for dialect in DIALECTS for op in context.get_dialect(dialect).operations}
+
+
+def with_a_lowering():
+    tables = (affine, control_flow, flatten, index, memrefs, module, parallel, signatures)
+    names = (
+        {name for table in tables for name in table.RULES}
+        | STRUCTURED
+        | {*small_floats.CONVERSIONS}
+    )
+    names |= {
+        f"complex.{kind}"
+        for kind in (*complex.FORMULAS, "bitcast", "constant", "create", "im", "powi", "re")
+    }
+    # Their passes handle these outside of any table.
+    names |= {
+        "affine.parallel",
+        "cf.assert",
+        "memref.global",
+        "func.func",
+        "index.sizeof",
+        "linalg.index",
+        "linalg.softmax",
+        "ub.poison",
+        "vector.mask",
+    }
+    ends = {name for name, op in registered().items() if op.has_trait(IsTerminator)}
+    return (
+        names | {name for name in ends if not name.startswith(("async.", "tensor."))}
+    ) & registered().keys()
+
+
+def test_the_ops_that_run():
+    assert listed("Ops that run") == with_a_lowering()
+
+
+def test_the_ops_that_are_only_read():
+    assert listed("Ops that are only read") == registered().keys() - with_a_lowering()
