@@ -132,8 +132,12 @@ class ModuleParser(TypeParser):
         return FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
 
     def parse_operation(self) -> Operation:
-        here = self.location_at(self.pos)
-        op = super().parse_operation()
+        start = self.pos
+        try:
+            op = super().parse_operation()
+        except exceptions.VerifyException as error:  # By now the parser is past the op at fault.
+            self.raise_error(str(error), start)
+        here = self.location_at(start)
         is_given = not isinstance(op.location, UnknownLoc)
         op.location = FusedLoc(ArrayAttr([here, op.location]), NoneAttr()) if is_given else here
         if isinstance(op, IRDLOperation):
@@ -150,6 +154,13 @@ class ModuleParser(TypeParser):
         region = super().parse_optional_region(arguments)
         self._depth -= 1
         return region
+
+    def parse_optional_argument(self, expect_type: bool = True) -> Any:
+        """With debug information, even a loop's counter has a location."""
+        argument = super().parse_optional_argument(expect_type)
+        if argument is not None and not expect_type:
+            self.parse_optional_location()
+        return argument
 
     def _parse_block_body(self, block: Block) -> None:
         super()._parse_block_body(block)

@@ -215,3 +215,25 @@ def test_mutated_text_raises_only_our_errors(seed):
         except rt.Error as error:
             outcomes.add(type(error))
     assert outcomes >= {rt.Module, rt.ParseError}
+
+
+@pytest.mark.parametrize(
+    "passes",
+    [
+        "--mlir-print-op-generic --mlir-print-debuginfo",
+        "--convert-linalg-to-affine-loops --affine-loop-tile=tile-size=4 --affine-loop-unroll --mlir-print-debuginfo",
+        "--convert-linalg-to-parallel-loops --scf-parallel-loop-tiling=parallel-loop-tile-sizes=2,2 --mlir-print-debuginfo",
+        "--convert-linalg-to-loops --expand-strided-metadata --generate-runtime-verification --convert-scf-to-cf",
+    ],
+)
+def test_what_mlir_opt_makes_of_a_kernel_still_runs(passes):
+    part = "memref<5x3xf32, strided<[7, 2], offset: 8>>"
+    text = f"""
+    func.func @f(%a: memref<6x7xf32>, %b: memref<?x?xf32>, %c: memref<?x?xf32>) {{
+      %part = memref.subview %a[1, 1] [5, 3] [1, 2] : memref<6x7xf32> to {part}
+      linalg.matmul ins(%part, %b : {part}, memref<?x?xf32>) outs(%c : memref<?x?xf32>)
+      return
+    }}"""
+    a, b, c = counting(6, 7), counting(3, 9), np.zeros((5, 9), np.float32)
+    compiled(upstream.run("mlir-opt", *passes.split(), text=text), checked=True)(a, b, c)
+    same(c, a[1:, 1::2] @ b)
