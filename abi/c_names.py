@@ -15,17 +15,21 @@ _KEYWORDS = """
 """
 # Compilers know these functions without a header, and would take ours for theirs.
 _MATH = """
-    acos acosh asin asinh atan atan2 atanh cabs carg cbrt ccos ceil cexp cimag clog conj copysign cos
-    cosh cpow creal csin csqrt erf erfc exp exp10 exp2 expm1 fabs fdim finite floor fma fmax fmin
-    fmod frexp gamma hypot ilogb isinf isnan j0 j1 jn ldexp lgamma llrint llround log log10 log1p log2
-    logb lrint lround modf nan nearbyint nextafter pow remainder remquo rint round roundeven scalb
-    scalbn signbit sin sincos sinh sqrt tan tanh tgamma trunc y0 y1 yn
+    acos acosh asin asinh atan atan2 atanh cabs cacos cacosh carg casin casinh catan catanh cbrt
+    ccos ccosh ceil cexp cimag clog conj copysign cos cosh cpow cproj creal csin csinh csqrt ctan
+    ctanh drem erf erfc exp exp10 exp2 expm1 fabs fdim finite floor fma fmax fmin fmod frexp gamma
+    hypot ilogb isinf isnan j0 j1 jn ldexp lgamma llrint llround log log10 log1p log2 logb lrint
+    lround modf nan nearbyint nextafter nexttoward pow remainder remquo rint round roundeven scalb
+    scalbn signbit significand sin sincos sinh sqrt tan tanh tgamma trunc y0 y1 yn
 """
 _LIBC = """
-    abort abs aligned_alloc alloca bcmp bcopy bzero calloc div exit ffs fork fprintf fputc fputs free
-    fwrite index isalpha isdigit labs llabs malloc memchr memcmp memcpy memmove memset printf putc
-    putchar puts rand read realloc remove rename rindex scanf select snprintf sprintf strcat strchr
-    strcmp strcpy strdup strlen strncmp strncpy strstr time tolower toupper write
+    abort abs aligned_alloc alloca bcmp bcopy bzero calloc div execl execv exit ffs fork fprintf
+    fputc fputs free fscanf fwrite imaxabs index isalnum isalpha isascii isblank iscntrl isdigit
+    isgraph islower isprint ispunct isspace isupper isxdigit labs llabs malloc memchr memcmp memcpy
+    memmove mempcpy memset printf putc putchar puts rand read realloc remove rename rindex scanf
+    select snprintf sprintf sscanf stpcpy strcasecmp strcat strchr strcmp strcpy strcspn strdup
+    strftime strlen strncat strncmp strncpy strndup strnlen strpbrk strrchr strspn strstr time
+    tolower toupper vprintf vsnprintf vsprintf write
 """
 _RESERVED = set(_KEYWORDS.split())
 _LIBRARY = {*_LIBC.split(), *(name + suffix for name in _MATH.split() for suffix in ("", "f", "l"))}
@@ -39,8 +43,12 @@ def is_identifier(name: str) -> bool:
     return bool(is_word) and name not in _RESERVED and not _RESERVED_SHAPE.fullmatch(name)
 
 
+def is_in_libc(name: str) -> bool:
+    return name in _LIBRARY
+
+
 def is_function_name(name: str) -> bool:
-    return is_identifier(name) and name not in _LIBRARY
+    return is_identifier(name) and not is_in_libc(name)
 
 
 def word(name: str) -> str:

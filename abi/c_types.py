@@ -47,6 +47,13 @@ def declaration(c_type: str, name: str) -> str:
     return f"{c_type}{'' if c_type.endswith('*') else ' '}{name}"
 
 
+def is_opaque(type: Attribute, target: Target) -> bool:
+    """Whether standard C lacks the type, so that it can be a block of memory but never a value."""
+    element = element_of(type, target.index_bits)
+    is_wide = element is not None and element.is_integer and element.bits > 64
+    return is_wide or type.name in ("f80", "f128", "llvm.array", "llvm.struct", "vector")
+
+
 class CTypes:
     """Names C types, and gathers the definitions that the names need."""
 
@@ -58,6 +65,10 @@ class CTypes:
         """The C type that has the size and the alignment of `type` in memory."""
         storage, element = storage_of(type, self.target), element_of(type, self.target.index_bits)
         suffix = "_index32" * (self.target.index_bits == 32)
+        if is_opaque(type, self.target):
+            return self._block(
+                f"rt_{word(str(type))}{suffix * ('index' in str(type))}", type, storage
+            )
         if isinstance(storage, Struct):
             if isinstance(type, ComplexType):
                 name, parts = f"rt_{word(str(type))}", [self.of(type.element_type)] * 2
@@ -68,10 +79,6 @@ class CTypes:
                 name = f"rt_memref_{type.get_num_dims()}d_{word(str(type.element_type))}{suffix}"
                 parts = self._fields(storage, self.pointer_to_elements(type))
             return self.struct(name, storage, parts)
-        if isinstance(type, VectorType) or (element is not None and element.bits > 64):
-            return self._block(
-                f"rt_{word(str(type))}{suffix * ('index' in str(type))}", type, storage
-            )
         if element is None:
             return "void *"
         if element.name in ("f16", "bf16"):
@@ -111,7 +118,7 @@ class CTypes:
             else None
         )
         counts, inner = "", storage
-        while isinstance(inner, Array):
+        while isinstance(inner, Array) and lane is not None:
             counts, inner = f"{counts}[{inner.count}]", inner.element
         if isinstance(type, VectorType) and lane is not None and lane.bits in (8, 16, 32, 64):
             member = (

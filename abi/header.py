@@ -11,14 +11,13 @@ from xdsl.dialects.builtin import (
     FunctionType,
     MemRefType,
     UnrankedMemRefType,
-    VectorType,
     i1,
 )
 from xdsl.ir import Attribute
 
 from rt_types.abi import c_names
 from rt_types.abi.c_names import Scope, comment
-from rt_types.abi.c_types import PRELUDE, CTypes, declaration
+from rt_types.abi.c_types import PRELUDE, CTypes, declaration, is_opaque
 from rt_types.abi.calculator import function_abi
 from rt_types.abi.conventions import find_convention
 from rt_types.abi.records import ArgumentAbi, FunctionAbi
@@ -46,10 +45,15 @@ class _Inexpressible(Exception):
     """No C prototype makes this call."""
 
 
-def c_header(functions: Sequence[Function], conventions: Sequence[str], target: Target) -> str:
-    """A header for C11 and C++17, with each function under each convention."""
+def c_header(
+    functions: Sequence[Function],
+    conventions: Sequence[str],
+    target: Target,
+    faults: Sequence[str] = (),
+) -> str:
+    """A header for C11 and C++17, with each function under each convention, and notes of `faults`."""
     writer = _Writer(target, conventions, functions)
-    prototypes = list(map(writer.function, functions))
+    prototypes = [*map(comment, faults), *map(writer.function, functions)]
     body = "\n\n".join(
         [
             PRELUDE,
@@ -112,7 +116,12 @@ class _Writer:
         scope, returned = Scope(), "void"
         if abi.convention == "xla":
             parameters = ["void **args"]
-            notes += [f"Its results lie in an {self._frame(function, abi)}."] if abi.results else []
+            notes += [
+                f"Result {i} lies at byte {r.offset_bytes}." for i, r in enumerate(abi.results)
+            ]
+            # The buffer is aligned to 8 bytes, so no struct can hold a type that needs more.
+            if abi.results and all(r.align_bytes <= abi.result_align_bytes for r in abi.results):
+                notes.append(f"The results make up an {self._frame(function, abi)}.")
         else:
             parameters = []
             if abi.leading_slots:
@@ -223,15 +232,10 @@ class _Writer:
         return [(self._by_value(type), "")]
 
     def _by_value(self, type: Attribute) -> str:
-        element = element_of(type, self.target.index_bits)
         is_foreign = (
             str(type) in _FLOAT_MACROS and self.target.architecture not in _PASSES_16_BIT_FLOATS
         )
-        if (
-            isinstance(type, VectorType)
-            or is_foreign
-            or (element is not None and element.bits > 64)
-        ):
+        if is_foreign or is_opaque(type, self.target):
             raise _Inexpressible(f"{type} does not travel as any C type does; pass it in a memref")
         return self.types.of(type)
 

@@ -4,6 +4,7 @@ import ctypes
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import SupportsIndex
 
 import numpy as np
 from xdsl.dialects.builtin import MemRefType
@@ -22,7 +23,7 @@ from rt_types.abi.targets import Target, find_target
 from rt_types.abi.values import storage_of
 from rt_types.elements import Element
 from rt_types.errors import AbiError, ArgumentError
-from rt_types.layout.strided import UNKNOWN
+from rt_types.layout.strided import UNKNOWN, Strided
 from rt_types.types.parser import as_type
 from rt_types.types.shaped import AnyMemRefType, element_of, static_view
 from rt_types.types.validity import MAX_RANK
@@ -91,7 +92,7 @@ def pack_checked(
 
 
 def unpack_memref(
-    packed: _Bytes | Sequence[int],
+    packed: PackedMemRef | _Bytes | Sequence[int],
     type: Attribute | str,
     *,
     target: str | None = None,
@@ -105,6 +106,9 @@ def unpack_memref(
     """
     machine = find_target(target, index_bits)
     memref, _ = _memref(type, machine)
+    if isinstance(packed, PackedMemRef):
+        ranked_data = packed.ranked_data if ranked_data is None else ranked_data
+        packed = packed.data
     slots = _slots(storage_of(memref, machine), packed, str(memref))
     if isinstance(memref, MemRefType):
         return _agreeing(Descriptor.from_slots(slots), memref)
@@ -113,7 +117,7 @@ def unpack_memref(
         raise ArgumentError(f"the rank is {unranked.rank}, not one from 0 to {MAX_RANK}")
     storage = ranked_storage(unranked.rank, machine)
     if ranked_data is None:
-        if machine.architecture != find_target().architecture or not unranked.descriptor:
+        if not _is_host(machine) or not unranked.descriptor:
             raise ArgumentError(
                 f"the descriptor at {unranked.descriptor:#x} is not in this process\n"
                 "note: give its bytes as ranked_data"
@@ -131,8 +135,9 @@ def view_memref(
     descriptor: Descriptor[int],
     type: Attribute | str,
     *,
+    target: str | None = None,
     index_bits: int = 64,
-    memory: _Bytes | None = None,
+    memory: _Bytes | NDArray | None = None,
     address: int = 0,
 ) -> NDArray:
     """The array that a descriptor describes, without a copy.
@@ -140,15 +145,19 @@ def view_memref(
     It views `memory`, whose first byte has `address`. Without that it views this process's memory,
     which nothing can check, and which the caller has to keep alive.
     """
-    _, element = _memref(type, find_target(None, index_bits))
+    machine = find_target(target, index_bits)
+    _, element = _memref(type, machine)
     unit, dtype = element.size_bytes, element.dtypes[0]
     if 0 in descriptor.sizes:
         return np.empty(descriptor.sizes, dtype)
     low, high = arrays.reach(descriptor)
-    start, size_bytes = (descriptor.aligned + low * unit) % 2**64, (high - low + 1) * unit
-    if memory is None and start:
+    start, size_bytes = (
+        (descriptor.aligned + low * unit) % 256**machine.pointer_bytes,
+        (high - low + 1) * unit,
+    )
+    if memory is None and start and _is_host(machine):
         memory, address = memoryview((ctypes.c_char * size_bytes).from_address(start)), start
-    available = np.frombuffer(memory or b"", np.uint8)
+    available = np.frombuffer(b"" if memory is None else memory, np.uint8)
     if not address <= start <= address + len(available) - size_bytes:
         raise ArgumentError(
             f"the elements lie from {start:#x} to {start + size_bytes:#x}, and the memory from "
@@ -158,6 +167,16 @@ def view_memref(
     return np.ndarray(
         descriptor.sizes, dtype, available, first, [unit * n for n in descriptor.strides]
     )
+
+
+def _is_host(target: Target) -> bool:
+    return target.architecture == find_target().architecture
+
+
+def _integer(value: object, what: str) -> int:
+    if not isinstance(value, SupportsIndex):
+        raise ArgumentError(f"{what} must be an int, not {type(value).__name__}")
+    return operator.index(value)
 
 
 def _memref(type: Attribute | str, target: Target) -> tuple[AnyMemRefType, Element]:
@@ -172,10 +191,14 @@ def _memref(type: Attribute | str, target: Target) -> tuple[AnyMemRefType, Eleme
 
 
 def _pointer(given: int | None, array: NDArray, name: str, target: Target) -> int:
-    address = array.ctypes.data if given is None else operator.index(given)
-    if not 0 <= address < 256**target.pointer_bytes:
+    """The address of the first element, once every element's fits a pointer."""
+    address = array.ctypes.data if given is None else _integer(given, name)
+    low, high = (
+        arrays.reach(Descriptor(0, 0, 0, array.shape, array.strides)) if array.size else (0, 0)
+    )
+    if address + low < 0 or address + high + array.itemsize > 256**target.pointer_bytes:
         raise ArgumentError(
-            f"the address {address:#x} does not fit a pointer of {target.triple}\n"
+            f"from the address {address:#x}, the data does not fit the pointers of {target.triple}\n"
             f"note: give the one that it will have there, as {name}="
         )
     return int(address)
@@ -201,7 +224,11 @@ def _decode(storage: Storage, data: bytes) -> tuple[int, ...]:
 
 def _slots(storage: Storage, packed: _Bytes | Sequence[int], of: str) -> tuple[int, ...]:
     fields = list(leaves(storage))
-    given = bytes(packed) if isinstance(packed, _Bytes) else tuple(map(operator.index, packed))
+    given = (
+        bytes(packed)
+        if isinstance(packed, _Bytes)
+        else tuple(_integer(n, "a slot") for n in packed)
+    )
     unit, wanted = (
         ("bytes", storage.size_bytes) if isinstance(given, bytes) else ("slots", len(fields))
     )
@@ -223,12 +250,19 @@ def _slots(storage: Storage, packed: _Bytes | Sequence[int], of: str) -> tuple[i
 
 
 def _agreeing(descriptor: Descriptor[int], type: AnyMemRefType) -> Descriptor[int]:
-    """A size that contradicts the type is the usual sign of a wrong target or index width."""
+    """A field that contradicts the type is the usual sign of a wrong target or index width."""
+    sizes, open_axes = descriptor.sizes, (UNKNOWN,) * len(descriptor.sizes)
     view = static_view(type) if isinstance(type, MemRefType) else None
-    for axis, size in enumerate(descriptor.sizes):
-        if size < 0 or (view is not None and view.sizes[axis] not in (UNKNOWN, size)):
+    view = view or Strided(UNKNOWN, open_axes, open_axes)
+    claims = [(f"size on axis {k}", n, 0 if n < 0 else view.sizes[k]) for k, n in enumerate(sizes)]
+    if 0 not in sizes:
+        claims.append(("offset", descriptor.offset, view.offset))
+        steps = enumerate(zip(descriptor.strides, view.strides, strict=True))
+        claims += [(f"stride on axis {k}", *pair) for k, pair in steps if sizes[k] != 1]
+    for name, found, stated in claims:
+        if stated not in (UNKNOWN, found):
             raise ArgumentError(
-                f"the size on axis {axis} is {size}, which {type} cannot have\n"
+                f"the {name} is {found}, which {type} cannot have\n"
                 "note: check the type, the target and index_bits"
             )
     return descriptor

@@ -49,12 +49,15 @@ TARGETS = (
 
 _ALIASES = {
     "amd64": "x86_64",
+    "arm": "armv7",
     "arm64": "aarch64",
     "i386": "i686",
     "i586": "i686",
     "armv7a": "armv7",
     "armv7l": "armv7",
+    "riscv32gc": "riscv32",
     "riscv32imac": "riscv32",
+    "riscv32imc": "riscv32",
     "riscv64gc": "riscv64",
 }
 
@@ -62,7 +65,8 @@ _ALIASES = {
 # Apple's systems do change them on 32-bit machines, and so does an environment such as `gnux32`.
 _PLAIN_PARTS = {
     "cuda", "eabi", "eabihf", "elf", "gnu", "gnueabi", "gnueabihf", "linux", "musl", "musleabi",
-    "musleabihf", "none", "nvidia", "pc", "unknown", "wasi", "wasip1",
+    "musleabihf", "none", "nvidia", "pc", "unknown", "wasi", "wasip", "alpine", "android",
+    "emscripten", "redhat", "suse",
 }  # fmt: skip
 _PLAIN_PARTS_64 = _PLAIN_PARTS | {"apple", "darwin", "freebsd", "macosx", "msvc", "windows"}
 

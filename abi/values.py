@@ -1,27 +1,44 @@
 """The storage of each MLIR type, as upstream's conversion to LLVM gives it."""
 
 import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 
 from xdsl.dialects.builtin import (
     ComplexType,
+    Float80Type,
+    Float128Type,
     FunctionType,
     MemRefType,
     TensorType,
     TupleType,
     UnrankedMemRefType,
     UnrankedTensorType,
+    UnregisteredAttr,
     VectorType,
 )
 from xdsl.ir import Attribute
 
 from rt_types.abi.descriptor import ranked_storage, unranked_storage
-from rt_types.abi.storage import Array, Scalar, Storage, Struct, integer, number, padded, pointer
+from rt_types.abi.storage import (
+    Array,
+    Scalar,
+    Storage,
+    Struct,
+    integer,
+    leaves,
+    number,
+    padded,
+    pointer,
+)
 from rt_types.abi.targets import Target
-from rt_types.errors import AbiError
-from rt_types.types import AsyncTokenType, AsyncValueType, KernelContextType
+from rt_types.errors import AbiError, ParseError
+from rt_types.types import AsyncTokenType, AsyncValueType, KernelContextType, parse_type
 from rt_types.types.shaped import AnyMemRefType, element_of, static_view
 
-_MAX_VECTOR_ROWS = 1 << 14
+_MAX_FIELDS = 1 << 14
+_TORCH_TENSOR = re.compile(r"!torch\.vtensor<\[(?P<sizes>[0-9?,]*)\],(?P<element>.+)>")
 _POINTERS = AsyncTokenType | AsyncValueType | KernelContextType | FunctionType
 
 
@@ -34,6 +51,8 @@ def storage_of(type: Attribute, target: Target) -> Storage:
     if isinstance(type, ComplexType):
         part = storage_of(type.element_type, target)
         return Struct((("real", part), ("imag", part)))
+    if type.name in ("llvm.array", "llvm.struct"):
+        return _aggregate(type, target)
     if isinstance(type, VectorType):
         return _vector(type, target)
     if _is_sparse(type):
@@ -53,6 +72,12 @@ def as_memref(type: Attribute) -> Attribute:
     """The row-major memref that a tensor would become. Any other type stays as it is."""
     if isinstance(type, TensorType) and not _is_sparse(type):
         return MemRefType(type.element_type, type.shape)
+    if isinstance(type, UnregisteredAttr) and (
+        match := _TORCH_TENSOR.fullmatch("".join(str(type).split()))
+    ):
+        sizes = "".join(f"{size}x" for size in match["sizes"].split(",") if size)
+        with suppress(ParseError):  # Its integers lose their signedness, as torch-mlir lowers them.
+            return parse_type(f"memref<{sizes}{re.sub('^[su]i', 'i', match['element'])}>")
     if isinstance(type, UnrankedTensorType):
         return UnrankedMemRefType.from_type(type.element_type)
     return type
@@ -69,11 +94,16 @@ def no_abi(type: Attribute, reason: str, remedy: str) -> AbiError:
 def _scalar(type: Attribute, target: Target) -> tuple[Scalar, int]:
     """A number's storage, and how many of its bits count."""
     element = element_of(type, target.index_bits)
+    if isinstance(
+        type, Float80Type | Float128Type
+    ):  # These have an ABI, though no kernel runs them.
+        is_packed = (target.architecture, type.bitwidth) == ("i686", 80)
+        return padded(type.name, type.bitwidth, 4 if is_packed else 16), type.bitwidth
     if element is None:
         raise no_abi(
             type,
             "it is not a type that the runtime knows",
-            "lower it to an integer, a float of at most 64 bits, a vector, a pointer or a memref",
+            "lower it to an integer, a float, a vector, a pointer or a memref",
         )
     if element.is_integer or element.bits <= 8:  # LLVM has no float that small.
         return integer(element.bits, target), element.bits
@@ -89,11 +119,25 @@ def _vector(type: VectorType, target: Target) -> Storage:
     else:
         lane, bits = _scalar(type.element_type, target)
     *outer, lanes = type.get_shape() or (1,)
-    if math.prod(outer) > _MAX_VECTOR_ROWS:
-        raise no_abi(type, f"a vector has at most {_MAX_VECTOR_ROWS} rows", "use a memref")
     text, bits = f"vector<{lanes}x{lane.type}>", lanes * bits
-    storage: Storage = padded(text, bits, target.vector_align_bytes(bits))
-    for count in reversed(outer):
+    return _repeated(type, padded(text, bits, target.vector_align_bytes(bits)), outer)
+
+
+def _aggregate(type: Attribute, target: Target) -> Storage:
+    from xdsl.dialects import llvm  # Slow to import, and loaded already if such a type exists.
+
+    if isinstance(type, llvm.LLVMStructType):
+        members = (storage_of(member, target) for member in type.types)
+        return Struct(tuple((f"member{i}", member) for i, member in enumerate(members)))
+    assert isinstance(type, llvm.LLVMArrayType)
+    return _repeated(type, storage_of(type.type, target), [type.size.data])
+
+
+def _repeated(type: Attribute, storage: Storage, counts: Sequence[int]) -> Storage:
+    """Nested arrays of `storage`. The ABI lists each scalar in them, so they have a limit."""
+    if not 0 <= math.prod(counts) * sum(1 for _ in leaves(storage)) <= _MAX_FIELDS:
+        raise no_abi(type, f"a value has at most {_MAX_FIELDS} fields or rows", "use a memref")
+    for count in reversed(counts):
         storage = Array(storage, count)
     return storage
 

@@ -37,16 +37,19 @@ def header(
     from rt_types.dialects.func import argument_names, is_public, signature_of
     from rt_types.dialects.signatures import require_headers
 
-    machine, functions = find_target(target, index_bits), []
+    machine, functions, faults = find_target(target, index_bits), [], []
     for found in require_headers(options.read_file(file)):
         if (op := found.function) is None:
-            raise ParseError(str(found.error))
-        if is_public(op) or not found.has_body:
+            faults.append(f"@{found.name} is left out: {str(found.error).splitlines()[0]}")
+        elif is_public(op) or not found.has_body:
             functions.append(Function(found.name, signature_of(op), argument_names(op)))
-    text = c_header(functions, [convention] if convention else ["unrolled", "c-interface"], machine)
+    conventions = [convention] if convention else ["unrolled", "c-interface"]
+    text = c_header(functions, conventions, machine, faults)
     if output is None:
         click.echo(text, nl=False)
-        return
-    refuse_overwriting(output, [file])
-    with replacing(output) as temporary:
-        temporary.write_text(text, "ascii")
+    else:
+        refuse_overwriting(output, [file])
+        with replacing(output) as temporary:
+            temporary.write_text(text, "ascii")
+    if faults:
+        raise ParseError("\n".join(faults))

@@ -12,8 +12,10 @@ from xdsl.dialects.builtin import (
     FunctionType,
     IntegerType,
     ModuleOp,
+    Signedness,
     StringAttr,
     SymbolRefAttr,
+    i1,
     i32,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -121,11 +123,14 @@ def _wrap(declaration: Operation, name: str, target: Target) -> None:
 
 
 def _extended(b: Builder, value: SSAValue, attributes: Mapping[str, Attribute]) -> SSAValue:
-    """A narrow integer as C passes it, where the declaration asks for that."""
-    for mark, name in ("llvm.signext", "arith.extsi"), ("llvm.zeroext", "arith.extui"):
-        if mark in attributes and isinstance(value.type, IntegerType) and value.type.bitwidth < 32:
-            return b.value(name, [b.relabel(value, IntegerType(value.type.bitwidth))], i32)
-    return value
+    """A narrow integer as C passes it. A callee built from C may count on the upper bits."""
+    type = value.type
+    if not isinstance(type, IntegerType) or type.bitwidth >= 32:
+        return value
+    is_unsigned = type == i1 or type.signedness.data is Signedness.UNSIGNED
+    has_zeros = "llvm.zeroext" in attributes or (is_unsigned and "llvm.signext" not in attributes)
+    plain = b.relabel(value, IntegerType(type.bitwidth))
+    return b.value("arith.extui" if has_zeros else "arith.extsi", [plain], i32)
 
 
 def _adopt(

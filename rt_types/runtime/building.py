@@ -5,11 +5,15 @@ import re
 import shlex
 import shutil
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, TypeGuard
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
+from rt_types.abi.c_names import is_in_libc
 from rt_types.abi.targets import Target, find_target
 from rt_types.dialects.source import room_to_nest
 from rt_types.errors import ArgumentError, CompileError
@@ -49,14 +53,24 @@ def build(module: ModuleOp, path: Path, target: Target, cpu: str) -> None:
         text = emit(module)
     if INITIALIZER in text.definitions:
         text.definitions["llvm.global_ctors"] = _CONSTRUCTOR
-    exports, ir = _exports(module, str(text), text.declarations), str(text)
-    with codegen.linked(machine, ir, support_ir(target, standalone=True)) as linked:
+    ir, library = str(text), support_ir(target, standalone=True)
+    if target.architecture == "wasm32" and "bfloat" in re.sub(r'"[^"]*"', "", ir):
+        raise CompileError("LLVM cannot compute with bf16 on wasm32\nnote: use f16 or f32")
+    exports = {op.sym_name.data: op for op in module.ops if _is_export(op)}
+    for name in sorted(exports.keys() & text.declarations.keys()):
+        raise _shadowing(name, exports[name])
+    if any(map(is_in_libc, exports)):
+        _refuse_shadowing(exports, machine, ir, library)
+    with codegen.linked(machine, ir, library) as linked:
         codegen.optimize(machine, linked, exports)
         if target.architecture == "x86_64" and re.search(r"\b(half|bfloat)\b", ir):
             codegen.link_helpers(machine, linked, helpers.conversions_ir(target))
         if path.suffix in (".ll", ".s"):
             path.write_text(
-                str(linked) if path.suffix == ".ll" else machine.emit_assembly(linked), "utf-8"
+                codegen.portable_text(linked, target, cpu)
+                if path.suffix == ".ll"
+                else machine.emit_assembly(linked),
+                "utf-8",
             )
             return
         image = machine.emit_object(linked)
@@ -65,18 +79,34 @@ def build(module: ModuleOp, path: Path, target: Target, cpu: str) -> None:
         _link(path.with_suffix(".o"), path)
 
 
-def _exports(module: ModuleOp, ir: str, declared: dict[str, str]) -> set[str]:
-    """An export that is named like a function of libm would be called in place of it."""
-    needed = {*declared}
-    for name, bits in re.findall(r'@"llvm\.(\w+)\.(?:v\d+)?f(32|64)"', ir):
-        needed.add(name + "f" * (bits == "32"))
-    exports = set()
-    for op in module.ops:
-        if isinstance(op, llvm.FuncOp) and op.body.blocks and op.linkage.linkage.data == "external":
-            if (name := op.sym_name.data) in needed:
-                raise refuse(op, f"the module needs the C library's {name}", f"rename @{name}")
-            exports.add(name)
-    return exports
+def _is_export(op: Operation) -> TypeGuard[llvm.FuncOp]:
+    return (
+        isinstance(op, llvm.FuncOp)
+        and bool(op.body.blocks)
+        and op.linkage.linkage.data == "external"
+    )
+
+
+def _refuse_shadowing(
+    exports: Mapping[str, Operation], machine: Any, ir: str, library: str
+) -> None:
+    """An export that is named like a function of libm would be called in place of it.
+
+    Only the finished code tells what it calls, so this builds it once with the exports renamed.
+    """
+    with codegen.linked(machine, ir, library) as trial:
+        for number, name in enumerate(exports):
+            trial.get_function(name).name = f"export.{number}"
+        codegen.optimize(machine, trial, [f"export.{number}" for number in range(len(exports))])
+        instructions = re.sub(r'"[^\n]*"', "", machine.emit_assembly(trial))
+    for name in filter(is_in_libc, exports):
+        is_called = re.search(rf"[\s(]{name}(@\w+|\(\w+\))?\s*(#.*)?$", instructions, re.MULTILINE)
+        if is_called:
+            raise _shadowing(name, exports[name])
+
+
+def _shadowing(name: str, export: Operation) -> CompileError:
+    return refuse(export, f"the module needs the C library's {name}", f"rename @{name}")
 
 
 def _link(object_file: Path, library: Path) -> None:

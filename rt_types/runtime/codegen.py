@@ -1,6 +1,7 @@
 """LLVM, through llvmlite: from the text of IR to optimised machine code."""
 
 import platform
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -64,16 +65,16 @@ def host_machine(cpu: str = "host", speed: int = 3) -> Any:
     )
 
 
-def machine_for(target: Target, cpu: str) -> Any:
-    """A target machine for code that runs elsewhere."""
+def _cpu_of(target: Target, cpu: str) -> tuple[str, str, str]:
+    """LLVM's name for the CPU, its features, and the name of the ABI."""
     if target.architecture not in _BASELINES:
         raise ArgumentError(
             f"cannot build for {target.triple}, which is not a CPU\n"
             f"note: the architectures are {', '.join(_BASELINES)}"
         )
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
     name, features, abi = _BASELINES[target.architecture]
+    if target.architecture == "riscv32" and "linux" in target.triple:
+        features, abi = f"{features},+f,+d", "ilp32d"
     choices = {"generic": (name, features)}
     if target.architecture == "x86_64":
         choices |= {level: (level, "") for level in _X86_LEVELS}
@@ -83,11 +84,37 @@ def machine_for(target: Target, cpu: str) -> Any:
         raise ArgumentError(
             f"unknown cpu {cpu!r} for {target.triple}\nnote: choose from {', '.join(choices)}"
         )
+    return *choices[cpu], abi
+
+
+def portable_text(module: Any, target: Target, cpu: str) -> str:
+    """The IR, with what the target machine knew written into it, so that `llc` gives the same ABI."""
+    name, features, abi = _cpu_of(target, cpu)
+    stated = f'"target-cpu"="{name}" "target-features"="{features}"'
+    text = re.sub(r"(?m)^(attributes #\d+ = \{.*)\}$", rf"\1{stated} }}", str(module))
+    number = len(re.findall(r"(?m)^!\d+ = ", text))
+    flag = f'!llvm.module.flags = !{{!{number}}}\n!{number} = !{{i32 1, !"target-abi", !"{abi}"}}\n'
+    return text + flag * bool(abi)
+
+
+def machine_for(target: Target, cpu: str) -> Any:
+    """A target machine for code that runs elsewhere."""
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    name, features, abi = _cpu_of(target, cpu)
     architecture, *rest = target.triple.split("-")
-    has_vendor = rest[0] in ("apple", "pc", "unknown")  # LLVM reads the parts by their position.
+    has_vendor = rest[0] in (
+        "alpine",
+        "apple",
+        "pc",
+        "redhat",
+        "suse",
+        "unknown",
+    )  # LLVM reads the parts by their position.
     triple = "-".join([architecture, *(["unknown"] * (not has_vendor)), *rest])
     return llvm.Target.from_triple(triple).create_target_machine(
-        *choices[cpu],
+        name,
+        features,
         opt=3,
         reloc="static" if architecture == "wasm32" else "pic",
         codemodel="small",

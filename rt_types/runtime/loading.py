@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Block, Operation, Region
 
 from rt_types.abi import function_abi
@@ -67,7 +67,12 @@ def load(
         except AbiError as error:
             raise AbiError(f"{header.place}: @{name}: {error}") from None
         plans[name] = plan = _plan(function, target, proved.get(name) if header.has_body else None)
-        if isinstance(plan, CallPlan):
+        if chosen == "bare-ptr" and isinstance(plan, CallPlan) and _may_return_aligned(plan, text):
+            plans[name] = Uncallable(
+                "under 'bare-ptr' upstream returns an allocation with an alignment at the wrong address",
+                "build the library with another convention",
+            )
+        elif isinstance(plan, CallPlan):
             plans[name] = replace(plan, body=f"stub.{number}")
             _add_stub(stubs, function, f"stub.{number}", f"library.{number}", chosen)
             imports[find_convention(chosen, target).symbol(f"library.{number}")] = address
@@ -119,6 +124,11 @@ def _plan(function: Operation, target: Target, proved: Facts | None) -> CallPlan
             )
     effects = replace(proved.effects, written=proved.effects.written & declared.written)
     return plan_call(function, target, Facts(effects, proved.work, dict.fromkeys(proved.variables)))
+
+
+def _may_return_aligned(plan: CallPlan, text: Text) -> bool:
+    is_fresh = any(isinstance(r.type, MemRefType) and not r.viewed for r in plan.results)
+    return is_fresh and re.search(r"memref\.alloc\b[^\n]*alignment", text.content) is not None
 
 
 def _find(

@@ -31,15 +31,15 @@ def test_the_bytes(target, index_bits, format):
 @pytest.mark.parametrize("index_bits", [32, 64])
 @pytest.mark.parametrize("target", [target.triple for target in TARGETS])
 @pytest.mark.parametrize(
-    "type", [ANY, "memref<*xf32>", "memref<3x4xf32, strided<[2, -6], offset: 20>>"]
+    "type", [ANY, "memref<*xf32>", "memref<3x4xf32, strided<[2, -6], offset: 2000>>"]
 )
 def test_there_and_back(type, target, index_bits):
     whole, options = counting(4, 6), {"target": target, "index_bits": index_bits}
     view = whole[::-1, ::2].T
     packed = pack_memref(view, type, address=0x1000 + 18 * 4, descriptor_address=0x2000, **options)
-    for form in packed.data, packed.slots:
+    for form in packed, packed.data, packed.slots:
         descriptor = unpack_memref(form, type, ranked_data=packed.ranked_data, **options)
-        same(view_memref(descriptor, type, memory=whole.tobytes(), address=0x1000), view)
+        same(view_memref(descriptor, type, memory=whole, address=0x1000, **options), view)
 
 
 def test_in_this_process():
@@ -70,7 +70,7 @@ def test_what_does_not_fit_is_refused():
         with refused(rt.ArgumentError, words, "32 bits"):
             pack_memref(array, type, index_bits=32)
     with refused(rt.ArgumentError, "address="):
-        pack_memref(x, type, target="armv7", address=2**32)
+        pack_memref(x, type, target="armv7", address=2**32 - 4)
     with refused(rt.ArgumentError, "stride"):
         pack_memref(counting(4)[::2], "memref<?xf32>")
     with refused(rt.ArgumentError, "sizes[0]", "i32"):
@@ -81,3 +81,5 @@ def test_what_does_not_fit_is_refused():
         unpack_memref([1, 0x1000], "memref<*xf32>", target="wasm32")
     with refused(rt.ArgumentError, "memory"):
         view_memref(unpack_memref([0, 0, 0, 3, 1], type), type, memory=bytes(8))
+    with refused(rt.ArgumentError, "stride on axis 0 is 5"):
+        unpack_memref([16, 16, 0, 6, 5], "memref<?xf32>")

@@ -15,6 +15,7 @@ TYPES = [
     "complex<f16>", "complex<f64>", "complex<i8>", "!llvm.ptr", "vector<f32>", "vector<3xi1>", "vector<17xi1>", "vector<2xi8>", "vector<3xi8>",
     "vector<2xf32>", "vector<3xf32>", "vector<4xf32>", "vector<5xf64>", "vector<2x3xf16>", "vector<4xindex>", "vector<3xi24>",
     "vector<4xf8E4M3FN>", "vector<2x!llvm.ptr>", "memref<f32>", "memref<?x?xvector<4xf32>>", "memref<*xi8>",
+    "f80", "f128", "complex<f128>", "vector<2xf128>", "!llvm.struct<(i8, f64, ptr)>", "!llvm.array<3 x struct<(i16, i8)>>",
 ]  # fmt: skip
 
 

@@ -38,7 +38,7 @@ def test_every_function_of_a_foreign_file(command):
     result = command(
         "abi", "-", "--json", "--convention", "c-interface", input=FOREIGN.read_bytes()
     )
-    main, forward, broken, generic = json.loads(result.stdout)["functions"]
+    main, forward, tokens, broken, generic = json.loads(result.stdout)["functions"]
     assert result.exit_code == 1
     assert (main["symbol"], main["place"], main["num_slots"]) == (
         "_mlir_ciface_main",
@@ -49,10 +49,11 @@ def test_every_function_of_a_foreign_file(command):
         ("tensor<2x?xf32>", "memref<2x?xf32>"),
         ("tensor<i1>", "memref<i1>"),
     ]
-    assert "!torch.vtensor<[3,?],f32> has no ABI" in forward["error"]
-    assert (broken["name"], broken["error"][:11]) == ("broken", "<stdin>:21:")
+    assert forward["results"][0]["abi_type"] == "memref<3x?xf32>"
+    assert "!stablehlo.token has no ABI" in tokens["error"]
+    assert (broken["name"], broken["error"][:11]) == ("broken", "<stdin>:22:")
     assert generic["result_padding"] == [{"offset_bytes": 1, "size_bytes": 7}]
-    assert len(re.findall(r"^@", command("abi", FOREIGN).output, re.MULTILINE)) == 4
+    assert len(re.findall(r"^@", command("abi", FOREIGN).output, re.MULTILINE)) == 5
 
 
 def test_the_schema_is_documented(command):

@@ -22,6 +22,7 @@ func.func private @a.b(complex<f32>) -> complex<f32>
 func.func private @a_b(vector<4xf32>)
 func.func private @_mlir_ciface_a_b(i8)
 func.func private @wide(i128)
+func.func private @long(memref<2xf80>) -> (f128, !llvm.struct<(i8, f64)>, !llvm.array<3 x i16>, complex<f80>)
 func.func private @main(tensor<2xf32>) -> tensor<2xf32>
 func.func private @nothing(tuple<>)
 """
@@ -153,6 +154,21 @@ def test_every_cpu_target(command, target, format):
             [],
             "rename @exp",
         ),
+        (
+            "func.func @fmodf(%x: f32, %y: f32) -> f32 { %r = arith.remf %x, %y : f32  return %r : f32 }",
+            [],
+            "rename @fmodf",
+        ),
+        (
+            "func.func @erf(%x: f64) -> f64 { %r = math.erf %x : f64  return %r : f64 }",
+            [],
+            "rename @erf",
+        ),
+        (
+            "func.func @exp(%x: f32) -> f32 { %r = math.exp %x : f32  return %r : f32 }",
+            [],
+            "false failed to link",
+        ),
         (identity("i8"), ["--target", "aarch64"], "only for the host"),
         (identity("i8"), ["--cpu", "z80"], "x86-64-v3"),
         (identity("i8"), [], "false failed to link"),
@@ -164,3 +180,26 @@ def test_a_failed_build_leaves_the_output_as_it_was(command, monkeypatch, source
     result = command("build", "-", "-o", "k.so", *options, input=source)
     assert (result.exit_code, words in result.stderr) == (1, True)
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("k.so", "before")]
+
+
+def test_what_a_cross_build_cannot_do_or_must_keep(command):
+    source = "func.func @f(%x: TYPE) -> TYPE { %r = arith.addf %x, %x : TYPE  return %r : TYPE }"
+    assert (
+        "bf16 on wasm32"
+        in command(
+            "build", "-", "-o", "k.o", "--target", "wasm32", input=source.replace("TYPE", "bf16")
+        ).stderr
+    )
+    command("build", "-", "-o", "k.ll", "--target", "riscv64", input=source.replace("TYPE", "f64"))
+    assert "fadd.d\tfa0, fa0, fa0" in upstream.run("llc", "k.ll", "-o", "-")
+
+
+def test_an_unreadable_signature_does_not_hide_the_others(command):
+    result = command(
+        "header", "-", input="func.func private @bad(memref<4x>)  func.func private @fine(f32)"
+    )
+    assert (
+        result.exit_code,
+        "void fine(float arg0);" in result.stdout,
+        "@bad is left out" in result.stderr,
+    ) == (1, True, True)

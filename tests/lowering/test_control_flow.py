@@ -199,10 +199,15 @@ def test_a_constant_step_never_wraps_the_counter_around():
         f(2**63 - 4, 2**63 - 1)
 
 
-def test_a_declaration_may_ask_for_an_extension():
-    assert (
-        compiled("""
-    func.func private @abs(i8 {llvm.signext}) -> i32
-    func.func @f(%x: i8) -> i32 { %r = func.call @abs(%x) : (i8) -> i32  return %r : i32 }""")(-3)
-        == 3
-    )
+@pytest.mark.parametrize(
+    ("type", "mark", "expected"), [("i8", "", 3), ("i8", "{llvm.zeroext}", 253), ("i1", "", 1)]
+)
+def test_a_narrow_integer_is_extended_for_c(type, mark, expected):
+    f = compiled(f"""
+    func.func private @abs({type} {mark}) -> i32
+    func.func @f(%x: i32) -> i32 {{
+      %narrow = arith.trunci %x : i32 to {type}
+      %r = func.call @abs(%narrow) : ({type}) -> i32
+      return %r : i32
+    }}""")
+    assert f(0x12FD) == expected

@@ -144,3 +144,11 @@ def test_a_function_that_would_free_numpys_memory_is_not_called(tmp_path):
     source = "func.func @f(%x: memref<?xf32>) { memref.dealloc %x : memref<?xf32>  return }"
     with refused(rt.ArgumentError, "may free its argument 'x'"):
         rt.load(upstream.build(source, tmp_path / "k.so"), source).f(counting(3))
+
+
+def test_a_bare_pointer_to_an_aligned_allocation_would_be_wrong(tmp_path):
+    source = "func.func @f() -> memref<4xf32> { %m = memref.alloc() {alignment = 4096} : memref<4xf32>  return %m : memref<4xf32> }"
+    with refused(rt.ArgumentError, "wrong address"):
+        rt.load(
+            upstream.build(source, tmp_path / "k.so", bare=True), source, convention="bare-ptr"
+        ).f()

@@ -18,6 +18,7 @@ module @jit_f attributes {mhlo.num_partitions = 1 : i32, jax.note = "a } in a st
     %0 = torch.aten.relu %arg0 : !torch.vtensor<[3,?],f32> -> !torch.vtensor<[3,?],f32>
     return %0 : !torch.vtensor<[3,?],f32>
   }
+  func.func private @tokens(!stablehlo.token)
   func.func private @broken(memref<-1xf32>)
   "func.func"() <{function_type = (i8) -> (i8, f64), sym_name = "generic"}> ({
   ^bb0(%x: i8):

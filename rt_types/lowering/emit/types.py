@@ -38,7 +38,7 @@ def type_text(type: Attribute) -> str:
     if isinstance(type, llvm.LLVMStructType):
         return f"{{{listed(map(type_text, type.types))}}}"
     if type.name not in _NAMES:
-        raise no_abi(type, "LLVM has no such type", "run rt-lower-signatures first")
+        raise no_abi(type, "no kernel computes with it", "use a float of at most 64 bits")
     return _NAMES[type.name]
 
 
