@@ -44,6 +44,7 @@ from rt_types.dialects import memref_atomics
 from rt_types.dialects.elementwise import variants
 from rt_types.dialects.literals import dense_text
 from rt_types.dialects.memref_checks import CHECKS
+from rt_types.dialects.memref_dma import DmaStartOp
 from rt_types.dialects.parser import ModuleParser
 from rt_types.dialects.registry import repaired
 from rt_types.dialects.syntax import print_remaining, show
@@ -275,6 +276,7 @@ DIALECT = repaired(
         *memref_atomics.OPS,
         AllocOp,
         CopyOp,
+        DmaStartOp,
         ExtractAlignedPointerAsIndexOp,
         GlobalOp,
         LoadOp,

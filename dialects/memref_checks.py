@@ -17,6 +17,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects import reading
 from rt_types.dialects.memref_atomics import check_atomic_kind
+from rt_types.dialects.memref_dma import check_dma_start
 from rt_types.dialects.registry import Check
 from rt_types.layout.strided import UNKNOWN, Static, Strided, Unknown, product
 from rt_types.types.shaped import (
@@ -310,6 +311,7 @@ CHECKS: dict[str, Check] = {
     "memref.cast": _check_cast,
     "memref.collapse_shape": _check_collapse_shape,
     "memref.copy": _check_copy,
+    "memref.dma_start": check_dma_start,
     "memref.expand_shape": _check_expand_shape,
     "memref.extract_strided_metadata": _check_metadata,
     "memref.generic_atomic_rmw": _check_indices,

@@ -29,6 +29,7 @@ from rt_types.lowering.small_floats import EmulateFloats
 from rt_types.lowering.splitting import SplitFunctions
 from rt_types.lowering.structured.affine import LowerAffine
 from rt_types.lowering.structured.complex import LowerComplex
+from rt_types.lowering.structured.dma import LowerDma
 from rt_types.lowering.structured.index import LowerIndex
 from rt_types.lowering.structured.parallel import LowerParallel
 from rt_types.lowering.target_pass import TargetPass
@@ -39,6 +40,7 @@ STRUCTURE_PASSES: tuple[type[ModulePass], ...] = (
     LowerLinalg,
     LowerAffine,
     LowerParallel,
+    LowerDma,
     LowerIndex,
     LowerVectors,
     LowerComplex,

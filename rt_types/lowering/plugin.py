@@ -20,6 +20,7 @@ _PASSES = (
     "rt-lower-affine",
     "rt-lower-complex",
     "rt-lower-control-flow",
+    "rt-lower-dma",
     "rt-lower-index",
     "rt-lower-linalg",
     "rt-lower-memrefs",

@@ -9,7 +9,7 @@ from rt_types.dialects.linalg_named import STRUCTURED
 from rt_types.dialects.registry import new_context
 from rt_types.lowering import control_flow, memrefs, signatures, small_floats
 from rt_types.lowering.emit import module
-from rt_types.lowering.structured import affine, complex, index, parallel
+from rt_types.lowering.structured import affine, complex, dma, index, parallel
 from rt_types.lowering.vectors import flatten
 
 PAGE = (Path(__file__).parents[2] / "docs/ops.md").read_text()
@@ -30,7 +30,7 @@ def registered():
 
 
 def with_a_lowering():
-    tables = (affine, control_flow, flatten, index, memrefs, module, parallel, signatures)
+    tables = (affine, control_flow, dma, flatten, index, memrefs, module, parallel, signatures)
     names = (
         {name for table in tables for name in table.RULES}
         | STRUCTURED

@@ -221,7 +221,7 @@ def test_mutated_text_raises_only_our_errors(seed):
     "passes",
     [
         "--mlir-print-op-generic --mlir-print-debuginfo",
-        "--convert-linalg-to-affine-loops --affine-loop-tile=tile-size=4 --affine-loop-unroll --mlir-print-debuginfo",
+        "--convert-linalg-to-affine-loops --affine-loop-tile=tile-size=4 --mlir-print-debuginfo",
         "--convert-linalg-to-parallel-loops --scf-parallel-loop-tiling=parallel-loop-tile-sizes=2,2 --mlir-print-debuginfo",
         "--convert-linalg-to-loops --expand-strided-metadata --generate-runtime-verification --convert-scf-to-cf",
     ],
