@@ -17,7 +17,7 @@ from rt_types.dialects.syntax import print_remaining, show
 
 class Place(NamedTuple):
     memref: SSAValue
-    index: Sequence[SSAValue]
+    indices: Sequence[SSAValue]
 
 
 class Transfer(NamedTuple):
@@ -81,15 +81,23 @@ class DmaStartOp(IRDLOperation):
             " ",
             source.memref,
             "[",
-            source.index,
+            source.indices,
             "], ",
             target.memref,
             "[",
-            target.index,
+            target.indices,
             "], ",
         )
         show(
-            printer, length, ", ", tag.memref, "[", tag.index, "]", ", " * bool(striding), striding
+            printer,
+            length,
+            ", ",
+            tag.memref,
+            "[",
+            tag.indices,
+            "]",
+            ", " * bool(striding),
+            striding,
         )
         print_remaining(printer, self)
         show(printer, " : ", [place.memref.type for place in (source, target, tag)])
@@ -99,7 +107,7 @@ def check_dma_start(op: Operation) -> None:
     source, target, length, tag, striding = transfer_of(op)
     if len(striding) not in (0, 2):
         raise VerifyException("it takes both a stride and the elements at each, or neither")
-    for number in (*source.index, *target.index, length, *tag.index, *striding):
+    for number in (*source.indices, *target.indices, length, *tag.indices, *striding):
         expect("an index or a count", number.type, IndexType())
     elements = [
         reading.type_of(place.memref, MemRefType).element_type for place in (target, source)

@@ -14,7 +14,7 @@ func.func @f(%slow: {ANY}, %fast: {FAST}, %i: index, %n: index, %stride: index, 
   scf.if %back {{
     memref.dma_start %fast[%c0, %c0], %slow[%i, %i], %n, %tag[%c0], %stride, %run : {FAST}, {ANY}, memref<1xi32>
   }} else {{
-    memref.dma_start %slow[%i, %i], %fast[%c0, %c0], %n, %tag[%c0] {{note}} : {ANY}, {FAST}, memref<1xi32>
+    memref.dma_start %slow[%i, %i], %fast[%c0, %c0], %n, %tag[%c0] : {ANY}, {FAST}, memref<1xi32>
   }}
   memref.dma_wait %tag[%c0], %n : memref<1xi32>
   return

@@ -22,11 +22,11 @@ def _space(place: Place) -> int:
 
 def _element_after(b: Builder, place: Place, distance: Extent) -> list[SSAValue]:
     """The memref and the index of the element that is `distance` further on, in row-major order."""
-    axes = range(len(place.index))
+    axes = range(len(place.indices))
     sizes = [b.extent(b.value("memref.dim", [place.memref, b.index(axis)], INDEX)) for axis in axes]
     dense: Strided[Index] = Strided.row_major(sizes)
     position, count = (
-        dense.position([b.extent(each) for each in place.index]) + distance,
+        dense.position([b.extent(each) for each in place.indices]) + distance,
         product(sizes),
     )
     b.check(
