@@ -1,4 +1,4 @@
-"""Repairs to `gpu`: the attributes in the `mapping` of an `scf.forall`, which a CPU ignores."""
+"""Repairs to `gpu`: memory spaces, and the `mapping` of an `scf.forall`. A CPU ignores both."""
 
 from xdsl.dialects import gpu
 from xdsl.ir import Data
@@ -7,6 +7,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from rt_types.dialects.registry import repaired
+from rt_types.types.address_space import AddressSpaceAttr
 
 _AXES = ("x", "y", "z", *(f"linear_dim_{axis}" for axis in range(10)))
 _UNITS = ("block", "lane", "thread", "warp", "warpgroup")
@@ -28,4 +29,4 @@ def _mapping(unit: str) -> type[_Mapping]:
     return irdl_attr_definition(type(f"{unit.title()}Attr", (_Mapping,), {"name": f"gpu.{unit}"}))
 
 
-DIALECT = repaired(gpu.GPU, [], map(_mapping, _UNITS))
+DIALECT = repaired(gpu.GPU, [], [AddressSpaceAttr, *map(_mapping, _UNITS)])

@@ -21,6 +21,7 @@ from xdsl.dialects.builtin import (
     NoneAttr,
     ShapedType,
     StringAttr,
+    UnitAttr,
     UnknownLoc,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -31,12 +32,14 @@ from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from rt_types.dialects.literals import DENSE_BODY, dense_attribute
+from rt_types.dialects.remedies import known_remedy, remedy_for
 from rt_types.dialects.resources import RESOURCES
 from rt_types.types.lexer import STRING
 from rt_types.types.parser import TypeParser
 
 MAX_REGION_NESTING = 128
 
+_DEBUG_INFORMATION = re.compile(r"#llvm\.di_")
 _NUMBERED = re.compile(r"(_[0-9]+)+$")
 _BRACKET = re.compile(rf"{STRING}|//[^\n]*|(?P<opening>[({{\[])|(?P<closing>[)}}\]])")
 
@@ -123,6 +126,12 @@ class ModuleParser(TypeParser):
         if name.text in self.attribute_aliases:
             self.raise_error(f"{name.text} is already defined; rename one of them", name.span)
         self.parse_punctuation("=", f" after {name.text}")
+        if _DEBUG_INFORMATION.match(self._current_token.text):  # Only locations refer to it.
+            self._consume_token()
+            if self._current_token.kind is MLIRTokenKind.LESS:
+                self._parse_dialect_symbol_body()
+            self.attribute_aliases[name.text] = UnitAttr()
+            return
         is_type = name.kind is MLIRTokenKind.EXCLAMATION_IDENT
         self.attribute_aliases[name.text] = self.parse_type() if is_type else self.parse_attribute()
 
@@ -173,8 +182,10 @@ class ModuleParser(TypeParser):
         return super().resolve_operand(operand, type)
 
     def raise_error(self, msg: str, *span: Any, **named: Any) -> NoReturn:
-        if msg.endswith("does not have a custom format."):  # One of xDSL's ops that we do not run.
-            msg += "\nnote: lower it first with mlir-opt, to ops that docs/ops.md lists"
+        if formless := re.fullmatch(r"Operation (\S+) does not have a custom format.", msg):
+            msg = f"cannot read '{formless[1]}'\nnote: {remedy_for(formless[1])}"
+        elif msg.endswith("' is not registered"):
+            msg += "\nnote: remove this type or attribute, or lower its dialect first with mlir-opt"
         super().raise_error(msg, *span, **named)
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
@@ -185,7 +196,8 @@ class ModuleParser(TypeParser):
         known = [op.name for op in self.ctx.loaded_ops]
         known += [other.removeprefix("func.") for other in known if other.startswith("func.")]
         close = get_close_matches(name, known, n=1, cutoff=0.8)
-        remedy = f"did you mean '{close[0]}'?" if close else "lower it first, with mlir-opt"
+        is_misspelt = close and not known_remedy(name)
+        remedy = f"did you mean '{close[0]}'?" if is_misspelt else remedy_for(name)
         start = self.lexer.input.content.rfind(name, 0, self.pos)
         self.raise_error(f"unknown operation '{name}'\nnote: {remedy}", max(start, 0))
 

@@ -32,4 +32,6 @@ def read_file(name: str) -> "Text":
     """The MLIR in a file, or for `-` in standard input."""
     from rt_types.dialects.source import read_stream, read_text  # Keeps --help quick.
 
+    if name == "-" and sys.stdin is None:
+        raise click.UsageError("standard input is closed; give a file")
     return read_stream(sys.stdin.buffer, "<stdin>") if name == "-" else read_text(Path(name))

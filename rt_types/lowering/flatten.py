@@ -4,11 +4,32 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import DenseResourceAttr, ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from rt_types.dialects import resources
 from rt_types.lowering.builder import refuse
 from rt_types.lowering.editing import erase
+from rt_types.lowering.legality import left_over
+
+# The emitter takes these from our passes. In a user's text nothing would check or resolve them.
+_LLVM_SYMBOLS = ("llvm.call", "llvm.func", "llvm.mlir.addressof", "llvm.mlir.global")
+
+
+def _only_op(module: ModuleOp) -> Operation | None:
+    """A script of the transform dialect is no part of the program, and goes."""
+    for op in module.ops:
+        if (
+            isinstance(op, ModuleOp)
+            and "transform.with_named_sequence" in op.attributes
+            and _is_script(op)
+        ):
+            erase(op)
+    return module.ops.first if module.ops.first is module.ops.last else None
+
+
+def _is_script(module: ModuleOp) -> bool:
+    return all(op.dialect_name() == "transform" for op in module.ops)
 
 
 @dataclass(frozen=True)
@@ -16,10 +37,12 @@ class FlattenModule(ModulePass):
     name = "rt-flatten-module"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        while isinstance(wrapped := op.ops.first, ModuleOp) and wrapped.next_op is None:
+        while isinstance(wrapped := _only_op(op), ModuleOp):
             op.body.block.add_ops([wrapped.body.block.detach_op(inner) for inner in wrapped.ops])
             erase(wrapped)
         for inner in op.walk():
+            if inner.name in _LLVM_SYMBOLS:
+                raise left_over(inner)
             for name, value in inner.properties.items():
                 if isinstance(value, DenseResourceAttr):
                     try:

@@ -8,19 +8,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from rt_types.dialects.remedies import remedy_for
 from rt_types.errors import CompileError
 from rt_types.lowering.builder import refuse
 from rt_types.lowering.emit.module import RULES, TOP_LEVEL
 
 
-def _left_over(op: Operation) -> CompileError:
-    if isinstance(op, ModuleOp):
-        return refuse(op, "it is a module inside a module", "compile the inner module by itself")
-    return refuse(
-        op,
-        "rt-types has no lowering for it",
-        "lower it first with mlir-opt, to ops on memrefs that docs/ops.md lists",
-    )
+def left_over(op: Operation) -> CompileError:
+    return refuse(op, "rt-types has no lowering for it", remedy_for(op.name))
 
 
 def require_flat(function: Operation) -> None:
@@ -28,7 +23,7 @@ def require_flat(function: Operation) -> None:
     for block in function.regions[0].blocks:
         for op in block.ops:
             if op.regions:
-                raise _left_over(op)
+                raise left_over(op)
 
 
 def require_only(module: ModuleOp, also: Collection[str] = ()) -> None:
@@ -37,11 +32,11 @@ def require_only(module: ModuleOp, also: Collection[str] = ()) -> None:
         if symbol.name in RULES or (symbol.name in also and symbol.name != "func.func"):
             raise refuse(symbol, "it stands outside any function", "move it into a func.func")
         if symbol.name not in TOP_LEVEL and symbol.name not in also:
-            raise _left_over(symbol)
+            raise left_over(symbol)
         for block in symbol.regions[0].blocks:
             for op in block.ops:
                 if op.regions or (op.name not in RULES and op.name not in also):
-                    raise _left_over(op)
+                    raise left_over(op)
 
 
 @dataclass(frozen=True)

@@ -237,3 +237,37 @@ def test_what_mlir_opt_makes_of_a_kernel_still_runs(passes):
     a, b, c = counting(6, 7), counting(3, 9), np.zeros((5, 9), np.float32)
     compiled(upstream.run("mlir-opt", *passes.split(), text=text), checked=True)(a, b, c)
     same(c, a[1:, 1::2] @ b)
+
+
+def test_what_is_no_part_of_the_program_is_passed_over():
+    f = compiled("""
+    #file = #llvm.di_file<"a.c" in "/">
+    func.func @f(%x: memref<?xf32, #gpu.address_space<global>>) -> index {
+      %r = memref.rank %x : memref<?xf32, #gpu.address_space<global>> loc(fused<#file>["a.c":1:1])
+      return %r : index
+    }
+    module attributes {transform.with_named_sequence} {
+      transform.named_sequence @__transform_main(%root: !transform.any_op) { transform.yield }
+    }""")
+    assert f(counting(2)) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        (
+            "func.func @f(%x: f32) { %0 = vector.splat %x : vector<4xf32>  return }",
+            "vector.broadcast",
+        ),
+        ("llvm.func @cos(f64) -> f64", "func.func"),
+        ("func.func @f() { %0 = llvm.mlir.poison : i32  return }", "rt.load"),
+        (
+            "func.func @f(%x: memref<f32>) { %0 = bufferization.clone %x : memref<f32> to memref<f32>  return }",
+            "--convert-bufferization-to-memref",
+        ),
+        ("func.func @f(%x: !their.type) { return }", "lower its dialect"),
+    ],
+)
+def test_a_refusal_has_a_remedy_that_can_be_followed(text, remedy):
+    with refused(rt.Error, "<string>:1:", remedy):
+        rt.compile(text)

@@ -135,3 +135,15 @@ def test_a_division_of_vectors():
     for b, words in ([[1, 1], [1, 0]], "by zero"), ([[-1, 1], [1, 1]], "overflows"):
         with refused(rt.KernelError, words):
             f(a, np.int8(b))
+
+
+def test_a_base_buffer_may_lie_outside_the_array():
+    type = "memref<4xf32, strided<[1], offset: 2>>"
+    f = compiled(f"""
+    func.func @f(%m: {type}, %z: f32) {{
+      %base, %rest:3 = memref.extract_strided_metadata %m : {type} -> memref<f32>, index, index, index
+      memref.store %z, %base[] : memref<f32>
+      return
+    }}""", checked=True)  # fmt: skip
+    with refused(rt.KernelError, "offset 0", "positions 2 to 5"):
+        f(np.zeros(8, np.float32)[4:], 9)

@@ -64,6 +64,8 @@ def test_expand_checks_its_sizes():
     same(f(x, 3, 4), x.reshape(3, 4))
     with refused(rt.KernelError, "12 elements into 15"):
         f(x, 3, 5)
+    with refused(rt.KernelError, "12 elements into -1"):
+        f(x, 2**62 + 3, 4)  # It would wrap around to 12.
 
 
 def test_to_and_from_rank_zero():
@@ -324,3 +326,17 @@ def test_calls_in_a_loop_leave_nothing_behind():
         print(f(np.ones(50, np.int8), True, 50, 10**6), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 20_000)
     """)
     assert printed == "50000000 True"
+
+
+@pytest.mark.parametrize(
+    ("shape", "result"), [("2xi64", "memref<?x?xf32>"), ("?xi64", "memref<*xf32>")]
+)
+def test_a_reshape_cannot_wrap_around_to_the_true_count(shape, result):
+    f = one_op(
+        f"reshape %x(%s) : (memref<?xf32>, memref<{shape}>) -> {result}",
+        "memref<?xf32>",
+        result,
+        f", %s: memref<{shape}>",
+    )
+    with refused(rt.KernelError, "4 elements into -1"):
+        f(counting(4), np.int64([2**62 + 1, 4]))

@@ -16,6 +16,7 @@ CANONICAL = {
     "memref<f64>": types.MemRefType,
     "memref<0x3xui8>": types.MemRefType,
     "memref<?x?xf32, strided<[?, -1], offset: ?>>": types.MemRefType,
+    "memref<4xf32, #gpu.address_space<workgroup>>": types.MemRefType,
     "memref<*xcomplex<f32>>": types.UnrankedMemRefType,
     "!rt.kernel_context": types.KernelContextType,
 }

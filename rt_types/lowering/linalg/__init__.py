@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 
 from rt_types.dialects.linalg_form import generic_form
 from rt_types.dialects.linalg_named import STRUCTURED
+from rt_types.dialects.remedies import remedy_for
 from rt_types.lowering.builder import Builder, refuse
 from rt_types.lowering.editing import definitions, erase
 from rt_types.lowering.linalg.loops import emit_loops
@@ -33,8 +34,7 @@ class LowerLinalg(TargetPass):
 
 def _lower(op: Operation) -> None:
     if any(isinstance(type, TensorType) for type in op.operand_types):
-        remedy = 'bufferize it first: mlir-opt --one-shot-bufferize="bufferize-function-boundaries"'
-        raise refuse(op, "it works on tensors, and only memrefs run", remedy)
+        raise refuse(op, "it works on tensors, and only memrefs run", remedy_for("tensor"))
     if op.name == "linalg.softmax":
         emit_softmax(Builder(op), op)
     else:

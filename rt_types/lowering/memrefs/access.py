@@ -2,23 +2,32 @@
 
 from collections.abc import Sequence
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from rt_types.layout.strided import Strided
 from rt_types.lowering import llvm_ops
 from rt_types.lowering.builder import INDEX, Extent
+from rt_types.lowering.memrefs import bounds
 from rt_types.lowering.memrefs.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memrefs.values import Unranked
 
 
+def _address(f: FunctionLowering, memref: SSAValue, index: Sequence[SSAValue]) -> SSAValue:
+    """A base buffer has no index to check, and yet its one element may lie outside the memref."""
+    is_base = isinstance(memref, OpResult) and memref.op.name == "memref.extract_strided_metadata"
+    if f.checked and is_base:
+        bounds.check_reinterpretation(f, memref, f.ranked(memref))
+    return f.element_address(memref, index)
+
+
 def _load(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     memref, *index = op.operands
-    return [f.element(memref).load(f.b, f.element_address(memref, index))]
+    return [f.element(memref).load(f.b, _address(f, memref, index))]
 
 
 def _store(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     value, memref, *index = op.operands
-    f.element(memref).store(f.b, value, f.element_address(memref, index))
+    f.element(memref).store(f.b, value, _address(f, memref, index))
     return []
 
 

@@ -14,11 +14,11 @@ from rt_types.lowering.memrefs.scratch import allocate
 from rt_types.lowering.memrefs.values import Ranked
 from rt_types.types.shaped import has_identity_layout, static_view
 
-_Count = SSAValue | int
+Count = SSAValue | int
 """An unsigned 64-bit number that stays at its largest, rather than overflow."""
 
 
-def _multiply_add(b: Builder, x: _Count | Extent, y: _Count | Extent, z: _Count | Extent) -> _Count:
+def multiply_add(b: Builder, x: Count | Extent, y: Count | Extent, z: Count | Extent) -> Count:
     if isinstance(x, int) and isinstance(y, int) and isinstance(z, int):
         return min(x % 2**64 * (y % 2**64) + z % 2**64, 2**64 - 1)
     return support.call(b, "rt.multiply_add", x, y, z)[0]
@@ -39,24 +39,24 @@ def _view(f: FunctionLowering, op: Operation, operands: Sequence[SSAValue]) -> S
     return Strided(offset, tuple(sizes), tuple(strides))
 
 
-def _size_bytes(f: FunctionLowering, op: Operation, view: Strided[Index]) -> _Count:
+def _size_bytes(f: FunctionLowering, op: Operation, view: Strided[Index]) -> Count:
     b = f.b
     for axis, size in enumerate(view.sizes):
         b.check(b.compare(size, "sge", 0), "cannot allocate a size of ", size, f" on axis {axis}")
-    count: _Count = 1
+    count: Count = 1
     if has_identity_layout(reading.type_of(op.results[0], MemRefType)):
         for size in view.sizes:
-            count = _multiply_add(b, count, size, 0)
+            count = multiply_add(b, count, size, 0)
     else:
         for number in (view.offset, *view.strides):
             b.check(
                 b.compare(number, "sge", 0), "cannot allocate with a stride or offset of ", number
             )
-        count = _multiply_add(b, view.offset, 1, 1)
+        count = multiply_add(b, view.offset, 1, 1)
         for size, stride in zip(view.sizes, view.strides, strict=True):
             last = b.select(b.compare(size, "eq", 0), 0, size - 1)
-            count = _multiply_add(b, last, stride, count)
-    return _multiply_add(b, count, f.element(op.results[0]).size_bytes, 0)
+            count = multiply_add(b, last, stride, count)
+    return multiply_add(b, count, f.element(op.results[0]).size_bytes, 0)
 
 
 def _fresh(f: FunctionLowering, op: Operation, operands: Sequence[SSAValue]) -> Ranked:

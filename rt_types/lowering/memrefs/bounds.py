@@ -96,7 +96,7 @@ def check_reinterpretation(f: FunctionLowering, source: SSAValue, result: Ranked
     b.check(
         b.any(fits, is_empty),
         *(
-            "a reinterpret_cast from offset ",
+            "a view from offset ",
             view.offset,
             " up by ",
             above,

@@ -13,6 +13,7 @@ from rt_types.abi.descriptor import field_offset_bytes, ranked_storage
 from rt_types.dialects import reading
 from rt_types.layout.strided import Strided, product
 from rt_types.lowering.builder import INDEX, Builder, Condition, Extent, Index
+from rt_types.lowering.memrefs.allocation import Count, multiply_add
 from rt_types.lowering.memrefs.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memrefs.values import Ranked, Unranked
 from rt_types.types.validity import MAX_RANK
@@ -84,7 +85,7 @@ def _expand_shape(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     source, groups = f.ranked(op.operands[0]), reading.groups(op)
     given = f.extents(reading.mixed(reading.integers(op, "static_output_shape"), op.operands[1:]))
     sizes = _stated_sizes(f, op, source, given)
-    held = [product(sizes[axis] for axis in group) for group in groups]
+    held = [_count(f.b, [sizes[axis] for axis in group]) for group in groups]
     _check_counts(f.b, op, source.view.sizes, held)
     return [source.viewed_as(source.view.expand(groups, sizes))]
 
@@ -99,6 +100,17 @@ def _stated_sizes(
         fits = b.all(b.compare(size, "eq", wanted), b.compare(size, "sge", 0))
         b.check(fits, f"{op.name} to {type} cannot have size ", size, f" on axis {axis}")
     return stated
+
+
+def _count(b: Builder, sizes: Sequence[Extent]) -> Extent:
+    """Their product, or -1 where that overflows, so that it cannot wrap around to a true count."""
+    count: Count = 1
+    for size in sizes:
+        count = multiply_add(b, count, size, 0)
+    if isinstance(count, int):
+        return count if count < 2**63 else -1
+    narrow = b.integer(count, INDEX)
+    return b.select(b.cmpi("eq", b.integer(narrow), count), Index(narrow, b), -1)
 
 
 def _check_counts(
@@ -119,7 +131,7 @@ def _reshape(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
     if isinstance(type, MemRefType):
         sizes = _stated_sizes(f, op, base, [size(axis) for axis in range(type.get_num_dims())])
-        _check_counts(f.b, op, [count], [product(sizes)])
+        _check_counts(f.b, op, [count], [_count(f.b, sizes)])
         first = Ranked(base.allocated, f.address(source), Strided.row_major(sizes))
         return [first]
 
@@ -135,7 +147,7 @@ def _reshape(f: FunctionLowering, op: Operation) -> Sequence[Result]:
         b.check(b.compare(length, "sge", 0), "memref.reshape to size ", length, " on axis ", axis)
         f.descriptors.store_index(result, "sizes", axis, length)
         f.descriptors.store_index(result, "strides", axis, stride)
-        new_count = carry(stride * length)
+        new_count = carry(_count(b, [stride, length]))
     _check_counts(b, op, [count], [new_count])
     return [result]
 

@@ -1,0 +1,34 @@
+"""What to do about an op that we cannot read or cannot compile."""
+
+_BUFFERIZE = 'bufferize it first: mlir-opt --one-shot-bufferize="bufferize-function-boundaries"'
+_TRANSPOSED = "MLIR 22 has dropped it; give the plain op its own indexing_maps"
+
+# By an op's name, or else by its dialect's.
+_REMEDIES = {
+    "async": "async ops are read, but do not run; call their bodies directly",
+    "bufferization": _BUFFERIZE,
+    "bufferization.clone": "lower it first: mlir-opt --convert-bufferization-to-memref",
+    "bufferization.dealloc": "lower it first: mlir-opt --bufferization-lower-deallocations",
+    "builtin.module": "compile one module at a time",
+    "llvm": "give the module as it was before its conversion to llvm, or build it and use rt.load",
+    "llvm.call": "call a func.func with func.call",
+    "llvm.func": "write it as a func.func, and call it with func.call",
+    "llvm.mlir.global": "write it as a memref.global",
+    "tensor": _BUFFERIZE,
+    "vector.extractelement": "MLIR 22 has dropped it; write vector.extract",
+    "vector.insertelement": "MLIR 22 has dropped it; write vector.insert",
+    "vector.splat": "MLIR 22 has dropped it; write vector.broadcast",
+    **{
+        f"linalg.{batch}matmul_transpose_{side}": _TRANSPOSED
+        for batch in ("", "batch_")
+        for side in "ab"
+    },
+}
+
+
+def known_remedy(name: str) -> str | None:
+    return _REMEDIES.get(name) or _REMEDIES.get(name.partition(".")[0])
+
+
+def remedy_for(name: str) -> str:
+    return known_remedy(name) or "lower it first with mlir-opt, to ops that docs/ops.md lists"
