@@ -1,5 +1,9 @@
 """The cost of a call beside Numba's, on the same loop nest: `python benchmarks/calls.py`."""
 
+import subprocess
+import sys
+import tempfile
+
 import numba
 import numpy as np
 from timing import best_seconds, show
@@ -32,8 +36,18 @@ def numba_add(a, b, out):
             out[i, j] = a[i, j] + b[i, j]
 
 
+def loaded() -> dict[str, object]:
+    """The same function from a shared library, with its body and with only its signature."""
+    declaration = "func.func private @add(memref<?x?xf32>, memref<?x?xf32>, memref<?x?xf32>)"
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/add.so"
+        command = [sys.executable, "-m", "rt_types", "build", "-", "--cpu", "host", "-o", library]
+        subprocess.run(command, input=ADD, text=True, check=True)
+        return {"loaded": rt.load(library, ADD).add, "declared": rt.load(library, declaration).add}
+
+
 def main() -> None:
-    contenders, rows = {"ours": rt.compile(ADD).add, "numba": numba_add}, []
+    contenders, rows = {"numba": numba_add, "compiled": rt.compile(ADD).add, **loaded()}, []
     for shape, limit in ((2, 3), 0.25), ((200, 500), 1.1):
         a, b, out = (np.random.default_rng(i).random(shape, np.float32) for i in range(3))
         for add in contenders.values():
@@ -41,10 +55,11 @@ def main() -> None:
             add(a, b, out)
             np.testing.assert_array_equal(out, a + b)
         calls = {name: f"{name}(a, b, out)" for name in contenders}
-        ours, theirs = best_seconds(calls, contenders | {"a": a, "b": b, "out": out}).values()
-        times = [f"{seconds * 1e9:,.0f} ns" for seconds in (ours, theirs)]
-        rows.append([f"{shape[0]}×{shape[1]}", *times, f"{ours / theirs:.3f}", f"≤ {limit}"])
-    show("out = a + b, in f32", ["arrays", "rt-types", "Numba", "ratio of times", "target"], rows)
+        theirs, *ours = best_seconds(calls, contenders | {"a": a, "b": b, "out": out}).values()
+        times = [f"{seconds * 1e9:,.0f} ns ({seconds / theirs:.2f})" for seconds in ours]
+        rows.append([f"{shape[0]}×{shape[1]}", f"{theirs * 1e9:,.0f} ns", *times, f"≤ {limit}"])
+    columns = ["arrays", "Numba", "rt.compile", "rt.load", "rt.load, no body", "target"]
+    show("out = a + b in f32, with each time's ratio to Numba's", columns, rows)
 
 
 if __name__ == "__main__":

@@ -47,15 +47,8 @@ class PythonPath:
         for i, (parameter, value) in enumerate(zip(plan.parameters, values, strict=True)):
             if isinstance(parameter.type, AnyMemRefType):
                 checked[i] = self._check(parameter, parameter.type, value)
-            elif isinstance(parameter.type, VectorType):
-                size_bytes = plan.storage(parameter.type).size_bytes
-                data = encode_vector(
-                    value, parameter.type, parameter.element, size_bytes, parameter.who
-                )
-                write(plan.value_offset_bytes(parameter), data)
             else:
-                data = encode_scalar(value, parameter.element, parameter.who)
-                write(plan.value_offset_bytes(parameter), data)
+                write(plan.value_offset_bytes(parameter), self._encode(parameter, value))
         _refuse_hidden_overlaps(list(checked.values()))
 
         copies: list[tuple[NDArray, NDArray]] = []
@@ -74,6 +67,12 @@ class PythonPath:
         finally:  # A kernel that fails in place keeps what it wrote until then, so this one does too.
             for copy, original in copies:
                 original[...] = copy
+
+    def _encode(self, parameter: Parameter, value: object) -> bytes:
+        if not isinstance(parameter.type, VectorType):
+            return encode_scalar(value, parameter.element, parameter.who)
+        size_bytes = self.plan.storage(parameter.type).size_bytes
+        return encode_vector(value, parameter.type, parameter.element, size_bytes, parameter.who)
 
     def _check(self, parameter: Parameter, type: AnyMemRefType, value: object) -> _Array:
         given = arrays.check_array(value, type, parameter.element, parameter.who)
