@@ -153,7 +153,8 @@ class FunctionText:
     def stack(self, size_bytes: int, align_bytes: int = 8) -> Value:
         """Memory in the frame, which is set aside on entry wherever this is called."""
         memory = Value("ptr", f"%{self.name()}")
-        self.lines.insert(1, f"  {memory.text} = alloca [{size_bytes} x i8], align {align_bytes}")
+        # A line of its own would move those that are kept for phis.
+        self.lines[0] += f"\n  {memory.text} = alloca [{size_bytes} x i8], align {align_bytes}"
         return memory
 
     def require(self, condition: Value, otherwise: str) -> None:

@@ -1,6 +1,7 @@
 """The rules for the ops on flat vectors that the passes leave."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation
@@ -8,7 +9,7 @@ from xdsl.ir import Operation
 from rt_types.dialects import reading, vector_attributes
 from rt_types.lowering.builder import refuse
 from rt_types.lowering.emit.rule import Rule, flags, result_type
-from rt_types.lowering.emit.text import FunctionText, Value, listed, mangled
+from rt_types.lowering.emit.text import FunctionText, Value, listed, mangled, symbol
 
 # LLVM's names for the reduction, and for the intrinsic that combines two values.
 _EXTREMES = {
@@ -19,6 +20,11 @@ _EXTREMES = {
 }  # fmt: skip
 _FLOAT_STARTS = {"add": "0.0", "mul": "1.0"}
 
+_MAX_SCATTERED_LANES = 256
+_LANE_BYTES = {
+    "i1": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "half": 2, "bfloat": 2, "float": 4, "double": 8,
+}  # fmt: skip
+
 
 def _shuffled(f: FunctionText, first: Value, second: Value, lanes: Iterable[int]) -> Value:
     mask = [f"i32 {lane if lane >= 0 else 'poison'}" for lane in lanes]
@@ -28,16 +34,63 @@ def _shuffled(f: FunctionText, first: Value, second: Value, lanes: Iterable[int]
     )
 
 
+def _is_scattered(lanes: Sequence[int]) -> bool:
+    """LLVM is quick with long runs, and with repeats of a few lanes. Other shuffles take seconds."""
+    runs = 1 + sum(following != lane + 1 for lane, following in pairwise(lanes))
+    return min(2 * runs, len(set(lanes))) > _MAX_SCATTERED_LANES
+
+
+def _table(f: FunctionText, numbers: Sequence[int]) -> Value:
+    name = f"rt.lanes.{len(f.module.definitions)}"
+    entries = f"[{len(numbers)} x i32] [{listed(f'i32 {number}' for number in numbers)}]"
+    f.module.definitions[name] = f"{symbol(name)} = private unnamed_addr constant {entries}"
+    return Value("ptr", symbol(name))
+
+
+def _looked_up(f: FunctionText, sources: Sequence[Value], lanes: Sequence[int]) -> Value:
+    """A shuffle as a loop, which copies each lane from where a table says."""
+    own = sources[0].lane_type
+    lane, size = "i8" if own == "i1" else own, _LANE_BYTES[own]
+    count = sum(source.lanes or 0 for source in sources)
+    memory, table = f.stack((count + len(lanes)) * size, 16), _table(f, lanes)
+    f.call("void", "llvm.lifetime.start.p0", memory)  # So that all shuffles share their memory.
+    end = memory
+    for source in sources:
+        f.do(f"store {f.cast('zext', source, source.type_with(lane))}, {end}, align {size}")
+        end = f.offset(end, (source.lanes or 0) * size)
+
+    def entry(type: str, array: Value, index: Value) -> Value:
+        return f.value("ptr", f"getelementptr {type}, {array}, {index}")
+
+    before, body, after, following = f.block, f.name("lane"), f.name("after"), f"%{f.name()}"
+    f.do(f"br label %{body}")
+    f.start(body)
+    i = f.value("i32", f"phi i32 [0, %{before}], [{following}, %{body}]")
+    origin = f.load("i32", entry("i32", table, i))
+    f.store(f.load(lane, entry(lane, memory, origin)), entry(lane, end, i))
+    f.do(f"{following} = add {i}, 1")
+    goes_on = f.compare(Value("i32", following), "ult", len(lanes))
+    f.do(f"br {goes_on}, label %{body}, label %{after}")
+    f.start(after)
+    type = f"<{len(lanes)} x {lane}>"
+    result = f.value(type, f"load {type}, {end}, align {size}")
+    f.call("void", "llvm.lifetime.end.p0", memory)
+    return f.cast("trunc", result, result.type_with(own))
+
+
 def _shuffle(f: FunctionText, op: Operation, first: Value, second: Value) -> Value:
     """LLVM wants operands of one length, so the shorter is padded."""
     assert first.lanes is not None
     assert second.lanes is not None
+    mask = reading.integers(op, "mask")
+    if first.lane_type in _LANE_BYTES and _is_scattered(mask):
+        sources = [first, second] if max(mask) >= first.lanes else [first]
+        return _looked_up(f, sources, [max(lane, 0) for lane in mask])
     count, length = first.lanes, max(first.lanes, second.lanes)
     first, second = (
         v if own == length else _shuffled(f, v, v, [*range(own), *[-1] * (length - own)])
         for v, own in ((first, count), (second, second.lanes))
     )
-    mask = reading.integers(op, "mask")
     return _shuffled(f, first, second, (i if i < count else i - count + length for i in mask))
 
 

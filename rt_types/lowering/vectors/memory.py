@@ -1,8 +1,13 @@
-"""Loads and stores become transfers of single rows, whose masks say all that is out of bounds."""
+"""Loads and stores become transfers of single rows, whose masks say all that is out of bounds.
 
+A few rows are unrolled. Many are a loop, which finds the vector and its mask in scratch memory.
+"""
+
+import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import cast
+from typing import TypeAlias, cast
 
 import numpy as np
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, BoolAttr, MemRefType, VectorType, i1
@@ -15,7 +20,13 @@ from rt_types.lowering.builder import INDEX, Builder, Condition, Extent, refuse,
 from rt_types.lowering.conditionals import either, only_if
 from rt_types.lowering.editing import erase, replace
 from rt_types.lowering.vectors.lanes import Rule, Shape, VectorBuilder, View, flat_type, shape_of
-from rt_types.types.shaped import lane_type
+from rt_types.types.shaped import has_identity_layout, lane_type
+
+# LLVM takes quadratic time over unrolled rows, and more so where each lane has a branch.
+_MAX_UNROLLED_ROWS = 16
+_MAX_GUARDED_ROW_LENGTH = 128
+_MAX_GUARDED_LANES = 256
+_MAX_GUARDED_STRIDED_LANES = 128
 
 
 @dataclass(frozen=True)
@@ -35,15 +46,38 @@ class Tile:
         return cast("MemRefType[Attribute]", self.memref.type).element_type
 
     @property
+    def is_guarded(self) -> bool:
+        return bool(self.may_overhang) or self.mask is not None
+
+    @property
     def row_axis(self) -> int | None:
         """Which of the box's axes one transfer covers. With none, it goes element by element."""
         if not self.shape or isinstance(self.element_type, VectorType):
             return None
-        return max(range(len(self.shape)), key=lambda axis: (self.shape[axis] > 1, axis))
+        along = max(range(len(self.shape)), key=lambda axis: (self.shape[axis] > 1, axis))
+        return None if self.is_guarded and self.shape[along] > _MAX_GUARDED_ROW_LENGTH else along
 
     @property
     def row_length(self) -> int:
         return 1 if self.row_axis is None else self.shape[self.row_axis]
+
+    @property
+    def grid(self) -> Shape:
+        """How many rows there are along each axis."""
+        return tuple(1 if axis == self.row_axis else size for axis, size in enumerate(self.shape))
+
+    @property
+    def needs_loop(self) -> bool:
+        rows = math.prod(self.grid)
+        is_dense = has_identity_layout(reading.type_of(self.memref, MemRefType))
+        limit = _MAX_GUARDED_LANES if is_dense else _MAX_GUARDED_STRIDED_LANES
+        if self.is_guarded and rows > 1 and rows * self.row_length > limit:
+            return True
+        return rows > _MAX_UNROLLED_ROWS
+
+
+Row: TypeAlias = tuple[list[SSAValue], SSAValue | None]
+"""The index at which it starts, and its mask."""
 
 
 def _memref_type(op: Operation, value: SSAValue) -> MemRefType:
@@ -60,24 +94,68 @@ def _room(b: VectorBuilder, tile: Tile, axis: int) -> Extent:
     return size - b.extent(tile.start[axis])
 
 
-def _rows(b: VectorBuilder, tile: Tile) -> Iterator[tuple[list[SSAValue], SSAValue | None]]:
-    """The index and the mask of each row, in row-major order."""
+def _locator(b: VectorBuilder, tile: Tile) -> Callable[[Sequence[Extent], SSAValue | None], Row]:
+    """Emits what all rows share. The function takes a place in the grid, and the mask given for it."""
     length, along = tile.row_length, tile.row_axis
     rooms = {axis: _room(b, tile, axis) for axis in tile.may_overhang}
     room = length if along is None else rooms.pop(tile.axes[along], length)
     fits = isinstance(room, int) and room >= length
     inside = None if fits else b.compare_lanes(np.arange(length), "slt", room)
-    outer = [1 if axis == along else size for axis, size in enumerate(tile.shape)]
-    for number, at in enumerate(np.ndindex(*outer)):
-        steps, mask = dict(zip(tile.axes, at, strict=True)), inside
-        if tile.mask is not None:
-            mask = b.both(mask, b.flat(tile.mask.reshaped(-1, length)[number]))
+
+    def locate(at: Sequence[Extent], given: SSAValue | None) -> Row:
+        steps = dict(zip(tile.axes, at, strict=True))
+        mask = inside if given is None else b.both(inside, given)
         exists = b.all(*(b.compare(steps[axis], "slt", room) for axis, room in rooms.items()))
         if exists is not True:
             full = mask or b.filled(1, i1, length)
             mask = b.choose(exists, full, b.filled(0, i1, length))
         index = [b.extent(start) + steps.get(axis, 0) for axis, start in enumerate(tile.start)]
-        yield list(map(b.index, index)), mask
+        return list(map(b.index, index)), mask
+
+    return locate
+
+
+def _unrolled_rows(b: VectorBuilder, tile: Tile) -> Iterator[Row]:
+    """In row-major order."""
+    locate, masks = _locator(b, tile), tile.mask and tile.mask.reshaped(-1, tile.row_length)
+    for number, at in enumerate(np.ndindex(*tile.grid)):
+        yield locate(at, b.flat(masks[number]) if masks else None)
+
+
+@contextmanager
+def _each_row(b: VectorBuilder, tile: Tile) -> Iterator[tuple[Extent, Row]]:
+    """The ops emitted inside run for each row, in row-major order. Gives its number too."""
+    locate, masks = _locator(b, tile), _spilled(b, tile.mask) if tile.mask else None
+    with ExitStack() as loops:
+        at = [loops.enter_context(b.loop(size)) if size > 1 else 0 for size in tile.grid]
+        number: Extent = 0
+        for step, size in zip(at, tile.grid, strict=True):
+            number = number * size + step
+        yield number, locate(at, _fetch(b, masks, number, tile.row_length) if masks else None)
+
+
+def _scratch(b: VectorBuilder, lane: Attribute, count: int) -> SSAValue:
+    type = MemRefType(lane, [count])
+    return b.value("memref.alloca", (), type, operandSegmentSizes=segment_sizes((), ()))
+
+
+def _spilled(b: VectorBuilder, view: View) -> SSAValue:
+    scratch = _scratch(b, view.lane_type, view.lanes.size)
+    _stash(b, scratch, 0, view)
+    return scratch
+
+
+def _piece(b: VectorBuilder, scratch: SSAValue, number: Extent, length: int) -> Tile:
+    return Tile(scratch, [b.index(number * length)], [0], (length,))
+
+
+def _fetch(b: VectorBuilder, scratch: SSAValue, number: Extent, length: int) -> SSAValue:
+    """One of the pieces of this length that lie end to end in `scratch`."""
+    return _read(b, _piece(b, scratch, number, length), None).value
+
+
+def _stash(b: VectorBuilder, scratch: SSAValue, number: Extent, view: View) -> None:
+    _write(b, _piece(b, scratch, number, view.lanes.size), view)
 
 
 def _along_a_row(tile: Tile, axis: int) -> dict[str, Attribute]:
@@ -92,51 +170,63 @@ def _is_set(b: VectorBuilder, mask: SSAValue | None) -> Condition:
 
 def _read(b: VectorBuilder, tile: Tile, padding: View | None) -> View:
     """Where there is no padding, what is masked off reads as zero."""
-    element, along = tile.element_type, tile.row_axis
-    inner = shape_of(element)
-    padding = padding or View.of(b.zeros(lane_type(element), 1), ())
-    if along is None:
-        absent = b.flat(padding.broadcast(inner))
-        parts = [
-            either(b, _is_set(b, mask), _loader(b, tile, index), lambda: absent)
-            for index, mask in _rows(b, tile)
-        ]
-        return View.of(b.joined(parts), tile.shape + inner)
-    parts, scalar = [], b.scalar(padding)
-    for index, mask in _rows(b, tile):
-        groups = [[tile.memref], index, [scalar], [mask] if mask else []]
-        parts.append(
-            b.value(
-                "vector.transfer_read",
-                [operand for group in groups for operand in group],
-                flat_type(element, tile.row_length),
-                operandSegmentSizes=segment_sizes(*groups),
-                **_along_a_row(tile, along),
-            )
+    lane, inner = lane_type(tile.element_type), shape_of(tile.element_type)
+    shape, padding = tile.shape + inner, padding or View.of(b.zeros(lane, 1), ())
+    absent = b.flat(padding.broadcast(inner)) if tile.row_axis is None else b.scalar(padding)
+    if not tile.needs_loop:
+        parts = [_read_row(b, tile, row, absent) for row in _unrolled_rows(b, tile)]
+        return View.of(b.joined(parts), shape)
+    scratch = _scratch(b, lane, math.prod(shape))
+    with _each_row(b, tile) as (number, row):
+        part = _read_row(b, tile, row, absent)
+        _stash(b, scratch, number, View.of(part, shape_of(part.type)))
+    return View.of(_fetch(b, scratch, 0, math.prod(shape)), shape)
+
+
+def _read_row(b: VectorBuilder, tile: Tile, row: Row, absent: SSAValue) -> SSAValue:
+    (index, mask), element = row, tile.element_type
+    if tile.row_axis is None:
+        return either(
+            b,
+            _is_set(b, mask),
+            lambda: b.flattened(b.value("memref.load", [tile.memref, *index], element)),
+            lambda: absent,
         )
-    return View.of(b.joined(parts), tile.shape)
-
-
-def _loader(b: VectorBuilder, tile: Tile, index: Sequence[SSAValue]) -> Callable[[], SSAValue]:
-    return lambda: b.flattened(b.value("memref.load", [tile.memref, *index], tile.element_type))
+    groups = [[tile.memref], index, [absent], [mask] if mask else []]
+    return b.value(
+        "vector.transfer_read",
+        [operand for group in groups for operand in group],
+        flat_type(element, tile.row_length),
+        operandSegmentSizes=segment_sizes(*groups),
+        **_along_a_row(tile, tile.row_axis),
+    )
 
 
 def _write(b: VectorBuilder, tile: Tile, source: View) -> None:
-    along = tile.row_axis
-    rows = source.reshaped(int(np.prod(tile.shape)) // tile.row_length, -1)
-    for number, (index, mask) in enumerate(_rows(b, tile)):
-        if along is None:
-            element = b.nested(rows[number], tile.element_type)
-            with only_if(b, _is_set(b, mask)):
-                b.op("memref.store", [element, tile.memref, *index])
-            continue
-        groups = [[b.flat(rows[number])], [tile.memref], index, [mask] if mask else []]
-        b.op(
-            "vector.transfer_write",
-            [operand for group in groups for operand in group],
-            operandSegmentSizes=segment_sizes(*groups),
-            **_along_a_row(tile, along),  # type: ignore[arg-type]
-        )
+    parts = source.reshaped(math.prod(tile.grid), -1)
+    if not tile.needs_loop:
+        for position, row in enumerate(_unrolled_rows(b, tile)):
+            _write_row(b, tile, row, parts[position])
+        return
+    scratch, length = _spilled(b, source), parts.shape[1]
+    with _each_row(b, tile) as (number, row):
+        _write_row(b, tile, row, View.of(_fetch(b, scratch, number, length), (length,)))
+
+
+def _write_row(b: VectorBuilder, tile: Tile, row: Row, part: View) -> None:
+    index, mask = row
+    if tile.row_axis is None:
+        element = b.nested(part, tile.element_type)
+        with only_if(b, _is_set(b, mask)):
+            b.op("memref.store", [element, tile.memref, *index])
+        return
+    groups = [[b.flat(part)], [tile.memref], index, [mask] if mask else []]
+    b.op(
+        "vector.transfer_write",
+        [operand for group in groups for operand in group],
+        operandSegmentSizes=segment_sizes(*groups),
+        **_along_a_row(tile, tile.row_axis),  # type: ignore[arg-type]
+    )
 
 
 def _trailing(
@@ -171,18 +261,23 @@ def _transferred(
 
     The operands are the index, the padding of a read, and any mask. A mask has the box's shape.
     """
-    rank = _memref_type(op, memref.value).get_num_dims()
+    sizes = _memref_type(op, memref.value).get_shape()
     results = permutation_map(op).results
     promised = reading.integers(op, "in_bounds")
     vector_axis = {r.position: i for i, r in enumerate(results) if isinstance(r, AffineDimExpr)}
     axes = sorted(vector_axis)
     order = [vector_axis[axis] for axis in axes]
+
+    def fits(axis: int) -> bool:
+        first = reading.constant_integer(operands[axis].value)
+        return first is not None and 0 <= first <= sizes[axis] - shape[vector_axis[axis]]
+
     tile = Tile(
         memref.value,
-        [at.value for at in operands[:rank]],
+        [at.value for at in operands[: len(sizes)]],
         axes,
         tuple(shape[axis] for axis in order),
-        [axis for axis in axes if not promised[vector_axis[axis]]],
+        [axis for axis in axes if not promised[vector_axis[axis]] and not fits(axis)],
         operands[-1] if reading.integers(op, "operandSegmentSizes")[-1] else b.mask,
     )
     element, vector = tile.element_type, (op.results or op.operands)[0].type
