@@ -223,7 +223,7 @@ def _decode(storage: Storage, data: bytes) -> tuple[int, ...]:
 
 
 def _slots(storage: Storage, packed: _Bytes | Sequence[int], of: str) -> tuple[int, ...]:
-    fields = list(leaves(storage))
+    fields = leaves(storage)
     given = (
         bytes(packed)
         if isinstance(packed, _Bytes)

@@ -50,7 +50,11 @@ class Struct:
             end = offsets[name] + member.size_bytes
         return offsets
 
-    @property
+    @cached_property
+    def leaves(self) -> tuple[Leaf, ...]:
+        return tuple(_leaves(self))
+
+    @cached_property
     def size_bytes(self) -> int:
         ends = (self.offsets_bytes[name] + member.size_bytes for name, member in self.members[-1:])
         return align_up(next(ends, 0), self.align_bytes)
@@ -71,8 +75,12 @@ class Leaf(NamedTuple):
     scalar: Scalar
 
 
-def leaves(storage: Storage) -> Iterator[Leaf]:
+def leaves(storage: Storage) -> tuple[Leaf, ...]:
     """Every scalar in `storage`, in order of address."""
+    return storage.leaves if isinstance(storage, Struct) else tuple(_leaves(storage))
+
+
+def _leaves(storage: Storage) -> Iterator[Leaf]:
     if isinstance(storage, Scalar):
         yield Leaf("", (), 0, storage)
         return

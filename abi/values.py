@@ -135,7 +135,7 @@ def _aggregate(type: Attribute, target: Target) -> Storage:
 
 def _repeated(type: Attribute, storage: Storage, counts: Sequence[int]) -> Storage:
     """Nested arrays of `storage`. The ABI lists each scalar in them, so they have a limit."""
-    if not 0 <= math.prod(counts) * sum(1 for _ in leaves(storage)) <= _MAX_FIELDS:
+    if not 0 <= math.prod(counts) * len(leaves(storage)) <= _MAX_FIELDS:
         raise no_abi(type, f"a value has at most {_MAX_FIELDS} fields or rows", "use a memref")
     for count in reversed(counts):
         storage = Array(storage, count)
