@@ -39,6 +39,7 @@ from rt_types.types.parser import TypeParser
 
 MAX_REGION_NESTING = 128
 
+_MAX_ALIAS_GROWTH = 1 << 16
 _DEBUG_INFORMATION = re.compile(r"#llvm\.di_")
 _NUMBERED = re.compile(r"(_[0-9]+)+$")
 _BRACKET = re.compile(rf"{STRING}|//[^\n]*|(?P<opening>[({{\[])|(?P<closing>[)}}\]])")
@@ -49,7 +50,8 @@ class ModuleParser(TypeParser):
         super().__init__(context, text, name)
         self._file = StringAttr(name)
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
-        self._depth = 0
+        self._depth = self._brought_in = 0
+        self._alias_sizes: dict[str, tuple[int, int]] = {}
         self._blobs: dict[str, Attribute] | None = None
         self._first_uses: dict[str, Span[str]] = {}
 
@@ -132,8 +134,19 @@ class ModuleParser(TypeParser):
                 self._parse_dialect_symbol_body()
             self.attribute_aliases[name.text] = UnitAttr()
             return
+        start, self._deepest, self._brought_in = self.pos, 0, 0
         is_type = name.kind is MLIRTokenKind.EXCLAMATION_IDENT
         self.attribute_aliases[name.text] = self.parse_type() if is_type else self.parse_attribute()
+        self._alias_sizes[name.text] = self._deepest, self.pos - start + self._brought_in
+
+    def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
+        """An alias counts toward the limits as its text would, since a few can double each other."""
+        depth, length = self._alias_sizes.get("#!"[is_type] + attr_or_dialect_name, (0, 0))
+        self._reach(self._nesting - 1 + depth)
+        self._brought_in += length
+        if length > len(self._input) + _MAX_ALIAS_GROWTH:
+            self.raise_error("written out, this alias is far longer than the file; simplify it")
+        return super()._parse_extended_type_or_attribute(attr_or_dialect_name, is_type)  # type: ignore[call-overload]
 
     def location_at(self, position: int) -> FileLineColLoc:
         line = bisect_right(self._line_starts, position)

@@ -94,11 +94,11 @@ class _Scanner(ModuleParser):
         return self.parse_optional_punctuation("{") is not None
 
     def _alias(self) -> None:
-        start, nesting = self.pos, self._nesting
+        start = self.pos
         try:
             self.parse_alias()
         except (exceptions.ParseError, exceptions.VerifyException, ValueError):
-            self._nesting = nesting  # It matters only if a signature uses it, and that will say so.
+            # It matters only if a signature uses it, and that will say so.
             self._resume_from(start)
             self._consume_token()
 
@@ -112,7 +112,6 @@ class _Scanner(ModuleParser):
                 name = reading.text(function, "sym_name")
             self.headers.append(Header(name, place(function), function, self._has_body))
         except ParseError as error:
-            self._nesting = 0
             self._resume_from(start)
             self._consume_token()
             self.parse_optional_visibility_keyword()
@@ -132,11 +131,10 @@ class _Scanner(ModuleParser):
 
     def _parse_attribute_entry(self) -> tuple[str, Attribute]:
         """An attribute of another dialect may be anything, and bears on no ABI."""
-        start, nesting = self.pos, self._nesting
+        start = self.pos
         try:
             return super()._parse_attribute_entry()
         except (exceptions.ParseError, exceptions.VerifyException, ValueError):
-            self._nesting = nesting
             self._resume_from(start)
             name = self.parse_optional_identifier_or_str_literal()
             if name is None or name in ("function_type", "sym_name") or name.startswith("rt."):

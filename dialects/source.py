@@ -16,7 +16,7 @@ from rt_types.dialects.parser import MAX_REGION_NESTING, ModuleParser
 from rt_types.dialects.places import place
 from rt_types.dialects.registry import new_context
 from rt_types.dialects.verifier import verify
-from rt_types.errors import ArgumentError, Error, ParseError
+from rt_types.errors import ArgumentError, CompileError, Error, ParseError
 from rt_types.types.validity import nested_type_fault
 
 MAX_SOURCE_BYTES = 64 << 20
@@ -139,6 +139,10 @@ def room_to_nest() -> Iterator[None]:
         sys.setrecursionlimit(_nesting_users[0] + _FRAMES_PER_REGION * MAX_REGION_NESTING)
     try:
         yield
+    except RecursionError:
+        raise CompileError(
+            "the module is nested too deeply\nnote: move parts into functions"
+        ) from None
     finally:
         with _nesting_lock:
             before = _nesting_users.pop()

@@ -33,7 +33,7 @@ class TypeParser(Parser):
     def __init__(self, context: Context, text: str, name: str) -> None:
         super().__init__(context, "", name)
         self._input = Input(text, name)
-        self._nesting = 0
+        self._nesting = self._deepest = 0
 
     @contextmanager
     def reading(self, start: int = 0) -> Iterator[None]:
@@ -83,12 +83,17 @@ class TypeParser(Parser):
         return sizes, self.expect(self.parse_optional_type, "expected a size or an element type")
 
     def _nested(self, parse: Callable[[], _T]) -> _T:
-        if self._nesting > MAX_TYPE_NESTING:
-            self.raise_error(f"types and attributes nest at most {MAX_TYPE_NESTING} deep")
+        self._reach(self._nesting)
         self._nesting += 1
-        parsed = parse()
-        self._nesting -= 1
-        return parsed
+        try:
+            return parse()
+        finally:  # A caller may pass over what cannot be read, and go on.
+            self._nesting -= 1
+
+    def _reach(self, depth: int) -> None:
+        if depth > MAX_TYPE_NESTING:
+            self.raise_error(f"types and attributes nest at most {MAX_TYPE_NESTING} deep")
+        self._deepest = max(self._deepest, depth)
 
 
 def _explain(span: Span[str], message: str) -> str:

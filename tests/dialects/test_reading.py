@@ -271,3 +271,20 @@ def test_what_is_no_part_of_the_program_is_passed_over():
 def test_a_refusal_has_a_remedy_that_can_be_followed(text, remedy):
     with refused(rt.Error, "<string>:1:", remedy):
         rt.compile(text)
+
+
+def test_any_number_of_locations_may_come_later_and_nest():
+    body = "".join(f"%v{i + 1} = arith.negf %v{i} : f32 loc(#at{i})\n" for i in range(101))
+    places = "".join(f"#at{i + 1} = loc(callsite(#at{i} at #at{i}))\n" for i in range(100))
+    text = f"func.func @f(%v0: f32) -> f32 {{ {body} return %v101 : f32 }}\n#at0 = loc(unknown)\n{places}"
+    assert compiled(text)(2) == -2
+
+
+@pytest.mark.parametrize(
+    ("form", "count", "words"),
+    [("!async.value<{0}>", 5000, "32 deep"), ("tuple<{0}, {0}>", 25, "longer than the file")],
+)
+def test_aliases_count_toward_the_limits(form, count, words):
+    aliases = "".join(f"!t{i + 1} = {form.format(f'!t{i}')}\n" for i in range(count))
+    with refused(rt.ParseError, words):
+        rt.compile(f"!t0 = f32\n{aliases}func.func @f(%a: !t{count}) {{ return }}")

@@ -4,7 +4,7 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, StringAttr
 
 from rt_types.lowering.builder import refuse
-from rt_types.lowering.emit.text import ModuleText, Value, escaped, symbol
+from rt_types.lowering.emit.text import ModuleText, Value, byte_array, symbol
 from rt_types.lowering.emit.types import type_text
 
 INITIALIZER = "rt.initialize"
@@ -43,7 +43,7 @@ def _emit_global(text: ModuleText, op: llvm.GlobalOp) -> tuple[str, bytes, int] 
         if any(data) and count > 1 and count * len(data) > _LARGEST_WRITTEN_SPLAT_BYTES:
             fill = name, data, count
         elif any(data):
-            type, content = f"[{count * len(data)} x i8]", f'c"{escaped(data * count)}"'
+            type, content = f"[{count * len(data)} x i8]", byte_array(data * count)
     if linkage == "external":
         linkage, content = ("external", "") if value is None else ("", content)
     kind = "constant" if op.constant and content.startswith("c") else "global"

@@ -15,6 +15,11 @@ def escaped(data: bytes) -> str:
     return "".join([_ESCAPES[byte] for byte in data])
 
 
+def byte_array(data: bytes) -> str:
+    """A constant of at least one byte. Escaping them all is far quicker than choosing."""
+    return 'c"\\' + data.hex("\\") + '"'
+
+
 def symbol(name: str) -> str:
     """A global's name. Whatever it holds, it stays one name, and a different one from any other."""
     data = name.replace("\\", "\\\\").replace("\0", "\\0").encode(errors="backslashreplace")
