@@ -242,7 +242,7 @@ class LinearizeIndexOp(IRDLOperation):
         return cls.create(
             operands=operands,
             result_types=types,
-            properties={"static_basis": static, "operandSegmentSizes": sizes, **promise},
+            properties={"static_basis": static, **sizes, **promise},
             attributes=attributes,
         )
 

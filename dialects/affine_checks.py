@@ -21,7 +21,8 @@ from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects import reading
-from rt_types.dialects.affine_loops import REDUCTIONS, SIDES, parallel_bounds, reductions_of
+from rt_types.dialects.affine_loops import SIDES, parallel_bounds, reductions_of
+from rt_types.dialects.memref_atomics import ATOMIC_KINDS
 from rt_types.dialects.registry import Check
 
 
@@ -112,7 +113,7 @@ def _check_reductions(op: Operation) -> None:
         raise VerifyException(f"it has {len(op.results)} results, but {len(kinds)} reductions")
     for kind, type in zip(kinds, op.result_types, strict=True):
         fits = isinstance(type, AnyFloat if kind.endswith("f") else IntegerType | IndexType)
-        if kind not in REDUCTIONS or not (fits or kind == "assign"):
+        if kind not in ATOMIC_KINDS or not (fits or kind == "assign"):
             raise VerifyException(f'there is no reduction "{kind}" of {type}')
 
 

@@ -41,6 +41,7 @@ from rt_types.dialects.affine_syntax import (
     print_inline,
 )
 from rt_types.dialects.loop_syntax import parse_counters, segmented
+from rt_types.dialects.memref_atomics import ATOMIC_KINDS
 from rt_types.dialects.syntax import (
     bind_assignments,
     parse_arrow_types,
@@ -53,12 +54,6 @@ from rt_types.dialects.syntax import (
     show,
 )
 
-REDUCTIONS = (
-    "addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu",
-    "minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori",
-)  # fmt: skip
-"""The kinds of reduction, in the order of their numbers in the generic syntax."""
-
 SIDES = {"lower": "max", "upper": "min"}
 """How each bound of a loop combines several expressions."""
 
@@ -70,7 +65,7 @@ def reductions_of(op: Operation) -> list[str]:
     kinds = reading.get(op, "reductions", ArrayAttr)
     if all(isinstance(kind, StringAttr) for kind in kinds.data):
         return [kind.data for kind in kinds.data]
-    names = dict(enumerate(REDUCTIONS))
+    names = dict(enumerate(ATOMIC_KINDS))
     return [names.get(number, str(number)) for number in reading.integers_in(kinds)]
 
 
@@ -164,7 +159,7 @@ class ForOp(IRDLOperation):
                 "lowerBoundMap": lower,
                 "upperBoundMap": upper,
                 "step": IntegerAttr(step, IndexType()),
-                "operandSegmentSizes": sizes,
+                **sizes,
             },
             regions=[parse_body(parser, YieldOp, [counter, *arguments])],
             attributes=parser.parse_optional_attr_dict(),
@@ -239,9 +234,11 @@ def _parse_bounds(parser: Parser, side: str) -> tuple[dict[str, Attribute], list
 
 def _parse_reduction(parser: Parser) -> int:
     start, kind = parser.pos, parser.parse_str_literal()
-    if kind not in REDUCTIONS:
-        parser.raise_error(f"unknown reduction {kind!r}; use one of {', '.join(REDUCTIONS)}", start)
-    return REDUCTIONS.index(kind)
+    if kind not in ATOMIC_KINDS:
+        parser.raise_error(
+            f"unknown reduction {kind!r}; use one of {', '.join(ATOMIC_KINDS)}", start
+        )
+    return ATOMIC_KINDS.index(kind)
 
 
 def _integer_list(numbers: Sequence[int]) -> Attribute:

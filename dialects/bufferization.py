@@ -37,13 +37,12 @@ from rt_types.dialects import reading
 from rt_types.dialects.memref_checks import CHECKS as MEMREF_CHECKS
 from rt_types.dialects.phrases import expect, parse_optional_typed_operands
 from rt_types.dialects.registry import Check
-from rt_types.dialects.syntax import print_remaining, show
+from rt_types.dialects.syntax import SOURCE_TO_RESULT, print_remaining, show
 from rt_types.dialects.tensor_checks import expect_compatible_shapes, expect_dynamic_sizes, sizes_of
 
 _TENSOR = base(TensorType) | base(UnrankedTensorType)
 _MEMREF = base(MemRefType) | base(UnrankedMemRefType)
 _ALLOCATED = VarConstraint("T", base(TensorType))
-_TO = "attr-dict `:` type($source) `to` type($result)"
 _PROMISES = "(`restrict` $restrict^)? (`writable` $writable^)?"
 
 
@@ -56,7 +55,7 @@ class ToTensorOp(IRDLOperation):
     restrict = opt_prop_def(UnitAttr)
     writable = opt_prop_def(UnitAttr)
 
-    assembly_format = f"$source {_PROMISES} {_TO}"
+    assembly_format = f"$source {_PROMISES} {SOURCE_TO_RESULT}"
 
 
 @irdl_op_definition
@@ -67,7 +66,7 @@ class ToBufferOp(IRDLOperation):
     result = result_def(_MEMREF)
     read_only = opt_prop_def(UnitAttr)
 
-    assembly_format = f"$source (`read_only` $read_only^)? {_TO}"
+    assembly_format = f"$source (`read_only` $read_only^)? {SOURCE_TO_RESULT}"
 
 
 @irdl_op_definition
@@ -94,7 +93,7 @@ class CloneOp(IRDLOperation):
     source = operand_def(_MEMREF)
     result = result_def(_MEMREF)
 
-    assembly_format = f"$source {_TO}"
+    assembly_format = f"$source {SOURCE_TO_RESULT}"
 
 
 @irdl_op_definition

@@ -26,7 +26,7 @@ from rt_types.dialects.elementwise import variants
 from rt_types.dialects.loop_syntax import parse_indices
 from rt_types.dialects.syntax import print_remaining, show
 
-_BINARY = (
+BINARY = (
     "add", "and", "ceildivs", "ceildivu", "divs", "divu", "floordivs", "maxs", "maxu", "mins",
     "minu", "mul", "or", "rems", "remu", "shl", "shrs", "shru", "sub", "xor",
 )  # fmt: skip
@@ -131,7 +131,7 @@ class SizeOfOp(IRDLOperation):
 DIALECT = Dialect(
     "index",
     [
-        *variants(_Binary, *(f"index.{name}" for name in _BINARY)),
+        *variants(_Binary, *(f"index.{name}" for name in BINARY)),
         *variants(_Cast, "index.casts", "index.castu"),
         BoolConstantOp,
         CmpOp,

@@ -13,7 +13,6 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     StringAttr,
     TensorType,
-    i32,
     i64,
 )
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
@@ -41,7 +40,7 @@ from rt_types.dialects.elementwise import variants
 from rt_types.dialects.linalg_form import default_maps, element_of, given_maps, implied_body
 from rt_types.dialects.linalg_named import ARITIES, CASTING, MAPPED, NAMED
 from rt_types.dialects.linalg_packing import PackOp, UnpackOp, parse_numbers
-from rt_types.dialects.syntax import parse_arrow_types, print_remaining, show
+from rt_types.dialects.syntax import parse_arrow_types, print_remaining, segments, show
 
 _MEMOIZED = "linalg.memoized_indexing_maps"
 
@@ -112,10 +111,6 @@ def _parse_argument(parser: Parser) -> Parser.Argument:
     return argument
 
 
-def _segments(*groups: Sequence[SSAValue]) -> dict[str, Attribute]:
-    return {"operandSegmentSizes": DenseArrayBase.from_list(i32, [len(g) for g in groups])}
-
-
 def _imply_body(parser: Parser, op: IRDLOperation, start: int) -> None:
     try:
         op.regions[0].add_block(implied_body(op))
@@ -160,7 +155,7 @@ class GenericOp(_Segmented):
             operands=[*inputs, *outputs],
             regions=[parser.parse_region()],
             result_types=parse_arrow_types(parser),
-            properties=_segments(inputs, outputs),
+            properties=segments(len(inputs), len(outputs)),
             attributes=attributes,
         )
 
@@ -195,7 +190,7 @@ class _Named(_Segmented):
         op = cls.create(
             operands=[*inputs, *outputs],
             result_types=parse_arrow_types(parser),
-            properties=_segments(inputs, outputs),
+            properties=segments(len(inputs), len(outputs)),
             attributes=attributes,
             regions=[Region()],
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, TensorType, i32, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, TensorType, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -20,7 +20,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from rt_types.dialects import reading
-from rt_types.dialects.syntax import print_remaining, show
+from rt_types.dialects.syntax import print_remaining, segments, show
 
 
 def parse_numbers(parser: Parser, name: str) -> DenseArrayBase:
@@ -73,8 +73,7 @@ class _Packing(IRDLOperation):
             parser.parse_characters(sign)
             types.append(parser.parse_type())
         if cls.name == "linalg.pack":
-            counts = [1, 1, len(padding), len(tiles)]
-            properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, counts)
+            properties |= segments(1, 1, len(padding), len(tiles))
         tensors = parser.resolve_operands([source, target], types, parser.pos)
         return cls.create(
             operands=[*tensors, *padding, *tiles],

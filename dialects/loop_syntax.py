@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, i32, i64
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, i64
+from xdsl.ir import Attribute, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from rt_types.dialects.syntax import show
+from rt_types.dialects.syntax import segments, show
 
 
 def parse_index(parser: Parser) -> SSAValue:
@@ -50,7 +50,7 @@ def print_mixed(printer: Printer, entries: Iterable[int | SSAValue]) -> None:
         printer.print_list(entries, lambda x: show(printer, str(x) if isinstance(x, int) else x))
 
 
-def segmented(*groups: Sequence[SSAValue]) -> tuple[list[SSAValue], DenseArrayBase]:
+def segmented(*groups: Sequence[SSAValue]) -> tuple[list[SSAValue], dict[str, Attribute]]:
     """The operands in one list, and their `operandSegmentSizes`."""
     operands = [operand for group in groups for operand in group]
-    return operands, DenseArrayBase.from_list(i32, [len(group) for group in groups])
+    return operands, segments(*map(len, groups))

@@ -47,12 +47,11 @@ from rt_types.dialects.memref_checks import CHECKS
 from rt_types.dialects.memref_dma import DmaStartOp
 from rt_types.dialects.parser import ModuleParser
 from rt_types.dialects.registry import repaired
-from rt_types.dialects.syntax import print_remaining, show
+from rt_types.dialects.syntax import SOURCE_TO_RESULT, print_remaining, show
 
 __all__ = ["CHECKS", "DIALECT"]
 
 _ANY_MEMREF = MemRefType | UnrankedMemRefType
-_TO = "attr-dict `:` type($source) `to` type($result)"
 
 
 class _Access(IRDLOperation):
@@ -107,7 +106,7 @@ class ReallocOp(IRDLOperation):
     alignment = opt_prop_def(IntegerAttr)
 
     irdl_options = (ParsePropInAttrDict(),)
-    assembly_format = f"$source (`(` $size^ `)`)? {_TO}"
+    assembly_format = f"$source (`(` $size^ `)`)? {SOURCE_TO_RESULT}"
 
 
 @irdl_op_definition
@@ -130,7 +129,7 @@ class _OfMemRef(IRDLOperation):
 class _Cast(_OfMemRef):
     result = result_def(_ANY_MEMREF)
 
-    assembly_format = f"$source {_TO}"
+    assembly_format = f"$source {SOURCE_TO_RESULT}"
 
 
 @irdl_op_definition

@@ -38,6 +38,7 @@ ATOMIC_KINDS = (
     "addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu", "minimumf", "minnumf",
     "mins", "minu", "mulf", "muli", "ori", "xori",
 )  # fmt: skip
+"""The kinds of atomic update and of `affine.parallel` reduction, in the order of their numbers."""
 
 
 def _parse_element(parser: Parser) -> list[UnresolvedOperand]:

@@ -89,7 +89,7 @@ class ParallelOp(scf.ParallelOp):
         return cls.create(
             operands=operands,
             result_types=types,
-            properties={"operandSegmentSizes": sizes},
+            properties=sizes,
             regions=[parse_body(parser, ReduceOp, counters)],
             attributes=parser.parse_optional_attr_dict(),
         )
@@ -164,7 +164,7 @@ class ForallOp(IRDLOperation):
         return cls.create(
             operands=operands,
             result_types=types,
-            properties={**static, "operandSegmentSizes": sizes},
+            properties={**static, **sizes},
             regions=[body],
             attributes=parser.parse_optional_attr_dict(),
         )

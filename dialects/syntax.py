@@ -2,10 +2,18 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from xdsl.dialects.builtin import DenseArrayBase, i32
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
+
+SOURCE_TO_RESULT = "attr-dict `:` type($source) `to` type($result)"
+
+
+def segments(*counts: int) -> dict[str, Attribute]:
+    """The property that says how many operands each group has."""
+    return {"operandSegmentSizes": DenseArrayBase.from_list(i32, counts)}
 
 
 def parse_arrow_types(parser: Parser) -> Sequence[Attribute]:

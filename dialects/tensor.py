@@ -35,7 +35,7 @@ from xdsl.traits import IsTerminator, NoMemoryEffect, RecursiveMemoryEffect
 
 from rt_types.dialects.elementwise import variants
 from rt_types.dialects.phrases import parse_operands, parse_type_after
-from rt_types.dialects.syntax import print_remaining, show
+from rt_types.dialects.syntax import SOURCE_TO_RESULT, print_remaining, show
 from rt_types.dialects.tensor_checks import CHECKS
 
 __all__ = ["CHECKS", "DIALECT"]
@@ -43,7 +43,6 @@ __all__ = ["CHECKS", "DIALECT"]
 _ANY_TENSOR = TensorType | UnrankedTensorType
 
 _INTEGERS = DenseArrayBase.constr(i64)
-_TO = "attr-dict `:` type($source) `to` type($result)"
 _INTO = "attr-dict `:` type($source) `into` type($result)"
 _SIGNATURE = "attr-dict `:` functional-type(operands, results)"
 
@@ -175,7 +174,7 @@ class _Cast(_TensorOp):
     source = operand_def(_ANY_TENSOR)
     result = result_def(_ANY_TENSOR)
 
-    assembly_format = f"$source {_TO}"
+    assembly_format = f"$source {SOURCE_TO_RESULT}"
 
 
 class _Slice(IRDLOperation):
@@ -197,7 +196,7 @@ class ExtractSliceOp(_Slice, _TensorOp):
     strides = var_operand_def(IndexType)
     result = result_def(TensorType)
 
-    assembly_format = f"$source {_SLICE} {_TO}"
+    assembly_format = f"$source {_SLICE} {SOURCE_TO_RESULT}"
 
 
 class _InsertSlice(_Slice):
@@ -273,7 +272,7 @@ class PadOp(IRDLOperation):
     custom_directives = (DynamicIndexList,)
     assembly_format = (
         f"$source (`nofold` $nofold^)? `low` `` {_mixed('low')} `high` `` {_mixed('high')}"
-        f" $body {_TO}"
+        f" $body {SOURCE_TO_RESULT}"
     )
 
 

@@ -7,13 +7,11 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
     BoolAttr,
-    DenseArrayBase,
     IndexType,
     IntegerAttr,
     MemRefType,
     TensorType,
     VectorType,
-    i32,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
@@ -37,7 +35,7 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
 from rt_types.dialects.elementwise import variants
 from rt_types.dialects.phrases import parse_indices, parse_operands, parse_type_after
-from rt_types.dialects.syntax import print_remaining, show
+from rt_types.dialects.syntax import SOURCE_TO_RESULT, print_remaining, segments, show
 from rt_types.dialects.vector_shapes import extents, transfer_mask
 
 _SHAPED = MemRefType | TensorType
@@ -134,7 +132,7 @@ class TypeCastOp(IRDLOperation):
     result = result_def(MemRefType)
 
     traits = traits_def(Pure())
-    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
+    assembly_format = f"$source {SOURCE_TO_RESULT}"
 
 
 def _minor_identity(base: MemRefType | TensorType, vector: VectorType) -> AffineMap | None:
@@ -169,10 +167,6 @@ def _complete_transfer(
     unknown = ArrayAttr(BoolAttr.from_bool(False) for _ in map.data.results)
     properties = {"permutation_map": map, "in_bounds": attributes.pop("in_bounds", unknown)}
     return properties, transfer_mask(vector, map.data)
-
-
-def _segments(*counts: int) -> dict[str, Attribute]:
-    return {"operandSegmentSizes": DenseArrayBase.from_list(i32, counts)}
 
 
 class _Transfer(IRDLOperation):
@@ -218,7 +212,7 @@ class TransferReadOp(_Transfer):
         return cls.create(
             operands=parser.resolve_operands([base, *indices, *last], types, start),
             result_types=[vector],
-            properties=properties | _segments(1, len(indices), 1, len(masks)),
+            properties=properties | segments(1, len(indices), 1, len(masks)),
             attributes=attributes,
         )
 
@@ -251,7 +245,7 @@ class TransferWriteOp(_Transfer):
         return cls.create(
             operands=parser.resolve_operands([*first, *indices, *last], types, start),
             result_types=[shaped] if isinstance(shaped, TensorType) else [],
-            properties=properties | _segments(1, 1, len(indices), len(last)),
+            properties=properties | segments(1, 1, len(indices), len(last)),
             attributes=attributes,
         )
 

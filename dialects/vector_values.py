@@ -33,13 +33,12 @@ from xdsl.traits import Pure
 
 from rt_types.dialects.elementwise import variants
 from rt_types.dialects.phrases import parse_operands, parse_type_after
-from rt_types.dialects.syntax import print_remaining, show
+from rt_types.dialects.syntax import SOURCE_TO_RESULT, print_remaining, show
 from rt_types.dialects.vector_shapes import shuffled
 
 # Each element of `to_elements` is a value of its own, and a short text can ask for billions.
 MAX_ELEMENTS_APART = 2**16
 
-_TO = "attr-dict `:` type($source) `to` type($result)"
 _POSITION = "`` custom<DynamicIndexList>($dynamic_position, $static_position)"
 _INTO = "attr-dict `:` type($value) `into` type($dest)"
 _INTEGERS = DenseArrayBase.constr(i64)
@@ -143,14 +142,14 @@ class BroadcastOp(PureOp):
     source = operand_def()
     result = result_def(VectorType)
 
-    assembly_format = f"$source {_TO}"
+    assembly_format = f"$source {SOURCE_TO_RESULT}"
 
 
 class _Cast(PureOp):
     source = operand_def(VectorType)
     result = result_def(VectorType)
 
-    assembly_format = f"$source {_TO}"
+    assembly_format = f"$source {SOURCE_TO_RESULT}"
 
 
 @irdl_op_definition
@@ -159,7 +158,7 @@ class TransposeOp(_Cast):
 
     permutation = prop_def(_INTEGERS)
 
-    assembly_format = f"$source `,` $permutation {_TO}"
+    assembly_format = f"$source `,` $permutation {SOURCE_TO_RESULT}"
 
 
 @irdl_op_definition

@@ -11,19 +11,15 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Data, Operation, SSAValue
 
+from rt_types.dialects.index import BINARY
 from rt_types.lowering.builder import INDEX, Builder
 from rt_types.lowering.structured.constants import placeholder
 from rt_types.lowering.structured.rules import Rule, apply_rules, signless
 from rt_types.lowering.target_pass import TargetPass
 
-# The op of `arith` has the same name, with an "i" after it.
-_BINARY = (
-    "add", "and", "ceildivs", "ceildivu", "divs", "divu", "floordivs", "maxs", "maxu", "mins",
-    "minu", "mul", "or", "rems", "remu", "shl", "shrs", "shru", "sub", "xor",
-)  # fmt: skip
-
 
 def _binary(b: Builder, op: Operation) -> Sequence[SSAValue]:
+    """The op of `arith` has the same name, with an "i" after it."""
     return [b.value(f"arith.{op.name.removeprefix('index.')}i", op.operands, INDEX)]
 
 
@@ -49,7 +45,7 @@ def _unreachable(b: Builder, op: Operation) -> Sequence[SSAValue]:
 
 
 RULES: dict[str, Rule] = {
-    **{f"index.{name}": _binary for name in _BINARY},
+    **{f"index.{name}": _binary for name in BINARY},
     "index.bool.constant": _constant,
     "index.casts": partial(_cast, "arith.index_cast"),
     "index.castu": partial(_cast, "arith.index_castui"),
