@@ -25,6 +25,7 @@ from rt_types.layout.strided import Strided
 from rt_types.lowering import llvm_ops, support, symbols
 from rt_types.lowering.builder import Builder, refuse
 from rt_types.lowering.context import PUBLIC_NAME
+from rt_types.lowering.copier import CALLERS
 from rt_types.lowering.editing import definitions
 from rt_types.lowering.llvm_ops import POINTER
 from rt_types.lowering.marshalling import CInterface, pointers_for_memrefs
@@ -50,6 +51,7 @@ class AddExports(TargetPass):
         present = symbols_of(op)
         has_tasks, taken = support.is_shared(present), {*present, *symbols.NEEDED_FROM_LIBC}
         taken |= {*symbols.NEEDED_FOR_TASKS, *C_FUNCTIONS} if has_tasks else set()
+        taken |= symbols.NEEDED_FOR_THREADS if any(name in present for name in CALLERS) else set()
         for kernel in (kernel for kernel in definitions(op) if PUBLIC_NAME in kernel.attributes):
             exporter = _Exporter(kernel, self.machine, has_tasks)
             for convention in chosen:

@@ -27,12 +27,13 @@ NEEDED_FROM_LIBC = {
 }
 """The support code calls these, so a built library cannot export a function of such a name."""
 
+NEEDED_FOR_THREADS = {"atoi", "getenv", "pthread_create", "pthread_join", "sched_getaffinity"}
+"""Likewise, in a library that has the copier."""
+
 NEEDED_FOR_TASKS = {
-    "atoi",
-    "getenv",
-    "sched_getaffinity",
+    *NEEDED_FOR_THREADS,
     "sched_yield",
-    *(f"pthread_{name}" for name in ("atfork", "create", "detach", "key_create")),
+    *(f"pthread_{name}" for name in ("atfork", "detach", "key_create")),
     *(f"pthread_{verb}specific" for verb in ("get", "set")),
     *(f"pthread_cond_{verb}" for verb in ("broadcast", "init", "signal", "wait")),
     *(f"pthread_mutex_{verb}" for verb in ("init", "lock", "unlock")),

@@ -1,13 +1,10 @@
-"""Copying the elements of an array or a Buffer into another: the copier's jobs, and their threads."""
+"""Copying the elements of an array or a Buffer into another, by the copier's jobs."""
 
 import ctypes
-import os
 import struct
-from collections import deque
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import cache, lru_cache, partial
-from threading import Lock, Thread
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +24,6 @@ from rt_types.runtime.irregular import transfer_irregular
 
 _LONG_BYTES = 64 << 10
 """A longer transfer releases the GIL. A shorter one between strides is left to NumPy."""
-_BYTES_PER_THREAD = 4 << 20
 
 _Ranges = Sequence[tuple[int, int]]
 
@@ -55,7 +51,7 @@ class _Plan(NamedTuple):
 
 
 def transfer(
-    source: Held, target: Held, element: Element, threads: int | None = 1, pads: bool = False
+    source: Held, target: Held, element: Element, threads: int | None = None, pads: bool = False
 ) -> None:
     """Copy each element's bits, and if it `pads`, zero the rest of the target's storage.
 
@@ -82,29 +78,22 @@ def transfer(
             np.copyto(views[1], views[0])
         return
     run, addresses = _entry(is_long), (views[0].ctypes.data, views[1].ctypes.data)
-    count = (
-        min(threads or len(os.sched_getaffinity(0)), views[0].nbytes // _BYTES_PER_THREAD)
-        if views[0].nbytes >= 2 * _BYTES_PER_THREAD
-        else 1
-    )
-    _run_all(
-        run,
-        [_job(plan.format, plan.steps, *addresses, part) for part in _shares(plan, sizes, count)],
-        (source, target),
-    )
+    whole = [(0, size) for size in sizes]
+    run(_job(plan.format, plan.steps, *addresses, whole), min(int(threads or 0), sys.maxsize))
     zeros = [step._replace(source=step.target) for step in plan.steps] if padded else []
     for ranges in _padding(sizes, padded or sizes):
         run(
             _job(
                 plan.format._replace(swapped_bytes=0, source_bits=0), zeros, 0, addresses[1], ranges
-            )
+            ),
+            1,
         )
 
 
 @cache
-def _entry(releases_gil: bool) -> Callable[[ctypes.Array[ctypes.c_char]], None]:
+def _entry(releases_gil: bool) -> Callable[[ctypes.Array[ctypes.c_char], int], None]:
     kind = ctypes.CFUNCTYPE if releases_gil else ctypes.PYFUNCTYPE
-    return kind(None, ctypes.c_void_p)(copier.addresses("host", 64)[ENTRIES[0]])
+    return kind(None, ctypes.c_void_p, ctypes.c_int64)(copier.addresses("host", 64)[ENTRIES[0]])
 
 
 @lru_cache(maxsize=256)
@@ -157,68 +146,8 @@ def _padding(sizes: Sequence[int], padded: Sequence[int]) -> Iterator[_Ranges]:
         ]
 
 
-def _shares(plan: _Plan, sizes: Sequence[int], count: int) -> Iterator[_Ranges]:
-    """Parts for up to `count` threads, along the target's outermost digit that can be cut.
-
-    Law: no two parts touch one byte. A packed target is cut only where its slots fill bytes.
-    """
-    whole, bits = [(0, size) for size in sizes], plan.format.target_bits
-    steps = [step for step in plan.steps if step.divisor < sizes[step.axis]] if count > 1 else []
-    steps.sort(key=lambda step: -abs(step.target))
-    cuts = (
-        steps[:1]
-        if bits
-        else [step for step in steps if sizes[step.axis] // step.divisor >= 4 * count] or steps
-    )
-    if not cuts or (
-        bits and any(s.axis == cuts[0].axis and s.divisor > cuts[0].divisor for s in steps)
-    ):
-        yield whole
-        return
-    axis, grain = cuts[0].axis, cuts[0].divisor * (8 if cuts[0].target * bits % 8 else 1)
-    length = tiling.ceil_div(sizes[axis], grain * count) * grain
-    for first in range(0, sizes[axis], length):
-        yield [*whole[:axis], (first, min(first + length, sizes[axis])), *whole[axis + 1 :]]
-
-
 def _job(
     format: Format, steps: Sequence[Step], source: int, target: int, ranges: _Ranges
 ) -> ctypes.Array[ctypes.c_char]:
     words = [word % 2**64 for word in jobs.words_of(format, steps, source, target, ranges)]
     return ctypes.create_string_buffer(struct.pack(f"{len(words)}Q", *words))
-
-
-def _run_all(
-    run: Callable[[ctypes.Array[ctypes.c_char]], None],
-    parts: Sequence[ctypes.Array[ctypes.c_char]],
-    memory: tuple[Held, Held],
-) -> None:
-    """No part is running when this returns or is interrupted, since they write the caller's memory.
-
-    Against a second interrupt, each thread also keeps `memory` alive.
-    """
-    if len(parts) == 1:
-        run(parts[0])
-        return
-    left, locks = deque(parts), [Lock() for _ in parts]
-
-    def work(busy: Lock, memory: tuple[Held, Held]) -> None:
-        with busy, suppress(IndexError):
-            while True:
-                run(left.popleft())
-
-    def finish() -> None:
-        left.clear()
-        for busy in locks[1:]:
-            with busy:
-                pass
-
-    try:
-        with suppress(RuntimeError):  # There is no thread to be had, as when the interpreter exits.
-            for busy in locks[1:]:
-                Thread(target=work, args=(busy, memory), name="rt-types relayout").start()
-        work(locks[0], memory)
-        finish()
-    except BaseException:
-        finish()
-        raise

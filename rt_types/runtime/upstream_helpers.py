@@ -32,9 +32,9 @@ def _memref_copy(target: Target) -> jit.Code:
         (rank, sizes, *source), (_, _, *result) = (
             _side(f, p, unit, target) for p in f.parameters[1:]
         )
-        with f.when(
-            f.compare(f.call("i1", "rt.copy", rank, unit, sizes, *source, *result), "eq", 0)
-        ):
+        threads = Value("i64", "1")  # The library may have threads of its own.
+        is_copied = f.call("i1", "rt.copy", rank, unit, sizes, *source, *result, threads)
+        with f.when(f.compare(is_copied, "eq", 0)):
             f.call("void", "abort")
         f.do("ret void")
     imports = copier.addresses("host", target.index_bits)

@@ -1,13 +1,9 @@
 """The copier on arrays that are large enough for each of its methods, between guard pages."""
 
 import ctypes
-import itertools
 import math
 import mmap
 import random
-import signal
-import threading
-import time
 from functools import cache
 from unittest import mock
 
@@ -165,83 +161,11 @@ def test_vectors_of_64_bytes_give_the_same():
     features = codegen.features_of("host") | {"avx512bw"}
     with mock.patch.object(codegen, "features_of", lambda cpu: features):
         wide = copier.addresses.__wrapped__()
-    entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(wide["rt.copier.copy_job"])
+    entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(wide["rt.copier.share_job"])
     with mock.patch.object(transfer, "_entry", lambda releases_gil: entry):
         for dtype in np.uint8, np.int16, np.float32, np.int64:
             x = np.random.default_rng(0).integers(0, 100, (2100, 2051)).astype(dtype)
             same(np.asarray(rt.relayout(x, "{0,1}")), x)
-
-
-@pytest.mark.parametrize(
-    "layout", ["{0,1,2:E(1)}", "{2,1,0:E(3)}", "{1,2,0:T(8,128)(8,1)E(1)}", "{0,2,1:T(3)E(2)}"]
-)
-def test_threads_never_share_a_byte(layout):
-    sizes, layout = (37, 13, 51), rt.Layout.parse(layout)
-    sides = transfer._Side(None, (663, 51, 1)), transfer._Side(layout, (0, 0, 0))
-    plan = transfer._plan(*sides, sizes, rt.elements.find_element("i1"), False)
-    offsets = Model(layout.minor_to_major, tuple(tile.dimensions for tile in layout.tiles)).offsets(
-        sizes
-    )
-    parts = [
-        offsets[tuple(slice(*pair) for pair in ranges)]
-        for ranges in transfer._shares(plan, sizes, 3)
-    ]
-    assert len(parts) > 1
-    assert sum(part.size for part in parts) == offsets.size
-    bits = layout.element_size_in_bits
-    touched = [{*(part * bits // 8).flat, *((part * bits + bits - 1) // 8).flat} for part in parts]
-    assert not any(a & b for a, b in itertools.combinations(touched, 2))
-
-
-@pytest.mark.parametrize("threads", [1, 3])
-def test_a_large_job_uses_as_many_threads_as_it_may(threads):
-    x, seen, entry = (
-        np.random.default_rng(0).integers(-8, 8, (3001, 5003), np.int8),
-        set(),
-        transfer._entry(True),
-    )
-    together = threading.Barrier(threads)
-
-    def watched(job):
-        seen.add(threading.get_ident())
-        together.wait(10)
-        entry(job)
-
-    with mock.patch.object(transfer, "_entry", lambda releases_gil: watched):
-        packed = rt.relayout(x.astype(ml_dtypes.int4), "{0,1:E(4)}", threads=threads)
-    nibbles = np.append(x.T.ravel(), 0).view(np.uint64).astype(np.uint8) & 15
-    same(packed.storage, nibbles[::2] | nibbles[1::2] << 4)
-    assert len(seen) == threads
-
-
-def test_an_interrupt_waits_for_the_threads_that_still_write():
-    x, entry, together = (
-        np.ones((1500, 1500), np.float32),
-        transfer._entry(True),
-        threading.Barrier(2),
-    )
-    out, waiting = np.zeros_like(x, order="F"), threading.Event()
-
-    def late(job):
-        together.wait(10)
-        if threading.current_thread() is not threading.main_thread():
-            waiting.wait(10)
-            time.sleep(0.05)
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
-            time.sleep(0.1)
-        entry(job)
-        waiting.set()
-
-    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
-    try:
-        with (
-            mock.patch.object(transfer, "_entry", lambda _: late),
-            pytest.raises(KeyboardInterrupt),
-        ):
-            rt.relayout(x, "{0,1}", out, threads=2)
-        assert out.all()
-    finally:
-        signal.signal(signal.SIGUSR1, before)
 
 
 def test_new_shapes_and_layouts_compile_nothing():

@@ -1,5 +1,6 @@
 """The copier: native code that plans and does any relayout, at any sizes, without compiling.
 
+    sharing    cuts a large job into parts for threads
     boxes      cuts a job into boxes in which both sides have plain strides, and merges their axes
     blocks     cuts a box into blocks that fit the cache, and walks them
     permuting  brings one block into the target's order, in vector registers
@@ -16,7 +17,7 @@ from rt_types.abi.targets import Target
 from rt_types.lowering.copier.instructions import Cpu, instructions_ir
 from rt_types.lowering.copier.translation import PREFIX, translate
 
-ENTRIES = ("rt.copier.copy_job", "rt.copier.copy_strided")
+ENTRIES = ("rt.copier.share_job", "rt.copier.copy_strided")
 CALLERS = ("rt.copy", "rt.copy_job")
 """The support functions that need it."""
 
@@ -29,9 +30,10 @@ def with_copier(support: str, target: Target, features: Collection[str]) -> str:
 
 @cache
 def _copier_ir(target: Target, cpu: Cpu) -> str:
-    from rt_types.lowering.copier import blocks, boxes, permuting, records, runs, tables
+    from rt_types.lowering.copier import blocks, boxes, permuting, records, runs, sharing, tables
 
     text = translate(
-        [boxes, blocks, permuting, runs, tables], [records.Job, records.Digit, records.Box]
+        [sharing, boxes, blocks, permuting, runs, tables],
+        [records.Job, records.Digit, records.Box, sharing.Shares],
     )
     return instructions_ir(text, target, cpu)

@@ -2,7 +2,7 @@
 
 from rt_types.lowering.copier.blocks import copy_blocks
 from rt_types.lowering.copier.machine import machine
-from rt_types.lowering.copier.records import MAX_AXES, Box, Digit, Job
+from rt_types.lowering.copier.records import Box, Digit, Job
 from rt_types.lowering.copier.runs import copy_element, copy_short, is_short, write_run
 from rt_types.lowering.copier.translation import hot
 
@@ -13,7 +13,6 @@ PLANNED_BYTES = 2048
 LONG_CHUNK_BYTES = 2048
 """A longer chunk needs no blocks, since the hardware sees it coming."""
 LEAST_RUN_BYTES = 32
-STRIDED_JOB_WORDS = 16 + 6 * MAX_AXES
 
 
 def digit_at(job: Job, position: int) -> Digit:
@@ -24,32 +23,6 @@ def digit_at(job: Job, position: int) -> Digit:
 def copy_job(job: Job) -> None:
     """The two sides do not overlap."""
     copy_axes(job, 0, 0, 0)
-
-
-def copy_strided(
-    rank: int,
-    unit: int,
-    sizes: int,
-    source: int,
-    source_strides: int,
-    target: int,
-    target_strides: int,
-) -> None:
-    """The job of two descriptors' arrays, whose strides count elements of `unit` bytes."""
-    job: Job = machine.after(machine.words(STRIDED_JOB_WORDS), 0)
-    job.source_start, job.target_start, job.element_bytes, job.digit_count = (
-        source,
-        target,
-        unit,
-        rank,
-    )
-    job.swapped_bytes, job.source_bits, job.target_bits, job.mask = 0, 0, 0, 0
-    for axis in range(rank):
-        digit = digit_at(job, axis)
-        digit.divisor, digit.first, digit.end = 1, 0, machine.index_at(sizes, axis)
-        digit.source_step = unit * machine.index_at(source_strides, axis)
-        digit.target_step = unit * machine.index_at(target_strides, axis)
-    copy_job(job)
 
 
 def copy_axes(job: Job, low: int, source: int, target: int) -> None:

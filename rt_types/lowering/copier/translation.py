@@ -1,8 +1,8 @@
 """A small part of Python as LLVM IR, for native code that would be unreadable if written as that.
 
-Every value is an `i64`, and a name is a local or an int of the module. There are `if`, `while`, and
-`for` over a `range` or, unrolled, over a tuple. `x[i]` is word `i` after the address `x`, and
-`x.field` is a word of the record there. Division truncates, so it is for numbers from 0 up.
+Every value is an `i64`, and a name is a local, or an int or a function of the module. There are `if`,
+`while`, and `for` over a `range` or, unrolled, over a tuple. `x[i]` is word `i` after the address `x`,
+and `x.field` is a word of the record there. Division truncates, so it is for numbers from 0 up.
 """
 
 import ast
@@ -198,6 +198,10 @@ class _Body:
         match node:
             case ast.Constant(int(number)):
                 return _number(number)
+            case ast.Name(name) if name not in self.locals and inspect.isfunction(
+                getattr(self.module, name, None)
+            ):
+                return Value("i64", f"ptrtoint (ptr @{PREFIX}{name} to i64)")
             case ast.Name(name) if name not in self.locals or name in self.constants:
                 return self.constants.get(name) or _number(getattr(self.module, name))
             case ast.Attribute(_, field) if self.records.fields[field][1]:

@@ -32,6 +32,11 @@ def _is_dense(memref: MemRef) -> bool:
     return all(isinstance(size, int) for size in sizes[1:]) and strides == row_major_strides(sizes)
 
 
+def _threads(f: FunctionLowering) -> int:
+    """The most that a copy may use, or 0 for no limit. Where there are tasks, they have the CPUs."""
+    return 1 if f.has_tasks else 0
+
+
 def _check_size(b: Builder, axis: Extent, source: Extent, target: Extent) -> None:
     message = ("memref.copy from size ", source, " to size ", target, " on axis ", axis)
     b.check(b.compare(source, "eq", target), *message)
@@ -109,7 +114,7 @@ def _call_copier(f: FunctionLowering, divisors: Divisors, *sides: tuple[SSAValue
     job = f.scratch.temporary("copy", 8 * len(words))
     for number, word in enumerate(words):
         llvm_ops.store(b, b.integer(word), llvm_ops.advance(b, job, 8 * number), 8)
-    support.call(b, "rt.copy_job", job)
+    support.call(b, "rt.copy_job", job, _threads(f))
 
 
 def _copy_placed(f: FunctionLowering, source: SSAValue, target: SSAValue) -> None:
@@ -169,6 +174,7 @@ def _copy(f: FunctionLowering, op: Operation) -> Sequence[Result]:
         *(source.rank, unit, field(source, "sizes")),
         *(first_source, field(source, "strides")),
         *(first_target, field(target, "strides")),
+        _threads(f),
     )
     b.check(is_copied, "cannot allocate a temporary for a memref.copy whose two sides overlap")
     return []

@@ -63,8 +63,8 @@ _SIGNATURES: dict[str, _Signature] = {
     "rt.cause": ([CONTEXT], [POINTER]),
     "rt.close": ([CONTEXT], []),
     "rt.compare_exchange": ([POINTER, i64, i64, i64], [i64]),
-    "rt.copy": ([i64, i64, POINTER, POINTER, POINTER, POINTER, POINTER], [i1]),
-    "rt.copy_job": ([POINTER], []),
+    "rt.copy": ([i64, i64, POINTER, POINTER, POINTER, POINTER, POINTER, i64], [i1]),
+    "rt.copy_job": ([POINTER, i64], []),
     "rt.decode_float": ([i64, i64, i64], [f64]),
     "rt.drain": ([CONTEXT], []),
     "rt.duplicate": ([POINTER, i64], [POINTER]),
@@ -159,8 +159,13 @@ def support_ir(target: Target, standalone: bool = False, shared: bool = False) -
     that `tasks_ir` defines.
     """
     names = [*_ALWAYS, "standalone" if standalone else "hosted", "shared" if shared else "alone"]
+    has_pool = standalone and shared
     return from_template(
-        __name__, (*names, *(*_TASKS, "handles") * (standalone and shared)), target
+        __name__,
+        (*names, "threads", *(*_TASKS, "handles") * has_pool),
+        target,
+        optional="" if has_pool else "extern_weak",  # A copy can do without libpthread.
+        is_linux=int("linux" in target.triple),
     )
 
 

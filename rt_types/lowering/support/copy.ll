@@ -1,4 +1,5 @@
 ; Copies between strided views of any rank. Sizes and strides are arrays of indices.
+; A copy may use %threads, or if that is 0 as many as the process may.
 
 define linkonce_odr void @rt.move(ptr %to, ptr %from, i64 %bytes) alwaysinline {
   call void @llvm.memmove.p0.p0.i64(ptr %to, ptr %from, i64 %bytes, i1 false)
@@ -20,7 +21,7 @@ define linkonce_odr i64 @rt.index_at(ptr %indices, i64 %axis) alwaysinline {
 ; Copies as if all was read before anything is written. Returns false if that takes a temporary,
 ; and there is no memory for one.
 define linkonce_odr i1 @rt.copy(i64 %rank, i64 %unit, ptr %sizes,
-    ptr %from, ptr %from_strides, ptr %to, ptr %to_strides) noinline {
+    ptr %from, ptr %from_strides, ptr %to, ptr %to_strides, i64 %threads) noinline {
 entry:
   %dense_strides = alloca $index, i64 %rank
   br label %next
@@ -50,7 +51,8 @@ compare:
   %is_apart = or i1 %is_before, %is_after
   br i1 %is_apart, label %direct, label %overlapping
 direct:
-  call void @rt.copy_apart(i64 %rank, i64 %unit, ptr %sizes, ptr %from, ptr %from_strides, ptr %to, ptr %to_strides)
+  call void @rt.copy_apart(i64 %rank, i64 %unit, ptr %sizes,
+      ptr %from, ptr %from_strides, ptr %to, ptr %to_strides, i64 %threads)
   br label %done
 overlapping:
   %bytes = call i64 @rt.multiply_add(i64 %count, i64 %unit, i64 0)
@@ -58,8 +60,10 @@ overlapping:
   %has_failed = icmp eq ptr %dense, null
   br i1 %has_failed, label %failed, label %indirect
 indirect:
-  call void @rt.copy_apart(i64 %rank, i64 %unit, ptr %sizes, ptr %from, ptr %from_strides, ptr %dense, ptr %dense_strides)
-  call void @rt.copy_apart(i64 %rank, i64 %unit, ptr %sizes, ptr %dense, ptr %dense_strides, ptr %to, ptr %to_strides)
+  call void @rt.copy_apart(i64 %rank, i64 %unit, ptr %sizes,
+      ptr %from, ptr %from_strides, ptr %dense, ptr %dense_strides, i64 %threads)
+  call void @rt.copy_apart(i64 %rank, i64 %unit, ptr %sizes,
+      ptr %dense, ptr %dense_strides, ptr %to, ptr %to_strides, i64 %threads)
   call void @free(ptr %dense)
   br label %done
 done:
@@ -96,24 +100,25 @@ done:
   ret ptr %address
 }
 
-declare i64 @rt.copier.copy_job(i64)
-declare i64 @rt.copier.copy_strided(i64, i64, i64, i64, i64, i64, i64)
+declare i64 @rt.copier.share_job(i64, i64)
+declare i64 @rt.copier.copy_strided(i64, i64, i64, i64, i64, i64, i64, i64)
 
 ; The copier takes addresses as numbers.
 define linkonce_odr void @rt.copy_apart(i64 %rank, i64 %unit, ptr %sizes,
-    ptr %from, ptr %from_strides, ptr %to, ptr %to_strides) alwaysinline {
+    ptr %from, ptr %from_strides, ptr %to, ptr %to_strides, i64 %threads) alwaysinline {
   %sizes_address = ptrtoint ptr %sizes to i64
   %from_address = ptrtoint ptr %from to i64
   %from_strides_address = ptrtoint ptr %from_strides to i64
   %to_address = ptrtoint ptr %to to i64
   %to_strides_address = ptrtoint ptr %to_strides to i64
   call i64 @rt.copier.copy_strided(i64 %rank, i64 %unit, i64 %sizes_address,
-      i64 %from_address, i64 %from_strides_address, i64 %to_address, i64 %to_strides_address)
+      i64 %from_address, i64 %from_strides_address, i64 %to_address, i64 %to_strides_address,
+      i64 %threads)
   ret void
 }
 
-define linkonce_odr void @rt.copy_job(ptr %job) alwaysinline {
+define linkonce_odr void @rt.copy_job(ptr %job, i64 %threads) alwaysinline {
   %address = ptrtoint ptr %job to i64
-  call i64 @rt.copier.copy_job(i64 %address)
+  call i64 @rt.copier.share_job(i64 %address, i64 %threads)
   ret void
 }

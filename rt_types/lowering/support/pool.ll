@@ -7,15 +7,10 @@ declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_signal(ptr)
 declare i32 @pthread_cond_broadcast(ptr)
-declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_detach($size)
 declare i32 @pthread_key_create(ptr, ptr)
 declare i32 @pthread_setspecific(i32, ptr)
 declare ptr @pthread_getspecific(i32)
-declare i32 @sched_getaffinity(i32, $size, ptr)
-declare ptr @getenv(ptr)
-declare i32 @atoi(ptr)
-declare i1024 @llvm.ctpop.i1024(i1024)
 
 @rt.mutex = internal global [64 x i8] zeroinitializer, align 16
 @rt.has_work = internal global [64 x i8] zeroinitializer, align 16
@@ -29,7 +24,6 @@ declare i1024 @llvm.ctpop.i1024(i1024)
 @rt.idle = internal global i32 0       ; Those that sleep, and that nobody has woken.
 @rt.wakeups = internal global i32 0
 @rt.demand = internal global i32 0     ; The queued tasks, less the workers about to look for one.
-@rt.limit_variable = internal constant [17 x i8] c"RT_TYPES_THREADS\00"
 
 define internal void @rt.lock() alwaysinline {
   call i32 @pthread_mutex_lock(ptr @rt.mutex)
@@ -59,27 +53,6 @@ ask:
   ret i1 %is_worker
 no:
   ret i1 false
-}
-
-; The number in RT_TYPES_THREADS, or else that of the CPUs which this thread may use.
-define internal i32 @rt.choose_limit() {
-  %cpus = alloca i1024
-  %text = call ptr @getenv(ptr @rt.limit_variable)
-  %is_set = icmp ne ptr %text, null
-  br i1 %is_set, label %read, label %measure
-read:
-  %stated = call i32 @atoi(ptr %text)
-  %is_positive = icmp sgt i32 %stated, 0
-  br i1 %is_positive, label %as_stated, label %measure
-as_stated:
-  ret i32 %stated
-measure:
-  store i1024 1, ptr %cpus
-  call i32 @sched_getaffinity(i32 0, $size 128, ptr %cpus)
-  %mask = load i1024, ptr %cpus
-  %count = call i1024 @llvm.ctpop.i1024(i1024 %mask)
-  %limit = trunc i1024 %count to i32
-  ret i32 %limit
 }
 
 ; Starts the first worker if there is none yet. Returns false if there can be none.

@@ -1,0 +1,196 @@
+"""How large copies are shared among threads."""
+
+import ctypes
+import os
+import shutil
+import subprocess
+from functools import cache
+from unittest import mock
+
+import ml_dtypes
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from kernels import ANY, compiled, same
+
+import rt_types as rt
+from rt_types.cli import main
+from rt_types.runtime import copier, jit, transfer
+
+POINTER = ctypes.c_void_p
+COPY = f"func.func @f(%x: {ANY}, %y: {ANY}) {{ memref.copy %x, %y : {ANY} to {ANY}\n return }}"
+
+
+class Threads:
+    """Stands in for libc's. A thread runs to its end as it is started, between two `switch`es."""
+
+    def __init__(self):
+        self.started, self.joined, self.error, self.switch = 0, 0, 0, lambda: None
+
+    def create(self, handle, attributes, function, argument):
+        if not self.error:
+            self.started += 1
+            POINTER.from_address(handle).value = self.started
+            self.switch()
+            ctypes.CFUNCTYPE(POINTER, POINTER)(function)(argument)
+            self.switch()
+        return self.error
+
+    def join(self, thread, result):
+        self.joined += 1
+        return 0
+
+
+@cache
+def watched_copier():
+    threads, load = Threads(), jit.load
+    callbacks = {
+        "pthread_create": ctypes.CFUNCTYPE(ctypes.c_int, *[POINTER] * 4)(threads.create),
+        "pthread_join": ctypes.CFUNCTYPE(ctypes.c_int, POINTER, POINTER)(threads.join),
+    }
+    imports = {name: ctypes.cast(function, POINTER).value for name, function in callbacks.items()}
+    with mock.patch.object(jit, "load", lambda *a, **k: load(*a, **k | {"imports": imports})):
+        return threads, copier.addresses.__wrapped__(), callbacks
+
+
+@pytest.fixture
+def threads(monkeypatch):
+    threads, addresses, _ = watched_copier()
+    threads.__init__()
+    monkeypatch.setenv("RT_TYPES_THREADS", "3")
+    monkeypatch.setattr(copier, "addresses", lambda *_: addresses)
+    monkeypatch.setattr(transfer, "_entry", transfer._entry.__wrapped__)
+    yield threads
+    assert threads.joined == threads.started
+
+
+@cache
+def large():
+    """Enough for four threads."""
+    return np.random.default_rng(0).random((2053, 2051), np.float32)
+
+
+@pytest.mark.parametrize(("limit", "used"), [(1, 1), (2, 2), (None, 3), (10**30, 4)])
+def test_a_large_job_uses_as_many_threads_as_it_may(threads, limit, used):
+    same(np.asarray(rt.relayout(large(), "{0,1}", threads=limit)), large())
+    assert threads.started == used - 1
+
+
+def test_by_default_there_is_one_for_each_cpu(threads, monkeypatch):
+    monkeypatch.delenv("RT_TYPES_THREADS")
+    rt.relayout(large(), "{0,1}")
+    assert threads.started == min(len(os.sched_getaffinity(0)), 4) - 1
+
+
+def test_a_small_job_uses_one(threads):
+    rt.relayout(large()[:1000], "{0,1}")
+    assert not threads.started
+
+
+def test_without_threads_the_caller_does_all(threads):
+    threads.error = 11
+    same(np.asarray(rt.relayout(large(), "{0,1}")), large())
+
+
+@pytest.mark.parametrize(
+    "layout", ["{0,1,2:E(2)}", "{2,1,0:E(3)}", "{1,2,0:T(8,128)(4,1)E(2)}", "{0,2,1:T(3)E(2)}"]
+)
+def test_threads_never_share_a_byte(threads, layout):
+    x, parts = np.full((237, 213, 251), 3, np.uint8).view(ml_dtypes.uint2), []
+    out = rt.relayout(x, layout, threads=1)
+    expected = out.storage.copy()
+
+    def switch():
+        parts.append(out.storage.copy())
+        out.storage[:] = 0
+
+    out.storage[:], threads.switch = 0, switch
+    transfer.transfer(x, out, rt.elements.find_element("ui2"))
+    switch()
+    assert sum(part.any() for part in parts) == 3
+    assert sum((part != 0).view(np.uint8) for part in parts).max() == 1
+    assert np.array_equal(sum(parts), expected)
+
+
+def test_real_threads_give_the_same_bytes():
+    x = np.random.default_rng(0).integers(-8, 8, (3001, 5003), np.int8)
+    packed = rt.relayout(x.astype(ml_dtypes.int4), "{0,1:E(4)}", threads=3)
+    nibbles = np.append(x.T.ravel(), np.int8(0)).view(np.uint8) & 15
+    assert np.array_equal(packed.storage, nibbles[::2] | nibbles[1::2] << 4)
+
+
+@pytest.mark.parametrize("layout", ["{0,1}", "{1,0:T(8,128)}"])
+def test_kernels_use_threads_to_copy(threads, layout):
+    type = f"memref<?x?xf32, #rt.layout<{layout}>>"
+    f = compiled(f"""func.func @f(%x: {ANY}, %y: {type}) {{
+      memref.copy %x, %y : {ANY} to {type}
+      return }}""")
+    y = rt.Buffer(f"f32[2053,2051]{layout}")
+    f(large(), y)
+    assert threads.started == 2
+    same(np.asarray(y), large())
+
+
+def test_arguments_are_copied_in_and_back_by_threads(threads):
+    f = compiled("""func.func @f(%x: memref<?x?xf32>, %v: f32, %i: index) {
+      memref.store %v, %x[%i, %i] : memref<?x?xf32>
+      return }""")
+    x = np.asfortranarray(large())
+    f(x, large()[0, 0], 0)
+    assert threads.started == 4
+    same(x, large())
+
+
+def test_a_task_copies_on_its_own_thread(threads):
+    f = compiled(f"""func.func @f(%x: {ANY}, %y: {ANY}) {{
+      %done = async.execute {{
+        memref.copy %x, %y : {ANY} to {ANY}
+        async.yield }}
+      async.await %done : !async.token
+      return }}""")
+    y = np.zeros_like(large(), order="F")
+    f(large(), y)
+    assert not threads.started
+    same(y, large())
+
+
+PROGRAM = """
+#include <pthread.h>
+#include <stdio.h>
+enum { N = 2000 };
+static float x[N][N], y[N][N];
+static int started;
+int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+int __wrap_pthread_create(pthread_t *t, const pthread_attr_t *a, void *(*f)(void *), void *p) {
+  __sync_fetch_and_add(&started, 1);
+  return __real_pthread_create(t, a, f, p);
+}
+void f(void *, void *, long, long, long, long, long, void *, void *, long, long, long, long, long);
+int main(void) {
+  int wrong = 0;
+  for (int i = 0; i < N * N; i++) x[i / N][i % N] = i;
+  f(x, x, 0, N, N, N, 1, y, y, 0, N, N, 1, N);
+  for (int i = 0; i < N * N; i++) wrong += y[i % N][i / N] != i;
+  printf("%d started, %d wrong", started, wrong);
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+def test_a_built_library_uses_threads(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RT_TYPES_THREADS", "3")
+    (tmp_path / "f.mlir").write_text(COPY)
+    (tmp_path / "main.c").write_text(PROGRAM)
+    assert CliRunner().invoke(main, ["build", "f.mlir", "-o", "f.o"]).exit_code == 0
+    subprocess.run(["gcc", "main.c", "f.o", "-pthread", "-Wl,--wrap=pthread_create"], check=True)
+    assert subprocess.check_output("./a.out", text=True) == "2 started, 0 wrong"
+
+
+def test_a_target_without_threads_needs_none(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "f.mlir").write_text(COPY)
+    command = ["build", "f.mlir", "-o", "f.s", "--target", "riscv32-unknown-elf"]
+    assert CliRunner().invoke(main, command).exit_code == 0
+    assembly = (tmp_path / "f.s").read_text()
+    assert "malloc" in assembly and "pthread" not in assembly and "getenv" not in assembly
