@@ -43,8 +43,12 @@ def _is_cheap_to_step(op: Operation) -> bool:
     return step == 1 or (is_wide and not reading.has(op, "unsignedCmp") and step in range(2**16))
 
 
-def _check_step(b: Builder, op: Operation, less: str) -> None:
-    lower, upper, step = op.operands[:3]
+def _less(op: Operation) -> str:
+    return "ult" if reading.has(op, "unsignedCmp") else "slt"
+
+
+def check_step(b: Builder, op: Operation) -> None:
+    (lower, upper, step), less = op.operands[:3], _less(op)
     known = reading.constant_integer(step)
     if known is None or known <= 0:  # A pass may have folded it to such a constant.
         is_sound, message = (
@@ -78,8 +82,7 @@ def _next_counter(b: Builder, op: Operation, counter: SSAValue) -> SSAValue:
 
 def _for(b: Builder, op: Operation, after: Block) -> None:
     lower, upper, _, *initial = op.operands
-    less = "ult" if reading.has(op, "unsignedCmp") else "slt"
-    _check_step(b, op, less)
+    check_step(b, op)
     body = op.regions[0].block
     header, last = Block(arg_types=body.arg_types), body.last_op
     assert last is not None
@@ -88,7 +91,7 @@ def _for(b: Builder, op: Operation, after: Block) -> None:
 
     b.move_to(header)
     counter, *carried = header.args
-    b.cond_branch(b.cmpi(less, counter, upper), (body, ()), (after, carried))
+    b.cond_branch(b.cmpi(_less(op), counter, upper), (body, ()), (after, carried))
     _inline_arguments(body, header.args)
 
     b.move_to(body, last)

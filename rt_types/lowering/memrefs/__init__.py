@@ -29,6 +29,7 @@ from rt_types.lowering.memrefs import (
 )
 from rt_types.lowering.memrefs.function import FunctionLowering, Rule
 from rt_types.lowering.memrefs.nests import Planner
+from rt_types.lowering.memrefs.nests.segments import settle_positions
 from rt_types.lowering.memrefs.scratch import Sharing
 from rt_types.lowering.target_pass import TargetPass, blaming
 
@@ -80,5 +81,6 @@ class LowerMemRefs(TargetPass):
                 if rule is not None:
                     with blaming(inner):
                         lowering.lower(inner, rule)
+            settle_positions(lowering)
             lowering.finish()
         support.declare_called(op)

@@ -13,8 +13,9 @@ from xdsl.ir import Operation, SSAValue
 from rt_types.abi.descriptor import field_offset_bytes, ranked_storage
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
+from rt_types.layout.placement import Placement
 from rt_types.lowering import llvm_ops
-from rt_types.lowering.builder import Builder, Extent
+from rt_types.lowering.builder import INDEX, Builder, Extent
 from rt_types.lowering.editing import entry_block, erase
 from rt_types.lowering.memrefs.elements import StoredElement, stored_element
 from rt_types.lowering.memrefs.packed import Slot, slot_address
@@ -59,6 +60,8 @@ class FunctionLowering:
         self.scratch = Scratch(function, self.b, target, sharing)
         self.scopes = count()
         """Numbers for alias scopes."""
+        self.open_positions: dict[Operation, Placement] = {}
+        """Stand-ins, of the sizes and an index. Their code depends on the loop that they end up in."""
         self.has_tasks = bool(sharing.with_tasks)
         self._memrefs: dict[SSAValue, MemRef] = {}
         self._lowered: list[Operation] = []
@@ -154,8 +157,15 @@ class FunctionLowering:
         view, placement = self.base(value).view, placement_of(value.type)
         if index is None:
             return view.offset
-        found: Extent = placement.position(view.sizes, index) if placement else view.position(index)
-        return found
+        if placement is None:
+            return view.position(index)
+        if all(isinstance(subscript, int) for subscript in index):
+            found: Extent = placement.position(view.sizes, index)
+            return found
+        numbers = [self.b.index(number) for number in (*view.sizes, *index)]
+        op = self.b.op("builtin.unrealized_conversion_cast", numbers, [INDEX])
+        self.open_positions[op] = placement
+        return self.b.extent(op.results[0])
 
     def address_at(
         self, value: SSAValue, position: Extent, base: SSAValue | None = None

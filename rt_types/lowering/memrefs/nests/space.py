@@ -15,6 +15,7 @@ from rt_types.layout.tiling import Number, ceil_div
 from rt_types.lowering.builder import Builder, Extent
 from rt_types.lowering.memrefs.function import FunctionLowering
 from rt_types.lowering.memrefs.nests.nest import ACCESSES, Access, Form, Nest, index_of
+from rt_types.lowering.structured.affine_arithmetic import extreme
 from rt_types.types.layouts import implied_view, placement_of, symbolic_sizes
 from rt_types.types.shaped import static_view
 
@@ -50,10 +51,14 @@ def quotient(b: Builder, count: Extent, divisor: int) -> Extent:
     return b.arithmetic("arith.shrui", count, divisor.bit_length() - 1)
 
 
-def _turns(b: Builder, low: Extent, high: Extent) -> Extent:
-    if isinstance(low, int) and isinstance(high, int):
-        return max(high - low, 0)
-    return b.arithmetic("arith.maxsi", high, low) - low
+def turns_of(b: Builder, low: Extent, high: Extent, step: Extent = 1) -> Extent:
+    """A loop without turns may have any step."""
+    span = extreme(b, "max", (high, low)) - low
+    if isinstance(span, int) and isinstance(step, int):
+        return int(ceil_div(span, step))
+    if step == 1:
+        return span
+    return b.arithmetic("arith.ceildivui", span, extreme(b, "max", (step, 1)))
 
 
 @lru_cache(maxsize=256)
@@ -93,7 +98,7 @@ class Space:
         self.f, self.nest = f, nest
         b, bounds = f.b, [f.b.extents(loop.operands[:2]) for loop in nest.loops]
         self._firsts = {c: low for c, (low, _) in zip(nest.counters, bounds, strict=True)}
-        self.counts = [_turns(b, low, high) for low, high in bounds]
+        self.counts = [turns_of(b, low, high) for low, high in bounds]
         self._chains = [{1} for _ in nest.loops]
         self.origins = {
             access: [self._at_first(form) for form in access.forms]
@@ -102,7 +107,7 @@ class Space:
         }
         """The index in the first turn."""
         self.stepped = [a for a, index in self.origins.items() if self._admit(a, index)]
-        """The accesses whose positions follow from the digits. The others compute theirs."""
+        """The accesses whose positions follow from the digits. The others are left to segments."""
         self.body, self.counters = self._needed()
         self.starts = [
             *(

@@ -1,0 +1,210 @@
+"""A loop over tiles divides only before its turns, wherever it starts and however it steps."""
+
+import random
+import re
+
+import ml_dtypes
+import numpy as np
+import pytest
+import upstream
+from kernels import compiled, counting, refused, same
+
+import rt_types as rt
+from rt_types.abi.targets import find_target
+from rt_types.dialects.source import read_module
+from rt_types.lowering.memrefs import LowerMemRefs
+from rt_types.lowering.pipeline import ALL_PASSES, run_passes
+
+ROUNDS = 24
+TILES = [
+    "(3,5)",
+    "(2,4)",
+    "(3)",
+    "(7,50)",
+    "(8,128)(2,1)",
+    "(*,7)",
+    "(*,24)",
+    "(6,20)(4,3)",
+    "(*,3)(2,2)",
+]
+SIZE = 150
+
+
+def typed(layout, shape="?x?", element="f32"):
+    return f"memref<{shape}x{element}, #rt.layout<{layout}>>"
+
+
+def walk(a, b, rows, columns, step="%step", sums=True):
+    """For j from %low to %high, b[i, j] = a[row, column], or -1 if that lies outside.
+
+    `rows` and `columns` are the factors of i and j in the two, to which %down and %right add.
+    """
+    subscripts = "\n".join(
+        f"""%{name}i = arith.constant {factors[0]} : index
+        %{name}j = arith.constant {factors[1]} : index
+        %{name}0 = arith.muli %i, %{name}i : index
+        %{name}1 = arith.muli %{name}j, %j : index
+        %{name}2 = arith.addi %{name}0, %{name}1 : index
+        %{name} = arith.addi %{name}2, %{offset} : index
+        %{name}.fits = arith.cmpi ult, %{name}, %size : index"""
+        for name, factors, offset in (("row", rows, "down"), ("column", columns, "right"))
+    )
+    return f"""func.func @f(%a: {a}, %b: {b}, %low: index, %high: index, %step: index,
+                            %down: index, %right: index) -> f32 {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %c9 = arith.constant 9 : index
+      %size = arith.constant {SIZE} : index
+      %none = arith.constant -1.0 : f32
+      {"%all =" * sums} scf.for %i = %c0 to %c9 step %c1 {"iter_args(%s = %none) -> f32" * sums} {{
+        {"%row.sum =" * sums} scf.for %j = %low to %high step {step}
+            {"iter_args(%sum = %s) -> f32" * sums} {{
+          {subscripts}
+          %fits = arith.andi %row.fits, %column.fits : i1
+          %x = scf.if %fits -> f32 {{
+            %v = memref.load %a[%row, %column] : {a}
+            scf.yield %v : f32
+          }} else {{
+            scf.yield %none : f32
+          }}
+          memref.store %x, %b[%i, %j] : {b}
+          {"%more = arith.addf %sum, %x : f32  scf.yield %more : f32" * sums}
+        }}
+        {"scf.yield %row.sum : f32" * sums}
+      }}
+      return {"%all" if sums else "%none"} : f32
+    }}"""
+
+
+def draw_walk(seed):
+    draw = random.Random(seed)
+    layouts = [f"{{{draw.choice(['1,0', '1,0', '0,1'])}:T{draw.choice(TILES)}}}" for _ in "ab"]
+    shape = draw.choice(["?x?", f"{SIZE}x{SIZE}"])
+    rows, columns = (
+        draw.choice([(1, 0), (1, 0), (0, 1), (2, -1)]),
+        (0, draw.choice([1, 1, -1, 2, 9])),
+    )
+    step, sums = draw.choice(["%c1", "%c1", "%c1", "%c3", "%step"]), draw.random() < 0.3
+    source = walk(*(typed(layout, shape) for layout in layouts), rows, columns, step, sums)
+    return source, layouts, rows, columns, step, sums
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_drawn_walks(seed):
+    source, layouts, rows, columns, step, sums = draw_walk(seed)
+    draw, a = random.Random(seed), counting(SIZE, SIZE) % 1009
+    f = compiled(source, **draw.choice([{}, {}, {"checked": True}]))
+    for _ in range(6):
+        low, high = draw.choice([0, 1, 13, 77]), draw.choice([0, 14, 131, SIZE, SIZE])
+        by = {"%c1": 1, "%c3": 3}.get(step) or draw.choice([1, 2, 5, 127])
+        down, right = (draw.randint(-20, 40) + 120 * (n[1] < 0) for n in (rows, columns))
+        i, j = np.ix_(range(9), np.arange(low, high, by))
+        y, x = i * rows[0] + j * rows[1] + down, i * columns[0] + j * columns[1] + right
+        expected, fits = np.zeros_like(a), (y >= 0) & (y < SIZE) & (x >= 0) & (x < SIZE)
+        b = rt.relayout(expected, layouts[1])
+        expected[i, j] = np.where(fits, a[y % SIZE, x % SIZE], -1)
+        total = f(rt.relayout(a, layouts[0]), b, low, high, by, down, right)
+        same(np.asarray(b), expected)
+        assert total == expected.sum() * sums - 1
+
+
+def divisions(source):
+    """Those in the innermost loops, with the shifts and masks that could stand for some."""
+    module = read_module(source)
+    run_passes(module, ALL_PASSES[: ALL_PASSES.index(LowerMemRefs) + 1], find_target())
+    loops = [op for op in module.walk() if op.name == "scf.for"]
+    innermost = [loop for loop in loops if sum(op.name == "scf.for" for op in loop.walk()) == 1]
+    assert innermost
+    ops = [op for loop in innermost for op in loop.walk() if "i1" not in map(str, op.result_types)]
+    return [op.name for op in ops if re.search(r"arith\..*(div|rem|shr|and)", op.name)]
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_a_drawn_walk_does_not_divide(seed):
+    assert not divisions(draw_walk(seed)[0])
+
+
+def generic(types, subscripts):
+    maps = ", ".join(f"affine_map<(i, j, k) -> ({text})>" for text in subscripts)
+    kinds = ", ".join(f'"{"parallel" if n in subscripts[2] else "reduction"}"' for n in "ijk")
+    return f"""func.func @f(%a: {types[0]}, %b: {types[1]}, %c: {types[2]}) {{
+      linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
+          ins(%a, %b : {types[0]}, {types[1]}) outs(%c : {types[2]}) {{
+        ^bb0(%x: f32, %y: f32, %z: f32):
+          %0 = arith.mulf %x, %y : f32
+          %1 = arith.addf %0, %z : f32
+          linalg.yield %1 : f32
+      }}
+      return
+    }}"""
+
+
+@pytest.mark.parametrize(
+    "tiles",
+    [
+        ("(*,2,3)", "(3)", "(4)"),
+        ("(3,*,5)", "(6,20)(4,3)", "(7,50)"),
+        ("(97)(43)(23)(11)(7)(5)(3)(2)", "(3,5)", "(3,5)"),
+    ],
+)
+def test_a_structured_op_on_tiles_that_do_not_agree(tiles):
+    layouts = [f"{{{order}:T{t}}}" for order, t in zip(("2,1,0", "1,0", "1,0"), tiles, strict=True)]
+    types = [typed(layouts[0], "?x?x?"), *map(typed, layouts[1:])]
+    source = generic(types, ["k, i, j + k", "k, j", "i, j"])
+    assert not divisions(source)
+    a, b, c = counting(3, 11, 133) % 13, counting(3, 131) % 7, counting(11, 131)
+    buffers = list(map(rt.relayout, (a, b, c), layouts))
+    compiled(source)(*buffers)
+    same(np.asarray(buffers[2]), c + sum(a[k, :, k : k + 131] * b[k] for k in range(3)))
+
+
+def shifting(type, element, subscript="%before = arith.subi %j, %c1 : index"):
+    return f"""func.func @f(%a: {type}) {{
+      %c1 = arith.constant 1 : index
+      %n = memref.dim %a, %c1 : {type}
+      scf.for %j = %c1 to %n step %c1 {{
+        {subscript}
+        %x = memref.load %a[%c1, %before] : {type}
+        %y = memref.load %a[%c1, %j] : {type}
+        %z = arith.addi %x, %y : {element}
+        memref.store %z, %a[%c1, %j] : {type}
+      }}
+      return
+    }}"""
+
+
+@pytest.mark.parametrize("tiles", ["T(2,3)", "T(2,50)", "T(3,9)E(4)"])
+def test_each_turn_sees_what_the_last_one_wrote(tiles):
+    layout, a = f"{{1,0:{tiles}}}", np.random.default_rng(0).integers(-8, 8, (3, 111))
+    buffer = rt.relayout(a.astype(ml_dtypes.int4), layout)
+    compiled(shifting(typed(layout, element="i4"), "i4"))(buffer)
+    a[1] = (a[1].cumsum() + 8) % 16 - 8
+    same(np.asarray(buffer).astype(int), a)
+
+
+def test_a_subscript_that_is_not_affine_divides():
+    layout, a = "{1,0:T(2,3)}", counting(2, 40, dtype=np.int32)
+    subscript = "%before = arith.xori %j, %c1 : index"
+    source = shifting(typed(layout, element="i32"), "i32", subscript)
+    assert divisions(source)
+    compiled(source)(buffer := rt.relayout(a, layout))
+    for j in range(1, 40):
+        a[1, j] += a[1, j ^ 1]
+    same(np.asarray(buffer), a)
+
+
+@pytest.mark.parametrize("step", [0, -2])
+def test_the_step_is_still_checked(step):
+    layout = "{1,0:T(3,5)}"
+    f = compiled(walk(typed(layout), typed(layout), (1, 0), (0, 1)))
+    a, b = (rt.relayout(counting(SIZE, SIZE), layout) for _ in "ab")
+    assert f(a, b, 5, 5, step, 0, 0) == -1
+    with refused(rt.KernelError, f"must be positive, not {step}"):
+        f(a, b, 0, 5, step, 0, 0)
+
+
+def test_upstream_accepts_the_lowered_text():
+    module = read_module(walk(typed("{1,0:T(3,5)}"), typed("{1,0:T(7,50)}"), (1, 0), (0, 1), "%c1"))
+    run_passes(module, ALL_PASSES, find_target())
+    assert upstream.accepts(str(module))
