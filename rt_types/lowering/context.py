@@ -21,7 +21,7 @@ from rt_types.dialects import reading
 from rt_types.dialects.func import is_public, signature_of
 from rt_types.dialects.places import place
 from rt_types.dialects.rt import MAX_CHECK_VALUES
-from rt_types.lowering import llvm_ops, support, symbols
+from rt_types.lowering import hints, llvm_ops, support, symbols
 from rt_types.lowering.analysis.calls import call_graph, redirect, referenced
 from rt_types.lowering.builder import Builder
 from rt_types.lowering.editing import (
@@ -119,12 +119,14 @@ class _Threading:
         kept = {PUBLIC_NAME: name} if is_public(self.function) else {}
         if mark := self.function.attributes.get(symbols.NO_INLINE):
             kept[symbols.NO_INLINE] = mark
+        for stale in "arg_attrs", "res_attrs":
+            properties.pop(stale, None)
+        if marks := self.function.attributes.get(hints.PARAMETERS):
+            properties["arg_attrs"] = marks
         self.function.attributes = kept
         properties["sym_name"] = StringAttr(self.renamed[reading.text(self.function, "sym_name")])
         properties["function_type"] = threaded(signature_of(self.function))
         properties["sym_visibility"] = StringAttr("private")
-        for stale in "arg_attrs", "res_attrs":
-            properties.pop(stale, None)
         for _, value in list(values_in(self.function)):
             if isinstance(value.type, FunctionType):
                 Rewriter.replace_value_with_new_type(value, threaded(value.type))

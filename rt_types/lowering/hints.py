@@ -28,6 +28,13 @@ AS_IT_IS = "rt.as_it_is"
 OF_LOOPS = (INDEPENDENT, AS_IT_IS)
 """These go from an `scf.for` to the branch that ends its body."""
 
+UNALIASED = "llvm.noalias"
+OF_PARAMETERS = (UNALIASED, "llvm.readonly")
+"""These go from a memref argument to its aligned pointer."""
+
+PARAMETERS = "rt.parameters"
+"""What becomes a function's `arg_attrs`, once it takes the context first."""
+
 
 @contextmanager
 def hinted_loop(b: Builder, count: Extent, hint: str | None) -> Iterator[Index]:

@@ -11,8 +11,10 @@ from functools import lru_cache
 from xdsl.context import Context
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
+    ArrayAttr,
     BytesAttr,
     DenseIntOrFPElementsAttr,
+    DictionaryAttr,
     FloatAttr,
     FunctionType,
     IntegerAttr,
@@ -27,12 +29,12 @@ from xdsl.rewriter import Rewriter
 from rt_types.abi.storage import leaves
 from rt_types.abi.targets import Target
 from rt_types.dialects import reading
-from rt_types.dialects.func import is_declaration, is_public, signature_of
-from rt_types.lowering import llvm_ops
+from rt_types.dialects.func import argument_attributes, is_declaration, is_public, signature_of
+from rt_types.lowering import hints, llvm_ops
 from rt_types.lowering.builder import Builder, integer_attribute, refuse
 from rt_types.lowering.editing import entry_block, erase, functions, ops_in, replace, values_in
 from rt_types.lowering.legality import require_only
-from rt_types.lowering.llvm_ops import llvm_type, lowered_type
+from rt_types.lowering.llvm_ops import POINTER, llvm_type, lowered_type
 from rt_types.lowering.symbols import NO_INLINE
 from rt_types.lowering.target_pass import TargetPass, blaming
 from rt_types.lowering.unrolled import NativeSignature, native_signature
@@ -73,6 +75,7 @@ def _lower_function(function: Operation, target: Target) -> None:
         RULES[op.name](Builder(op), op, _function_type(operand_types, result_types), target)
 
     is_visible = is_declaration(function) or is_public(function)
+    marks = None if is_declaration(function) else _marks_of_slots(function, signature)
     if not is_declaration(function):
         _unroll_arguments(function, signature)
     lowered = llvm.FuncOp(
@@ -80,12 +83,25 @@ def _lower_function(function: Operation, target: Target) -> None:
         signature.function_type,
         llvm.LinkageAttr("external" if is_visible else "internal"),
         body=function.detach_region(0),
-        other_props={NO_INLINE: function.get_attr_or_prop(NO_INLINE)},
+        other_props={NO_INLINE: function.get_attr_or_prop(NO_INLINE), "arg_attrs": marks},
     )
     lowered.location = function.location
     assert function.parent is not None
     function.parent.insert_op_before(lowered, function)
     erase(function)
+
+
+def _marks_of_slots(function: Operation, signature: NativeSignature) -> Attribute | None:
+    marks: list[dict[str, Attribute]] = []
+    for position, slots in enumerate(signature.parameters):
+        given = argument_attributes(function, position)
+        kept = {name: given[name] for name in hints.OF_PARAMETERS if name in given}
+        names = [leaf.name for leaf in leaves(signature.arguments[position])] if kept else ()
+        at = names.index("aligned") if "aligned" in names else 0
+        marks += (
+            kept if n == at and llvm_type(slot) == POINTER else {} for n, slot in enumerate(slots)
+        )
+    return ArrayAttr(map(DictionaryAttr, marks)) if any(marks) else None
 
 
 def _unroll_arguments(function: Operation, signature: NativeSignature) -> None:

@@ -1,5 +1,6 @@
-"""The hints of the lowering, as LLVM's metadata."""
+"""The hints of the lowering, as LLVM's metadata and attributes."""
 
+from xdsl.dialects import llvm
 from xdsl.ir import Operation
 
 from rt_types.dialects import reading
@@ -8,6 +9,16 @@ from rt_types.lowering.emit.text import STAYS_ROLLED, FunctionText, Value, liste
 
 _SCOPE_LISTS = {hints.WITHIN: "alias.scope", hints.APART: "noalias"}
 _AS_IT_IS = ('!{!"llvm.loop.isvectorized", i32 1}', '!{!"llvm.loop.unroll.disable"}')
+
+
+def promises_of(function: llvm.FuncOp) -> list[str]:
+    """For each parameter, what stands before its name."""
+    return [
+        "".join(
+            f"{name.removeprefix('llvm.')} " for name in hints.OF_PARAMETERS if name in marks.data
+        )
+        for marks in function.arg_attrs or ()
+    ]
 
 
 class Metadata:

@@ -11,7 +11,7 @@ from rt_types.dialects.flow import branch_operands, reverse_postorder
 from rt_types.lowering.emit import arith, math, vector
 from rt_types.lowering.emit import llvm as llvm_rules
 from rt_types.lowering.emit.globals import emit_globals
-from rt_types.lowering.emit.metadata import Metadata
+from rt_types.lowering.emit.metadata import Metadata, promises_of
 from rt_types.lowering.emit.rule import Rule
 from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, listed
 from rt_types.lowering.emit.types import type_text
@@ -48,7 +48,7 @@ def emit(module: ModuleOp) -> ModuleText:
             text.declare(name, returns, parameters + ["..."] * type.is_variadic)
             continue
         linkage, traits = function.linkage.linkage.data, "noinline" if function.no_inline else ""
-        with text.function(name, returns, parameters, linkage, traits) as f:
+        with text.function(name, returns, parameters, linkage, traits, promises_of(function)) as f:
             _Body(f, reverse_postorder(function.body)).emit()
     return text
 

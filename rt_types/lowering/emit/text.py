@@ -88,11 +88,15 @@ class ModuleText:
         parameters: Sequence[str],
         linkage: str = "internal",
         traits: str = "",
+        promises: Sequence[str] = (),
     ) -> Iterator[FunctionText]:
-        """Define a function, whose body is written inside the `with`."""
+        """Define a function, whose body is written inside the `with`. `promises` go with the
+        parameters, in order."""
         body = FunctionText(self, parameters)
         yield body
-        head = f"define {linkage} {returns} {symbol(name)}({listed(body.parameters)})"
+        pairs = zip(body.parameters, promises or [""] * len(parameters), strict=True)
+        stated = (f"{type} {promise}{text}" for (type, text), promise in pairs)
+        head = f"define {linkage} {returns} {symbol(name)}({listed(stated)})"
         lines = [f"{head} nounwind {traits} {{", *body.lines, "}", *body.metadata]
         self.definitions[name] = "\n".join(lines)
 

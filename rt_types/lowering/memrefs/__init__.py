@@ -30,6 +30,7 @@ from rt_types.lowering.memrefs import (
 from rt_types.lowering.memrefs.function import FunctionLowering, Rule
 from rt_types.lowering.memrefs.nests import Planner
 from rt_types.lowering.memrefs.nests.segments import settle_positions
+from rt_types.lowering.memrefs.parameters import mark_parameters
 from rt_types.lowering.memrefs.scratch import Sharing
 from rt_types.lowering.target_pass import TargetPass, blaming
 
@@ -55,6 +56,7 @@ class LowerMemRefs(TargetPass):
     """Whether indices and views are checked against their bounds."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        mark_parameters(op)
         constants = constant_globals(op)
         symbols = globals.lower_globals(op, self.machine)
         sharing = Sharing.of(op)
