@@ -21,7 +21,7 @@ from rt_types.dialects.func import argument_attributes, is_public, signature_of
 from rt_types.dialects.nesting import room_to_nest
 from rt_types.errors import ArgumentError, CompileError
 from rt_types.lowering.builder import refuse
-from rt_types.lowering.copier import CALLERS, with_copier
+from rt_types.lowering.copier import CALLERS, ENTRIES, PLAN_ENTRY, with_copier
 from rt_types.lowering.editing import definitions
 from rt_types.lowering.emit.globals import INITIALIZER
 from rt_types.lowering.emit.module import emit
@@ -88,7 +88,7 @@ def build(
     text.definitions |= {name: f"{symbol(name)} = constant i8 1" for name in promises}
     ir, library = str(text), support_ir(target, True, has_tasks)
     if text.declarations.keys() & CALLERS:
-        library = with_copier(library, target, codegen.features_of(cpu))
+        library = with_copier(library, target, codegen.features_of(cpu), [*ENTRIES, PLAN_ENTRY])
     if gives_handles:  # Libraries that are linked together get one pool, and so can trade handles.
         library = library.replace(" = internal global ", " = weak global ")
     if target.architecture == "wasm32" and "bfloat" in re.sub(r'"[^"]*"', "", ir):

@@ -12,7 +12,7 @@ from rt_types.abi.targets import Target
 from rt_types.dialects.nesting import room_to_nest
 from rt_types.errors import ArgumentError
 from rt_types.lowering.analysis.calls import call_graph
-from rt_types.lowering.copier import CALLERS
+from rt_types.lowering.copier import CALLERS, PLAN_CALLER
 from rt_types.lowering.emit.module import emit
 from rt_types.lowering.pipeline import DESCRIPTOR_PASSES, run_passes
 from rt_types.lowering.support import TASK_FUNCTIONS, is_shared
@@ -70,6 +70,8 @@ def build_functions(
         known |= pool.addresses()
     if text.declarations.keys() & CALLERS:
         known |= copier.addresses(cpu, target.index_bits)
+    if PLAN_CALLER in text.declarations:
+        known |= copier.plan_addresses(cpu, target.index_bits)
     groups = _groups(callable_plans, taking)
     code = Units(text, support_for(target, shared), known, cpu, groups)
     code.needs += bindings.natives

@@ -162,7 +162,7 @@ def test_vectors_of_64_bytes_give_the_same():
     with mock.patch.object(codegen, "features_of", lambda cpu: features):
         wide = copier.addresses.__wrapped__()
     entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(wide["rt.copier.share_job"])
-    with mock.patch.object(transfer, "_entry", lambda releases_gil: entry):
+    with mock.patch.object(transfer, "_job_entry", lambda releases_gil: entry):
         for dtype in np.uint8, np.int16, np.float32, np.int64:
             x = np.random.default_rng(0).integers(0, 100, (2100, 2051)).astype(dtype)
             same(np.asarray(rt.relayout(x, "{0,1}")), x)

@@ -49,8 +49,14 @@ def watched_copier():
         "pthread_join": ctypes.CFUNCTYPE(ctypes.c_int, POINTER, POINTER)(threads.join),
     }
     imports = {name: ctypes.cast(function, POINTER).value for name, function in callbacks.items()}
-    with mock.patch.object(jit, "load", lambda *a, **k: load(*a, **k | {"imports": imports})):
-        return threads, copier.addresses.__wrapped__(), callbacks
+
+    def load_with_these(*texts, **options):
+        return load(*texts, **options | {"imports": options["imports"] | imports})
+
+    with mock.patch.object(jit, "load", load_with_these):
+        addresses = copier.addresses.__wrapped__()
+        with mock.patch.object(copier, "addresses", lambda *_: addresses):
+            return threads, addresses | copier.plan_addresses.__wrapped__(), callbacks
 
 
 @pytest.fixture
@@ -58,8 +64,10 @@ def threads(monkeypatch):
     threads, addresses, _ = watched_copier()
     threads.__init__()
     monkeypatch.setenv("RT_TYPES_THREADS", "3")
-    monkeypatch.setattr(copier, "addresses", lambda *_: addresses)
-    monkeypatch.setattr(transfer, "_entry", transfer._entry.__wrapped__)
+    for name in "addresses", "plan_addresses":
+        monkeypatch.setattr(copier, name, lambda *_: addresses)
+    for name in "_job_entry", "_plan_entry":
+        monkeypatch.setattr(transfer, name, getattr(transfer, name).__wrapped__)
     yield threads
     assert threads.joined == threads.started
 
@@ -74,6 +82,14 @@ def large():
 def test_a_large_job_uses_as_many_threads_as_it_may(threads, limit, used):
     same(np.asarray(rt.relayout(large(), "{0,1}", threads=limit)), large())
     assert threads.started == used - 1
+
+
+@pytest.mark.parametrize("layout", ["{0,1:T(*,12)(5,2)}", "{1,0:T(8,128)(3,1)}", "{1,0:E(64)}"])
+def test_plans_use_threads_too(threads, layout):
+    alone = rt.relayout(large(), layout, threads=1)
+    assert not threads.started
+    assert np.array_equal(rt.relayout(large(), layout).storage, alone.storage)
+    assert threads.started
 
 
 def test_by_default_there_is_one_for_each_cpu(threads, monkeypatch):
@@ -119,7 +135,7 @@ def test_real_threads_give_the_same_bytes():
     assert np.array_equal(packed.storage, nibbles[::2] | nibbles[1::2] << 4)
 
 
-@pytest.mark.parametrize("layout", ["{0,1}", "{1,0:T(8,128)}"])
+@pytest.mark.parametrize("layout", ["{0,1}", "{1,0:T(8,128)}", "{1,0:T(8,128)E(64)}"])
 def test_kernels_use_threads_to_copy(threads, layout):
     type = f"memref<?x?xf32, #rt.layout<{layout}>>"
     f = compiled(f"""func.func @f(%x: {ANY}, %y: {type}) {{

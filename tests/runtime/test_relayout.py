@@ -14,7 +14,6 @@ from layout_model import Model, draw_layout, draw_sizes, element_bits
 
 import rt_types as rt
 from rt_types.elements import XLA_ELEMENTS
-from rt_types.runtime import irregular
 
 ELEMENTS = [element for element in XLA_ELEMENTS.values() if element.dtypes]
 TILED, SHAPE = Model((1, 0), ((2, 2),)), "f32[3,5]{1,0:T(2,2)}"
@@ -71,18 +70,16 @@ def test_bits_that_mean_nothing_stay_out_of_the_neighbours():
     assert rt.relayout(raw.view(bool), "{0:E(1)}").storage.tolist() == [0b101]
 
 
-def test_there_is_no_temporary_and_no_compilation_for_a_shape():
+def test_there_is_no_temporary():
     x, layout = counting(600, 1000).astype(">f4").T, "{1,0:T(8,128)}"
     other = rt.Buffer("f32[1000,600]{0,1:T(3,5)}")
     out = rt.relayout(x, layout)
-    rt.relayout(rt.relayout(x[:30, :400], layout), other.layout)
-    compilations = irregular._compiled.cache_info().misses
+    rt.relayout(rt.relayout(x[:30, :400], layout), other.layout)  # The copier is compiled.
     tracemalloc.start()
     rt.relayout(rt.relayout(x, layout, out=out), other.layout, out=other)
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak_bytes < x.nbytes / 20
-    assert irregular._compiled.cache_info().misses == compilations
     same(np.asarray(other), x)
     assert out.storage.ctypes.data % 64 == 0
 

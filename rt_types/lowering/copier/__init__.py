@@ -1,5 +1,7 @@
 """The copier: native code that plans and does any relayout, at any sizes, without compiling.
 
+    slabs      follows a plan, where no one job will do: straight, or through a slab in the cache
+    cutting    cuts each leg of a plan into jobs
     sharing    cuts a large job into parts for threads
     boxes      cuts a job into boxes in which both sides have plain strides, and merges their axes
     blocks     cuts a box into blocks that fit the cache, and walks them
@@ -15,25 +17,42 @@ from functools import cache
 
 from rt_types.abi.targets import Target
 from rt_types.lowering.copier.instructions import Cpu, instructions_ir
-from rt_types.lowering.copier.translation import PREFIX, translate
+from rt_types.lowering.copier.translation import translate
+from rt_types.lowering.emit.text import ModuleText
 
-ENTRIES = ("rt.copier.share_job", "rt.copier.copy_strided")
-CALLERS = ("rt.copy", "rt.copy_job")
+JOB_ENTRY, PLAN_ENTRY = "rt.copier.share_job", "rt.copier.copy_plan"
+ENTRIES = (JOB_ENTRY, "rt.copier.copy_strided")
+"""Those that most copies need. Plans are compiled apart from them, and only if one is used."""
+PLAN_CALLER = "rt.copy_plan"
+CALLERS = ("rt.copy", "rt.copy_job", PLAN_CALLER)
 """The support functions that need it."""
 
 
-def with_copier(support: str, target: Target, features: Collection[str]) -> str:
-    """The text of the support code, with the copier in place of its declarations."""
-    lines = (line for line in support.splitlines() if not line.startswith(f"declare i64 @{PREFIX}"))
-    return "\n".join([*lines, _copier_ir(target, Cpu.of(target, features))])
+def with_copier(
+    support: str, target: Target, features: Collection[str], entries: Collection[str] = ENTRIES
+) -> str:
+    """The text of the support code, with the code of some entries in place of their declarations."""
+    text, declared = ModuleText(), tuple(f"declare i64 @{name}(" for name in entries)
+    text.definitions = _jobs_ir() | (_plans_ir() if PLAN_ENTRY in entries else {})
+    for name in {*ENTRIES} - {*entries}:
+        del text.definitions[name]
+    lines = (line for line in support.splitlines() if not line.startswith(declared))
+    return "\n".join([*lines, instructions_ir(text, target, Cpu.of(target, features))])
 
 
 @cache
-def _copier_ir(target: Target, cpu: Cpu) -> str:
+def _jobs_ir() -> dict[str, str]:
     from rt_types.lowering.copier import blocks, boxes, permuting, records, runs, sharing, tables
 
-    text = translate(
+    return translate(
         [sharing, boxes, blocks, permuting, runs, tables],
         [records.Job, records.Digit, records.Box, sharing.Shares],
-    )
-    return instructions_ir(text, target, cpu)
+    ).definitions
+
+
+@cache
+def _plans_ir() -> dict[str, str]:
+    from rt_types.lowering.copier import cutting, records, slabs
+
+    classes = [records.Job, records.Digit, cutting.Leg, cutting.Cutter, slabs.Plan, slabs.Walk]
+    return translate([slabs, cutting], classes).definitions

@@ -14,7 +14,7 @@ from rt_types.layout.strided import product, row_major_strides
 from rt_types.lowering import llvm_ops, support
 from rt_types.lowering.builder import Builder, Extent
 from rt_types.lowering.conditionals import either, only_if
-from rt_types.lowering.copier.jobs import Format, words_of
+from rt_types.lowering.copier.jobs import Format, Slots, plan_words, straight_leg, words_of
 from rt_types.lowering.memrefs import bounds
 from rt_types.lowering.memrefs.counts import in_bytes
 from rt_types.lowering.memrefs.function import FunctionLowering, Result, Rule
@@ -81,40 +81,57 @@ def _as_it_is_now(f: FunctionLowering, source: SSAValue, target: SSAValue) -> It
         support.call(b, "rt.free", memory)
 
 
-def _divisors(f: FunctionLowering, source: SSAValue, target: SSAValue) -> Divisors | None:
-    """None where the copier has no plan, and loops over the index must do."""
-    if max(f.slot_bits(source), f.slot_bits(target)) >= 8:
-        return None
-    placed = [
-        (p, cast(MemRefType, v.type)) for v in (source, target) if (p := placement_of(v.type))
-    ]
+def _divisors(*values: SSAValue) -> Divisors | None:
+    placed = [(p, cast(MemRefType, v.type)) for v in values if (p := placement_of(v.type))]
     sizes = symbolic_sizes(max((type for _, type in placed), key=MemRefType.has_static_shape))
     return common_divisors([partial(placement.position, sizes) for placement, _ in placed], sizes)
 
 
-def _call_copier(f: FunctionLowering, divisors: Divisors, *sides: tuple[SSAValue, Ranked]) -> None:
-    b, unit = f.b, f.element(sides[0][0]).size_bytes
+def _order(rank: int, *values: SSAValue) -> Sequence[int]:
+    """The axes of the last that has one of XLA's layouts, the slowest first."""
+    layouts = (cast(MemRefType, v.type).layout for v in values if placement_of(v.type))
+    orders = [layout.data.major_to_minor for layout in layouts if isinstance(layout, LayoutAttr)]
+    return orders[-1] if orders else range(rank)
 
-    def position(value: SSAValue, memref: Ranked, index: Sequence[Extent]) -> SSAValue | int:
-        with f.standing_for(value, memref.viewed_as(replace(memref.view, offset=0))):
-            return in_bytes(b, f.position(value, index), unit)
 
-    starts = []
+def _in_memory(f: FunctionLowering, words: Sequence[Extent | SSAValue]) -> SSAValue:
+    b, memory = f.b, f.scratch.temporary("copy", 8 * len(words))
+    for number, word in enumerate(words):
+        llvm_ops.store(b, b.integer(word), llvm_ops.advance(b, memory, 8 * number), 8)
+    return memory
+
+
+def _call_copier(f: FunctionLowering, *sides: tuple[SSAValue, Ranked]) -> None:
+    """With one job if the layouts have digits in common, and else with a plan."""
+    b, values, sizes = f.b, [value for value, _ in sides], sides[1][1].view.sizes
+    stored, starts = f.element(values[0]), []
     for value, memref in sides:
         with f.standing_for(value, memref):
-            starts.append(llvm_ops.number_of(b, f.address(value)))
-    bits = [f.slot_bits(value) for value, _ in sides]
-    element = element_of(f.element(sides[0][0]).type)
-    format = Format.of(element, *bits) if element and any(bits) else Format(unit)
+            starts.append(f.address(value))
+
+    def position(value: SSAValue, memref: Ranked, index: Sequence[Extent]) -> Extent:
+        with f.standing_for(value, memref.viewed_as(replace(memref.view, offset=0))):
+            return f.position(value, index)
+
+    positions = [partial(position, *side) for side in sides]
+    slots = [Slots(f.slot_bits(value) or 8 * stored.size_bytes) for value in values]
+    element = element_of(stored.type) if any(map(f.slot_bits, values)) else None
+    format = Format.of(element) if element else Format(stored.size_bytes)
     format = format._replace(is_alone=not f.has_tasks)
-    steps = steps_of(divisors, *(partial(position, *side) for side in sides))
-    words = words_of(
-        format, steps, starts[0], starts[1], [(0, size) for size in sides[1][1].view.sizes]
+    leg, divisors = straight_leg(format, *slots), _divisors(*values)
+    if leg is None or divisors is None:
+        words = plan_words(format, slots, positions, sizes, _order(len(sizes), *values))
+        (is_copied,) = support.call(b, "rt.copy_plan", _in_memory(f, words), *starts, _threads(f))
+        b.check(is_copied, "cannot allocate scratch memory for a memref.copy")
+        return
+    steps = steps_of(
+        divisors,
+        lambda index: in_bytes(b, positions[0](index), leg.source_scale),
+        lambda index: in_bytes(b, positions[1](index), leg.target_scale),
     )
-    job = f.scratch.temporary("copy", 8 * len(words))
-    for number, word in enumerate(words):
-        llvm_ops.store(b, b.integer(word), llvm_ops.advance(b, job, 8 * number), 8)
-    support.call(b, "rt.copy_job", job, _threads(f))
+    source, target = (llvm_ops.number_of(b, start) for start in starts)
+    words = words_of(leg.format, steps, source, target, [(0, size) for size in sizes])
+    support.call(b, "rt.copy_job", _in_memory(f, words), _threads(f))
 
 
 def _copy_placed(f: FunctionLowering, source: SSAValue, target: SSAValue) -> None:
@@ -128,16 +145,7 @@ def _copy_placed(f: FunctionLowering, source: SSAValue, target: SSAValue) -> Non
         nest.enter_context(f.standing_for(source, old))
         nest.enter_context(f.standing_for(target, new))
         unchanged = nest.enter_context(_as_it_is_now(f, source, target))
-        if divisors := _divisors(f, source, target):
-            _call_copier(f, divisors, (source, unchanged), (target, new))
-            return
-        layout = getattr(target.type, "layout", None)
-        order = layout.data.major_to_minor if isinstance(layout, LayoutAttr) else range(rank)
-        at = {axis: nest.enter_context(b.loop(new.view.sizes[axis])) for axis in order}
-        index = [at[axis] for axis in range(rank)]
-        with f.standing_for(source, unchanged):
-            element = f.load(source, index)
-        f.store(element, target, index, is_alone=True)
+        _call_copier(f, (source, unchanged), (target, new))
 
 
 def _copy(f: FunctionLowering, op: Operation) -> Sequence[Result]:

@@ -65,6 +65,7 @@ _SIGNATURES: dict[str, _Signature] = {
     "rt.compare_exchange": ([POINTER, i64, i64, i64], [i64]),
     "rt.copy": ([i64, i64, POINTER, POINTER, POINTER, POINTER, POINTER, i64], [i1]),
     "rt.copy_job": ([POINTER, i64], []),
+    "rt.copy_plan": ([POINTER, POINTER, POINTER, i64], [i1]),
     "rt.decode_float": ([i64, i64, i64], [f64]),
     "rt.drain": ([CONTEXT], []),
     "rt.duplicate": ([POINTER, i64], [POINTER]),

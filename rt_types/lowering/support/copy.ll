@@ -100,6 +100,7 @@ done:
   ret ptr %address
 }
 
+declare i64 @rt.copier.copy_plan(i64, i64, i64, i64)
 declare i64 @rt.copier.share_job(i64, i64)
 declare i64 @rt.copier.copy_strided(i64, i64, i64, i64, i64, i64, i64, i64)
 
@@ -121,4 +122,14 @@ define linkonce_odr void @rt.copy_job(ptr %job, i64 %threads) alwaysinline {
   %address = ptrtoint ptr %job to i64
   call i64 @rt.copier.share_job(i64 %address, i64 %threads)
   ret void
+}
+
+; Returns false if there is no memory for it.
+define linkonce_odr i1 @rt.copy_plan(ptr %plan, ptr %from, ptr %to, i64 %threads) alwaysinline {
+  %address = ptrtoint ptr %plan to i64
+  %from_address = ptrtoint ptr %from to i64
+  %to_address = ptrtoint ptr %to to i64
+  %answer = call i64 @rt.copier.copy_plan(i64 %address, i64 %from_address, i64 %to_address, i64 %threads)
+  %is_copied = icmp ne i64 %answer, 0
+  ret i1 %is_copied
 }

@@ -1,0 +1,228 @@
+"""Following a plan, which serves any pair of layouts: straight, or by slabs that stay in the cache.
+
+A slab is a row-major box of the array. So each of its two legs has the quotients of only one side,
+and an element can change its width there.
+"""
+
+from typing import Any
+
+from rt_types.lowering.copier.cutting import Cutter, Leg, add_direction, cut_box, dot, vector_at
+from rt_types.lowering.copier.machine import LINE_BYTES, machine
+from rt_types.lowering.copier.records import MAX_AXES, Axes, Job, Words
+from rt_types.lowering.copier.sharing import STRIDED_JOB_WORDS, in_parallel, thread_count
+
+SLAB_BYTES = 256 << 10
+FEW_PIECES = 16
+"""Each piece may be a pass over the whole array, so more of them are better cut from a slab."""
+
+STRAIGHT, GATHER, SCATTER = 0, 1, 2
+"""The legs: from source to target, from source to slab, and from slab to target."""
+
+
+class Plan:
+    """After it come its legs, the sizes, the rows of the quotients, and those of both positions.
+
+    A straight leg that has no parts cannot be taken.
+    """
+
+    axis_count: int
+    target_term: int
+    """The source's quotients end here, and the target's begin."""
+    all_terms: int
+    slot_bytes: int
+    """Those of an element in a slab, with zeros after its own."""
+    plane_count: int
+    """A slab's other planes hold only zeros, which the last leg puts after each element."""
+
+
+class Walk:
+    """One thread's way through a plan. Its cutter, the cutter's memory and its slab follow it."""
+
+    plan: Plan
+    cutter: Cutter
+    source_address: int
+    target_address: int
+    lengths: Axes
+    """The sizes, once the axes that continue each other are one."""
+    slab_lengths: Axes
+    slab: int
+    slab_row: Words
+    capacity: int
+    """How many elements the slab can hold."""
+    walk_number: int
+    walk_count: int
+
+
+def copy_plan(plan: Plan, source: int, target: int, threads: int) -> bool:
+    """Returns false, having written nothing, if there is no memory. No size is 0."""
+    size, element_bytes = volume(plan, sizes_of(plan)), plan.slot_bytes * plan.plane_count
+    if job_of(leg_at(plan, SCATTER)).target_bits:  # Neither pieces nor slabs end with a byte.
+        threads = 1
+    count = thread_count(size * element_bytes, threads)
+    capacity = min(max(SLAB_BYTES // element_bytes, 1), size)
+    plane_bytes = (capacity * plan.slot_bytes // LINE_BYTES + 1 | 1) * LINE_BYTES
+    words = machine.length(Walk) + machine.length(Cutter) + STRIDED_JOB_WORDS
+    words += MAX_AXES * (plan.all_terms + 1)
+    walk_bytes = 8 * words + LINE_BYTES + plan.plane_count * plane_bytes
+    walks: Any = machine.allocate(count * walk_bytes)
+    if not walks:
+        return False
+    for number in range(count):
+        walk: Any = walks + number * walk_bytes
+        machine.zero_bytes(walk, 8 * words)
+        walk.plan, walk.source_address, walk.target_address = plan, source, target
+        walk.walk_number, walk.walk_count, walk.capacity = number, count, capacity
+        walk.slab = (walk + 8 * words + LINE_BYTES) & -LINE_BYTES
+        equip(walk, plane_bytes)
+        join_axes(walk)
+    if not copy_straight(walks, threads):
+        in_parallel(copy_slabs, walks, walk_bytes, count)
+    machine.release(walks)
+    return True
+
+
+def leg_at(plan: Plan, number: int) -> Leg:
+    words = number * (machine.length(Leg) + machine.length(Job))
+    leg: Leg = machine.after(plan, machine.length(Plan) + words)
+    return leg
+
+
+def job_of(leg: Leg) -> Job:
+    job: Job = machine.after(leg, machine.length(Leg))
+    return job
+
+
+def sizes_of(plan: Plan) -> Words:
+    sizes: Words = machine.after(leg_at(plan, SCATTER + 1), 0)
+    return sizes
+
+
+def row_at(walk: Walk, term: int) -> Words:
+    """Those of the source's and the target's positions count as two more terms."""
+    return vector_at(walk.cutter, walk.cutter.quotients, term)
+
+
+def volume(plan: Plan, lengths: Words) -> int:
+    size = 1
+    for axis in range(plan.axis_count):
+        size *= lengths[axis]
+    return size
+
+
+def equip(walk: Walk, plane_bytes: int) -> None:
+    plan, cutter = walk.plan, machine.after(walk, machine.length(Walk))
+    walk.cutter, cutter.term_count, cutter.plane_bytes = cutter, plan.all_terms, plane_bytes
+    rows = machine.after(sizes_of(plan), plan.axis_count)
+    cutter.quotients = vector_at(cutter, rows, -plan.axis_count)
+    cutter.job = machine.after(cutter, machine.length(Cutter))
+    walk.slab_row = machine.after(cutter.job, STRIDED_JOB_WORDS)
+    cutter.origin, cutter.threads = vector_at(cutter, walk.slab_row, 1), 1
+
+
+def join_axes(walk: Walk) -> None:
+    """An axis joins the next if every row takes it for more of that, as a `*` in a tile does."""
+    plan, lengths, outer = walk.plan, walk.lengths, -1
+    for axis in range(plan.axis_count):
+        size = sizes_of(plan)[axis]
+        lengths[axis], continues = size, outer >= 0 and size > 1
+        for term in range(plan.axis_count, plan.all_terms + 2):
+            continues = continues and row_at(walk, term)[outer] == row_at(walk, term)[axis] * size
+        if continues:
+            lengths[outer], lengths[axis] = 1, lengths[outer] * size
+        outer = axis if size > 1 else outer
+
+
+def copy_straight(walk: Walk, threads: int) -> bool:
+    """Returns false, having written nothing, if slabs are needed or better."""
+    plan, cutter = walk.plan, walk.cutter
+    if not leg_at(plan, STRAIGHT).part_count:
+        return False
+    for axis in range(plan.axis_count):
+        if walk.lengths[axis] > 1:
+            add_direction(cutter, walk.lengths[axis])[axis] = 1
+    cutter.allowance, cutter.end_term = FEW_PIECES + 1, plan.all_terms
+    cut_box(cutter, plan.axis_count)
+    if not cutter.allowance:
+        return False
+    cutter.threads = threads
+    follow_leg(walk, STRAIGHT)
+    return True
+
+
+def follow_leg(walk: Walk, number: int) -> None:
+    plan, cutter, job = walk.plan, walk.cutter, walk.cutter.job
+    cutter.leg, cutter.allowance = leg_at(plan, number), 1 << 62
+    machine.copy_bytes(
+        machine.after(job, 0), machine.after(job_of(cutter.leg), 0), 8 * machine.length(Job)
+    )
+    job.source_start, cutter.source_row = walk.source_address, row_at(walk, plan.all_terms)
+    job.target_start, cutter.target_row = walk.target_address, row_at(walk, plan.all_terms + 1)
+    first_term, cutter.end_term = plan.axis_count, plan.all_terms
+    if number == GATHER:
+        job.target_start, cutter.target_row = walk.slab, walk.slab_row
+        cutter.end_term = plan.target_term
+    if number == SCATTER:
+        job.source_start, cutter.source_row = walk.slab, walk.slab_row
+        first_term = plan.target_term
+    cut_box(cutter, first_term)
+
+
+def copy_slabs(walk: Walk) -> None:
+    plan, slabs = walk.plan, 1
+    machine.zero_bytes(walk.slab, plan.plane_count * walk.cutter.plane_bytes)
+    shape_slab(walk)
+    for axis in range(plan.axis_count):
+        slabs *= (walk.lengths[axis] - 1) // walk.slab_lengths[axis] + 1
+    share = (slabs - 1) // walk.walk_count + 1
+    for number in range(walk.walk_number * share, min((walk.walk_number + 1) * share, slabs)):
+        place_slab(walk, number)
+        follow_leg(walk, GATHER)
+        follow_leg(walk, SCATTER)
+
+
+def shape_slab(walk: Walk) -> None:
+    """Halve it, each time where the halves lie furthest apart, so that both sides keep long runs.
+
+    Lengths that are powers of two end where most tiles do.
+    """
+    plan, lengths = walk.plan, walk.slab_lengths
+    for axis in range(plan.axis_count):
+        lengths[axis] = walk.lengths[axis]
+    while volume(plan, lengths) > walk.capacity:
+        furthest, chosen, chosen_half = -1, 0, 0
+        for axis in range(plan.axis_count):
+            half = 1
+            while 2 * half < lengths[axis]:
+                half *= 2
+            if half < lengths[axis] and distance(walk, axis, half) > furthest:
+                furthest, chosen, chosen_half = distance(walk, axis, half), axis, half
+        lengths[chosen] = chosen_half
+
+
+def distance(walk: Walk, axis: int, steps: int) -> int:
+    """How far some steps along an axis lead, on the side where that is less."""
+    plan, point, last = walk.plan, walk.cutter.origin, walk.plan.all_terms
+    for term in range(last):
+        point[term] = steps if term == axis else 0
+        if term >= plan.axis_count:
+            point[term] = dot(row_at(walk, term), point, term) // row_at(walk, term)[last]
+    return min(
+        abs(dot(row_at(walk, last), point, last)) * leg_at(plan, GATHER).source_scale,
+        abs(dot(row_at(walk, last + 1), point, last)) * leg_at(plan, SCATTER).target_scale,
+    )
+
+
+def place_slab(walk: Walk, number: int) -> None:
+    """Make one of the slabs the cutter's box."""
+    plan, cutter, row, stride = walk.plan, walk.cutter, walk.slab_row, 1
+    cutter.direction_count = 0
+    for place in range(plan.axis_count):
+        axis = plan.axis_count - 1 - place
+        length, most = walk.lengths[axis], walk.slab_lengths[axis]
+        count = (length - 1) // most + 1
+        cutter.origin[axis], number = number % count * most, number // count
+        length = min(length - cutter.origin[axis], most)
+        if length > 1:
+            add_direction(cutter, length)[axis] = 1
+        row[axis], stride = stride, stride * length
+    row[plan.all_terms] = -dot(row, cutter.origin, plan.axis_count)
