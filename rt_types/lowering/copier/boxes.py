@@ -13,6 +13,7 @@ PLANNED_BYTES = 2048
 LONG_CHUNK_BYTES = 2048
 """A longer chunk needs no blocks, since the hardware sees it coming."""
 LEAST_RUN_BYTES = 32
+SHORT_LOOP = 8
 
 
 def digit_at(job: Job, position: int) -> Digit:
@@ -115,9 +116,18 @@ def copy_box(job: Job, source: int, target: int) -> None:
     box.streams = total >= STREAMED_BYTES
     is_simple = not job.source_start or (box.sizes[0] >= LONG_CHUNK_BYTES and not job.source_bits)
     if is_simple or total < PLANNED_BYTES or run < LEAST_RUN_BYTES or not copy_blocks(box):
+        lengthen_inner_loop(box)
         copy_plainly(box, box.rank - 1, box.source, box.target)
     if box.streams:
         machine.finish_streaming()
+
+
+def lengthen_inner_loop(box: Box) -> None:
+    """A loop of a few turns costs more than its moves, so it changes places with the next."""
+    if box.rank > 2 and box.sizes[1] < min(SHORT_LOOP, box.sizes[2]):
+        size, source_step, target_step = box.sizes[1], box.source_steps[1], box.target_steps[1]
+        set_axis(box, 1, box.sizes[2], box.source_steps[2], box.target_steps[2])
+        set_axis(box, 2, size, source_step, target_step)
 
 
 @hot

@@ -10,6 +10,9 @@ from rt_types.lowering.copier.machine import machine
 from rt_types.lowering.copier.records import Job, Words
 from rt_types.lowering.copier.sharing import share_job
 
+FEW_PIECES = 16
+"""Each piece may be a pass over the whole array, so more of them are better cut from a slab."""
+
 
 class Leg:
     """One copy of a plan. A `Job` follows it, without addresses and digits."""
@@ -22,19 +25,22 @@ class Leg:
 
 
 class Cutter:
+    axis_count: int
     term_count: int
     quotients: Words
     """Where the row of term 0 would be, if a coordinate had one."""
-    end_term: int
-    """The quotients from here on do not matter to this leg."""
     origin: Words
     """The directions follow it."""
     direction_count: int
-    allowance: int
-    """Cutting ends after so many more pieces."""
+    is_trial: int
+    """Whether pieces are only counted."""
+    piece_count: int
+    """Those of a trial, which ends once they are too many."""
 
     leg: Leg
-    """Or 0, to count the pieces only."""
+    first_term: int
+    """With `end_term`, the quotients that matter to the leg."""
+    end_term: int
     job: Job
     threads: int
     source_row: Words
@@ -60,11 +66,48 @@ def add_multiple(vector: Words, other: Words, factor: int, length: int) -> None:
         vector[term] += other[term] * factor
 
 
+def join_axes(cutter: Cutter, lengths: Words) -> None:
+    """An axis joins the next if all the leg's rows take it for more of that, as after a tile's `*`."""
+    outer = -1
+    for axis in range(cutter.axis_count):
+        length = lengths[axis]
+        if length > 1:
+            if outer >= 0 and continues(cutter, outer, axis, length):
+                lengths[outer], lengths[axis] = 1, lengths[outer] * length
+            outer = axis
+
+
+def continues(cutter: Cutter, outer: int, inner: int, length: int) -> bool:
+    for term in range(cutter.first_term, cutter.end_term):
+        row = vector_at(cutter, cutter.quotients, term)
+        if row[outer] != row[inner] * length:
+            return False
+    source, target = cutter.source_row, cutter.target_row
+    return source[outer] == source[inner] * length and target[outer] == target[inner] * length
+
+
+def has_few_pieces(cutter: Cutter, lengths: Words) -> bool:
+    cutter.is_trial = True
+    copy_pieces(cutter, lengths)
+    count, cutter.is_trial, cutter.piece_count = cutter.piece_count, False, 0
+    return count <= FEW_PIECES
+
+
+def copy_pieces(cutter: Cutter, lengths: Words) -> None:
+    """Follow the leg through the box that has these lengths from the origin."""
+    cutter.direction_count = 0
+    for axis in range(cutter.axis_count):
+        if lengths[axis] > 1:
+            add_direction(cutter, lengths[axis])[axis] = 1
+    cut_box(cutter, cutter.first_term)
+
+
 def cut_box(cutter: Cutter, term: int) -> None:
     """The vectors hold the terms before this one, which grow evenly throughout the box."""
     if term == cutter.end_term:
-        cutter.allowance -= 1
-        if cutter.leg:
+        if cutter.is_trial:
+            cutter.piece_count += 1
+        else:
             copy_piece(cutter)
         return
     row, last = vector_at(cutter, cutter.quotients, term), cutter.term_count
@@ -92,7 +135,7 @@ def cut_along(cutter: Cutter, term: int, direction: Words, gain: int, reach: int
     divisor, whole, directions = row[last], direction[last], cutter.direction_count
     period, left = divisor // common_factor(divisor, gain), whole
     room = divisor - 1 - (reach - gain * (whole - 1))
-    while left and cutter.allowance > 0:
+    while left and cutter.piece_count <= FEW_PIECES:
         remainder = dot(row, cutter.origin, term) % divisor
         if remainder < gain and left >= 2 * period:
             periods = add_direction(cutter, left // period)

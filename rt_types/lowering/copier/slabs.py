@@ -6,14 +6,22 @@ and an element can change its width there.
 
 from typing import Any
 
-from rt_types.lowering.copier.cutting import Cutter, Leg, add_direction, cut_box, dot, vector_at
+from rt_types.lowering.copier.cutting import (
+    Cutter,
+    Leg,
+    copy_pieces,
+    dot,
+    has_few_pieces,
+    join_axes,
+    vector_at,
+)
 from rt_types.lowering.copier.machine import LINE_BYTES, machine
 from rt_types.lowering.copier.records import MAX_AXES, Axes, Job, Words
 from rt_types.lowering.copier.sharing import STRIDED_JOB_WORDS, in_parallel, thread_count
 
 SLAB_BYTES = 256 << 10
-FEW_PIECES = 16
-"""Each piece may be a pass over the whole array, so more of them are better cut from a slab."""
+SOURCE_WEIGHT = 16
+"""Runs in the source may be so many times shorter than those in the target."""
 
 STRAIGHT, GATHER, SCATTER = 0, 1, 2
 """The legs: from source to target, from source to slab, and from slab to target."""
@@ -74,8 +82,11 @@ def copy_plan(plan: Plan, source: int, target: int, threads: int) -> bool:
         walk.walk_number, walk.walk_count, walk.capacity = number, count, capacity
         walk.slab = (walk + 8 * words + LINE_BYTES) & -LINE_BYTES
         equip(walk, plane_bytes)
-        join_axes(walk)
-    if not copy_straight(walks, threads):
+    cutter = walks.cutter
+    if cutter.leg.part_count and has_few_pieces(cutter, walks.lengths):
+        cutter.threads = threads
+        copy_pieces(cutter, walks.lengths)
+    else:
         in_parallel(copy_slabs, walks, walk_bytes, count)
     machine.release(walks)
     return True
@@ -112,72 +123,47 @@ def volume(plan: Plan, lengths: Words) -> int:
 def equip(walk: Walk, plane_bytes: int) -> None:
     plan, cutter = walk.plan, machine.after(walk, machine.length(Walk))
     walk.cutter, cutter.term_count, cutter.plane_bytes = cutter, plan.all_terms, plane_bytes
-    rows = machine.after(sizes_of(plan), plan.axis_count)
+    cutter.axis_count, rows = plan.axis_count, machine.after(sizes_of(plan), plan.axis_count)
     cutter.quotients = vector_at(cutter, rows, -plan.axis_count)
     cutter.job = machine.after(cutter, machine.length(Cutter))
     walk.slab_row = machine.after(cutter.job, STRIDED_JOB_WORDS)
     cutter.origin, cutter.threads = vector_at(cutter, walk.slab_row, 1), 1
-
-
-def join_axes(walk: Walk) -> None:
-    """An axis joins the next if every row takes it for more of that, as a `*` in a tile does."""
-    plan, lengths, outer = walk.plan, walk.lengths, -1
     for axis in range(plan.axis_count):
-        size = sizes_of(plan)[axis]
-        lengths[axis], continues = size, outer >= 0 and size > 1
-        for term in range(plan.axis_count, plan.all_terms + 2):
-            continues = continues and row_at(walk, term)[outer] == row_at(walk, term)[axis] * size
-        if continues:
-            lengths[outer], lengths[axis] = 1, lengths[outer] * size
-        outer = axis if size > 1 else outer
+        walk.lengths[axis] = sizes_of(plan)[axis]
+    choose_leg(walk, STRAIGHT)
+    join_axes(cutter, walk.lengths)
 
 
-def copy_straight(walk: Walk, threads: int) -> bool:
-    """Returns false, having written nothing, if slabs are needed or better."""
-    plan, cutter = walk.plan, walk.cutter
-    if not leg_at(plan, STRAIGHT).part_count:
-        return False
-    for axis in range(plan.axis_count):
-        if walk.lengths[axis] > 1:
-            add_direction(cutter, walk.lengths[axis])[axis] = 1
-    cutter.allowance, cutter.end_term = FEW_PIECES + 1, plan.all_terms
-    cut_box(cutter, plan.axis_count)
-    if not cutter.allowance:
-        return False
-    cutter.threads = threads
-    follow_leg(walk, STRAIGHT)
-    return True
-
-
-def follow_leg(walk: Walk, number: int) -> None:
+def choose_leg(walk: Walk, number: int) -> None:
     plan, cutter, job = walk.plan, walk.cutter, walk.cutter.job
-    cutter.leg, cutter.allowance = leg_at(plan, number), 1 << 62
+    cutter.leg = leg_at(plan, number)
     machine.copy_bytes(
         machine.after(job, 0), machine.after(job_of(cutter.leg), 0), 8 * machine.length(Job)
     )
     job.source_start, cutter.source_row = walk.source_address, row_at(walk, plan.all_terms)
     job.target_start, cutter.target_row = walk.target_address, row_at(walk, plan.all_terms + 1)
-    first_term, cutter.end_term = plan.axis_count, plan.all_terms
+    cutter.first_term, cutter.end_term = plan.axis_count, plan.all_terms
     if number == GATHER:
         job.target_start, cutter.target_row = walk.slab, walk.slab_row
         cutter.end_term = plan.target_term
     if number == SCATTER:
         job.source_start, cutter.source_row = walk.slab, walk.slab_row
-        first_term = plan.target_term
-    cut_box(cutter, first_term)
+        cutter.first_term = plan.target_term
 
 
 def copy_slabs(walk: Walk) -> None:
-    plan, slabs = walk.plan, 1
+    plan, slabs, lengths = walk.plan, 1, machine.words(MAX_AXES)
     machine.zero_bytes(walk.slab, plan.plane_count * walk.cutter.plane_bytes)
     shape_slab(walk)
     for axis in range(plan.axis_count):
         slabs *= (walk.lengths[axis] - 1) // walk.slab_lengths[axis] + 1
     share = (slabs - 1) // walk.walk_count + 1
     for number in range(walk.walk_number * share, min((walk.walk_number + 1) * share, slabs)):
-        place_slab(walk, number)
-        follow_leg(walk, GATHER)
-        follow_leg(walk, SCATTER)
+        for leg in range(GATHER, SCATTER + 1):
+            choose_leg(walk, leg)
+            place_slab(walk, number, lengths)
+            join_axes(walk.cutter, lengths)
+            copy_pieces(walk.cutter, lengths)
 
 
 def shape_slab(walk: Walk) -> None:
@@ -207,22 +193,21 @@ def distance(walk: Walk, axis: int, steps: int) -> int:
         if term >= plan.axis_count:
             point[term] = dot(row_at(walk, term), point, term) // row_at(walk, term)[last]
     return min(
-        abs(dot(row_at(walk, last), point, last)) * leg_at(plan, GATHER).source_scale,
+        abs(dot(row_at(walk, last), point, last))
+        * leg_at(plan, GATHER).source_scale
+        * SOURCE_WEIGHT,
         abs(dot(row_at(walk, last + 1), point, last)) * leg_at(plan, SCATTER).target_scale,
     )
 
 
-def place_slab(walk: Walk, number: int) -> None:
-    """Make one of the slabs the cutter's box."""
-    plan, cutter, row, stride = walk.plan, walk.cutter, walk.slab_row, 1
-    cutter.direction_count = 0
+def place_slab(walk: Walk, number: int, lengths: Words) -> None:
+    """Find the origin, the `lengths` and the row of one of the slabs."""
+    plan, origin, row, stride = walk.plan, walk.cutter.origin, walk.slab_row, 1
     for place in range(plan.axis_count):
         axis = plan.axis_count - 1 - place
-        length, most = walk.lengths[axis], walk.slab_lengths[axis]
-        count = (length - 1) // most + 1
-        cutter.origin[axis], number = number % count * most, number // count
-        length = min(length - cutter.origin[axis], most)
-        if length > 1:
-            add_direction(cutter, length)[axis] = 1
-        row[axis], stride = stride, stride * length
-    row[plan.all_terms] = -dot(row, cutter.origin, plan.axis_count)
+        most = walk.slab_lengths[axis]
+        count = (walk.lengths[axis] - 1) // most + 1
+        origin[axis], number = number % count * most, number // count
+        lengths[axis] = min(walk.lengths[axis] - origin[axis], most)
+        row[axis], stride = stride, stride * lengths[axis]
+    row[plan.all_terms] = -dot(row, origin, plan.axis_count)

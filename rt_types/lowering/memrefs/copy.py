@@ -9,7 +9,7 @@ from typing import cast
 from xdsl.dialects.builtin import MemRefType, i64
 from xdsl.ir import Operation, SSAValue
 
-from rt_types.layout.plans import Divisors, common_divisors, steps_of
+from rt_types.layout.plans import Divisors, Position, common_divisors, steps_of
 from rt_types.layout.strided import product, row_major_strides
 from rt_types.lowering import llvm_ops, support
 from rt_types.lowering.builder import Builder, Extent
@@ -94,6 +94,13 @@ def _order(rank: int, *values: SSAValue) -> Sequence[int]:
     return orders[-1] if orders else range(rank)
 
 
+def _position(value: SSAValue, memref: Ranked) -> Position:
+    """From its first element."""
+    if placement := placement_of(value.type):
+        return partial(placement.position, memref.view.sizes)
+    return replace(memref.view, offset=0).position
+
+
 def _in_memory(f: FunctionLowering, words: Sequence[Extent | SSAValue]) -> SSAValue:
     b, memory = f.b, f.scratch.temporary("copy", 8 * len(words))
     for number, word in enumerate(words):
@@ -108,12 +115,7 @@ def _call_copier(f: FunctionLowering, *sides: tuple[SSAValue, Ranked]) -> None:
     for value, memref in sides:
         with f.standing_for(value, memref):
             starts.append(f.address(value))
-
-    def position(value: SSAValue, memref: Ranked, index: Sequence[Extent]) -> Extent:
-        with f.standing_for(value, memref.viewed_as(replace(memref.view, offset=0))):
-            return f.position(value, index)
-
-    positions = [partial(position, *side) for side in sides]
+    positions = [_position(*side) for side in sides]
     slots = [Slots(f.slot_bits(value) or 8 * stored.size_bytes) for value in values]
     element = element_of(stored.type) if any(map(f.slot_bits, values)) else None
     format = Format.of(element) if element else Format(stored.size_bytes)
