@@ -1,16 +1,20 @@
 """Pairs of layouts that have no digits in common, and slots wider than their elements."""
 
+import ctypes
 import math
 import random
+import shutil
 from unittest import mock
 
 import ml_dtypes
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from kernels import compiled, refused
 from layout_model import Model, draw_layout, element_bits
 
 import rt_types as rt
+from rt_types.cli import main
 from rt_types.runtime import copier, jit, transfer
 
 ELEMENTS = {
@@ -117,6 +121,26 @@ def test_a_tiling_map_meets_a_tile_that_does_not_divide_it():
     out = rt.Buffer(model.shape_text("s16", x.shape))
     copying("??", "i16", tiled, f"#rt.layout<{model}>")(x, out)
     assert np.array_equal(out.storage, model.storage(x))
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_a_built_library_with_a_narrow_index(tmp_path):
+    old, new = Model((2, 1, 0), ((2, 16),)), Model((1, 2, 0), (("*", 7, 4), (2, 1)), bits=32)
+    source, target = (f"memref<?x?x?xi16, #rt.layout<{model}>>" for model in (old, new))
+    text, library = tmp_path / "f.mlir", tmp_path / "f.so"
+    text.write_text(f"""func.func @f(%x: {source}, %y: {target}) {{
+      memref.copy %x, %y : {source} to {target}
+      return }}""")
+    command = ["build", str(text), "-o", str(library), "--index-bits", "32"]
+    assert CliRunner().invoke(main, command).exit_code == 0
+    x = drawn_array(random.Random(0), (19, 61, 93), np.int16)
+    given, out = old.storage(x), np.zeros_like(new.storage(x))
+    descriptors = (
+        [*[ctypes.c_void_p(storage.ctypes.data)] * 2, 0, *x.shape, 0, 0, 0]
+        for storage in (given, out)
+    )
+    ctypes.CDLL(str(library)).f(*next(descriptors), *next(descriptors))
+    assert np.array_equal(out, new.storage(x))
 
 
 def test_a_slot_may_be_shorter_than_the_bytes_of_its_element():

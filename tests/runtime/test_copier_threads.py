@@ -147,6 +147,15 @@ def test_kernels_use_threads_to_copy(threads, layout):
     same(np.asarray(y), large())
 
 
+def test_the_copies_of_layout_assignment_use_threads(threads):
+    f = compiled("""func.func @f(%x: tensor<?x?xf32> {rt.layout = #rt.layout<{1,0}>})
+        -> (tensor<?x?xf32> {rt.layout = #rt.layout<{0,1:T(8,128)}>}) {
+      return %x : tensor<?x?xf32> }""")
+    y = f(large())
+    assert threads.started == 2
+    same(np.asarray(y), large())
+
+
 def test_arguments_are_copied_in_and_back_by_threads(threads):
     f = compiled("""func.func @f(%x: memref<?x?xf32>, %v: f32, %i: index) {
       memref.store %v, %x[%i, %i] : memref<?x?xf32>
