@@ -158,7 +158,7 @@ def test_packed_elements_in_rows_that_start_inside_a_byte(layouts):
 def test_an_input_that_lies_across_is_turned(dtype, layout):
     rows = f"memref<?x?x{dtype}>"
     f = compiled(binary("sub", rows, f"memref<?x?x{dtype}, {layout}>", rows))
-    for shape in (8, 8), (7, 9), (75, 141), (130, 64):
+    for shape in (8, 8), (7, 9), (75, 141), (130, 64), (24, 300), (1037, 1029):
         numbers = np.random.default_rng(0).integers(0, 99, (3, *shape))
         a, b, c = numbers.astype({"i8": np.int8, "i16": np.int16, "f64": np.float64}[dtype])
         f(a, np.asfortranarray(b), c)

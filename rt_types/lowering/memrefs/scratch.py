@@ -102,12 +102,12 @@ class Scratch:
         llvm_ops.store(b, allocated, slot, self._pointer_bytes)
         return allocated, aligned
 
-    def temporary(self, role: str, size_bytes: int) -> SSAValue:
+    def temporary(self, role: str, size_bytes: int, align_bytes: int = 16) -> SSAValue:
         """A little memory for the code of one op. The next op that has this role reuses it."""
         key, entry = (role, 1 << (size_bytes - 1).bit_length()), entry_block(self._function)
         if key not in self._temporaries:
             with self._b.at(entry, entry.first_op):
-                self._temporaries[key] = llvm_ops.stack_slot(self._b, key[1], 16)
+                self._temporaries[key] = llvm_ops.stack_slot(self._b, key[1], align_bytes)
         return self._temporaries[key]
 
     def release(self) -> None:

@@ -83,6 +83,7 @@ _SIGNATURES: dict[str, _Signature] = {
     "rt.multiply_add": ([i64, i64, i64], [i64]),
     "rt.open": ([CONTEXT], []),
     "rt.own_buffer": ([POINTER, POINTER], []),
+    "rt.prefetch": ([POINTER, i64], []),
     "rt.print_float": ([f64], []),
     "rt.print_signed": ([i64], []),
     "rt.print_text": ([i64], []),

@@ -218,3 +218,10 @@ done:
   call void @free(ptr %owned)
   ret void
 }
+
+; Starts to bring a line into the cache. It may lie beyond all memory.
+define linkonce_odr void @rt.prefetch(ptr %address, i64 %ahead) alwaysinline {
+  %line = getelementptr i8, ptr %address, i64 %ahead
+  call void @llvm.prefetch.p0(ptr %line, i32 0, i32 3, i32 1)
+  ret void
+}

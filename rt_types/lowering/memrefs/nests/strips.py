@@ -1,17 +1,22 @@
 """An input that lies across the innermost loop is turned, a strip of rows at a time, in registers."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import IntegerType, VectorType
 from xdsl.ir import SSAValue
 
-from rt_types.lowering import hints, llvm_ops
+from rt_types.lowering import hints, llvm_ops, support
 from rt_types.lowering.builder import Builder, Extent, array_attribute
 from rt_types.lowering.conditionals import only_if
 from rt_types.lowering.hints import hinted_loop
 from rt_types.lowering.memrefs.nests.space import Digit, Space, has_open_order, quotient
 
-ROWS = 8
+SIDE = 8
+"""That of the squares which are turned."""
+_LINE_BYTES = 64
+_CACHED_BYTES = 1 << 20
+"""A smaller input gains less from being fetched ahead than that costs."""
 _LONGEST_ROW = 128
 _MOST_INPUTS = 4
 
@@ -26,7 +31,7 @@ class Strip(NamedTuple):
 def crossing(space: Space, outer: Digit, inner: Digit) -> list[int]:
     """The accesses whose elements may be neighbours along `outer`, and not along `inner`."""
     f, nest = space.f, space.nest
-    if not ROWS <= (inner.radix or 0) <= _LONGEST_ROW or inner.loop in {outer.loop, *nest.reduced}:
+    if not SIDE <= (inner.radix or 0) <= _LONGEST_ROW or inner.loop in {outer.loop, *nest.reduced}:
         return []
     tracks = [
         n
@@ -38,19 +43,25 @@ def crossing(space: Space, outer: Digit, inner: Digit) -> list[int]:
         and f.element(access.memref).size_bytes in (1, 2, 4, 8)
     ]
     is_packed = any(f.slot_bits(access.memref) for access in nest.accesses)
-    return [] if is_packed or outer.usual_count < ROWS else tracks[:_MOST_INPUTS]
+    return [] if is_packed or outer.usual_count < SIDE else tracks[:_MOST_INPUTS]
+
+
+def height_of(space: Space, tracks: Sequence[int]) -> int:
+    """The rows of a strip, which use up each cache line before others can push it out."""
+    unit = max(space.f.element(space.nest.accesses[n].memref).size_bytes for n in tracks)
+    return _LINE_BYTES // unit
 
 
 def _transposed(b: Builder, rows: list[SSAValue]) -> list[SSAValue]:
     """Each round exchanges one bit of the row's number with that bit of the lane's."""
 
     def exchanged(rows: list[SSAValue], row: int, bit: int) -> SSAValue:
-        mask = tuple((lane & ~bit | row & bit) + ROWS * bool(lane & bit) for lane in range(ROWS))
+        mask = tuple((lane & ~bit | row & bit) + SIDE * bool(lane & bit) for lane in range(SIDE))
         pair = rows[row & ~bit], rows[row | bit]
         return b.value("vector.shuffle", pair, pair[0].type, mask=array_attribute(mask))
 
     for bit in 4, 2, 1:
-        rows = [exchanged(rows, row, bit) for row in range(ROWS)]
+        rows = [exchanged(rows, row, bit) for row in range(SIDE)]
     return rows
 
 
@@ -62,29 +73,37 @@ def strip_of(
     (down, along), pitch = (digit.steps[track] for digit in digits), digits[1].radix or 0
     unit, align_bytes = f.element(memref).size_bytes, f.element(memref).align_bytes
     lane, first = IntegerType(8 * unit), f.address_at(memref, at)
-    copy = f.scratch.temporary(f"strip {track}", ROWS * pitch * unit)
+    copy = f.scratch.temporary(f"strip {track}", _LINE_BYTES * pitch, _LINE_BYTES)
 
-    def load(position: Extent, type: IntegerType | VectorType[IntegerType]) -> SSAValue:
-        return llvm_ops.load(b, llvm_ops.advance(b, first, position, lane), type, align_bytes)
+    def load(start: SSAValue, n: Extent, type: IntegerType | VectorType[IntegerType]) -> SSAValue:
+        return llvm_ops.load(b, llvm_ops.advance(b, start, n, lane), type, align_bytes)
 
-    def store(value: SSAValue, position: Extent) -> None:
-        llvm_ops.store(b, value, llvm_ops.advance(b, copy, position, lane), unit)
+    def store(value: SSAValue, row: Extent, column: Extent) -> None:
+        llvm_ops.store(b, value, llvm_ops.advance(b, copy, row * pitch + column, lane), unit)
 
     is_copied = b.compare(along, "ne", 1)
     with only_if(b, is_copied):
-        is_full = b.all(b.compare(rows, "eq", ROWS), b.compare(down, "eq", 1))
-        squares = b.select(is_full, quotient(b, length, ROWS), 0)
-        with hinted_loop(b, squares, hints.AS_IT_IS) as square:
-            start, vector = square * ROWS, VectorType(lane, [ROWS])
-            columns = [load((start + n) * along, vector) for n in range(ROWS)]
-            for row, turned in enumerate(_transposed(b, columns)):
-                store(turned, start + row * pitch)
-        done = squares * ROWS
-        with (
-            hinted_loop(b, length - done, hints.AS_IT_IS) as column,
-            hinted_loop(b, rows, hints.AS_IT_IS) as n,
-        ):
-            store(load((done + column) * along + n * down, lane), done + column + n * pitch)
+        tall = b.select(b.compare(down, "eq", 1), quotient(b, rows, SIDE), 0)
+        wide, vector = quotient(b, length, SIDE), VectorType(lane, [SIDE])
+        is_far = b.compare(digits[0].total * digits[1].total, "sgt", _CACHED_BYTES // unit)
+        with hinted_loop(b, wide, hints.AS_IT_IS) as x:
+            columns = [
+                llvm_ops.advance(b, first, (x * SIDE + n) * along, lane) for n in range(SIDE)
+            ]
+            with only_if(b, is_far):
+                for start in columns:  # The last byte of the next strip.
+                    support.call(b, "rt.prefetch", start, 2 * _LINE_BYTES - 1)
+            with hinted_loop(b, tall, hints.AS_IT_IS) as y:
+                top = y * SIDE
+                for n, turned in enumerate(_transposed(b, [load(c, top, vector) for c in columns])):
+                    store(turned, top + n, x * SIDE)
+        right, bottom = wide * SIDE, tall * SIDE  # What lies beyond the squares goes one by one.
+        left = b.select(b.compare(bottom, "eq", rows), right, 0)
+        with hinted_loop(b, length - left, hints.AS_IT_IS) as x:
+            column = left + x
+            top = b.select(b.compare(column, "slt", right), bottom, 0)
+            with hinted_loop(b, rows - top, hints.AS_IT_IS) as y:
+                store(load(first, column * along + (top + y) * down, lane), top + y, column)
     if is_copied is True:
         return Strip(copy, pitch)
     chosen = b.choose(is_copied, copy, first)

@@ -15,7 +15,6 @@ from rt_types.lowering.memrefs.nests.guards import is_constant
 from rt_types.lowering.memrefs.nests.nest import Access, index_of
 from rt_types.lowering.memrefs.nests.orders import Version
 from rt_types.lowering.memrefs.nests.space import Digit, Space, quotient
-from rt_types.lowering.memrefs.nests.strips import ROWS
 from rt_types.lowering.symbols import WRITES_ALL
 
 _SUMS_AT_ONCE = 4
@@ -92,9 +91,10 @@ class Writer:
         tracks: Sequence[int],
     ) -> None:
         b, (outer, inner) = self._b, digits
-        with hinted_loop(b, quotient(b, count + (ROWS - 1), ROWS), hints.AS_IT_IS) as number:
-            rows = b.arithmetic("arith.minsi", count - number * ROWS, ROWS)
-            at = _moved(at, outer, number * ROWS)
+        height = strips.height_of(self._space, tracks)
+        with hinted_loop(b, quotient(b, count + (height - 1), height), hints.AS_IT_IS) as number:
+            rows = b.arithmetic("arith.minsi", count - number * height, height)
+            at = _moved(at, outer, number * height)
             turned = {
                 n: strips.strip_of(self._space, n, at[n], digits, rows, length) for n in tracks
             }
