@@ -19,6 +19,15 @@ SUM = """linalg.reduce ins(%a : {0}) outs(%b : {1}) dimensions = [AXIS]
     %t = arith.addf %x, %s FLAGS : f32
     linalg.yield %t : f32
   }}"""
+STENCIL = """linalg.generic {{
+  indexing_maps = [affine_map<(i, j) -> (i, j + 1)>, affine_map<(i, j) -> (i, j + 2)>,
+                   affine_map<(i, j) -> (i, j)>],
+  iterator_types = ["parallel", "parallel"]
+}} ins(%a, %a : {0}, {0}) outs(%b : {1}) {{
+  ^bb0(%x: f32, %y: f32, %z: f32):
+    %t = arith.addf %x, %y : f32
+    linalg.yield %t : f32
+}}"""
 BINARY = "linalg.NAME ins(%a, %b : {0}, {1}) outs(%c : {2})"
 WIDE, SQUARE = (1000, 1500), (384, 384)
 
@@ -44,6 +53,12 @@ OPS = {
     "row sums": summing(1),
     "row sums, reassoc": summing(1, "fastmath<reassoc>"),
     "column sums": summing(0),
+    "stencil": (
+        STENCIL,
+        [(1000, 1502), WIDE],
+        lambda a, b: np.add(a[:, 1:-1], a[:, 2:], out=b),
+        ["row row", "tiled tiled"],
+    ),
 }
 """The op, its operands' sizes, NumPy's form of it, and its operands' layouts."""
 
@@ -78,7 +93,8 @@ def measure(title: str, op: str, shapes: list, peer: object, cases: list[str]) -
         for case in cases[1:]:
             kind, target = ("other layouts", 1 / 1.25) if case in ALIKE else ("mixed layouts", None)
             record(f"linalg.add in {kind} / row-major", seconds[cases[0]] / seconds[case], target)
-    record("Row-major add, matmul and sums / NumPy", seconds["NumPy"] / seconds[cases[0]])
+    if title != "stencil":
+        record("Row-major add, matmul and sums / NumPy", seconds["NumPy"] / seconds[cases[0]])
     return [
         [title * (case == "NumPy"), case, f"{time * 1e3:.3f}", f"{time / seconds[cases[0]]:.2f}"]
         for case, time in seconds.items()
