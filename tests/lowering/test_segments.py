@@ -208,3 +208,22 @@ def test_upstream_accepts_the_lowered_text():
     module = read_module(walk(typed("{1,0:T(3,5)}"), typed("{1,0:T(7,50)}"), (1, 0), (0, 1), "%c1"))
     run_passes(module, ALL_PASSES, find_target())
     assert upstream.accepts(str(module))
+
+
+def test_a_task_may_wait_in_a_segment():
+    layout, a = "{1,0:T(2,9)(2,2)}", counting(2, 40, dtype=np.int32)
+    type = typed(layout, element="i32")
+    waiting = """%before = arith.subi %j, %c1 : index
+        %token = async.execute { async.yield }
+        async.await %token : !async.token"""
+    source = shifting(type, "i32", waiting).replace("@f", "private @g")
+    source += f"""func.func @f(%a: {type}) {{
+      %token = async.execute {{
+        func.call @g(%a) : ({type}) -> ()
+        async.yield
+      }}
+      async.await %token : !async.token
+      return
+    }}"""
+    compiled(source)(buffer := rt.relayout(a, layout))
+    same(np.asarray(buffer), [a[0], a[1].cumsum()])

@@ -16,7 +16,7 @@ from xdsl.ir import Block
 
 from rt_types.lowering.builder import INDEX, Builder, Condition, Extent, Index
 
-SHORTEST_SEGMENT = 8
+_SHORTEST_SEGMENT = 8
 """One of fewer turns takes longer to start than an odometer takes to run."""
 _MOST_STEPS = 8
 """Each tile of a tile may double them."""
@@ -102,7 +102,7 @@ class Segment:
         if number.steps.keys() <= {True} and isinstance(slope, int):
             whole = (slope + divisor // 2) // divisor
             drift = slope - whole * divisor
-            if abs(drift) * SHORTEST_SEGMENT <= (0 if self._is_short else divisor):
+            if abs(drift) * _SHORTEST_SEGMENT <= (0 if self._is_short else divisor):
                 if drift:
                     room = divisor - 1 - rest if drift > 0 else rest
                     self.limits.append(room // abs(drift) + 1)

@@ -17,9 +17,11 @@ from rt_types.lowering.builder import INDEX, Builder, Extent, Index
 from rt_types.lowering.control_flow import check_step
 from rt_types.lowering.editing import erase, ops_in, rebuilt, replace, values_in
 from rt_types.lowering.memrefs.function import FunctionLowering
-from rt_types.lowering.memrefs.nests.courses import SHORTEST_SEGMENT, Course, Segment
+from rt_types.lowering.memrefs.nests.courses import Course, Segment
 from rt_types.lowering.memrefs.nests.space import turns_of
 
+_SHORT = 16
+"""A loop of fewer turns is better unrolled than cut."""
 _LINEAR = {"arith.addi": operator.add, "arith.muli": operator.mul, "arith.subi": operator.sub}
 _NEVER_FAILING = {
     *_LINEAR,
@@ -63,10 +65,10 @@ def _may_be_cut(loop: Operation) -> bool:
 def _is_short(count: Extent) -> bool:
     """As a loop over a small tile is, which ends with the tile or else with the array."""
     if isinstance(count, int):
-        return count < SHORTEST_SEGMENT
+        return count < _SHORT
     op = count.value.owner
     bounds = op.operands if isinstance(op, Operation) and op.name == "arith.minsi" else ()
-    return any(reading.constant_integer(bound) in range(SHORTEST_SEGMENT) for bound in bounds)
+    return any(reading.constant_integer(bound) in range(_SHORT) for bound in bounds)
 
 
 def _courses(b: Builder, loop: Operation, counter: Course) -> dict[SSAValue, Course]:
