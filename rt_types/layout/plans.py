@@ -4,10 +4,12 @@ A digit is `index // divisor`, less what the next digit of its axis holds. The c
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-from rt_types.layout.symbolic import Value, any_index, as_quotient, atoms_of, variables_in
+from rt_types.layout import tiling
+from rt_types.layout.symbolic import Value, any_index, as_quotient, atoms_of, variable, variables_in
 from rt_types.layout.tiling import Number
 from rt_types.layout.values import Layout
 
@@ -33,6 +35,13 @@ def common_divisors(positions: Sequence[Position], sizes: Sequence[Value]) -> Di
     return None if any(b % a for chain in chains for a, b in pairwise(chain)) else chains
 
 
+@lru_cache(maxsize=256)
+def divisors_of(layouts: tuple[Layout, ...], rank: int) -> Divisors | None:
+    """Those that some layouts have in common at any sizes."""
+    sizes = [variable(f"n{axis}") for axis in range(rank)]
+    return common_divisors([partial(tiling.position, layout, sizes) for layout in layouts], sizes)
+
+
 class Step(NamedTuple):
     axis: int
     divisor: int
@@ -48,16 +57,3 @@ def steps_of(divisors: Divisors, source: Position, target: Position) -> list[Ste
             index = [divisor * (axis == other) for other in range(len(divisors))]
             steps.append(Step(axis, divisor, source(index), target(index)))
     return steps
-
-
-def unmerged(layout: Layout, sizes: Sequence[int]) -> tuple[Layout, tuple[int, ...]]:
-    """The same slots, as an array in which the axes that the first tile merges are one already."""
-    if not layout.tiles or "*" not in layout.tiles[0].dimensions:
-        return layout, tuple(sizes)
-    first, *others = (tile.dimensions for tile in layout.tiles)
-    extents = [1] * (len(first) - len(sizes)) + [sizes[axis] for axis in layout.major_to_minor]
-    merged = [1]
-    for extent, size in zip(extents, (1,) * (len(extents) - len(first)) + first, strict=True):
-        merged[-1:] = [merged[-1] * extent] + [1] * (size != "*")
-    tiles = [[size for size in first if size != "*"], *others]
-    return Layout(range(len(merged) - 1)[::-1], tiles), tuple(merged[:-1])

@@ -14,9 +14,9 @@ from rt_types.abi.stored import Held
 from rt_types.elements import Element, Kind
 from rt_types.errors import ArgumentError
 from rt_types.layout import tiling
-from rt_types.layout.plans import Divisors, Position, common_divisors, steps_of, unmerged
+from rt_types.layout.padding import Padded, as_padded
+from rt_types.layout.plans import Position, divisors_of, steps_of
 from rt_types.layout.strided import Strided, product
-from rt_types.layout.symbolic import variable
 from rt_types.layout.values import Layout
 from rt_types.lowering.copier import JOB_ENTRY, PLAN_ENTRY, jobs
 from rt_types.lowering.copier.jobs import Format, Slots
@@ -24,6 +24,8 @@ from rt_types.runtime import copier
 
 _LONG_BYTES = 64 << 10
 """A longer transfer releases the GIL. A shorter one between strides is left to NumPy."""
+_MANY_SLOTS = 1 << 20
+"""The padding of fewer is not worth compiling the copier's plans."""
 _ADDRESSES = struct.Struct("2Q")
 """How a job begins."""
 
@@ -45,6 +47,16 @@ class _Side(NamedTuple):
         return Strided(0, sizes, self.byte_strides).position
 
 
+class _Padding(NamedTuple):
+    """How a target gets its zeros."""
+
+    filled_bytes: int = 0
+    """The storage after these is cleared first, and the copier writes all before."""
+    jobs: Sequence[bytes] = ()
+    sizes: Sequence[int] | None = None
+    """Those up to which a plan writes zeros."""
+
+
 def transfer(
     source: Held, target: Held, element: Element, threads: int | None = None, pads: bool = False
 ) -> None:
@@ -54,23 +66,25 @@ def transfer(
     """
     old, new = stored.facade(source), stored.facade(target)
     layouts, is_long = (stored.placing(source), stored.placing(target)), old.nbytes > _LONG_BYTES
-    if pads:
-        covered_bytes, zeros = _padding(layouts[1], new.shape, element) if is_long else (0, ())
-        stored.footprint(target)[covered_bytes:] = 0
-        for job in zeros:
-            _run_job(job, 0, new.ctypes.data, 1, is_long)
-    if not old.size:
+    if not old.size or not (is_long or any(layouts)):
+        if pads:
+            stored.footprint(target)[...] = 0
+        if old.size:
+            np.copyto(new, old)
         return
-    if not is_long and not any(layouts):
-        np.copyto(new, old)
-        return
-    run, words = _prepared(
+    run, words, padding = _prepared(
         _Side(layouts[0], old.strides, old.dtype.isnative),
         _Side(layouts[1], new.strides, new.dtype.isnative),
         old.shape,
         element,
+        pads and is_long,
     )
-    run(words, old.ctypes.data, new.ctypes.data, min(int(threads or 0), sys.maxsize), is_long)
+    if pads:
+        stored.footprint(target)[padding.filled_bytes :] = 0
+    for job in padding.jobs:
+        _run_job(job, 0, new.ctypes.data, 1, is_long)
+    threads = min(int(threads or 0), sys.maxsize)
+    run(words, old.ctypes.data, new.ctypes.data, threads, is_long)
 
 
 def _run_job(words: bytes, source: int, target: int, threads: int, is_long: bool) -> None:
@@ -100,62 +114,52 @@ def _plan_entry(releases_gil: bool) -> Callable[..., int]:
 
 @lru_cache(maxsize=256)
 def _prepared(
-    source: _Side, target: _Side, sizes: tuple[int, ...], element: Element
-) -> tuple[Callable[[bytes, int, int, int, bool], None], bytes]:
-    """One job if the layouts have digits in common, and else a plan; each with what runs it."""
+    source: _Side, target: _Side, sizes: tuple[int, ...], element: Element, pads: bool
+) -> tuple[Callable[[bytes, int, int, int, bool], None], bytes, _Padding]:
+    """One job if the layouts have digits in common, and else a plan; with what runs it."""
     layouts = tuple(side.layout for side in (source, target) if side.layout)
     format = Format.of(element) if layouts else Format(element.size_bytes)
     slots = source.slots(element), target.slots(element)
     positions = source.position(sizes), target.position(sizes)
-    leg, divisors = jobs.straight_leg(format, *slots), _divisors(layouts, len(sizes))
-    if leg is None or divisors is None:
-        order = layouts[-1].major_to_minor
-        return _run_plan, _packed(jobs.plan_words(format, slots, positions, sizes, order))
+    leg, divisors = jobs.straight_leg(format, *slots), divisors_of(layouts, len(sizes))
+    padding = _padding(target.layout, sizes, slots[1]) if pads else _Padding()
+    if leg is None or divisors is None or padding.sizes:
+        words = jobs.plan_words(
+            format, slots, positions, sizes, layouts[-1].major_to_minor, padding.sizes
+        )
+        return _run_plan, _packed(words), padding
     steps = steps_of(
         divisors,
         lambda index: positions[0](index) * leg.source_scale,
         lambda index: positions[1](index) * leg.target_scale,
     )
-    return _run_job, _packed(jobs.words_of(leg.format, steps, 0, 0, [(0, n) for n in sizes]))
+    words = jobs.words_of(leg.format, steps, 0, 0, [(0, size) for size in sizes])
+    return _run_job, _packed(words), padding
 
 
-@lru_cache(maxsize=256)
-def _divisors(layouts: tuple[Layout, ...], rank: int) -> Divisors | None:
-    sizes = [variable(f"n{axis}") for axis in range(rank)]
-    return common_divisors([partial(tiling.position, layout, sizes) for layout in layouts], sizes)
-
-
-@lru_cache(maxsize=256)
-def _padding(
-    layout: Layout | None, sizes: tuple[int, ...], element: Element
-) -> tuple[int, Sequence[bytes]]:
-    """The bytes that the elements and some jobs of zeros fill from the start, and those jobs.
-
-    The jobs are the edges of a box. If the padding lies elsewhere too, nothing counts as filled.
-    """
+def _padding(layout: Layout | None, sizes: tuple[int, ...], slots: Slots) -> _Padding:
     if layout is None:
-        return product(sizes) * element.size_bytes, ()
-    slots = Slots(layout.element_size_in_bits or 8 * element.size_bytes)
-    layout, sizes = unmerged(layout, sizes)
-    divisors, position = _divisors((layout,), len(sizes)), partial(tiling.position, layout, sizes)
-    if divisors is None or slots.is_ragged:
-        return 0, ()
-    padded = [size + -size % chain[-1] for size, chain in zip(sizes, divisors, strict=True)]
-    if position([size - 1 for size in padded]) + 1 != product(padded):
-        return 0, ()
+        return _Padding(product(sizes) * slots.size_bytes)
+    if slots.is_ragged or (array := as_padded(layout, sizes)) is None:
+        return _Padding()
+    filled_bytes = product(array.padded) * slots.bits // 8
+    if array.layout is layout and _is_best_padded_in_slabs(array):
+        return _Padding(filled_bytes, sizes=array.padded)
+    return _Padding(filled_bytes, _zeros(array, slots))
+
+
+def _is_best_padded_in_slabs(array: Padded) -> bool:
+    """Whether its edges are so many that their short runs would take longer than a second pass."""
+    count = product(array.padded)
+    return count >= _MANY_SLOTS and len(array.edges()) > 1 and array.whole_count < 0.75 * count
+
+
+def _zeros(array: Padded, slots: Slots) -> list[bytes]:
+    if not (edges := array.edges()):
+        return []
     format = Format(slots.size_bytes, target_bits=slots.packed_bits, mask=slots.packed_bits and 1)
-    steps = steps_of(divisors, *[lambda index: position(index) * slots.size_bytes] * 2)
-    edges = (
-        [
-            *((0, n) for n in sizes[:axis]),
-            (size, padded[axis]),
-            *((0, n) for n in padded[axis + 1 :]),
-        ]
-        for axis, size in enumerate(sizes)
-        if size < padded[axis]
-    )
-    zeros = [_packed(jobs.words_of(format, steps, 0, 0, ranges)) for ranges in edges]
-    return product(padded) * slots.bits // 8, zeros
+    steps = steps_of(array.divisors, *[lambda index: array.position(index) * slots.size_bytes] * 2)
+    return [_packed(jobs.words_of(format, steps, 0, 0, ranges)) for ranges in edges]
 
 
 def _packed(words: Sequence[int]) -> bytes:

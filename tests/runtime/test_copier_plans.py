@@ -87,6 +87,20 @@ def test_drawn_pairs(seed):
         assert np.asarray(source).tobytes() == x.tobytes(), source
 
 
+@pytest.mark.parametrize(
+    ("name", "sizes", "model"),
+    [("s8", (29, 5, 61, 119), Model((3, 2, 1, 0), ((32, 128), (4, 1)))),
+     ("s4", (61, 70, 139), Model((2, 0, 1), ((8, 128), (8, 1)), tail=3000, bits=4)),
+     ("pred", (1030, 7, 9), Model((1, 2, 0), ((8, 128),), bits=16)),
+     ("s16", (1001, 2, 301), Model((0, 1, 2), ((3, 600),)))],
+)  # fmt: skip
+def test_large_arrays_that_are_mostly_edges(name, sizes, model):
+    x = drawn_array(random.Random(0), sizes, ELEMENTS[name][1])
+    memory, out = dirty(name, sizes, model)
+    rt.relayout(x, str(model), out)
+    assert np.array_equal(memory, model.storage(x))
+
+
 def copying(sizes, element, old, new):
     source, target = (
         f"memref<{''.join(f'{n}x' for n in sizes)}{element}, {layout}>" for layout in (old, new)

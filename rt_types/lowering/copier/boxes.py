@@ -113,7 +113,7 @@ def copy_box(job: Job, source: int, target: int) -> None:
     for axis in range(box.rank):
         run *= box.sizes[axis] if run == total == box.target_steps[axis] else 1
         total *= box.sizes[axis]
-    box.streams = total >= STREAMED_BYTES
+    box.streams = total >= STREAMED_BYTES or job.must_stream
     is_simple = not job.source_start or (box.sizes[0] >= LONG_CHUNK_BYTES and not job.source_bits)
     if is_simple or total < PLANNED_BYTES or run < LEAST_RUN_BYTES or not copy_blocks(box):
         lengthen_inner_loop(box)

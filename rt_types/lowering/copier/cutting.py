@@ -95,6 +95,7 @@ def has_few_pieces(cutter: Cutter, lengths: Words) -> bool:
 
 def copy_pieces(cutter: Cutter, lengths: Words) -> None:
     """Follow the leg through the box that has these lengths from the origin."""
+    join_axes(cutter, lengths)
     cutter.direction_count = 0
     for axis in range(cutter.axis_count):
         if lengths[axis] > 1:

@@ -22,6 +22,7 @@ class Format(NamedTuple):
     mask: int = 0
     limit: int = 0xFF
     is_alone: bool = True
+    must_stream: bool = False
 
     @staticmethod
     def of(element: Element) -> "Format":
@@ -102,8 +103,12 @@ def plan_words(
     positions: Sequence[Position],
     sizes: Sequence[Number],
     order: Sequence[int],
+    padded: Sequence[int] | None = None,
 ) -> list[Number]:
-    """A `slabs.Plan` from one side to the other. A slab has its axes in `order`, the slowest first."""
+    """A `slabs.Plan` from one side to the other. A slab has its axes in `order`, the slowest first.
+
+    Up to the `padded` sizes, the target gets zeros.
+    """
     (*reads, source), (*writes, target) = (rows_of(position, order) for position in positions)
     rank, term_count = len(sizes), len(sizes) + len(reads) + len(writes)
 
@@ -119,12 +124,13 @@ def plan_words(
     ]
     slab, gather, scatter = _by_slab(format, *slots)
     # Both sides' carries together would cut the array too fine.
-    straight = None if reads and writes else straight_leg(format, *slots)
+    straight = None if padded or (reads and writes) else straight_leg(format, *slots)
     words = [rank, rank + len(reads), term_count, slab.size_bytes]
     words += [slots[1].size_bytes // slab.size_bytes]
     for leg in straight or Leg(format, 0, 0, 0), gather, scatter:
         words += [*leg[1:], *words_of(leg.format, [], 0, 0, [])]
-    return [*words, *(sizes[axis] for axis in order), *(word for row in rows for word in row)]
+    words += [side[axis] for side in (sizes, padded or sizes) for axis in order]
+    return [*words, *(word for row in rows for word in row)]
 
 
 def _by_slab(format: Format, source: Slots, target: Slots) -> tuple[Slots, Leg, Leg]:
@@ -136,7 +142,10 @@ def _by_slab(format: Format, source: Slots, target: Slots) -> tuple[Slots, Leg, 
     planes, rest = divmod(target.bits, 8 * kept_bytes)
     planes = 1 if rest or planes > _MOST_PLANES else planes
     slab = Slots(8 * target.size_bytes // planes)
-    gather = _leg(format._replace(element_bytes=kept_bytes), source, slab)
-    whole = format if target.packed_bits else Format(slab.size_bytes)
-    scatter = _leg(whole, slab, target)
+    plain = Format(slab.size_bytes)  # A mask takes time, so only one leg has it, unless both must.
+    is_masked_later = target.packed_bits and source.bits % 8 == 0
+    gather = _leg(
+        plain if is_masked_later else format._replace(element_bytes=kept_bytes), source, slab
+    )
+    scatter = _leg(format if target.packed_bits else plain, slab, target)
     return slab, gather, scatter._replace(part_count=scatter.part_count * planes)

@@ -33,6 +33,8 @@ class Job:
     limit: int
     is_alone: int
     """Whether no other thread can be writing a byte that the target shares."""
+    must_stream: int
+    """Whether it is a part of a copy whose target would not stay in the cache."""
     digit_count: int
 
 

@@ -41,7 +41,7 @@ def copy_strided(
         unit,
         rank,
     )
-    job.swapped_bytes, job.source_bits, job.target_bits, job.mask = 0, 0, 0, 0
+    job.swapped_bytes, job.source_bits, job.target_bits, job.mask, job.must_stream = 0, 0, 0, 0, 0
     for axis in range(rank):
         digit = digit_at(job, axis)
         digit.divisor, digit.first, digit.end = 1, 0, machine.index_at(sizes, axis)

@@ -1,25 +1,25 @@
 """Following a plan, which serves any pair of layouts: straight, or by slabs that stay in the cache.
 
 A slab is a row-major box of the array. So each of its two legs has the quotients of only one side,
-and an element can change its width there.
+and zeros can be added there: the rest of a wider slot, or the padding at the array's edges.
 """
 
 from typing import Any
 
+from rt_types.lowering.copier.boxes import STREAMED_BYTES
 from rt_types.lowering.copier.cutting import (
     Cutter,
     Leg,
     copy_pieces,
     dot,
     has_few_pieces,
-    join_axes,
     vector_at,
 )
 from rt_types.lowering.copier.machine import LINE_BYTES, machine
 from rt_types.lowering.copier.records import MAX_AXES, Axes, Job, Words
 from rt_types.lowering.copier.sharing import STRIDED_JOB_WORDS, in_parallel, thread_count
 
-SLAB_BYTES = 256 << 10
+SLAB_BYTES = 512 << 10
 SOURCE_WEIGHT = 16
 """Runs in the source may be so many times shorter than those in the target."""
 
@@ -28,9 +28,9 @@ STRAIGHT, GATHER, SCATTER = 0, 1, 2
 
 
 class Plan:
-    """After it come its legs, the sizes, the rows of the quotients, and those of both positions.
+    """After it come its legs, each side's sizes, the quotients' rows, and those of both positions.
 
-    A straight leg that has no parts cannot be taken.
+    The target gets zeros where it is larger. A straight leg that has no parts cannot be taken.
     """
 
     axis_count: int
@@ -51,19 +51,20 @@ class Walk:
     source_address: int
     target_address: int
     lengths: Axes
-    """The sizes, once the axes that continue each other are one."""
+    """Those of the box at hand."""
     slab_lengths: Axes
     slab: int
     slab_row: Words
     capacity: int
     """How many elements the slab can hold."""
+    is_large: int
     walk_number: int
     walk_count: int
 
 
 def copy_plan(plan: Plan, source: int, target: int, threads: int) -> bool:
     """Returns false, having written nothing, if there is no memory. No size is 0."""
-    size, element_bytes = volume(plan, sizes_of(plan)), plan.slot_bytes * plan.plane_count
+    size, element_bytes = volume(plan, sizes_of(plan, SCATTER)), plan.slot_bytes * plan.plane_count
     if job_of(leg_at(plan, SCATTER)).target_bits:  # Neither pieces nor slabs end with a byte.
         threads = 1
     count = thread_count(size * element_bytes, threads)
@@ -81,12 +82,9 @@ def copy_plan(plan: Plan, source: int, target: int, threads: int) -> bool:
         walk.plan, walk.source_address, walk.target_address = plan, source, target
         walk.walk_number, walk.walk_count, walk.capacity = number, count, capacity
         walk.slab = (walk + 8 * words + LINE_BYTES) & -LINE_BYTES
+        walk.is_large = size * element_bytes >= STREAMED_BYTES
         equip(walk, plane_bytes)
-    cutter = walks.cutter
-    if cutter.leg.part_count and has_few_pieces(cutter, walks.lengths):
-        cutter.threads = threads
-        copy_pieces(cutter, walks.lengths)
-    else:
+    if not copy_straight(walks, threads):
         in_parallel(copy_slabs, walks, walk_bytes, count)
     machine.release(walks)
     return True
@@ -103,8 +101,8 @@ def job_of(leg: Leg) -> Job:
     return job
 
 
-def sizes_of(plan: Plan) -> Words:
-    sizes: Words = machine.after(leg_at(plan, SCATTER + 1), 0)
+def sizes_of(plan: Plan, leg: int) -> Words:
+    sizes: Words = machine.after(leg_at(plan, SCATTER + 1), plan.axis_count * (leg == SCATTER))
     return sizes
 
 
@@ -123,15 +121,14 @@ def volume(plan: Plan, lengths: Words) -> int:
 def equip(walk: Walk, plane_bytes: int) -> None:
     plan, cutter = walk.plan, machine.after(walk, machine.length(Walk))
     walk.cutter, cutter.term_count, cutter.plane_bytes = cutter, plan.all_terms, plane_bytes
-    cutter.axis_count, rows = plan.axis_count, machine.after(sizes_of(plan), plan.axis_count)
+    cutter.axis_count, rows = (
+        plan.axis_count,
+        machine.after(sizes_of(plan, SCATTER), plan.axis_count),
+    )
     cutter.quotients = vector_at(cutter, rows, -plan.axis_count)
     cutter.job = machine.after(cutter, machine.length(Cutter))
     walk.slab_row = machine.after(cutter.job, STRIDED_JOB_WORDS)
     cutter.origin, cutter.threads = vector_at(cutter, walk.slab_row, 1), 1
-    for axis in range(plan.axis_count):
-        walk.lengths[axis] = sizes_of(plan)[axis]
-    choose_leg(walk, STRAIGHT)
-    join_axes(cutter, walk.lengths)
 
 
 def choose_leg(walk: Walk, number: int) -> None:
@@ -142,6 +139,7 @@ def choose_leg(walk: Walk, number: int) -> None:
     )
     job.source_start, cutter.source_row = walk.source_address, row_at(walk, plan.all_terms)
     job.target_start, cutter.target_row = walk.target_address, row_at(walk, plan.all_terms + 1)
+    job.must_stream = walk.is_large and number != GATHER
     cutter.first_term, cutter.end_term = plan.axis_count, plan.all_terms
     if number == GATHER:
         job.target_start, cutter.target_row = walk.slab, walk.slab_row
@@ -151,19 +149,37 @@ def choose_leg(walk: Walk, number: int) -> None:
         cutter.first_term = plan.target_term
 
 
+def copy_straight(walk: Walk, threads: int) -> bool:
+    """Returns false, having written nothing, if slabs are needed or better."""
+    plan, cutter = walk.plan, walk.cutter
+    choose_leg(walk, STRAIGHT)
+    for axis in range(plan.axis_count):
+        walk.lengths[axis] = sizes_of(plan, STRAIGHT)[axis]
+    if not cutter.leg.part_count or not has_few_pieces(cutter, walk.lengths):
+        return False
+    cutter.threads = threads
+    copy_pieces(cutter, walk.lengths)
+    return True
+
+
 def copy_slabs(walk: Walk) -> None:
-    plan, slabs, lengths = walk.plan, 1, machine.words(MAX_AXES)
-    machine.zero_bytes(walk.slab, plan.plane_count * walk.cutter.plane_bytes)
+    plan, cutter, slabs = walk.plan, walk.cutter, 1
+    machine.zero_bytes(walk.slab, plan.plane_count * cutter.plane_bytes)
     shape_slab(walk)
     for axis in range(plan.axis_count):
-        slabs *= (walk.lengths[axis] - 1) // walk.slab_lengths[axis] + 1
+        slabs *= (sizes_of(plan, SCATTER)[axis] - 1) // walk.slab_lengths[axis] + 1
     share = (slabs - 1) // walk.walk_count + 1
     for number in range(walk.walk_number * share, min((walk.walk_number + 1) * share, slabs)):
+        size = place_slab(walk, number)
         for leg in range(GATHER, SCATTER + 1):
             choose_leg(walk, leg)
-            place_slab(walk, number, lengths)
-            join_axes(walk.cutter, lengths)
-            copy_pieces(walk.cutter, lengths)
+            for axis in range(plan.axis_count):
+                left = sizes_of(plan, leg)[axis] - cutter.origin[axis]
+                walk.lengths[axis] = max(min(left, walk.slab_lengths[axis]), 0)
+            if volume(plan, walk.lengths) < size:
+                machine.zero_bytes(walk.slab, size * plan.slot_bytes)
+            if volume(plan, walk.lengths):
+                copy_pieces(cutter, walk.lengths)
 
 
 def shape_slab(walk: Walk) -> None:
@@ -173,7 +189,7 @@ def shape_slab(walk: Walk) -> None:
     """
     plan, lengths = walk.plan, walk.slab_lengths
     for axis in range(plan.axis_count):
-        lengths[axis] = walk.lengths[axis]
+        lengths[axis] = sizes_of(plan, SCATTER)[axis]
     while volume(plan, lengths) > walk.capacity:
         furthest, chosen, chosen_half = -1, 0, 0
         for axis in range(plan.axis_count):
@@ -200,14 +216,14 @@ def distance(walk: Walk, axis: int, steps: int) -> int:
     )
 
 
-def place_slab(walk: Walk, number: int, lengths: Words) -> None:
-    """Find the origin, the `lengths` and the row of one of the slabs."""
+def place_slab(walk: Walk, number: int) -> int:
+    """Find the origin and the row of one of the slabs, and return how many elements it has."""
     plan, origin, row, stride = walk.plan, walk.cutter.origin, walk.slab_row, 1
     for place in range(plan.axis_count):
         axis = plan.axis_count - 1 - place
-        most = walk.slab_lengths[axis]
-        count = (walk.lengths[axis] - 1) // most + 1
+        size, most = sizes_of(plan, SCATTER)[axis], walk.slab_lengths[axis]
+        count = (size - 1) // most + 1
         origin[axis], number = number % count * most, number // count
-        lengths[axis] = min(walk.lengths[axis] - origin[axis], most)
-        row[axis], stride = stride, stride * lengths[axis]
+        row[axis], stride = stride, stride * min(size - origin[axis], most)
     row[plan.all_terms] = -dot(row, origin, plan.axis_count)
+    return stride
