@@ -10,9 +10,6 @@ from rt_types.lowering.copier.machine import machine
 from rt_types.lowering.copier.records import Job, Words
 from rt_types.lowering.copier.sharing import share_job
 
-FEW_PIECES = 16
-"""Each piece may be a pass over the whole array, so more of them are better cut from a slab."""
-
 
 class Leg:
     """One copy of a plan. A `Job` follows it, without addresses and digits."""
@@ -33,9 +30,8 @@ class Cutter:
     """The directions follow it."""
     direction_count: int
     is_trial: int
-    """Whether pieces are only counted."""
-    piece_count: int
-    """Those of a trial, which ends once they are too many."""
+    spare_pieces: int
+    """A trial only counts the pieces, and ends once this is below 0."""
 
     leg: Leg
     first_term: int
@@ -86,11 +82,11 @@ def continues(cutter: Cutter, outer: int, inner: int, length: int) -> bool:
     return source[outer] == source[inner] * length and target[outer] == target[inner] * length
 
 
-def has_few_pieces(cutter: Cutter, lengths: Words) -> bool:
-    cutter.is_trial = True
+def has_few_pieces(cutter: Cutter, lengths: Words, most: int) -> bool:
+    cutter.is_trial, cutter.spare_pieces = True, most
     copy_pieces(cutter, lengths)
-    count, cutter.is_trial, cutter.piece_count = cutter.piece_count, False, 0
-    return count <= FEW_PIECES
+    spare, cutter.is_trial, cutter.spare_pieces = cutter.spare_pieces, False, 0
+    return spare >= 0
 
 
 def copy_pieces(cutter: Cutter, lengths: Words) -> None:
@@ -107,7 +103,7 @@ def cut_box(cutter: Cutter, term: int) -> None:
     """The vectors hold the terms before this one, which grow evenly throughout the box."""
     if term == cutter.end_term:
         if cutter.is_trial:
-            cutter.piece_count += 1
+            cutter.spare_pieces -= 1
         else:
             copy_piece(cutter)
         return
@@ -136,7 +132,7 @@ def cut_along(cutter: Cutter, term: int, direction: Words, gain: int, reach: int
     divisor, whole, directions = row[last], direction[last], cutter.direction_count
     period, left = divisor // common_factor(divisor, gain), whole
     room = divisor - 1 - (reach - gain * (whole - 1))
-    while left and cutter.piece_count <= FEW_PIECES:
+    while left and cutter.spare_pieces >= 0:
         remainder = dot(row, cutter.origin, term) % divisor
         if remainder < gain and left >= 2 * period:
             periods = add_direction(cutter, left // period)

@@ -22,6 +22,11 @@ from rt_types.lowering.copier.sharing import STRIDED_JOB_WORDS, in_parallel, thr
 SLAB_BYTES = 512 << 10
 SOURCE_WEIGHT = 16
 """Runs in the source may be so many times shorter than those in the target."""
+FEW_PIECES = 16
+"""Each piece may read every cache line of the array, so more of them are better cut from a slab."""
+LONG_RUN_BYTES = 256
+FEW_LONG_PIECES = 1024
+"""Pieces that have such runs on both sides share few lines."""
 
 STRAIGHT, GATHER, SCATTER = 0, 1, 2
 """The legs: from source to target, from source to slab, and from slab to target."""
@@ -121,11 +126,8 @@ def volume(plan: Plan, lengths: Words) -> int:
 def equip(walk: Walk, plane_bytes: int) -> None:
     plan, cutter = walk.plan, machine.after(walk, machine.length(Walk))
     walk.cutter, cutter.term_count, cutter.plane_bytes = cutter, plan.all_terms, plane_bytes
-    cutter.axis_count, rows = (
-        plan.axis_count,
-        machine.after(sizes_of(plan, SCATTER), plan.axis_count),
-    )
-    cutter.quotients = vector_at(cutter, rows, -plan.axis_count)
+    rows = machine.after(sizes_of(plan, SCATTER), plan.axis_count)
+    cutter.axis_count, cutter.quotients = plan.axis_count, vector_at(cutter, rows, -plan.axis_count)
     cutter.job = machine.after(cutter, machine.length(Cutter))
     walk.slab_row = machine.after(cutter.job, STRIDED_JOB_WORDS)
     cutter.origin, cutter.threads = vector_at(cutter, walk.slab_row, 1), 1
@@ -153,13 +155,23 @@ def copy_straight(walk: Walk, threads: int) -> bool:
     """Returns false, having written nothing, if slabs are needed or better."""
     plan, cutter = walk.plan, walk.cutter
     choose_leg(walk, STRAIGHT)
+    most = FEW_LONG_PIECES if has_long_runs(walk) else FEW_PIECES
     for axis in range(plan.axis_count):
-        walk.lengths[axis] = sizes_of(plan, STRAIGHT)[axis]
-    if not cutter.leg.part_count or not has_few_pieces(cutter, walk.lengths):
+        walk.lengths[axis], cutter.origin[axis] = sizes_of(plan, STRAIGHT)[axis], 0
+    if not cutter.leg.part_count or not has_few_pieces(cutter, walk.lengths, most):
         return False
     cutter.threads = threads
     copy_pieces(cutter, walk.lengths)
     return True
+
+
+def has_long_runs(walk: Walk) -> bool:
+    plan, axis = walk.plan, walk.plan.axis_count - 1
+    steps = (LONG_RUN_BYTES - 1) // plan.slot_bytes
+    if axis < 0 or sizes_of(plan, STRAIGHT)[axis] <= steps:
+        return False
+    reach = max(distance(walk, GATHER, axis, steps), distance(walk, SCATTER, axis, steps))
+    return reach < LONG_RUN_BYTES
 
 
 def copy_slabs(walk: Walk) -> None:
@@ -196,24 +208,24 @@ def shape_slab(walk: Walk) -> None:
             half = 1
             while 2 * half < lengths[axis]:
                 half *= 2
-            if half < lengths[axis] and distance(walk, axis, half) > furthest:
-                furthest, chosen, chosen_half = distance(walk, axis, half), axis, half
+            if half < lengths[axis]:
+                apart = SOURCE_WEIGHT * distance(walk, GATHER, axis, half)
+                apart = min(apart, distance(walk, SCATTER, axis, half))
+                if apart > furthest:
+                    furthest, chosen, chosen_half = apart, axis, half
         lengths[chosen] = chosen_half
 
 
-def distance(walk: Walk, axis: int, steps: int) -> int:
-    """How far some steps along an axis lead, on the side where that is less."""
+def distance(walk: Walk, leg: int, axis: int, steps: int) -> int:
+    """How far some steps along an axis lead in the leg's side that is not the slab."""
     plan, point, last = walk.plan, walk.cutter.origin, walk.plan.all_terms
     for term in range(last):
         point[term] = steps if term == axis else 0
         if term >= plan.axis_count:
             point[term] = dot(row_at(walk, term), point, term) // row_at(walk, term)[last]
-    return min(
-        abs(dot(row_at(walk, last), point, last))
-        * leg_at(plan, GATHER).source_scale
-        * SOURCE_WEIGHT,
-        abs(dot(row_at(walk, last + 1), point, last)) * leg_at(plan, SCATTER).target_scale,
-    )
+    if leg == GATHER:
+        return abs(dot(row_at(walk, last), point, last)) * leg_at(plan, leg).source_scale
+    return abs(dot(row_at(walk, last + 1), point, last)) * leg_at(plan, leg).target_scale
 
 
 def place_slab(walk: Walk, number: int) -> int:
