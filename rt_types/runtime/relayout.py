@@ -125,7 +125,9 @@ def _checked_out(given: object, shape: Shape, element: Element, source: Held) ->
 def _fits(out: Held, shape: Shape, element: Element) -> bool:
     if (out.dtype, out.shape) != (element.dtypes[0], shape.dimensions):
         return False
-    if stored.footprint(out).nbytes < shape.size_bytes or not stored.lies_as(out, shape.layout):
+    if stored.footprint(out).nbytes < stored.form_of(shape).size_bytes or not stored.lies_as(
+        out, shape.layout
+    ):
         return False
     in_order = stored.facade(out).transpose(shape.layout.major_to_minor)
     return stored.placing(out) is not None or in_order.flags.c_contiguous

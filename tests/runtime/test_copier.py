@@ -1,6 +1,7 @@
 """The copier on arrays that are large enough for each of its methods, between guard pages."""
 
 import ctypes
+import itertools
 import math
 import mmap
 import random
@@ -14,7 +15,10 @@ from kernels import compiled, same
 from layout_model import Model, draw_layout, element_bits
 
 import rt_types as rt
-from rt_types.runtime import codegen, jit, transfer
+from rt_types.abi import stored
+from rt_types.lowering import copier as generated
+from rt_types.lowering.copier import boxes, extents
+from rt_types.runtime import codegen, copier, jit, transfer
 
 DTYPES = {
     "u8": np.uint8,
@@ -100,23 +104,27 @@ def drawn_model(rng, sizes, dtype):
     return Model(model.minor_to_major, rng.choice([*TILINGS, ()]), model.tail, bits)
 
 
+def check_two_layouts(rng):
+    name, dtype = rng.choice([*DTYPES.items(), *NARROW.items()])
+    sizes = [rng.choice((rng.randint(100, 300), 128, 256)) for _ in range(2)] + [
+        rng.randint(1, 3)
+    ] * rng.randint(0, 1)
+    x = drawn_view(rng, sizes, np.uint8 if name in NARROW else dtype)
+    x = (x % 3 if name == "pred" else x).view(dtype)
+    clean = x != 0 if name == "pred" else x
+    for model in (drawn_model(rng, sizes, dtype) for _ in range(2)):
+        shape = rt.parse_shape(model.shape_text(name, sizes))
+        if shape.num_slots < 10 * shape.num_elements and (model.tiles or shape.strides is None):
+            out = rt.Buffer.from_storage(shape, guarded(shape.size_bytes, rng))
+            x = rt.relayout(x, shape.layout, out)
+            assert np.array_equal(out.storage, model.storage(clean)), shape
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_drawn_tilings_and_packings(seed):
     rng = random.Random(seed)
     for _ in range(8):
-        name, dtype = rng.choice([*DTYPES.items(), *NARROW.items()])
-        sizes = [rng.choice((rng.randint(100, 300), 128, 256)) for _ in range(2)] + [
-            rng.randint(1, 3)
-        ] * rng.randint(0, 1)
-        x = drawn_view(rng, sizes, np.uint8 if name in NARROW else dtype)
-        x = (x % 3 if name == "pred" else x).view(dtype)
-        clean = x != 0 if name == "pred" else x
-        for model in (drawn_model(rng, sizes, dtype) for _ in range(2)):
-            shape = rt.parse_shape(model.shape_text(name, sizes))
-            if shape.num_slots < 10 * shape.num_elements and (model.tiles or shape.strides is None):
-                out = rt.Buffer.from_storage(shape, guarded(shape.size_bytes, rng))
-                x = rt.relayout(x, shape.layout, out)
-                assert np.array_equal(out.storage, model.storage(clean)), shape
+        check_two_layouts(rng)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
@@ -154,18 +162,95 @@ def test_memref_copy_on_each_cpu(cpu):
         assert np.array_equal(x, y), (sizes, x.strides)
 
 
-def test_vectors_of_64_bytes_give_the_same():
-    """LLVM splits them on a CPU that has none."""
-    from rt_types.runtime import copier
+@cache
+def eager_copier(features):
+    """One that streams the smallest target, in many small blocks and panels."""
+    with (
+        mock.patch.object(codegen, "features_of", lambda cpu: features),
+        mock.patch.object(generated, "_jobs_ir", generated._jobs_ir.__wrapped__),
+        mock.patch.multiple(boxes, STREAMED_BYTES=0, PLANNED_BYTES=0, LONG_CHUNK_BYTES=700),
+        mock.patch.multiple(
+            extents,
+            TARGET_RUN_BYTES=128,
+            LEAST_SOURCE_RUN_BYTES=64,
+            LEAST_BLOCK_BYTES=512,
+            USUAL_BLOCK_BYTES=512,
+            PANEL_RUN_BYTES=200,
+        ),
+    ):
+        address = copier.addresses.__wrapped__()[generated.JOB_ENTRY]
+    return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(address)
 
-    features = codegen.features_of("host") | {"avx512bw"}
-    with mock.patch.object(codegen, "features_of", lambda cpu: features):
-        wide = copier.addresses.__wrapped__()
-    entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(wide["rt.copier.share_job"])
-    with mock.patch.object(transfer, "_job_entry", lambda releases_gil: entry):
-        for dtype in np.uint8, np.int16, np.float32, np.int64:
-            x = np.random.default_rng(0).integers(0, 100, (2100, 2051)).astype(dtype)
-            same(np.asarray(rt.relayout(x, "{0,1}")), x)
+
+@pytest.fixture(params=["host", "SSE2", "AVX-512"])
+def eagerly(request):
+    """LLVM splits vectors of 64 bytes on a CPU that has none."""
+    host = frozenset(codegen.features_of("host"))
+    features = {"host": host, "SSE2": frozenset(), "AVX-512": host | {"avx512bw"}}[request.param]
+    entry = eager_copier(features)
+    with mock.patch.multiple(transfer, _job_entry=lambda releases_gil: entry, _LONG_BYTES=0):
+        yield random.Random(request.param)
+
+
+def element_for(dtype):
+    return stored.element_in(stored.shape_for(dtype, (), rt.Layout.row_major(0)))
+
+
+def test_streamed_runs_with_odd_ends(eagerly):
+    """The target starts anywhere in a line, and may have gaps, which must stay as they are."""
+    rng = eagerly
+    for _ in range(250):
+        dtype = np.dtype(rng.choice(("u1", "u1", "i2", "f4", "i8", "c16")))
+        sizes = [
+            rng.choice((rng.randint(2, 15), rng.randint(16, 70))) for _ in range(rng.randint(0, 2))
+        ]
+        for _ in range(2):
+            longest = 150_000 // dtype.itemsize // math.prod(sizes)
+            size = rng.randint(2, rng.choice((15, 100, 900)))
+            sizes.insert(rng.randint(0, len(sizes)), max(min(size, longest), 1))
+        x, order = drawn_view(rng, sizes, dtype), rng.sample(range(len(sizes)), len(sizes))
+        room = [sizes[axis] + rng.choice((0, 0, 0, 0, 1, 9)) for axis in order]
+        memory = guarded(math.prod(room) * dtype.itemsize, rng).view(dtype).reshape(room)
+        expected, inside = memory.copy(), tuple(slice(size) for size in sizes)
+        bits, back = f"V{dtype.itemsize}", np.argsort(order)
+        expected.view(bits).transpose(back)[inside] = x.view(bits)
+        transfer.transfer(x, memory.transpose(back)[inside], element_for(dtype))
+        assert memory.tobytes() == expected.tobytes(), (sizes, x.strides, order, room)
+
+
+def test_streamed_tilings_and_packings(eagerly):
+    for _ in range(25):
+        check_two_layouts(eagerly)
+
+
+@pytest.mark.parametrize("bits", [1, 2, 4])
+def test_long_packed_runs_meet_inside_a_byte(eagerly, bits):
+    name, dtype = {1: ("pred", np.bool_), 2: ("u2", ml_dtypes.uint2), 4: ("s4", ml_dtypes.int4)}[
+        bits
+    ]
+    sizes, model = [3001, 45], Model((0, 1), (), 1, bits)
+    x = (guarded(math.prod(sizes), eagerly) % (1 << bits)).view(dtype).reshape(sizes)
+    shape = rt.parse_shape(model.shape_text(name, sizes))
+    out = rt.relayout(x, shape, rt.Buffer.from_storage(shape, guarded(shape.size_bytes, eagerly)))
+    assert np.array_equal(out.storage, model.storage(x))
+
+
+def test_runs_that_touch_in_an_interleaved_target(eagerly):
+    """Rows 3 and 4 are neighbours, though no axis leads from one to the other."""
+    x = np.arange(240, dtype=np.int32).reshape(60, 2, 2).transpose(1, 2, 0)
+    memory = np.zeros(481, np.int32)
+    out = np.lib.stride_tricks.as_strided(memory[1:], x.shape, (960, 720, 4))
+    transfer.transfer(x, out, element_for(x.dtype))
+    same(out, x)
+    assert memory.sum() == x.sum()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
+def test_matrices_that_do_not_fill_a_vector(eagerly, dtype):
+    for rows, columns in itertools.product(range(2, 18), repeat=2):
+        x = guarded(50 * rows * columns * np.dtype(dtype).itemsize, eagerly)
+        x = x.view(dtype).reshape(50, rows, columns)[:: eagerly.choice((1, -1))]
+        same(rt.relayout(x, "{1,2,0}").storage, bits_of(x.transpose(0, 2, 1)).ravel())
 
 
 def test_new_shapes_and_layouts_compile_nothing():

@@ -1,12 +1,14 @@
 """The copier: native code that plans and does any relayout, at any sizes, without compiling.
 
-    slabs      follows a plan, where no one job will do: straight, or through a slab in the cache
-    cutting    cuts each leg of a plan into jobs
-    sharing    cuts a large job into parts for threads
-    boxes      cuts a job into boxes in which both sides have plain strides, and merges their axes
-    blocks     cuts a box into blocks that fit the cache, and walks them
-    permuting  brings one block into the target's order, in vector registers
-    runs       writes that out: packed, or in whole cache lines that pass the cache by
+    slabs        follows a plan, where no one job will do: straight, or through a slab in the cache
+    cutting      cuts each leg of a plan into jobs
+    sharing      cuts a large job into parts for threads
+    boxes        cuts a job into boxes in which both sides have plain strides, and merges their axes
+    blocks       walks a box in blocks that fit the cache, whose shape `extents` chooses
+    fetching     asks for the next block meanwhile
+    permuting    brings a block into the target's order, in registers, and mostly by `transposing`
+    streaming    writes it out in whole cache lines, which pass the cache by; `ends` has the rest
+    runs         copies, packs and unpacks elements that lie next to each other
 
 Kernels and built libraries need it without Python, so these and `tables` are written in a part of Python
 that `translation` turns into LLVM IR. They call `machine` for whatever is not integer arithmetic.
@@ -14,6 +16,7 @@ that `translation` turns into LLVM IR. They call `machine` for whatever is not i
 
 from collections.abc import Collection
 from functools import cache
+from importlib import import_module
 
 from rt_types.abi.targets import Target
 from rt_types.lowering.copier.instructions import Cpu, instructions_ir
@@ -26,6 +29,9 @@ ENTRIES = (JOB_ENTRY, "rt.copier.copy_strided")
 PLAN_CALLER = "rt.copy_plan"
 CALLERS = ("rt.copy", "rt.copy_job", PLAN_CALLER)
 """The support functions that need it."""
+_JOB_MODULES = (
+    "sharing boxes blocks extents fetching permuting transposing streaming ends runs tables"
+)
 
 
 def with_copier(
@@ -42,12 +48,10 @@ def with_copier(
 
 @cache
 def _jobs_ir() -> dict[str, str]:
-    from rt_types.lowering.copier import blocks, boxes, permuting, records, runs, sharing, tables
+    from rt_types.lowering.copier import records, sharing
 
-    return translate(
-        [sharing, boxes, blocks, permuting, runs, tables],
-        [records.Job, records.Digit, records.Box, sharing.Shares],
-    ).definitions
+    modules = [import_module(f"{__name__}.{name}") for name in _JOB_MODULES.split()]
+    return translate(modules, [records.Job, records.Digit, records.Box, sharing.Shares]).definitions
 
 
 @cache

@@ -1,76 +1,19 @@
-"""Copying a box in blocks, each with long runs on both sides, and small enough for the cache.
+"""Copying a box in panels, in the target's order, and each panel in blocks, in the source's.
 
-A block is put in order in the cache, and then written out while the next one is fetched. All blocks
-have one shape: the last along an axis overlaps the one before it.
+A block is put in order in the cache, and then written out. All blocks have one shape, and so have all
+panels: the last along an axis overlaps the one before it.
 """
 
+from rt_types.lowering.copier.ends import take_up
+from rt_types.lowering.copier.extents import plan_block, plan_panel
+from rt_types.lowering.copier.fetching import fetch, plan_fetching, start_fetching
 from rt_types.lowering.copier.machine import LINE_BYTES, machine
 from rt_types.lowering.copier.permuting import choose_method, permute
-from rt_types.lowering.copier.records import MAX_AXES, Box, Words
-from rt_types.lowering.copier.runs import unpack_run, write_run
+from rt_types.lowering.copier.records import APART, MAX_AXES, Box, Words
+from rt_types.lowering.copier.runs import unpack_run
+from rt_types.lowering.copier.streaming import can_stream, write_block
 from rt_types.lowering.copier.tables import count_of, offsets, room_for
 from rt_types.lowering.copier.translation import hot
-
-TARGET_RUN_BYTES = 4096
-"""The two ends of a run are seldom whole lines, and cost as much as several that are."""
-SOURCE_RUN_BYTES = 256
-LEAST_BLOCK_BYTES = 3 << 10
-"""A small block is best where the runs allow it: reading and writing then overlap the most."""
-MOST_BLOCK_BYTES = 128 << 10
-"""One that is staged, and the next one's source, share the second level of the cache."""
-ROWS_AHEAD = 4
-
-
-def extent_for(size: int, wanted: int, step: int) -> int:
-    """Near `wanted`, such that blocks hardly overlap, and in whole cache lines if `size` is."""
-    extent = (size - 1) // max((size + wanted // 2) // wanted, 1) + 1
-    grain = LINE_BYTES // min(step & -step, LINE_BYTES) if step else 1
-    return extent if size % grain or extent < grain else extent + (-extent & (grain - 1))
-
-
-def grow_along_target(box: Box, wanted_bytes: int) -> None:
-    for axis in range(box.rank):
-        missing = wanted_bytes // count_of(box, (1 << axis) - 1)
-        if missing < 2:
-            return
-        wanted = extent_for(box.sizes[axis], missing, box.target_steps[axis])
-        box.extents[axis] = max(box.extents[axis], wanted)
-        if box.extents[axis] < box.sizes[axis]:
-            return
-
-
-def grow_along_source(box: Box, wanted_bytes: int) -> None:
-    span = 1
-    for place in range(box.rank):
-        axis = box.by_source[place]
-        step = abs(box.source_steps[axis])
-        if not step:
-            continue
-        if step > span + LINE_BYTES or wanted_bytes < 2 * step:
-            return
-        wanted = extent_for(box.sizes[axis], wanted_bytes // step, step)
-        room = max(2 * MOST_BLOCK_BYTES * box.extents[axis] // count_of(box, -1), 1)
-        box.extents[axis] = max(box.extents[axis], min(wanted, room))
-        span += (box.extents[axis] - 1) * step
-        if box.extents[axis] < box.sizes[axis]:
-            return
-
-
-def choose_extents(box: Box) -> None:
-    for axis in range(box.rank):
-        box.extents[axis], place = 1, axis
-        while place and abs(box.source_steps[box.by_source[place - 1]]) > abs(
-            box.source_steps[axis]
-        ):
-            box.by_source[place] = box.by_source[place - 1]
-            place -= 1
-        box.by_source[place] = axis
-    run_bytes = min(TARGET_RUN_BYTES, MOST_BLOCK_BYTES * box.sizes[0] // SOURCE_RUN_BYTES)
-    grow_along_target(box, run_bytes * (2 if box.job.target_bits else 1))
-    grow_along_source(box, SOURCE_RUN_BYTES * (2 if box.job.source_bits else 1))
-    while count_of(box, -1) < LEAST_BLOCK_BYTES and run_bytes < LEAST_BLOCK_BYTES:
-        run_bytes *= 2
-        grow_along_target(box, run_bytes)
 
 
 def target_run_axes(box: Box) -> int:
@@ -114,16 +57,53 @@ def compact(box: Box, steps: Words, original: Words, run_axes: int, pitch: int) 
             pitch *= box.extents[axis]
 
 
-def advance(box: Box, starts: Words) -> bool:
-    """Move on to the next block, if there is one.
+def plan_reads(box: Box) -> None:
+    job, axes = box.job, source_run_axes(box)
+    box.read_count, box.read_below = count_of(box, -1 - axes), reach(box, axes, -1)
+    box.read_bytes = box.read_below + reach(box, axes, 1) + 1
+    box.reads = offsets(box, -1 - axes, box.source_steps, False, 1)
+    pitch = job.source_bits and box.read_bytes + LINE_BYTES
+    box.unpacked = pitch and room_for(box, LINE_BYTES + pitch * box.read_count) + LINE_BYTES
+    compact(box, box.read_steps, box.source_steps, axes, pitch)
+    box.lowest = job.source_start + box.source + reach(box, -1, -1)
+    for axis in range(box.rank):
+        box.lowest += (box.sizes[axis] - 1) * min(box.source_steps[axis], 0)
 
-    The source's runs are the shorter ones, so its order wastes the fewest lines at their ends.
-    """
-    for place in range(box.rank):
-        axis = box.by_source[place]
-        last = box.sizes[axis] - box.extents[axis]
+
+def plan_writes(box: Box) -> None:
+    """An odd number of lines keeps the staged runs out of each other's sets in the cache."""
+    axes, margin = target_run_axes(box), max(box.line_slots, LINE_BYTES)
+    box.write_bytes, box.write_count = count_of(box, axes), count_of(box, -1 - axes)
+    box.writes = offsets(box, -1 - axes, box.target_steps, False, 1)
+    lines = (box.write_bytes + 2 * margin - 1) // LINE_BYTES + 1 | 1
+    box.pitch = lines * LINE_BYTES if box.streams or box.job.mask else 0
+    box.stage = box.pitch and room_for(box, box.pitch * box.write_count) + margin
+    compact(box, box.stage_steps, box.target_steps, axes, box.pitch)
+
+
+def copy_blocks(box: Box) -> bool:
+    """Returns false, having written nothing, if there is no memory for the plan."""
+    box.allocation_count, box.has_failed = 0, False
+    plan_block(box)
+    plan_reads(box)
+    plan_writes(box)
+    plan_panel(box)
+    plan_fetching(box)
+    choose_method(box)
+    ends = box.line_slots and room_for(box, 2 * box.block_count * box.write_count * box.line_slots)
+    if not box.has_failed:
+        walk(box, ends)
+    for i in range(box.allocation_count):
+        machine.release(box.allocations[i])
+    return not box.has_failed
+
+
+def advance(box: Box, starts: Words) -> bool:
+    """Move on to the next panel, if there is one."""
+    for axis in range(box.rank):
+        last = box.sizes[axis] - box.panel_extents[axis]
         if starts[axis] < last:
-            starts[axis] = min(starts[axis] + box.extents[axis], last)
+            starts[axis] = min(starts[axis] + box.panel_extents[axis], last)
             return True
         starts[axis] = 0
     return False
@@ -136,79 +116,46 @@ def position_of(box: Box, starts: Words, steps: Words) -> int:
     return position
 
 
-def copy_blocks(box: Box) -> bool:
-    """Returns false, having written nothing, if there is no memory for the plan."""
-    box.allocation_count, box.has_failed = 0, False
-    choose_extents(box)
-    job, written_axes, read_axes = box.job, target_run_axes(box), source_run_axes(box)
-    box.write_bytes, box.write_count = count_of(box, written_axes), count_of(box, -1 - written_axes)
-    box.read_below = reach(box, read_axes, -1)
-    box.read_bytes, box.read_count = (
-        box.read_below + reach(box, read_axes, 1) + 1,
-        count_of(box, -1 - read_axes),
+def walk(box: Box, ends: int) -> None:
+    """`ends` is room for the lines that the runs of a panel keep and carry."""
+    starts, has_more, next_source, next_target = (
+        machine.words(MAX_AXES),
+        True,
+        box.source,
+        box.target,
     )
-    box.writes = offsets(box, -1 - written_axes, box.target_steps, False, 1)
-    box.reads = offsets(box, -1 - read_axes, box.source_steps, False, 1)
-    # An odd number of lines keeps the runs out of each other's sets in the cache.
-    box.pitch = (
-        ((box.write_bytes - 1) // LINE_BYTES + 1 | 1) * LINE_BYTES if box.streams or job.mask else 0
-    )
-    box.stage = box.pitch and room_for(box, box.pitch * box.write_count)
-    box.unpacked = job.source_bits and room_for(box, (box.read_bytes + LINE_BYTES) * box.read_count)
-    compact(box, box.stage_steps, box.target_steps, written_axes, box.pitch)
-    compact(
-        box,
-        box.read_steps,
-        box.source_steps,
-        read_axes,
-        box.unpacked and box.read_bytes + LINE_BYTES,
-    )
-    choose_method(box)
-    if not box.has_failed:
-        walk(box)
-    for i in range(box.allocation_count):
-        machine.release(box.allocations[i])
-    return not box.has_failed
-
-
-def walk(box: Box) -> None:
-    job, starts, has_more = box.job, machine.words(MAX_AXES), True
     for axis in range(box.rank):
         starts[axis] = 0
-    following = box.source
     while has_more:
-        source, target = following, box.target + position_of(box, starts, box.target_steps)
-        has_more = advance(box, starts)
-        following = box.source + position_of(box, starts, box.source_steps)
-        for i in range(box.unpacked and box.read_count):
-            unpacked = box.unpacked + i * (box.read_bytes + LINE_BYTES)
-            unpack_run(job, source + box.reads[i], unpacked, box.read_bytes)
-        permute(
-            box, box.unpacked or job.source_start + source, box.stage or job.target_start + target
-        )
-        if box.stage:
-            write_block(box, target, following)
+        source, target, has_more = next_source, next_target, advance(box, starts)
+        next_source = box.source + position_of(box, starts, box.source_steps)
+        next_target = box.target + position_of(box, starts, box.target_steps)
+        distance = next_target - target
+        goes_on = 0 < distance <= box.write_bytes and can_stream(box, box.write_bytes)
+        box.after = box.write_bytes - distance if goes_on else APART
+        copy_panel(box, source, target, next_source, ends)
+        box.before, box.travelled = box.after, goes_on * (box.travelled + distance)
 
 
 @hot
-def write_block(box: Box, target: int, following: int) -> None:
-    """Meanwhile, fetch the source of the `following` block at the same pace."""
-    job, writes, reads, count = box.job, box.writes, box.reads, box.write_count
-    source_bits, target_bits = job.source_bits or 8, job.target_bits or 8
-    fetched, owed, run_bytes = 0, 0, box.read_bytes * source_bits >> 3
-    for i in range(count):
-        owed += box.read_count
-        while owed >= count:
-            first = job.source_start + (
-                (following + reads[fetched] - box.read_below) * source_bits >> 3
-            )
-            for line in range(first & -LINE_BYTES, first + run_bytes, LINE_BYTES):
-                machine.prefetch(line)
-            fetched, owed = fetched + 1, owed - count
-        ahead = target + writes[min(i + ROWS_AHEAD, count - 1)]
-        # A line that is not streamed is read first.
-        for position in ahead, ahead + box.write_bytes:
-            edge = job.target_start + (position * target_bits >> 3)
-            if edge & (LINE_BYTES - 1):
-                machine.prefetch_to_write(edge)
-        write_run(box, target + writes[i], box.stage + i * box.pitch, box.write_bytes)
+def copy_panel(box: Box, source: int, target: int, next_source: int, ends: int) -> None:
+    count, room = box.block_count, box.write_count * box.line_slots
+    for block in range(count):
+        box.carried, box.heads = ends + block * room, ends + (count + block) * room
+        following = source + box.block_reads[block + 1] if block + 1 < count else next_source
+        start_fetching(box, source + box.block_reads[block], following)
+        copy_block(box, source + box.block_reads[block], target + box.block_writes[block])
+
+
+@hot
+def copy_block(box: Box, source: int, target: int) -> None:
+    job = box.job
+    if box.before != APART:
+        take_up(box, target)
+    for i in range(box.unpacked and box.read_count):
+        unpacked = box.unpacked + i * (box.read_bytes + LINE_BYTES)
+        fetch(box, box.read_bytes // 16)
+        unpack_run(job, source + box.reads[i], unpacked, box.read_bytes)
+    permute(box, box.unpacked or job.source_start + source, box.stage or job.target_start + target)
+    if box.stage:
+        write_block(box, target)

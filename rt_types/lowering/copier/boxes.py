@@ -1,16 +1,17 @@
 """From a job to boxes: parts of the array in which both sides have plain strides."""
 
 from rt_types.lowering.copier.blocks import copy_blocks
-from rt_types.lowering.copier.machine import machine
-from rt_types.lowering.copier.records import Box, Digit, Job
-from rt_types.lowering.copier.runs import copy_element, copy_short, is_short, write_run
+from rt_types.lowering.copier.machine import LINE_BYTES, machine
+from rt_types.lowering.copier.records import APART, Box, Digit, Job
+from rt_types.lowering.copier.runs import copy_element, copy_short, is_short
+from rt_types.lowering.copier.streaming import write_run
 from rt_types.lowering.copier.translation import hot
 
 STREAMED_BYTES = 4 << 20
 """A larger target would not stay in the cache, so it is written past it."""
 PLANNED_BYTES = 2048
 """A smaller box is copied in less time than it takes to plan its blocks."""
-LONG_CHUNK_BYTES = 2048
+LONG_CHUNK_BYTES = 8192
 """A longer chunk needs no blocks, since the hardware sees it coming."""
 LEAST_RUN_BYTES = 32
 SHORT_LOOP = 8
@@ -113,7 +114,11 @@ def copy_box(job: Job, source: int, target: int) -> None:
     for axis in range(box.rank):
         run *= box.sizes[axis] if run == total == box.target_steps[axis] else 1
         total *= box.sizes[axis]
-    box.streams = total >= STREAMED_BYTES or job.must_stream
+    bits, box.streams = job.target_bits or 8, total >= STREAMED_BYTES or job.must_stream
+    # A line of narrower slots would take more room to carry from block to block than it saves.
+    box.line_slots = 8 * LINE_BYTES // bits if box.streams and not bits & 3 else 0
+    box.before, box.after, box.travelled = APART, APART, 0
+    box.fetch_count, box.effort, box.pace = 0, 0, 0
     is_simple = not job.source_start or (box.sizes[0] >= LONG_CHUNK_BYTES and not job.source_bits)
     if is_simple or total < PLANNED_BYTES or run < LEAST_RUN_BYTES or not copy_blocks(box):
         lengthen_inner_loop(box)

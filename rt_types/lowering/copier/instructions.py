@@ -40,10 +40,7 @@ def instructions_ir(text: ModuleText, target: Target, cpu: Cpu) -> str:
     _packing(text)
     _look_up(text, cpu)
     with _instruction(text, "stream_line", 2) as f:
-        for at in range(0, LINE_BYTES, cpu.vector_bytes):
-            vector = _load(f, f.binary("add", f.parameters[1], at), cpu.vector_bytes)
-            address = _pointer(f, f.binary("add", f.parameters[0], at))
-            f.do(f"store {vector}, {address}, align {cpu.vector_bytes}, !nontemporal !0")
+        _stream(f, _load(f, f.parameters[1], LINE_BYTES), f.parameters[0])
     with _instruction(text, "finish_streaming", 0) as f:
         f.call("void", "llvm.x86.sse.sfence") if cpu.has_sfence else f.do("fence release")
     fixed = from_template(
@@ -77,6 +74,10 @@ def _store(f: FunctionText, vector: Value, address: Value) -> None:
     f.do(f"store {vector}, {_pointer(f, address)}, align 1")
 
 
+def _stream(f: FunctionText, line: Value, address: Value) -> None:
+    f.do(f"store {line}, {_pointer(f, address)}, align {LINE_BYTES}, !nontemporal !0")
+
+
 def _as_lanes(f: FunctionText, vector: Value, bits: int) -> Value:
     assert vector.lanes is not None
     return f.cast(
@@ -96,8 +97,14 @@ def _joined(f: FunctionText, vectors: Sequence[Value]) -> Value:
 
 def _transpose(text: ModuleText, cpu: Cpu) -> None:
     """Each 16-byte lane of the vectors is a square of its own, so no shuffle crosses a lane."""
-    with _instruction(text, "transpose", 6) as f:
-        chunk, width, source, rows, target, columns = f.parameters
+    with _instruction(text, "transpose", 7) as f:
+        chunk, width, is_even, source, rows, target, columns = f.parameters
+
+        def place(start: Value, steps: Value, n: int) -> Value:
+            listed = f.load("i64", _pointer(f, steps), 8 * n)  # LLVM drops it if it is not used.
+            step = f.select(f.compare(is_even, "eq", 0), listed, f.binary("mul", steps, n))
+            return f.binary("add", start, step)
+
         for chunk_bytes, width_bytes in (
             (c, w) for c in (1, 2, 4, 8) for w in sorted({LANE_BYTES, cpu.vector_bytes})
         ):
@@ -107,10 +114,7 @@ def _transpose(text: ModuleText, cpu: Cpu) -> None:
                 )
             ):
                 side, height = LANE_BYTES // chunk_bytes, width_bytes // chunk_bytes
-                starts = (
-                    f.binary("add", source, f.load("i64", _pointer(f, rows), 8 * row))
-                    for row in range(height)
-                )
+                starts = (place(source, rows, row) for row in range(height))
                 lanes = [
                     _as_lanes(f, _load(f, start, LANE_BYTES), 8 * chunk_bytes) for start in starts
                 ]
@@ -128,11 +132,7 @@ def _transpose(text: ModuleText, cpu: Cpu) -> None:
                     pairs = zip(vectors[: side // 2], vectors[side // 2 :], strict=True)
                     vectors = [f.shuffle(*pair, picks) for pair in pairs for picks in halves]
                 for column, vector in enumerate(vectors):
-                    _store(
-                        f,
-                        vector,
-                        f.binary("add", target, f.load("i64", _pointer(f, columns), 8 * column)),
-                    )
+                    _store(f, vector, place(target, columns, column))
 
 
 def _interleave(text: ModuleText, cpu: Cpu) -> None:
@@ -162,25 +162,31 @@ def _interleave(text: ModuleText, cpu: Cpu) -> None:
                 _store(f, vectors[0], target)
 
 
+def _packed(f: FunctionText, source: Value, width: int, bounds: Sequence[Value]) -> Value:
+    firsts = (f.cast("bitcast", f.cast("trunc", bound, "i8"), "<1 x i8>") for bound in bounds)
+    limit, mask = (f.shuffle(first, first, [0] * PACKED_AT_ONCE) for first in firsts)
+    vector = f.binary("and", f.intrinsic("umin", _load(f, source, PACKED_AT_ONCE), limit), mask)
+    for held in (n for n in (1, 2, 4) if n >= width):
+        pairs = _as_lanes(f, vector, 16)
+        joined = f.binary("or", pairs, f.binary("lshr", pairs, 8 - held))
+        vector = f.cast("trunc", joined, pairs.type_with("i8"))
+    return vector
+
+
 def _packing(text: ModuleText) -> None:
     """Each step joins or parts two neighbours, whose bits lie low in a byte each."""
     with _instruction(text, "pack", 5) as f:
         bits, target, source, *bounds = f.parameters
-        vector = _load(f, source, PACKED_AT_ONCE)
-        firsts = (f.cast("bitcast", f.cast("trunc", bound, "i8"), "<1 x i8>") for bound in bounds)
-        limit, mask = (f.shuffle(first, first, [0] * PACKED_AT_ONCE) for first in firsts)
-        narrow = f.binary("and", f.intrinsic("umin", vector, limit), mask)
         for width in 1, 2, 4, 8:
             with f.when(f.compare(bits, "eq", width)):
-                vector = narrow
-                for held in (n for n in (1, 2, 4) if n >= width):
-                    pairs = _as_lanes(f, vector, 16)
-                    vector = f.cast(
-                        "trunc",
-                        f.binary("or", pairs, f.binary("lshr", pairs, 8 - held)),
-                        pairs.type_with("i8"),
-                    )
-                _store(f, vector, target)
+                _store(f, _packed(f, source, width, bounds), target)
+    with _instruction(text, "stream_packed", 5) as f:
+        bits, target, source, *bounds = f.parameters
+        for width in 4, 8:
+            with f.when(f.compare(bits, "eq", width)):
+                starts = range(0, 8 * LINE_BYTES // width, PACKED_AT_ONCE)
+                pieces = [_packed(f, f.binary("add", source, at), width, bounds) for at in starts]
+                _stream(f, _joined(f, pieces), target)
     with _instruction(text, "unpack", 3) as f:
         bits, target, source = f.parameters
         for width in 1, 2, 4:

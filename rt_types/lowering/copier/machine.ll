@@ -2,7 +2,6 @@
 
 !0 = !{i32 1}
 
-declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 
 define internal i64 @rt.copier.vector_bytes() alwaysinline {
@@ -54,7 +53,7 @@ define internal i64 @rt.copier.store_bits(i64 %address, i64 %mask, i64 %bits) al
 define internal i64 @rt.copier.copy_bytes(i64 %target, i64 %source, i64 %count) alwaysinline {
   %to = inttoptr i64 %target to ptr
   %from = inttoptr i64 %source to ptr
-  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %count, i1 false)
+  call void @llvm.memmove.p0.p0.i64(ptr %to, ptr %from, i64 %count, i1 false)
   ret i64 0
 }
 

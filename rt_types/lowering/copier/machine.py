@@ -51,12 +51,25 @@ class _Machine(Protocol):
     def stream_line(self, target: int, source: int) -> None:
         """Write one whole cache line without reading it first."""
 
+    def stream_packed(self, bits: int, target: int, source: int, limit: int, mask: int) -> None:
+        """Likewise, with what `pack` makes of the source for slots of 4 or 8 bits."""
+
     def finish_streaming(self) -> None: ...
 
     def transpose(
-        self, chunk: int, width: int, source: int, rows: Words, target: int, columns: Words
+        self,
+        chunk: int,
+        width: int,
+        is_even: bool,
+        source: int,
+        rows: Any,
+        target: int,
+        columns: Any,
     ) -> None:
-        """Read 16 bytes at each of `width / chunk` rows, and write `width` at each column."""
+        """Read 16 bytes at each of `width / chunk` rows, and write `width` at each column.
+
+        `rows` and `columns` are tables of offsets, or if it `is_even` the steps between them.
+        """
 
     def interleave(self, chunk: int, height: int, source: int, rows: Words, target: int) -> None:
         """Read one vector at each row, and write their chunks in turn."""

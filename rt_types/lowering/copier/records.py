@@ -4,6 +4,17 @@ from typing import Annotated, Protocol
 
 MAX_AXES = 72
 """More than an array can have that are longer than 1, with those of an element's bytes."""
+APART = -1
+"""In place of the count of positions that two runs share: they do not even meet."""
+
+TRANSPOSE = 0
+"""The block is matrices of chunks, whose rows lie whole in the source and columns in the target."""
+INTERLEAVE = 1
+"""Likewise, with so few rows that whole columns follow each other in a vector."""
+PROGRAM = 2
+"""Each 16 bytes of the target are picked from a few windows of the source, by byte shuffles."""
+GATHER = 3
+"""Chunks are moved one by one."""
 
 
 class Words(Protocol):
@@ -62,30 +73,60 @@ class Box:
     source: int
     target: int
     streams: int
+    line_slots: int
+    """How many positions a cache line of the target has, if lines are streamed; else 0."""
 
-    extents: Axes
-    """Those of a block."""
     by_source: Axes
     """The axes in the source's order."""
+    extents: Axes
+    """Those of a block."""
+    panel_extents: Axes
+    block_count: int
+    block_reads: Words
+    block_writes: Words
+    """Where the blocks of a panel lie."""
+
+    read_count: int
+    read_bytes: int
+    read_below: int
+    reads: Words
+    """The runs of a block in the source, where a run may start below its first element."""
+    unpacked: int
+    """Room for a block of a packed source, or 0."""
     read_steps: Axes
     """The source's steps, or those of a block of it that was unpacked."""
-    stage_steps: Axes
-    """The steps of a block where it is put in order: in the cache, or in the target itself."""
+    lowest: int
+    """The least address that a block has in the source."""
 
     write_count: int
     write_bytes: int
     writes: Words
     """The runs of a block in the target."""
-    read_count: int
-    read_bytes: int
-    read_below: int
-    reads: Words
-    """Likewise in the source, where a run may start below its first element."""
     stage: int
     pitch: int
-    """Room for a block's runs, which are `pitch` apart; or 0, if it goes straight to the target."""
-    unpacked: int
-    """Room for a block of a packed source, or 0."""
+    """Room for those runs, which are `pitch` apart; or 0, if they go straight to the target."""
+    stage_steps: Axes
+    """The steps of a block where it is put in order: in the stage, or in the target itself."""
+
+    before: int
+    after: int
+    """How many positions the runs share with those of the last panel, and of the next."""
+    travelled: int
+    """How far they have come since they began."""
+    heads: int
+    carried: int
+    """Room for a line of each: the first that it had, and the last that it has had so far."""
+
+    line_count: int
+    fresh_count: int
+    lines: Words
+    """Where a block's cache lines lie in the source. The fresh ones are not in the block before."""
+    following: int
+    fetch_count: int
+    """The address of the next block, and how many of its lines are to be fetched."""
+    effort: int
+    pace: int
+    """The work done on this block so far, and the lines to fetch for each unit of it."""
 
     method: int
     width: int
@@ -94,13 +135,20 @@ class Box:
     part_reads: Words
     part_writes: Words
     """The method is applied to each of these parts of a block."""
+    down: int
+    across: int
+    """The axes along a matrix's columns, and along its rows."""
     row_count: int
     rows: Words
     column_count: int
     columns: Words
+    is_even: int
+    """Whether the rows are all one step apart, and likewise the columns."""
+    is_crowded: int
+    """Whether the cache lines of a strip's rows would evict each other."""
     strip: int
-    """Room for some rows whose cache lines would evict each other, or 0."""
     strip_rows: Words
+    """Room for a copy of a strip that cannot be read where it lies."""
 
     allocations: Axes
     allocation_count: int

@@ -1,12 +1,10 @@
 """Writing and reading elements that lie next to each other."""
 
 from rt_types.lowering.copier.machine import LINE_BYTES, PACKED_AT_ONCE, machine
-from rt_types.lowering.copier.records import Box, Job
+from rt_types.lowering.copier.records import Job
 from rt_types.lowering.copier.translation import hot, inline
 
-PIECE = 4096
-"""How many elements are packed before they are written."""
-PIECE_WORDS = (PIECE + 2 * PACKED_AT_ONCE) // 8
+PACKED_WORDS = PACKED_AT_ONCE // 8
 
 
 @inline
@@ -23,19 +21,11 @@ def copy_short(target: int, source: int, count: int, size: int) -> None:
 
 
 @inline
-def write_bytes(target: int, source: int, count: int, streams: int) -> None:
-    """Only whole lines are streamed: a part of one would cost far more than a plain store."""
-    if not streams or count < 2 * LINE_BYTES:
-        machine.copy_bytes(target, source, count)
-        return
-    first = -target & (LINE_BYTES - 1)
-    end = count - ((count - first) & (LINE_BYTES - 1))
-    if first:
-        machine.copy_bytes(target, source, first)
-    for at in range(first, end, LINE_BYTES):
-        machine.stream_line(target + at, source + at)
-    if end < count:
-        machine.copy_bytes(target + end, source + end, count - end)
+def copy_lines(target: int, source: int, count: int) -> None:
+    """Likewise for a line or more."""
+    for at in range(0, count - LINE_BYTES, LINE_BYTES):
+        machine.copy_bytes(target + at, source + at, LINE_BYTES)
+    machine.copy_bytes(target + count - LINE_BYTES, source + count - LINE_BYTES, LINE_BYTES)
 
 
 @hot
@@ -74,15 +64,14 @@ def edge_of(position: int, count: int, bits: int) -> int:
 
 
 @hot
-def write_run(box: Box, position: int, source: int, count: int) -> None:
+def store_run(job: Job, position: int, source: int, count: int) -> None:
     """`count` bytes from the address `source`, or zeros if that is 0, to a position of the target."""
-    job = box.job
     if not job.target_bits and not source:
         machine.zero_bytes(job.target_start + position, count)
     elif not job.mask:
-        write_bytes(job.target_start + position, source, count, box.streams)
+        machine.copy_bytes(job.target_start + position, source, count)
     elif source:
-        pack_run(box, position, source, count)
+        pack_run(job, position, source, count)
     else:
         head = min(-position & 7, count)
         whole = (count - head) // 8
@@ -94,27 +83,26 @@ def write_run(box: Box, position: int, source: int, count: int) -> None:
 
 
 @hot
-def pack_run(box: Box, position: int, source: int, count: int) -> None:
-    job, packed = box.job, machine.after(machine.words(PIECE_WORDS), 0)
-    bits, limit, mask = job.target_bits or 8, job.limit, job.mask
-    at = edge_of(position, count, bits)
-    for i in range(at):
-        write_slot(job, position + i, machine.load_byte(source + i))
-    while count - at >= PACKED_AT_ONCE:
-        piece = PIECE if count - at >= PIECE + PACKED_AT_ONCE else (count - at) & -(8 // bits)
-        for width in 1, 2, 4, 8:
-            if bits == width:
-                for i in range(0, piece, PACKED_AT_ONCE):
-                    group = min(i, piece - PACKED_AT_ONCE)
-                    machine.pack(
-                        width, packed + (group * width >> 3), source + at + group, limit, mask
-                    )
-        write_bytes(
-            job.target_start + ((position + at) * bits >> 3), packed, piece * bits >> 3, box.streams
-        )
-        at += piece
-    for i in range(at, count):
-        write_slot(job, position + i, machine.load_byte(source + i))
+def pack_run(job: Job, position: int, source: int, count: int) -> None:
+    """Only the slots of bytes that are not filled go one by one."""
+    bits, few = job.target_bits or 8, machine.after(machine.words(PACKED_WORDS), 0)
+    head = count if 8 % bits else min(-position & (8 // bits - 1), count)
+    body = (count - head) & -(8 // bits)
+    start, target = source + head, job.target_start + ((position + head) * bits >> 3)
+    to = target
+    if body < PACKED_AT_ONCE:
+        machine.copy_bytes(few, start, body)
+        start, to = few, few
+    for width in 1, 2, 4, 8:
+        if bits == width:
+            for i in range(0, body, PACKED_AT_ONCE):
+                at = max(min(i, body - PACKED_AT_ONCE), 0)
+                machine.pack(width, to + (at * width >> 3), start + at, job.limit, job.mask)
+    if body < PACKED_AT_ONCE:
+        machine.copy_bytes(target, few, body * bits >> 3)
+    for i in range(count - body):
+        at = i if i < head else i + body
+        write_slot(job, position + at, machine.load_byte(source + at))
 
 
 @hot

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from rt_types.lowering.copier.boxes import copy_job, digit_at
+from rt_types.lowering.copier.boxes import STREAMED_BYTES, copy_job, digit_at
 from rt_types.lowering.copier.machine import machine
 from rt_types.lowering.copier.records import MAX_AXES, Digit, Job
 
@@ -66,6 +66,7 @@ def share_job(job: Job, threads: int) -> None:
     for position in range(job.digit_count):
         digit = digit_at(job, position)
         size_bytes *= digit.end - digit.first if digit.divisor == 1 else 1
+    job.must_stream |= size_bytes >= STREAMED_BYTES
     count = thread_count(size_bytes, threads)
     position = digit_to_cut(job, count) if count > 1 else -1
     job_bytes = 8 * (machine.length(Job) + job.digit_count * machine.length(Digit))

@@ -42,3 +42,9 @@ def offsets(box: Box, axes: int, steps: Words, in_source_order: bool, spare: int
             if axes >> axis & 1:
                 length = extend(table, length, box.extents[axis], 1, box.extents[axis], steps[axis])
     return table
+
+
+def plan_parts(box: Box, axes: int, spare: int) -> None:
+    box.part_count = count_of(box, axes)
+    box.part_reads = offsets(box, axes, box.read_steps, False, spare)
+    box.part_writes = offsets(box, axes, box.stage_steps, False, spare)
