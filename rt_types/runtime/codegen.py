@@ -174,9 +174,12 @@ def check(cpu: str, text: str, *libraries: str) -> None:
 
 
 def optimize(machine: Any, module: Any, exports: Collection[str], vectorize: bool = True) -> None:
-    """Hide all but `exports`, which lets LLVM inline and drop the rest, and run its O2."""
+    """Hide all but `exports`, which lets LLVM inline and drop the rest, and run its O2.
+
+    Code that is not to be vectorised runs as fast after O1, and is ready sooner.
+    """
     _hide(module, exports)
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options = llvm.create_pipeline_tuning_options(speed_level=2 if vectorize else 1)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = vectorize
     builder = llvm.create_pass_builder(machine, options)
     _run(builder.getModulePassManager(), module, builder)
