@@ -132,14 +132,15 @@ def measure(case: Case) -> tuple[float, float, str]:
     others = peers(bits, layout)
     for run in others.values():
         assert np.array_equal(np.asarray(run()).reshape(-1).view(np.uint8), out.storage)
-    runs = {
+    heats = best_seconds({key: f"{key}()" for key in others}, others, rounds=2, count=1)
+    finalists = {key: run for key, run in others.items() if heats[key] < 1.5 * min(heats.values())}
+    runs = finalists | {
         "copy": lambda: np.copyto(copy, bits),
         "ours": lambda: rt.relayout(x, layout, out, threads=1),
     }
     times = best_seconds({key: f"{key}()" for key in runs}, runs, rounds=9, count=2)
-    theirs = best_seconds({key: f"{key}()" for key in others}, others, rounds=3, count=1)
-    best = min(theirs, key=theirs.get)
-    return times["copy"] / times["ours"], theirs[best] / times["ours"], best
+    best = min(finalists, key=times.get)
+    return times["copy"] / times["ours"], times[best] / times["ours"], best
 
 
 def main(seed: int = 0, count: int = 24) -> None:
