@@ -133,7 +133,7 @@ def measure(case: Case) -> tuple[float, float, str]:
     for run in others.values():
         assert np.array_equal(np.asarray(run()).reshape(-1).view(np.uint8), out.storage)
     heats = best_seconds({key: f"{key}()" for key in others}, others, rounds=2, count=1)
-    finalists = {key: run for key, run in others.items() if heats[key] < 1.5 * min(heats.values())}
+    finalists = {key: others[key] for key in heats if heats[key] < 1.5 * min(heats.values())}
     runs = finalists | {
         "copy": lambda: np.copyto(copy, bits),
         "ours": lambda: rt.relayout(x, layout, out, threads=1),
