@@ -218,6 +218,20 @@ def test_streamed_runs_with_odd_ends(eagerly):
         assert memory.tobytes() == expected.tobytes(), (sizes, x.strides, order, room)
 
 
+def test_long_chunks_meet_anywhere_in_a_line(eagerly):
+    """Those at the two ends of the source touch a guard page."""
+    rng = eagerly
+    for chunk in (*range(60, 200, 3), 255, 256, 1000, 9001):
+        sizes = [rng.randint(1, 6) for _ in range(3)]
+        x = guarded(math.prod(sizes) * chunk, rng).reshape(*sizes, chunk)
+        x = x[tuple(slice(None, None, rng.choice((1, 1, -1))) for _ in sizes)]
+        x, room = x.transpose(*rng.sample(range(3), 3), 3), chunk + rng.choice((0, 0, 0, 5))
+        memory = guarded(math.prod(sizes) * room, rng).reshape(*x.shape[:3], room)
+        expected = np.concatenate([x, memory[..., chunk:]], 3)
+        transfer.transfer(x, memory[..., :chunk], element_for(x.dtype))
+        same(memory, expected)
+
+
 def test_streamed_tilings_and_packings(eagerly):
     for _ in range(25):
         check_two_layouts(eagerly)

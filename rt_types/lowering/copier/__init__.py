@@ -4,7 +4,8 @@
     cutting      cuts each leg of a plan into jobs
     sharing      cuts a large job into parts for threads
     boxes        cuts a job into boxes in which both sides have plain strides, and merges their axes
-    blocks       walks a box in blocks that fit the cache, whose shape `extents` chooses
+    splicing     streams a large box of long chunks as it is
+    blocks       walks any other in blocks that fit the cache, whose shape `extents` chooses
     fetching     asks for the next block meanwhile
     permuting    brings a block into the target's order, in registers, and mostly by `transposing`
     streaming    writes it out in whole cache lines, which pass the cache by; `ends` has the rest
@@ -29,9 +30,7 @@ ENTRIES = (JOB_ENTRY, "rt.copier.copy_strided")
 PLAN_CALLER = "rt.copy_plan"
 CALLERS = ("rt.copy", "rt.copy_job", PLAN_CALLER)
 """The support functions that need it."""
-_JOB_MODULES = (
-    "sharing boxes blocks extents fetching permuting transposing streaming ends runs tables"
-)
+_JOB_MODULES = "sharing boxes splicing blocks extents fetching permuting transposing streaming ends runs tables"
 
 
 def with_copier(

@@ -12,7 +12,7 @@ from rt_types.lowering.copier.permuting import choose_method, permute
 from rt_types.lowering.copier.records import APART, MAX_AXES, Box, Words
 from rt_types.lowering.copier.runs import unpack_run
 from rt_types.lowering.copier.streaming import can_stream, write_block
-from rt_types.lowering.copier.tables import count_of, offsets, room_for
+from rt_types.lowering.copier.tables import count_of, offsets, room_for, source_bound
 from rt_types.lowering.copier.translation import hot
 
 
@@ -65,9 +65,7 @@ def plan_reads(box: Box) -> None:
     pitch = job.source_bits and box.read_bytes + LINE_BYTES
     box.unpacked = pitch and room_for(box, LINE_BYTES + pitch * box.read_count) + LINE_BYTES
     compact(box, box.read_steps, box.source_steps, axes, pitch)
-    box.lowest = job.source_start + box.source + reach(box, -1, -1)
-    for axis in range(box.rank):
-        box.lowest += (box.sizes[axis] - 1) * min(box.source_steps[axis], 0)
+    box.lowest = source_bound(box, -1) + reach(box, -1, -1)
 
 
 def plan_writes(box: Box) -> None:

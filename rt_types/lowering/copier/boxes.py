@@ -4,6 +4,7 @@ from rt_types.lowering.copier.blocks import copy_blocks
 from rt_types.lowering.copier.machine import LINE_BYTES, machine
 from rt_types.lowering.copier.records import APART, Box, Digit, Job
 from rt_types.lowering.copier.runs import copy_element, copy_short, is_short
+from rt_types.lowering.copier.splicing import can_splice, splice_chunks
 from rt_types.lowering.copier.streaming import write_run
 from rt_types.lowering.copier.translation import hot
 
@@ -120,7 +121,9 @@ def copy_box(job: Job, source: int, target: int) -> None:
     box.before, box.after, box.travelled = APART, APART, 0
     box.fetch_count, box.effort, box.pace = 0, 0, 0
     is_simple = not job.source_start or (box.sizes[0] >= LONG_CHUNK_BYTES and not job.source_bits)
-    if is_simple or total < PLANNED_BYTES or run < LEAST_RUN_BYTES or not copy_blocks(box):
+    if can_splice(box):
+        splice_chunks(box)
+    elif is_simple or total < PLANNED_BYTES or run < LEAST_RUN_BYTES or not copy_blocks(box):
         lengthen_inner_loop(box)
         copy_plainly(box, box.rank - 1, box.source, box.target)
     if box.streams:

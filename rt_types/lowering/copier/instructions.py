@@ -41,6 +41,13 @@ def instructions_ir(text: ModuleText, target: Target, cpu: Cpu) -> str:
     _look_up(text, cpu)
     with _instruction(text, "stream_line", 2) as f:
         _stream(f, _load(f, f.parameters[1], LINE_BYTES), f.parameters[0])
+    with _instruction(text, "stream_seam", 4) as f:
+        to, *sources, count = f.parameters
+        places = f"<{', '.join(f'i8 {i}' for i in range(LINE_BYTES))}>"
+        is_first = f.compare(
+            _splat(f, count, LINE_BYTES), "sgt", Value(f"<{LINE_BYTES} x i8>", places)
+        )
+        _stream(f, f.select(is_first, *(_load(f, start, LINE_BYTES) for start in sources)), to)
     with _instruction(text, "finish_streaming", 0) as f:
         f.call("void", "llvm.x86.sse.sfence") if cpu.has_sfence else f.do("fence release")
     fixed = from_template(
@@ -76,6 +83,11 @@ def _store(f: FunctionText, vector: Value, address: Value) -> None:
 
 def _stream(f: FunctionText, line: Value, address: Value) -> None:
     f.do(f"store {line}, {_pointer(f, address)}, align {LINE_BYTES}, !nontemporal !0")
+
+
+def _splat(f: FunctionText, byte: Value, lanes: int) -> Value:
+    first = f.cast("bitcast", f.cast("trunc", byte, "i8"), "<1 x i8>")
+    return f.shuffle(first, first, [0] * lanes)
 
 
 def _as_lanes(f: FunctionText, vector: Value, bits: int) -> Value:
@@ -163,8 +175,7 @@ def _interleave(text: ModuleText, cpu: Cpu) -> None:
 
 
 def _packed(f: FunctionText, source: Value, width: int, bounds: Sequence[Value]) -> Value:
-    firsts = (f.cast("bitcast", f.cast("trunc", bound, "i8"), "<1 x i8>") for bound in bounds)
-    limit, mask = (f.shuffle(first, first, [0] * PACKED_AT_ONCE) for first in firsts)
+    limit, mask = (_splat(f, bound, PACKED_AT_ONCE) for bound in bounds)
     vector = f.binary("and", f.intrinsic("umin", _load(f, source, PACKED_AT_ONCE), limit), mask)
     for held in (n for n in (1, 2, 4) if n >= width):
         pairs = _as_lanes(f, vector, 16)

@@ -51,6 +51,9 @@ class _Machine(Protocol):
     def stream_line(self, target: int, source: int) -> None:
         """Write one whole cache line without reading it first."""
 
+    def stream_seam(self, target: int, first: int, second: int, count: int) -> None:
+        """Likewise, with `count` bytes of the line at `first`, and the others of that at `second`."""
+
     def stream_packed(self, bits: int, target: int, source: int, limit: int, mask: int) -> None:
         """Likewise, with what `pack` makes of the source for slots of 4 or 8 bits."""
 

@@ -48,3 +48,11 @@ def plan_parts(box: Box, axes: int, spare: int) -> None:
     box.part_count = count_of(box, axes)
     box.part_reads = offsets(box, axes, box.read_steps, False, spare)
     box.part_writes = offsets(box, axes, box.stage_steps, False, spare)
+
+
+def source_bound(box: Box, sign: int) -> int:
+    """The address of the source's highest byte, or with a `sign` of -1 its lowest."""
+    address = box.job.source_start + box.source
+    for axis in range(box.rank):
+        address += sign * (box.sizes[axis] - 1) * max(sign * box.source_steps[axis], 0)
+    return address
