@@ -8,7 +8,8 @@ from rt_types.lowering.copier.tables import count_of, extend, offsets, plan_part
 from rt_types.lowering.copier.translation import hot, inline
 from rt_types.lowering.copier.transposing import interleave_block, plan_transpose, transpose_block
 
-PERIOD_BYTES = 256
+PROGRAM_PERIOD_BYTES = 256
+GATHER_PERIOD_BYTES = 1024
 PROGRAM_WORDS_PER_VECTOR = 2 + 3 * LANE_BYTES
 NO_BYTE = 0x80
 
@@ -21,12 +22,13 @@ def choose_method(box: Box) -> None:
 def plan_periods(box: Box) -> None:
     """A period is the target's first axes and some steps of the next. `rows` has each chunk's source."""
     last, chunk = 0, box.extents[0]
-    while count_of(box, (2 << last) - 1) < PERIOD_BYTES and last + 1 < box.rank:
+    period = PROGRAM_PERIOD_BYTES if chunk < LANE_BYTES else GATHER_PERIOD_BYTES
+    while count_of(box, (2 << last) - 1) < period and last + 1 < box.rank:
         if box.stage_steps[last + 1] != count_of(box, (2 << last) - 1):
             break
         last += 1
     inner, extent = (1 << last) - 1, box.extents[last]
-    steps = min(extent, ((PERIOD_BYTES - 1) // count_of(box, inner) | 3) + 1) if last else extent
+    steps = min(extent, ((period - 1) // count_of(box, inner) | 3) + 1) if last else extent
     repeats = (extent - 1) // steps + 1
     steps = min(steps, (extent - 1) // repeats + 1) if extent % steps else steps
     box.width, box.method = count_of(box, inner) * steps, GATHER
