@@ -37,6 +37,15 @@ TABLE = [
     Case(ml_dtypes.bfloat16, (4096, 4096), "{1,0:T(8,128)(2,1)}"),
     Case(ml_dtypes.int4, (4096, 4096), "{1,0:E(4)}"),
 ]
+AWKWARD = [
+    Case(np.uint8, (2160, 3840, 3), "{2,0,1}"),
+    Case(np.float64, (10000, 5, 7, 7), "{3,1,2,0}"),
+    Case(np.float32, (20, 500, 600), "{2,0,1:T(*,8,128)}"),
+    Case(np.float32, (20, 500, 600), "{0,1,2:T(*,8,128)}"),
+    Case(np.int16, (3000, 3300), "{0,1:T(*,128)(2,1)}"),
+    Case(np.float32, (2100, 2500), "{1,0:T(8,128)(3,1)}"),
+]
+"""Chosen because they are hard for us: short chunks, and tiles that merge axes or do not divide."""
 TILED = [
     (np.float32, "T(8,128)"),
     (ml_dtypes.bfloat16, "T(8,128)(2,1)"),
@@ -76,6 +85,10 @@ def arranged(x, layout: rt.Layout, library):
     pad, permute = library
     x = permute(x, layout.major_to_minor)
     for tile in (tile.dimensions for tile in layout.tiles):
+        while "*" in tile:
+            at = tile.index("*")
+            axis, tile = x.ndim - len(tile) + at, tile[:at] + tile[at + 1 :]
+            x = x.reshape(*x.shape[:axis], -1, *x.shape[axis + 2 :])
         kept = x.ndim - len(tile)
         missing = [0] * kept + [-size % n for size, n in zip(x.shape[kept:], tile, strict=True)]
         x = pad(x, missing) if any(missing) else x
@@ -143,34 +156,32 @@ def measure(case: Case) -> tuple[float, float, str]:
     return times["copy"] / times["ours"], times[best] / times["ours"], best
 
 
-def main(seed: int = 0, count: int = 24) -> None:
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # JAX has no other switch for threads.
-    rng, rows, found = random.Random(seed), [], []
-    for case in [*TABLE, *(drawn(rng, number) for number in range(count))]:
-        shape = rt.relayout(np.zeros((0,) * len(case.sizes), case.dtype), case.layout)
-        name = f"{shape.dtype}[{','.join(map(str, case.sizes))}]{case.layout}"
+def compare(title: str, cases: list[Case]) -> None:
+    rows, found = [], []
+    for case in cases:
+        mebibytes = math.prod(case.sizes) * np.dtype(case.dtype).itemsize >> 20
+        name = f"{np.dtype(case.dtype)}[{','.join(map(str, case.sizes))}]{case.layout}"
         copy, peer, best = measure(case)
-        mebibytes = math.prod(case.sizes) * shape.dtype.itemsize >> 20
         rows.append([name, str(mebibytes), f"{copy:.2f}", f"{peer:.2f}", best])
         found.append((copy, peer))
-        record("Relayout / np.copyto of the same bytes", copy, 0.7)
-        record("Relayout / the best of NumPy, PyTorch and JAX", peer, 0.95)
+        record(f"{title} / np.copyto of the same bytes", copy, 0.7)
+        record(f"{title} / the best of NumPy, PyTorch and JAX", peer, 0.95)
     copies, others = zip(*found, strict=True)
+    means = (f"{geometric_mean(ratios):.2f}" for ratios in (copies, others))
     rows += [
-        [
-            "geometric mean",
-            "",
-            f"{geometric_mean(copies):.2f}",
-            f"{geometric_mean(others):.2f}",
-            "≥ 2",
-        ],
+        ["geometric mean", "", *means, "≥ 2"],
         ["worst", "", f"{min(copies):.2f} (≥ 0.7)", f"{min(others):.2f}", "≥ 0.95"],
     ]
-    show(
-        "Relayout on one thread: our speed over theirs",
-        ["to", "MiB", "np.copyto", "best peer", ""],
-        rows,
-    )
+    columns = ["to", "MiB", "np.copyto", "best peer", ""]
+    show(f"{title}, on one thread: our speed over theirs", columns, rows)
+
+
+def main(seed: int = 0, count: int = 24) -> None:
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # JAX has no other switch for threads.
+    rng = random.Random(seed)
+    compare("Relayout", [*TABLE * (not seed), *(drawn(rng, number) for number in range(count))])
+    if not seed:
+        compare("Awkward relayouts", AWKWARD)
 
 
 if __name__ == "__main__":
