@@ -30,7 +30,8 @@ ENTRIES = (JOB_ENTRY, "rt.copier.copy_strided")
 PLAN_CALLER = "rt.copy_plan"
 CALLERS = ("rt.copy", "rt.copy_job", PLAN_CALLER)
 """The support functions that need it."""
-_JOB_MODULES = "sharing boxes splicing blocks extents fetching permuting transposing streaming ends runs tables"
+_JOB_MODULES = """sharing boxes splicing blocks extents fetching permuting transposing streaming ends
+    runs tables"""
 
 
 def with_copier(
