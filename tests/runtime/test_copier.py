@@ -162,6 +162,24 @@ def test_memref_copy_on_each_cpu(cpu):
         assert np.array_equal(x, y), (sizes, x.strides)
 
 
+@pytest.mark.parametrize("tiles", ["", "T(8,128)", "T(*,100)(3,7)"])
+def test_a_packed_source_meets_a_reversed_target(tiles):
+    layout, rng = f"{{1,0:{tiles}E(4)}}", random.Random(0)
+    old, new = (
+        f"memref<?x?xi4, {text}>" for text in (f"#rt.layout<{layout}>", "strided<[?,?], offset: ?>")
+    )
+    f = compiled(
+        f"func.func @f(%x: {old}, %y: {new}) {{ memref.copy %x, %y : {old} to {new}\n return }}"
+    )
+    x = (guarded(301 * 503, rng) & 15).view(ml_dtypes.int4).reshape(301, 503)
+    shape = rt.parse_shape(f"s4[301,503]{layout}")
+    packed = rt.relayout(x, shape, rt.Buffer.from_storage(shape, guarded(shape.size_bytes, rng)))
+    for order, axes in itertools.product("CF", (0, 1, (0, 1))):
+        y = np.flip(np.zeros_like(x, order=order), axes)
+        f(packed, y)
+        same(y, x)
+
+
 @cache
 def eager_copier(features):
     """One that streams the smallest target, in many small blocks and panels."""

@@ -153,7 +153,8 @@ def copy_block(box: Box, source: int, target: int) -> None:
     for i in range(box.unpacked and box.read_count):
         unpacked = box.unpacked + i * (box.read_bytes + LINE_BYTES)
         fetch(box, box.read_bytes // 16)
-        unpack_run(job, source + box.reads[i], unpacked, box.read_bytes)
-    permute(box, box.unpacked or job.source_start + source, box.stage or job.target_start + target)
+        unpack_run(job, source + box.reads[i] - box.read_below, unpacked, box.read_bytes)
+    first = box.unpacked + box.read_below if box.unpacked else job.source_start + source
+    permute(box, first, box.stage or job.target_start + target)
     if box.stage:
         write_block(box, target)
