@@ -127,6 +127,23 @@ def test_drawn_tilings_and_packings(seed):
         check_two_layouts(rng)
 
 
+@pytest.mark.parametrize("bits", range(1, 8))
+def test_packed_runs_of_every_length(bits):
+    """Rows start anywhere in a byte, and the bits that an element does not have are set."""
+    rng, model = random.Random(bits), Model((1, 0), bits=bits)
+    types = ("pred", np.bool_), ("u2", ml_dtypes.uint2), ("f6e2m3fn", ml_dtypes.float6_e2m3fn)
+    for (name, dtype), length in itertools.product(types, (*range(1, 42), 71, 72, 73, 1001)):
+        if element_bits(dtype) <= bits:
+            raw = guarded(70 * (length + 1), rng).reshape(70, -1)[:, 1:]
+            raw[raw % 3 == 0] = 0
+            clean = raw != 0 if name == "pred" else (raw % 2 ** element_bits(dtype)).view(dtype)
+            shape = rt.parse_shape(model.shape_text(name, raw.shape))
+            out = rt.Buffer.from_storage(shape, guarded(shape.size_bytes, rng))
+            same(rt.relayout(raw.view(dtype), shape, out).storage, model.storage(clean))
+            for layout in "{1,0}", "{0,1}":
+                same(bits_of(np.asarray(rt.relayout(out, layout))), bits_of(clean))
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
 @pytest.mark.parametrize("height", [2, 3, 4, 8])
 def test_a_few_rows_are_interleaved_and_parted_again(dtype, height):

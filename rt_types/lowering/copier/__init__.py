@@ -9,7 +9,7 @@
     fetching     asks for the next block meanwhile
     permuting    brings a block into the target's order, in registers, and mostly by `transposing`
     streaming    writes it out in whole cache lines, which pass the cache by; `ends` has the rest
-    runs         copies, packs and unpacks elements that lie next to each other
+    runs         copies, packs and unpacks elements that lie next to each other, with `octets`
 
 Kernels and built libraries need it without Python, so these and `tables` are written in a part of Python
 that `translation` turns into LLVM IR. They call `machine` for whatever is not integer arithmetic.
@@ -31,7 +31,7 @@ PLAN_CALLER = "rt.copy_plan"
 CALLERS = ("rt.copy", "rt.copy_job", PLAN_CALLER)
 """The support functions that need it."""
 _JOB_MODULES = """sharing boxes splicing blocks extents fetching permuting transposing streaming ends
-    runs tables"""
+    runs octets tables"""
 
 
 def with_copier(

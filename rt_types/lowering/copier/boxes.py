@@ -3,7 +3,7 @@
 from rt_types.lowering.copier.blocks import copy_blocks
 from rt_types.lowering.copier.machine import LINE_BYTES, machine
 from rt_types.lowering.copier.records import APART, Box, Digit, Job
-from rt_types.lowering.copier.runs import copy_element, copy_short, is_short
+from rt_types.lowering.copier.runs import copy_short, copy_slots, is_short
 from rt_types.lowering.copier.splicing import can_splice, splice_chunks
 from rt_types.lowering.copier.streaming import write_run
 from rt_types.lowering.copier.translation import hot
@@ -144,8 +144,7 @@ def copy_plainly(box: Box, axis: int, source: int, target: int) -> None:
     job, chunk = box.job, box.sizes[0]
     if not axis:
         if job.source_bits:
-            for i in range(chunk):
-                copy_element(job, source + i, target + i)
+            copy_slots(job, source, target, chunk, 1, 1)
         else:
             write_run(box, target, job.source_start and job.source_start + source, chunk)
         return
@@ -154,6 +153,10 @@ def copy_plainly(box: Box, axis: int, source: int, target: int) -> None:
         box.source_steps[axis],
         box.target_steps[axis],
     )
+    if axis == 1 and job.mask and chunk < SHORT_LOOP:
+        for i in range(chunk):
+            copy_slots(job, source + i, target + i, count, source_step, target_step)
+        return
     if axis == 1 and job.source_start and not job.mask:
         for size in 1, 2, 4, 8, 16:
             if is_short(chunk, size):
