@@ -34,6 +34,11 @@ class Padded(NamedTuple):
     def position(self, index: Sequence[int]) -> int:
         return int(tiling.position(self.layout, self.sizes, index))
 
+    @property
+    def first_run(self) -> int:
+        """How many slots come before the first of padding, if there is one."""
+        return min(self.position([first for first, _ in edge]) for edge in self.edges())
+
     def edges(self) -> list[Ranges]:
         """Law: these boxes hold each slot of padding once."""
         inside, outside = ([(0, n) for n in sizes] for sizes in (self.sizes, self.padded))

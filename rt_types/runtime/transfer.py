@@ -19,6 +19,7 @@ from rt_types.layout.plans import Position, divisors_of, steps_of
 from rt_types.layout.strided import Strided, product
 from rt_types.layout.values import Layout
 from rt_types.lowering.copier import JOB_ENTRY, PLAN_ENTRY, jobs
+from rt_types.lowering.copier.boxes import LEAST_RUN_BYTES
 from rt_types.lowering.copier.jobs import Format, Slots
 from rt_types.runtime import copier
 
@@ -143,15 +144,19 @@ def _padding(layout: Layout | None, sizes: tuple[int, ...], slots: Slots) -> _Pa
     if slots.is_ragged or (array := as_padded(layout, sizes)) is None:
         return _Padding()
     filled_bytes = product(array.padded) * slots.bits // 8
-    if array.layout is layout and _is_best_padded_in_slabs(array):
+    if array.layout is layout and _is_best_padded_in_slabs(array, slots):
         return _Padding(filled_bytes, sizes=array.padded)
     return _Padding(filled_bytes, _zeros(array, slots))
 
 
-def _is_best_padded_in_slabs(array: Padded) -> bool:
-    """Whether its edges are so many that their short runs would take longer than a second pass."""
-    count = product(array.padded)
-    return count >= _MANY_SLOTS and len(array.edges()) > 1 and array.whole_count < 0.75 * count
+def _is_best_padded_in_slabs(array: Padded, slots: Slots) -> bool:
+    """Whether its edges leave so many short runs that they would take longer than a second pass."""
+    count, edges = product(array.padded), array.edges()
+    if count < _MANY_SLOTS or not edges:
+        return False
+    if array.first_run * slots.size_bytes < LEAST_RUN_BYTES:
+        return True
+    return len(edges) > 1 and array.whole_count < 0.75 * count
 
 
 def _zeros(array: Padded, slots: Slots) -> list[bytes]:

@@ -92,6 +92,8 @@ def test_drawn_pairs(seed):
     [("s8", (29, 5, 61, 119), Model((3, 2, 1, 0), ((32, 128), (4, 1)))),
      ("s4", (61, 70, 139), Model((2, 0, 1), ((8, 128), (8, 1)), tail=3000, bits=4)),
      ("pred", (1030, 7, 9), Model((1, 2, 0), ((8, 128),), bits=16)),
+     ("s8", (3, 270_004), Model((1, 0), ((4, 4),))),
+     ("s4", (70_001, 15), Model((1, 0), ((2,),), bits=4)),
      ("s16", (1001, 2, 301), Model((0, 1, 2), ((3, 600),)))],
 )  # fmt: skip
 def test_large_arrays_that_are_mostly_edges(name, sizes, model):
