@@ -2,6 +2,7 @@
 
 import random
 import re
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -202,6 +203,110 @@ def test_the_step_is_still_checked(step):
     assert f(a, b, 5, 5, step, 0, 0) == -1
     with refused(rt.KernelError, f"must be positive, not {step}"):
         f(a, b, 0, 5, step, 0, 0)
+
+
+SMALL = "{1,0:T(3,5)}"
+TILED = typed(SMALL, element="index")
+
+
+def on_small_tiles(signature, body, others=""):
+    """A function that takes %a first, and a call of it with 20×30 numbers."""
+    f = compiled(f"""{others}
+    func.func @f(%a: {TILED}, {signature} {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      {body}
+    }}""")
+    return partial(f, rt.relayout(counting(20, 30, dtype=np.int64), SMALL))
+
+
+def test_views_may_hold_the_counter_and_the_result_of_a_loop():
+    view = "memref<?xindex, strided<[1], offset: ?>>"
+    setter = f"""func.func private @set(%view: {view}, %x: index) {{
+      %c0 = arith.constant 0 : index
+      memref.store %x, %view[%c0] : {view}
+      return
+    }}"""
+    body = f"""%sum = scf.for %j = %c1 to %n step %c1 iter_args(%s = %c0) -> index {{
+        %x = memref.load %a[%c0, %j] : {TILED}
+        %view = memref.subview %out[%j] [%j] [1] : memref<?xindex> to {view}
+        func.call @set(%view, %x) : ({view}, index) -> ()
+        %more = arith.addi %s, %x : index
+        scf.yield %more : index
+      }}
+      %head = memref.subview %out[%c0] [%sum] [1] : memref<?xindex> to {view}
+      return %head : {view}"""
+    f = on_small_tiles(f"%out: memref<?xindex>, %n: index) -> {view}", body, setter)
+    same(f(np.zeros(50, np.int64), 4), [0, 2, 3, 4, 0, 0, 0, 0, 0])
+
+
+def test_a_tile_that_only_a_run_will_tell_may_be_returned():
+    view = "memref<3x5xindex, strided<[5, 1], offset: ?>>"
+    body = f"""%c5 = arith.constant 5 : index
+      %left = arith.muli %n, %c5 : index
+      %tile = memref.subview %a[0, %left] [3, 5] [1, 1] : {TILED} to {view}
+      return %tile : {view}"""
+    same(on_small_tiles(f"%n: index) -> {view}", body)(2), counting(20, 30)[:3, 10:15])
+
+
+@pytest.mark.parametrize("step", ["%c1", "%step"])
+@pytest.mark.parametrize("factor", [-1, 3, 2**62])
+def test_a_subscript_may_overflow_in_the_turns_that_do_not_use_it(factor, step):
+    body = f"""%size = memref.dim %a, %c1 : {TILED}
+      %factor = arith.constant {factor} : index
+      %sum = scf.for %j = %low to %high step {step} iter_args(%s = %c0) -> index {{
+        %k = arith.muli %j, %factor : index
+        %fits = arith.cmpi ult, %k, %size : index
+        %more = scf.if %fits -> index {{
+          %x = memref.load %a[%c0, %k] : {TILED}
+          %t = arith.addi %s, %x : index
+          scf.yield %t : index
+        }} else {{
+          scf.yield %s : index
+        }}
+        scf.yield %more : index
+      }}
+      return %sum : index"""
+    f = on_small_tiles("%low: index, %high: index, %step: index) -> index", body)
+    huge = [(-(2**63), 2**63 - 1, 2**62), (7, 2**63 - 1, 2**63 - 1)]
+    for bounds in [(-5, 40, 1), *huge * (step == "%step")]:
+        subscripts = [j * factor % 2**64 for j in range(*bounds)]
+        assert f(*bounds) == sum(k + 1 for k in subscripts if k < 30)
+
+
+def taps(offsets, around="{}"):
+    """The sum of a[0, j + offset], for j below %n and each offset. `around` encloses each load."""
+    loads = "\n".join(
+        f"""%offset{n} = arith.constant {offset} : index
+        %k{n} = arith.addi %j, %offset{n} : index
+        %x{n} = {around.format(f"memref.load %a[%c0, %k{n}] : {TILED}")}
+        %s{n + 1} = arith.addi %s{n}, %x{n} : index"""
+        for n, offset in enumerate(offsets)
+    )
+    return f"""func.func @f(%a: {TILED}, %n: index) -> index {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %sum = scf.for %j = %c0 to %n step %c1 iter_args(%s0 = %c0) -> index {{
+        {loads}
+        scf.yield %s{len(offsets)} : index
+      }}
+      return %sum : index
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("offsets", "around", "divides"),
+    [
+        ([*range(5)] * 5, "{}", False),
+        (range(25), "{}", True),
+        ([1], "scf.execute_region -> index {{ %x = {}  scf.yield %x : index }}", False),
+    ],
+    ids=["alike", "too many", "in a region"],
+)
+def test_which_subscripts_are_followed(offsets, around, divides):
+    source, a = taps(offsets, around), counting(2, 50, dtype=np.int64)
+    assert bool(divisions(source)) == divides
+    assert compiled(source)(rt.relayout(a, SMALL), 20) == sum(a[0, n:][:20].sum() for n in offsets)
 
 
 def test_upstream_accepts_the_lowered_text():

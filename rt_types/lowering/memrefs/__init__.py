@@ -83,6 +83,7 @@ class LowerMemRefs(TargetPass):
                 if rule is not None:
                     with blaming(inner):
                         lowering.lower(inner, rule)
-            settle_positions(lowering)
             lowering.finish()
+            settle_positions(lowering)  # This replaces values, which fields may hold until now.
+            lowering.sweep()
         support.declare_called(op)

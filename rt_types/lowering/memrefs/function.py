@@ -91,7 +91,10 @@ class FunctionLowering:
                     result.replace_all_uses_with(self.b.relabel(struct, result.type))
             erase(op)
         self.scratch.release()
-        for op in list(self.function.walk(reverse=True)):  # Fields that nothing read.
+
+    def sweep(self) -> None:
+        """Erase the fields that nothing read."""
+        for op in list(self.function.walk(reverse=True)):
             if op.name in _REMOVABLE and all(result.first_use is None for result in op.results):
                 erase(op)
 

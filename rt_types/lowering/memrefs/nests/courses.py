@@ -10,11 +10,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial, reduce
 
 from xdsl.ir import Block
 
 from rt_types.lowering.builder import INDEX, Builder, Condition, Extent, Index
+from rt_types.lowering.sizes import magnitude
 
 _SHORTEST_SEGMENT = 8
 """One of fewer turns takes longer to start than an odometer takes to run."""
@@ -78,8 +79,8 @@ class Segment:
 
     def __init__(self, b: Builder, body: Block, turn: Index, is_short: bool) -> None:
         self._b, self._body, self._turn, self._is_short = b, body, turn, is_short
-        self.limits: list[Extent] = []
-        """It may have no more turns than any of these."""
+        self._limits: list[Extent] = []
+        self._divided_steps: list[Extent] = []
         self.initial: list[Extent] = []
         """The first value of all that it has been given to carry."""
         self.quotient = cache(self._divide)
@@ -96,19 +97,34 @@ class Segment:
             self._pass_on(value + sum(gains))
         return value
 
+    def length(self, left: Extent, index_bits: int) -> Extent:
+        """Its turns, of those that are `left`.
+
+        An index may overflow between the turns that use it, which its quotient would not follow. So
+        none moves far enough in one segment to overflow and come back within bounds.
+        """
+        b, steps = self._b, dict.fromkeys(self._divided_steps)
+        known = max([1, *(abs(step) for step in steps if isinstance(step, int))])
+        others = [magnitude(b, step) for step in steps if not isinstance(step, int)]
+        reach = 2 ** (index_bits - 2) // _MOST_STEPS
+        longest = reduce(partial(b.arithmetic, "arith.maxui"), others, min(known, reach + 1))
+        limits = [reach // longest + 1, *self._limits]
+        return reduce(partial(b.arithmetic, "arith.minui"), limits, left)
+
     def _divide(self, number: Course, divisor: int) -> Course:
         b, slope = self._b, number.steps.get(True, 0)
         start, rest = _floor(b, number.start, divisor)
+        self._divided_steps += number.steps.values()
         if number.steps.keys() <= {True} and isinstance(slope, int):
             whole = (slope + divisor // 2) // divisor
             drift = slope - whole * divisor
             if abs(drift) * _SHORTEST_SEGMENT <= (0 if self._is_short else divisor):
                 if drift:
                     room = divisor - 1 - rest if drift > 0 else rest
-                    self.limits.append(room // abs(drift) + 1)
+                    self._limits.append(room // abs(drift) + 1)
                 return Course(self, start, {True: whole} if whole else {})
         if len(number.steps) > _MOST_STEPS:
-            self.limits.append(1)
+            self._limits.append(1)
             return Course(self, start)
         return Course(self, start, self._odometer(rest, number.steps, divisor))
 

@@ -6,13 +6,14 @@ The turns keep their order, so this needs no check, and serves any `scf.for`, pl
 import operator
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import cache, partial
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from rt_types.dialects import reading
 from rt_types.layout.placement import Placement
 from rt_types.layout.tiling import Number
+from rt_types.lowering.analysis.regions import LOOPS, RUN_ONCE
 from rt_types.lowering.builder import INDEX, Builder, Extent, Index
 from rt_types.lowering.control_flow import check_step
 from rt_types.lowering.editing import erase, ops_in, rebuilt, replace, values_in
@@ -22,6 +23,8 @@ from rt_types.lowering.memrefs.nests.space import turns_of
 
 _SHORT = 16
 """A loop of fewer turns is better unrolled than cut."""
+_MOST_SUBSCRIPTS = 12
+"""To follow more that move takes longer than to divide, and far longer to compile."""
 _LINEAR = {"arith.addi": operator.add, "arith.muli": operator.mul, "arith.subi": operator.sub}
 _NEVER_FAILING = {
     *_LINEAR,
@@ -35,7 +38,7 @@ def settle_positions(f: FunctionLowering) -> None:
     loops: dict[Operation, list[Operation]] = defaultdict(list)
     for op in f.open_positions:
         parent = op.parent_op()
-        while parent is not None and parent.name == "scf.if":
+        while parent is not None and parent.name in RUN_ONCE:
             parent = parent.parent_op()
         if parent is not None and parent.name == "scf.for":
             loops[parent].append(op)
@@ -58,7 +61,7 @@ def _may_be_cut(loop: Operation) -> bool:
         loop.operands[0].type == INDEX
         and (step is None or step > 0)
         and not reading.has(loop, "unsignedCmp")
-        and not any(op.name in ("scf.for", "scf.while") for op in ops_in(loop)[1:])
+        and not any(op.name in LOOPS for op in ops_in(loop)[1:])
     )
 
 
@@ -72,7 +75,10 @@ def _is_short(count: Extent) -> bool:
 
 
 def _courses(b: Builder, loop: Operation, counter: Course) -> dict[SSAValue, Course]:
-    """The indices that are affine in the counter. What does not change moves out of the loop."""
+    """The indices that are affine in the counter; those computed alike have one course. What does
+    not change moves out of the loop."""
+    fixed = cache(partial(Course, counter.segment))
+    combined = cache(lambda name, left, right: _LINEAR[name](left, right))
     courses: dict[SSAValue, Course] = {loop.regions[0].block.args[0]: counter}
     inside = {value for _, value in values_in(loop)}
     for op in ops_in(loop)[1:]:
@@ -84,11 +90,11 @@ def _courses(b: Builder, loop: Operation, counter: Course) -> dict[SSAValue, Cou
             continue
         for value in op.operands:
             if value not in inside and value not in courses and value.type == INDEX:
-                courses[value] = Course(counter.segment, b.extent(value))
+                courses[value] = fixed(b.extent(value))
         if op.name in _LINEAR and all(value in courses for value in op.operands):
             left, right = (courses[value] for value in op.operands)
             if op.name != "arith.muli" or not (left.steps and right.steps):
-                courses[op.results[0]] = _LINEAR[op.name](left, right)
+                courses[op.results[0]] = combined(op.name, left, right)
     return courses
 
 
@@ -99,14 +105,20 @@ def _follow(
     courses: Mapping[SSAValue, Course],
 ) -> None:
     """Settle the positions whose operands all have courses."""
-    settled: dict[object, SSAValue] = {}
-    for op in positions:
-        if all(value in courses for value in op.operands):
-            placement = f.open_positions.pop(op)
-            if (key := (placement, *f.b.extents(op.operands))) not in settled:
-                course = _position(placement, [courses[value] for value in op.operands])
-                settled[key] = f.b.index(segment.now(course))
-            replace(op, [settled[key]])
+    followed = {
+        op: tuple(courses[value] for value in op.operands)
+        for op in positions
+        if all(value in courses for value in op.operands)
+    }
+    if len({n for numbers in followed.values() for n in numbers if n.steps}) > _MOST_SUBSCRIPTS:
+        return
+
+    @cache
+    def settled(placement: Placement, numbers: tuple[Course, ...]) -> SSAValue:
+        return f.b.index(segment.now(_position(placement, numbers)))
+
+    for op, numbers in followed.items():
+        replace(op, [settled(f.open_positions.pop(op), numbers)])
 
 
 def _cut(f: FunctionLowering, loop: Operation, positions: Sequence[Operation]) -> None:
@@ -123,7 +135,7 @@ def _cut(f: FunctionLowering, loop: Operation, positions: Sequence[Operation]) -
     old.replace_all_uses_with(b.index(segment.now(counter)))
     body.erase_arg(old)
 
-    length = reduce(lambda x, y: b.arithmetic("arith.minui", x, y), segment.limits, count - done)
+    length = segment.length(count - done, f.target.index_bits)
     operands = [*map(b.index, (0, length, 1)), *carried, *map(b.index, segment.initial)]
     results = rebuilt(b, loop, operands, body.arg_types[1:]).results[: len(carried)]
     b.op("scf.yield", [b.index(done + length), *results])
