@@ -68,7 +68,7 @@ class Course:
         return self if divisor == 1 else self.segment.quotient(self, divisor)
 
     def __mod__(self, divisor: int) -> Course:
-        return self * 0 if divisor == 1 else self + self // divisor * -divisor
+        return self * 0 if divisor == 1 else self.segment.remainder(self, divisor)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -84,6 +84,9 @@ class Segment:
         self.initial: list[Extent] = []
         """The first value of all that it has been given to carry."""
         self.quotient = cache(self._divide)
+        self.remainder = cache(lambda number, divisor: number - number // divisor * divisor)
+        """The same course each time, so that accesses share the quotients of a tile's tiles."""
+        self._gain = cache(self._sum_up)
 
     def now(self, course: Course) -> Extent:
         """The value in the present turn, for the whole body."""
@@ -91,11 +94,16 @@ class Segment:
         if course.steps.keys() <= {True}:
             with b.at(self._body, self._body.first_op):
                 return start + self._turn * course.steps.get(True, 0)
-        value = self._carry(start)
+        gain = self._gain(tuple(course.steps.items()))
+        with b.at(self._body, self._body.first_op):
+            return start + gain
+
+    def _sum_up(self, steps: tuple[tuple[Condition, Extent], ...]) -> Index:
+        """Carry what `steps` have come to, for all the courses that differ only in their start."""
+        gain = self._carry(0)
         with self._at_end():
-            gains = (b.select(when, step, 0) for when, step in course.steps.items())
-            self._pass_on(value + sum(gains))
-        return value
+            self._pass_on(gain + sum(self._b.select(when, step, 0) for when, step in steps))
+        return gain
 
     def length(self, left: Extent, index_bits: int) -> Extent:
         """Its turns, of those that are `left`.
@@ -139,9 +147,10 @@ class Segment:
             for when, (whole, part) in parts.items():
                 found[when] = whole
                 if part != 0:
-                    rest += b.select(when, part, 0)
-                    wraps = b.compare(divisor, "ule", rest)
-                    rest, found[wraps] = b.select(wraps, rest - divisor, rest), 1
+                    gain = b.select(when, part, 0)
+                    room = divisor - gain  # Comparing need not wait for adding.
+                    wraps = b.compare(room, "ule", rest)
+                    rest, found[wraps] = b.select(wraps, rest - room, rest + gain), 1
             self._pass_on(rest)
         return {when: step for when, step in found.items() if step != 0}
 

@@ -1,7 +1,7 @@
 """An input that lies across the innermost loop is turned, a strip of rows at a time, in registers."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import IntegerType, VectorType
 from xdsl.ir import SSAValue
@@ -19,6 +19,9 @@ _CACHED_BYTES = 1 << 20
 """A smaller input gains less from being fetched ahead than that costs."""
 _LONGEST_ROW = 128
 _MOST_INPUTS = 4
+
+_Shuffle: TypeAlias = tuple[int, int, tuple[int, ...]]
+"""The two rows of one round that make a row of the next, and which of their lanes."""
 
 
 class Strip(NamedTuple):
@@ -52,16 +55,27 @@ def height_of(space: Space, tracks: Sequence[int]) -> int:
     return _LINE_BYTES // unit
 
 
-def _transposed(b: Builder, rows: list[SSAValue]) -> list[SSAValue]:
-    """Each round exchanges one bit of the row's number with that bit of the lane's."""
+def _exchanged(row: int, bit: int) -> _Shuffle:
+    """The round exchanges one bit of the row's number with that bit of the lane's."""
+    mask = tuple((lane & ~bit | row & bit) + SIDE * bool(lane & bit) for lane in range(SIDE))
+    return row & ~bit, row | bit, mask
 
-    def exchanged(rows: list[SSAValue], row: int, bit: int) -> SSAValue:
-        mask = tuple((lane & ~bit | row & bit) + SIDE * bool(lane & bit) for lane in range(SIDE))
-        pair = rows[row & ~bit], rows[row | bit]
-        return b.value("vector.shuffle", pair, pair[0].type, mask=array_attribute(mask))
 
+def _interleaved(row: int, _bit: int) -> _Shuffle:
+    """The round rotates the bits of the row's and the lane's number by one."""
+    half = SIDE // 2
+    mask = tuple(row % 2 * half + lane // 2 + lane % 2 * SIDE for lane in range(SIDE))
+    return row // 2, row // 2 + half, mask
+
+
+def _transposed(b: Builder, rows: list[SSAValue], unit: int) -> list[SSAValue]:
+    """Interleaving is one instruction, but only on rows of up to 16 bytes."""
+    shuffle = _interleaved if unit * SIDE <= 16 else _exchanged
     for bit in 4, 2, 1:
-        rows = [exchanged(rows, row, bit) for row in range(SIDE)]
+        rows = [
+            b.value("vector.shuffle", [rows[x], rows[y]], rows[x].type, mask=array_attribute(mask))
+            for x, y, mask in (shuffle(row, bit) for row in range(SIDE))
+        ]
     return rows
 
 
@@ -95,7 +109,8 @@ def strip_of(
                     support.call(b, "rt.prefetch", start, 2 * _LINE_BYTES - 1)
             with hinted_loop(b, tall, hints.AS_IT_IS) as y:
                 top = y * SIDE
-                for n, turned in enumerate(_transposed(b, [load(c, top, vector) for c in columns])):
+                square = [load(start, top, vector) for start in columns]
+                for n, turned in enumerate(_transposed(b, square, unit)):
                     store(turned, top + n, x * SIDE)
         right, bottom = wide * SIDE, tall * SIDE  # What lies beyond the squares goes one by one.
         left = b.select(b.compare(bottom, "eq", rows), right, 0)
