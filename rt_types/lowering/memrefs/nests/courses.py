@@ -150,7 +150,8 @@ class Segment:
                     gain = b.select(when, part, 0)
                     room = divisor - gain  # Comparing need not wait for adding.
                     wraps = b.compare(room, "ule", rest)
-                    rest, found[wraps] = b.select(wraps, rest - room, rest + gain), 1
+                    over = 0 if gain == 1 else rest - room  # LLVM does not see that, and is slow.
+                    rest, found[wraps] = b.select(wraps, over, rest + gain), 1
             self._pass_on(rest)
         return {when: step for when, step in found.items() if step != 0}
 
