@@ -8,7 +8,7 @@ from rt_types.lowering.copier.machine import LINE_BYTES
 from rt_types.lowering.copier.records import Box, Words
 from rt_types.lowering.copier.tables import count_of, extend, room_for
 
-TARGET_RUN_BYTES = 384
+TARGET_RUN_BYTES = 512
 """Each run costs some instructions, and at some distances the memory takes shorter ones slowly."""
 PACKED_RUN_BITS = 1024
 """The least that a run has when it is packed."""
@@ -16,7 +16,7 @@ LEAST_SOURCE_RUN_BYTES = 256
 MOST_SOURCE_RUN_BYTES = 1024
 LEAST_BLOCK_BYTES = 8 << 10
 USUAL_BLOCK_BYTES = 32 << 10
-MOST_BLOCK_BYTES = 128 << 10
+MOST_BLOCK_BYTES = 64 << 10
 """A block, its source and the next one's source share the second level of the cache."""
 PANEL_RUN_BYTES = 4096
 MOST_CARRIED_BYTES = 128 << 10
