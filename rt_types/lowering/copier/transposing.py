@@ -28,7 +28,7 @@ def plan_transpose(box: Box) -> bool:
     choose_sides(box, along)
     down, across, vector_bytes = box.down, box.across, machine.vector_bytes()
     if count_of(box, down) < LANE_BYTES:
-        if along != next_axis(box, down, down, box.stage_steps):
+        if not is_followed(box, along):
             return False
         if plan_interleave(box, down, along):
             return True
@@ -48,6 +48,11 @@ def plan_transpose(box: Box) -> bool:
     return True
 
 
+def is_followed(box: Box, along: int) -> bool:
+    """Whether the next column in a row is also the next in the target."""
+    return along == next_axis(box, box.down, box.down, box.stage_steps)
+
+
 def choose_sides(box: Box, along: int) -> None:
     """Both sides may want one axis. Of three ways to settle that, take what fills vectors best."""
     down, across, least = 0, 0, 0
@@ -55,6 +60,8 @@ def choose_sides(box: Box, along: int) -> None:
         grow_sides(box, along, bias)
         cost = waste(count_of(box, box.down), machine.vector_bytes())
         cost *= waste(count_of(box, box.across), LANE_BYTES)
+        if count_of(box, box.down) < LANE_BYTES and not is_followed(box, along):
+            cost *= LANE_BYTES  # It cannot be transposed at all.
         if not least or cost < least:
             down, across, least = box.down, box.across, cost
     box.down, box.across = down, across
