@@ -17,7 +17,7 @@ from layout_model import Model, draw_layout, element_bits
 import rt_types as rt
 from rt_types.abi import stored
 from rt_types.lowering import copier as generated
-from rt_types.lowering.copier import boxes, extents
+from rt_types.lowering.copier import boxes, extents, sharing
 from rt_types.runtime import codegen, copier, jit, transfer
 
 DTYPES = {
@@ -203,7 +203,8 @@ def eager_copier(features):
     with (
         mock.patch.object(codegen, "features_of", lambda cpu: features),
         mock.patch.object(generated, "_jobs_ir", generated._jobs_ir.__wrapped__),
-        mock.patch.multiple(boxes, STREAMED_BYTES=0, PLANNED_BYTES=0, LONG_CHUNK_BYTES=700),
+        mock.patch.object(sharing, "STREAMED_BYTES", 0),
+        mock.patch.multiple(boxes, PLANNED_BYTES=0, LONG_CHUNK_BYTES=700),
         mock.patch.multiple(
             extents,
             TARGET_RUN_BYTES=128,

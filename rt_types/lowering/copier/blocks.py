@@ -12,7 +12,7 @@ from rt_types.lowering.copier.permuting import choose_method, permute
 from rt_types.lowering.copier.records import APART, MAX_AXES, Box, Words
 from rt_types.lowering.copier.runs import unpack_run
 from rt_types.lowering.copier.streaming import can_stream, write_block
-from rt_types.lowering.copier.tables import count_of, offsets, room_for, source_bound
+from rt_types.lowering.copier.tables import count_of, offsets, reach, room_for, source_bound
 from rt_types.lowering.copier.translation import hot
 
 
@@ -38,16 +38,6 @@ def source_run_axes(box: Box) -> int:
     return axes
 
 
-def reach(box: Box, axes: int, sign: int) -> int:
-    """How far some axes of a block lead up in the source, or with a `sign` of -1 down."""
-    distance = 0
-    for axis in range(box.rank):
-        distance += (
-            (axes >> axis & 1) * (box.extents[axis] - 1) * max(sign * box.source_steps[axis], 0)
-        )
-    return distance
-
-
 def compact(box: Box, steps: Words, original: Words, run_axes: int, pitch: int) -> None:
     """The steps of a block whose runs lie `pitch` apart; or for a `pitch` of 0, as they are."""
     for axis in range(box.rank):
@@ -59,13 +49,13 @@ def compact(box: Box, steps: Words, original: Words, run_axes: int, pitch: int) 
 
 def plan_reads(box: Box) -> None:
     job, axes = box.job, source_run_axes(box)
-    box.read_count, box.read_below = count_of(box, -1 - axes), reach(box, axes, -1)
-    box.read_bytes = box.read_below + reach(box, axes, 1) + 1
+    box.read_count, box.read_below = count_of(box, -1 - axes), reach(box, box.extents, axes, -1)
+    box.read_bytes = box.read_below + reach(box, box.extents, axes, 1) + 1
     box.reads = offsets(box, -1 - axes, box.source_steps, False, 1)
     pitch = job.source_bits and box.read_bytes + LINE_BYTES
     box.unpacked = pitch and room_for(box, LINE_BYTES + pitch * box.read_count) + LINE_BYTES
     compact(box, box.read_steps, box.source_steps, axes, pitch)
-    box.lowest = source_bound(box, -1) + reach(box, -1, -1)
+    box.lowest = source_bound(box, -1) + reach(box, box.extents, -1, -1)
 
 
 def plan_writes(box: Box) -> None:
@@ -74,7 +64,7 @@ def plan_writes(box: Box) -> None:
     box.write_bytes, box.write_count = count_of(box, axes), count_of(box, -1 - axes)
     box.writes = offsets(box, -1 - axes, box.target_steps, False, 1)
     lines = (box.write_bytes + 2 * margin - 1) // LINE_BYTES + 1 | 1
-    box.pitch = lines * LINE_BYTES if box.streams or box.job.mask else 0
+    box.pitch = lines * LINE_BYTES if box.job.must_stream or box.job.mask else 0
     box.stage = box.pitch and room_for(box, box.pitch * box.write_count) + margin
     compact(box, box.stage_steps, box.target_steps, axes, box.pitch)
 
@@ -116,12 +106,8 @@ def position_of(box: Box, starts: Words, steps: Words) -> int:
 
 def walk(box: Box, ends: int) -> None:
     """`ends` is room for the lines that the runs of a panel keep and carry."""
-    starts, has_more, next_source, next_target = (
-        machine.words(MAX_AXES),
-        True,
-        box.source,
-        box.target,
-    )
+    starts, has_more = machine.words(MAX_AXES), True
+    next_source, next_target = box.source, box.target
     for axis in range(box.rank):
         starts[axis] = 0
     while has_more:

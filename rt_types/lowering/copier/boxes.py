@@ -8,8 +8,6 @@ from rt_types.lowering.copier.splicing import can_splice, splice_chunks
 from rt_types.lowering.copier.streaming import write_run
 from rt_types.lowering.copier.translation import hot
 
-STREAMED_BYTES = 4 << 20
-"""A larger target would not stay in the cache, so it is written past it."""
 PLANNED_BYTES = 2048
 """A smaller box is copied in less time than it takes to plan its blocks."""
 LONG_CHUNK_BYTES = 8192
@@ -115,9 +113,9 @@ def copy_box(job: Job, source: int, target: int) -> None:
     for axis in range(box.rank):
         run *= box.sizes[axis] if run == total == box.target_steps[axis] else 1
         total *= box.sizes[axis]
-    bits, box.streams = job.target_bits or 8, total >= STREAMED_BYTES or job.must_stream
+    bits = job.target_bits or 8
     # A line of narrower slots would take more room to carry from block to block than it saves.
-    box.line_slots = 8 * LINE_BYTES // bits if box.streams and not bits & 3 else 0
+    box.line_slots = 8 * LINE_BYTES // bits if job.must_stream and not bits & 3 else 0
     box.before, box.after, box.travelled = APART, APART, 0
     box.fetch_count, box.effort, box.pace = 0, 0, 0
     is_simple = not job.source_start or (box.sizes[0] >= LONG_CHUNK_BYTES and not job.source_bits)
@@ -126,7 +124,7 @@ def copy_box(job: Job, source: int, target: int) -> None:
     elif is_simple or total < PLANNED_BYTES or run < LEAST_RUN_BYTES or not copy_blocks(box):
         lengthen_inner_loop(box)
         copy_plainly(box, box.rank - 1, box.source, box.target)
-    if box.streams:
+    if job.must_stream:
         machine.finish_streaming()
 
 

@@ -20,7 +20,7 @@ def plan_fetching(box: Box) -> None:
     """The runs' first lines come last in the table, since the block before has often had them."""
     box.fresh_count, box.line_count, bits = 0, 0, box.job.source_bits or 8
     last = (box.read_bytes - 1) * bits >> 3
-    if not box.streams:
+    if not box.job.must_stream:
         return
     box.lines = room_for(box, 8 * box.read_count * (last // LINE_BYTES + 2))
     if not box.has_failed:

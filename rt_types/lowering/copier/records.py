@@ -45,7 +45,7 @@ class Job:
     is_alone: int
     """Whether no other thread can be writing a byte that the target shares."""
     must_stream: int
-    """Whether it is a part of a copy whose target would not stay in the cache."""
+    """Whether it is a copy, or a part of one, whose target would not stay in the cache."""
     digit_count: int
 
 
@@ -72,7 +72,6 @@ class Box:
     target_steps: Axes
     source: int
     target: int
-    streams: int
     line_slots: int
     """How many positions a cache line of the target has, if lines are streamed; else 0."""
 

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from rt_types.lowering.copier.boxes import STREAMED_BYTES, copy_job, digit_at
+from rt_types.lowering.copier.boxes import copy_job, digit_at
 from rt_types.lowering.copier.machine import machine
 from rt_types.lowering.copier.records import MAX_AXES, Digit, Job
 
+STREAMED_BYTES = 4 << 20
+"""A larger target would not stay in the cache, so it is written past it."""
 BYTES_PER_THREAD = 4 << 20
 STEPS_PER_THREAD = 4
 """A digit that gives each thread so many of its values is shared evenly enough."""

@@ -6,7 +6,6 @@ and zeros can be added there: the rest of a wider slot, or the padding at the ar
 
 from typing import Any
 
-from rt_types.lowering.copier.boxes import STREAMED_BYTES
 from rt_types.lowering.copier.cutting import (
     Cutter,
     Leg,
@@ -17,7 +16,12 @@ from rt_types.lowering.copier.cutting import (
 )
 from rt_types.lowering.copier.machine import LINE_BYTES, machine
 from rt_types.lowering.copier.records import MAX_AXES, Axes, Job, Words
-from rt_types.lowering.copier.sharing import STRIDED_JOB_WORDS, in_parallel, thread_count
+from rt_types.lowering.copier.sharing import (
+    STREAMED_BYTES,
+    STRIDED_JOB_WORDS,
+    in_parallel,
+    thread_count,
+)
 
 SLAB_BYTES = 512 << 10
 SOURCE_WEIGHT = 16

@@ -11,7 +11,7 @@ from rt_types.lowering.copier.translation import hot, inline
 
 AHEAD_BYTES = 2048
 """How far the fetching leads."""
-LEAST_RUN_BYTES = 256
+LEAST_SOURCE_BYTES = 256
 NEAR_BYTES = 16 << 10
 """A line of the source is still in the cache after so much of the target is written."""
 
@@ -19,13 +19,13 @@ NEAR_BYTES = 16 << 10
 def can_splice(box: Box) -> bool:
     """A short chunk will do only if its neighbours in the source soon follow it."""
     run = box.sizes[0]
-    if not box.streams or not box.job.source_start or box.job.mask or run < LINE_BYTES:
+    if not box.job.must_stream or not box.job.source_start or box.job.mask or run < LINE_BYTES:
         return False
     for _ in range(box.rank):
         for axis in range(1, box.rank):
             if box.source_steps[axis] == run and box.target_steps[axis] <= NEAR_BYTES:
                 run *= box.sizes[axis]
-    return run >= LEAST_RUN_BYTES
+    return run >= LEAST_SOURCE_BYTES
 
 
 @inline

@@ -50,9 +50,14 @@ def plan_parts(box: Box, axes: int, spare: int) -> None:
     box.part_writes = offsets(box, axes, box.stage_steps, False, spare)
 
 
+def reach(box: Box, lengths: Words, axes: int, sign: int) -> int:
+    """How far some axes of these lengths lead up in the source, or with a `sign` of -1 down."""
+    distance = 0
+    for axis in range(box.rank):
+        distance += (axes >> axis & 1) * (lengths[axis] - 1) * max(sign * box.source_steps[axis], 0)
+    return distance
+
+
 def source_bound(box: Box, sign: int) -> int:
     """The address of the source's highest byte, or with a `sign` of -1 its lowest."""
-    address = box.job.source_start + box.source
-    for axis in range(box.rank):
-        address += sign * (box.sizes[axis] - 1) * max(sign * box.source_steps[axis], 0)
-    return address
+    return box.job.source_start + box.source + sign * reach(box, box.sizes, -1, sign)
