@@ -34,6 +34,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from rt_types.dialects.literals import DENSE_BODY, dense_attribute
 from rt_types.dialects.remedies import known_remedy, remedy_for
 from rt_types.dialects.resources import RESOURCES
+from rt_types.dialects.scripts import NEXT_STATEMENT, SCRIPT_START, ScriptOp, without_aliases
 from rt_types.types.lexer import STRING
 from rt_types.types.parser import TypeParser
 
@@ -43,9 +44,12 @@ _MAX_ALIAS_GROWTH = 1 << 16
 _DEBUG_INFORMATION = re.compile(r"#llvm\.di_")
 _NUMBERED = re.compile(r"(_[0-9]+)+$")
 _BRACKET = re.compile(rf"{STRING}|//[^\n]*|(?P<opening>[({{\[])|(?P<closing>[)}}\]])")
+_OPENING = (MLIRTokenKind.L_BRACE, MLIRTokenKind.L_PAREN, MLIRTokenKind.L_SQUARE)
 
 
 class ModuleParser(TypeParser):
+    skips_scripts = True
+
     def __init__(self, context: Context, text: str, name: str) -> None:
         super().__init__(context, text, name)
         self._file = StringAttr(name)
@@ -54,6 +58,9 @@ class ModuleParser(TypeParser):
         self._alias_sizes: dict[str, tuple[int, int]] = {}
         self._blobs: dict[str, Attribute] | None = None
         self._first_uses: dict[str, Span[str]] = {}
+        self._may_have_script = "transform." in text or "pdl.pattern" in text
+        self._alias_texts: dict[str, str] = {}
+        self._unread_aliases: dict[str, exceptions.ParseError] = {}
 
     def read(self) -> ModuleOp:
         """The whole text, as one module."""
@@ -135,12 +142,52 @@ class ModuleParser(TypeParser):
             return
         start, self._deepest, self._brought_in = self.pos, 0, 0
         is_type = name.kind is MLIRTokenKind.EXCLAMATION_IDENT
-        self.attribute_aliases[name.text] = self.parse_type() if is_type else self.parse_attribute()
+        is_for_script = self.skips_scripts and self._may_have_script
+        try:
+            value = self.parse_type() if is_type else self.parse_attribute()
+            self.attribute_aliases[name.text] = value
+        except exceptions.ParseError as error:
+            if not is_for_script:
+                raise
+            self._unread_aliases[name.text] = error  # It is raised if the program uses the alias.
         self._alias_sizes[name.text] = self._deepest, self.pos - start + self._brought_in
+        if is_for_script:
+            end = self.pos
+            self._resume_from(start)
+            self._alias_texts[name.text] = self._skip_statement(
+                start, None if name.text in self._unread_aliases else end
+            )
+
+    def parse_optional_script(self) -> ScriptOp | None:
+        """An op of a `transform` script, as text."""
+        if not (self.skips_scripts and self._may_have_script):
+            return None
+        if not SCRIPT_START.match(self._input.content, self.pos):
+            return None
+        start = self.pos
+        for result, _ in self._parse_op_result_list():  # The printer may give out the same names.
+            self._alias_texts[result.text] = f"%script.{result.text[1:].removeprefix('script.')}"
+        return ScriptOp(properties={"text": StringAttr(self._skip_statement(start))})
+
+    def _skip_statement(self, start: int, limit: int | None = None) -> str:
+        """Pass over an op or an alias's value, at most up to `limit`, and give the text from `start`."""
+        content = self._input.content
+        while True:
+            if self._current_token.kind in _OPENING:
+                end = self.skip_brackets()
+            else:
+                end = self._consume_token().span.end
+            if NEXT_STATEMENT.match(content, self.pos) if limit is None else self.pos >= limit:
+                break
+        room = len(content) + _MAX_ALIAS_GROWTH
+        return without_aliases(content[start:end], self._alias_texts, room)
 
     def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
         """An alias counts toward the limits as its text would, since a few can double each other."""
-        depth, length = self._alias_sizes.get("#!"[is_type] + attr_or_dialect_name, (0, 0))
+        name = "#!"[is_type] + attr_or_dialect_name
+        if name in self._unread_aliases:
+            raise self._unread_aliases[name]
+        depth, length = self._alias_sizes.get(name, (0, 0))
         self._reach(self._nesting - 1 + depth)
         self._brought_in += length
         if length > len(self._input) + _MAX_ALIAS_GROWTH:
@@ -155,7 +202,7 @@ class ModuleParser(TypeParser):
     def parse_operation(self) -> Operation:
         start = self.pos
         try:
-            op = super().parse_operation()
+            op = self.parse_optional_script() or super().parse_operation()
         except exceptions.VerifyException as error:  # By now the parser is past the op at fault.
             self.raise_error(str(error), start)
         here = self.location_at(start)
@@ -227,15 +274,17 @@ class ModuleParser(TypeParser):
             self.skip_brackets()
             return UnknownLoc()
 
-    def skip_brackets(self) -> None:
-        """Pass over the bracket at hand, and all that it encloses."""
+    def skip_brackets(self) -> int:
+        """Pass over the bracket at hand and all that it encloses, and tell where that ends."""
         depth = 0
         for match in _BRACKET.finditer(self.lexer.input.content, self.pos):
             depth += bool(match["opening"]) - bool(match["closing"])
             if depth == 0:
-                self._resume_from(match.end())
-                return
-        self.raise_error("this bracket is never closed")
+                break
+        else:
+            self.raise_error("this bracket is never closed")
+        self._resume_from(match.end())
+        return match.end()
 
     def parse_dense_int_or_fp_elements_attr(
         self, type: Attribute | None

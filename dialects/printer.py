@@ -15,6 +15,7 @@ from rt_types.dialects.elementwise import with_element_type
 from rt_types.dialects.literals import dense_text, float_text
 from rt_types.dialects.nesting import room_to_nest
 from rt_types.dialects.resources import RESOURCES, blobs_of
+from rt_types.dialects.scripts import ScriptOp
 from rt_types.dialects.syntax import show
 
 
@@ -40,9 +41,11 @@ class ModulePrinter(Printer):
     """xDSL takes 0.0 and -0.0 for a splat, and prints some floats in a way that nothing reads."""
 
     def print_op(self, op: Operation) -> None:
-        """The syntax of a comparison cannot say that its result is packed."""
+        if isinstance(op, ScriptOp):
+            self.print_string(op.text.data, indent=0)
+            return
         is_generic = self.print_generic_format
-        if op.name in ("arith.cmpf", "arith.cmpi"):
+        if op.name in ("arith.cmpf", "arith.cmpi"):  # Their syntax cannot state a packed result.
             implied = with_element_type(op.operand_types[0], i1)
             self.print_generic_format |= op.result_types[0] != implied
         super().print_op(op)

@@ -111,6 +111,8 @@ class _Scanner(ModuleParser):
         self.headers, self.exported, open_modules = [], set(), 0
         while (token := self._current_token).kind is not Kind.EOF:
             word = token.text.strip('"')
+            if self.parse_optional_script():
+                continue
             if word in FUNCTIONS:
                 self._function()
             elif word == "rt.export":

@@ -83,6 +83,19 @@ def read_module(source: Source) -> ModuleOp:
     return module
 
 
+def read_with_scripts(text: Text) -> ModuleOp:
+    """As `read_module`, but a `transform` script that xDSL knows is ops, which its passes can run."""
+    parser = ModuleParser(new_context(), text.content, text.name)
+    parser.skips_scripts = False
+    try:
+        with room_to_nest():
+            module = parser.read()
+            verify(module)
+    except ParseError:
+        return read_module(text)
+    return module
+
+
 def _names_a_file(source: str) -> bool:
     return source.endswith(".mlir") and "\n" not in source and "//" not in source
 

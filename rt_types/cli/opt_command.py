@@ -27,10 +27,10 @@ def opt(file: str, passes: str, generic: bool) -> None:
       rt-types opt kernel.mlir -p 'rt-lower-memrefs{index_bits=32},cse'
     """
     from rt_types.dialects.printer import print_module
-    from rt_types.dialects.source import read_module
+    from rt_types.dialects.source import read_with_scripts
     from rt_types.lowering.pipeline import parse_passes, run_and_verify
 
     steps = parse_passes(passes)
-    module = read_module(options.read_file(file))
+    module = read_with_scripts(options.read_file(file))
     run_and_verify(module, steps)
     sys.stdout.buffer.write(print_module(module, generic=generic).encode())

@@ -8,8 +8,9 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from rt_types.dialects import resources, rt_buffers
+from rt_types.dialects.scripts import ScriptOp, is_script
 from rt_types.lowering.builder import refuse
-from rt_types.lowering.editing import erase
+from rt_types.lowering.editing import erase, ops_in
 from rt_types.lowering.legality import left_over
 
 # The emitter takes these from our passes. In a user's text nothing would check or resolve them.
@@ -18,20 +19,21 @@ _OUR_OWN = ("async.start", "async.wait", *rt_buffers.NAMES)
 _START_EARLIER = "give the module as it was before rt-outline-tasks and rt-bufferize"
 
 
-def _only_op(module: ModuleOp) -> Operation | None:
-    """A script of the transform dialect is no part of the program, and goes."""
-    for op in module.ops:
-        if (
-            isinstance(op, ModuleOp)
-            and "transform.with_named_sequence" in op.attributes
-            and _is_script(op)
-        ):
+def _erase_scripts(module: ModuleOp) -> None:
+    """A script of the transform dialect is no part of the program, nor is a module of scripts."""
+    for op in reversed(list(module.ops)):
+        if is_script(op):
             erase(op)
+        elif isinstance(op, ModuleOp):
+            is_marked = "transform.with_named_sequence" in op.attributes
+            is_filled = bool(op.ops)
+            _erase_scripts(op)
+            if not op.ops and (is_marked or is_filled):
+                erase(op)
+
+
+def _only_op(module: ModuleOp) -> Operation | None:
     return module.ops.first if module.ops.first is module.ops.last else None
-
-
-def _is_script(module: ModuleOp) -> bool:
-    return all(op.dialect_name() == "transform" for op in module.ops)
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,13 @@ class FlattenModule(ModulePass):
     name = "rt-flatten-module"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _erase_scripts(op)
         while isinstance(wrapped := _only_op(op), ModuleOp):
             op.body.block.add_ops([wrapped.body.block.detach_op(inner) for inner in wrapped.ops])
             erase(wrapped)
-        for inner in op.walk():
+        for inner in ops_in(op):
+            if isinstance(inner, ScriptOp):
+                erase(inner)
             if inner.name in _LLVM_SYMBOLS:
                 raise left_over(inner)
             if inner.name in _OUR_OWN:
