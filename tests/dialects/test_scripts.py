@@ -39,7 +39,10 @@ transform.with_pdl_patterns {
     %0 = operation "linalg.add"
     rewrite %0 with "transform.dialect"
   }
-  %adds = pdl_match @adds in %root : (!transform.any_op) -> !transform.any_op
+  sequence %root : !transform.any_op failures(propagate) {
+  ^bb0(%op: !transform.any_op):
+    %adds = pdl_match @adds in %op : (!transform.any_op) -> !transform.any_op
+  }
 }"""
 MARKED = "module attributes {transform.with_named_sequence}"
 FILES = {
