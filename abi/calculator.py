@@ -11,12 +11,14 @@ from rt_types.abi.conventions import fields_of, find_convention
 from rt_types.abi.records import ArgumentAbi, FunctionAbi, ResultAbi
 from rt_types.abi.storage import Storage
 from rt_types.abi.targets import find_target
+from rt_types.arguments import diagnosed
 from rt_types.errors import AbiError, ParseError
 from rt_types.types.parser import as_type
 
 _T = TypeVar("_T")
 
 
+@diagnosed
 def argument_abi(
     type: Attribute | str,
     *,
@@ -28,6 +30,7 @@ def argument_abi(
     return find_convention(convention, find_target(target, index_bits)).argument(as_type(type))
 
 
+@diagnosed
 def result_abi(
     type: Attribute | str,
     *,
@@ -41,6 +44,7 @@ def result_abi(
     return _result(type, storage, 0)
 
 
+@diagnosed
 def function_abi(
     signature: Attribute | str,
     *,

@@ -9,6 +9,8 @@ from typing import Generic, TypeVar
 
 from rt_types.abi.storage import Array, Storage, Struct, integer, pointer
 from rt_types.abi.targets import Target
+from rt_types.arguments import diagnosed
+from rt_types.errors import ArgumentError
 from rt_types.layout.strided import Ix
 
 GLOBAL_MARK = 0xDEADBEEF
@@ -32,8 +34,11 @@ class Descriptor(Generic[_T]):
         return (self.allocated, self.aligned, self.offset, *self.sizes, *self.strides)
 
     @staticmethod
+    @diagnosed
     def from_slots(slots: Sequence[_T]) -> Descriptor[_T]:
-        allocated, aligned, offset, *rest = slots
+        if len(given := tuple(slots)) < 3:
+            raise ArgumentError(f"a descriptor has at least 3 slots, got {len(given)}")
+        allocated, aligned, offset, *rest = given
         rank = len(rest) // 2
         return Descriptor(allocated, aligned, offset, tuple(rest[:rank]), tuple(rest[rank:]))
 

@@ -21,8 +21,10 @@ from rt_types.abi.storage import Storage, leaves
 from rt_types.abi.stored import Held, NDArray
 from rt_types.abi.targets import Target, find_target
 from rt_types.abi.values import storage_of
+from rt_types.arguments import diagnosed
 from rt_types.elements import Element
 from rt_types.errors import AbiError, ArgumentError
+from rt_types.foreign.dynamo import untraced
 from rt_types.layout.strided import UNKNOWN
 from rt_types.types.parser import as_type
 from rt_types.types.shaped import AnyMemRefType, element_of
@@ -42,6 +44,8 @@ class PackedMemRef:
     _alive: object = field(default=None, compare=False, repr=False)
 
 
+@untraced
+@diagnosed
 def pack_memref(
     array: object,
     type: Attribute | str,
@@ -92,6 +96,7 @@ def pack_checked(
     )
 
 
+@diagnosed
 def unpack_memref(
     packed: PackedMemRef | _Bytes | Sequence[int],
     type: Attribute | str,
@@ -132,6 +137,8 @@ def unpack_memref(
     )
 
 
+@untraced
+@diagnosed
 def view_memref(
     descriptor: Descriptor[int],
     type: Attribute | str,

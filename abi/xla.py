@@ -8,10 +8,12 @@ from rt_types.abi.handles import is_handle
 from rt_types.abi.storage import Struct, integer, pointer
 from rt_types.abi.targets import Target
 from rt_types.abi.values import as_memref
+from rt_types.arguments import diagnosed
 from rt_types.errors import AbiError, ArgumentError
 from rt_types.types import KernelContextType
 
 
+@diagnosed
 def xla_signature(signature: Attribute | str, *, results_to_outs: bool = False) -> FunctionType:
     """The context comes first, and each tensor becomes the memref that holds it.
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rt_types.arguments import diagnosed
 from rt_types.elements import XLA_ELEMENTS, Element, Kind, element_for_dtype
 from rt_types.errors import ArgumentError, ExportError
+from rt_types.foreign.dynamo import untraced
 from rt_types.foreign.memory import array_at
 
 CPU = 1
@@ -186,10 +188,12 @@ class Exporter:
     def __dlpack_device__(self) -> tuple[int, int]:
         return CPU, 0
 
+    @untraced
+    @diagnosed
     def __dlpack__(
         self,
         *,
-        stream: object = None,
+        stream: int | None = None,
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,

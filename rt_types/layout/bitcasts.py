@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from rt_types.arguments import diagnosed
 from rt_types.errors import ArgumentError
+from rt_types.foreign.dynamo import untraced
 from rt_types.layout import tiling
 from rt_types.layout.indices import Reshape, check_transpose, untransposed
 from rt_types.layout.proofs import Formula, agree, probes
@@ -31,6 +33,7 @@ def position_is_valid_on(shape: AnyShape | str, other: AnyShape | str) -> bool:
     return agree(back, _position(other), other.sizes)
 
 
+@diagnosed
 def reshape_is_bitcast(
     source: AnyShape | str, result: AnyShape | str, *, ignore_element_type: bool = False
 ) -> bool:
@@ -39,6 +42,7 @@ def reshape_is_bitcast(
     return _can_share(source, result, ignore_element_type) and position_is_valid_on(source, result)
 
 
+@diagnosed
 def transpose_is_bitcast(
     source: AnyShape | str,
     result: AnyShape | str,
@@ -74,6 +78,7 @@ def _reshaped(source: Shape, result: Shape) -> Formula:
     return lambda index: position(reshape.source_index(index))
 
 
+@untraced
 def view_as(buffer: object, shape: AnyShape | str) -> NDArray[Any]:
     """An array of `shape` over the memory of `buffer`, from its first byte, without a copy.
 

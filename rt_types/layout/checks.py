@@ -3,24 +3,16 @@
 from __future__ import annotations
 
 import operator
-import reprlib
 from collections.abc import Iterable, Mapping, Sequence, Set
 from itertools import islice
 from typing import Any
 
+from rt_types.arguments import shown as shown
 from rt_types.errors import ArgumentError
 
 INT64_MIN, INT64_MAX = -(1 << 63), (1 << 63) - 1
 MAX_ITEMS = 1024
 """The most dimensions, tiles or splits. It keeps products of sizes cheap to compute."""
-
-
-def shown(value: object) -> str:
-    """A short picture of any value."""
-    try:
-        return reprlib.repr(value)
-    except ValueError:  # Python does not print an int of thousands of digits.
-        return "a huge number"
 
 
 def joined(values: Iterable[object]) -> str:

@@ -21,6 +21,7 @@ from rt_types.layout.operands import (
     index_in,
     is_static,
     number,
+    over_grids,
     per_dimension,
 )
 from rt_types.layout.shapes import AnyShape, dense
@@ -30,6 +31,7 @@ from rt_types.layout.values import Layout
 Index: TypeAlias = tuple[Number, ...]
 
 
+@over_grids
 def linearize(
     index: Iterable[Number], shape: ShapeOrSizes, layout: Layout | str | None = None
 ) -> Number:
@@ -38,6 +40,7 @@ def linearize(
     return tiling.position(layout, sizes, index_in(index, sizes))
 
 
+@over_grids
 def delinearize(position: Number, shape: ShapeOrSizes, layout: Layout | str | None = None) -> Index:
     """The inverse of `linearize`. The position must hold an element."""
     (sizes, layout), position = array(shape, layout), number(position, "the position", 0)
@@ -53,6 +56,7 @@ def delinearize(position: Number, shape: ShapeOrSizes, layout: Layout | str | No
     return tiling.unplace(layout, sizes, position)[0]
 
 
+@over_grids
 def holds_element(position: Number, shape: ShapeOrSizes, layout: Layout | str | None = None) -> Any:
     """Whether a position is neither padding nor outside the storage. It also uses `< > &`."""
     (sizes, layout), position = array(shape, layout), number(position, "the position")
@@ -61,6 +65,7 @@ def holds_element(position: Number, shape: ShapeOrSizes, layout: Layout | str | 
     return (position > -1) & tiling.locate(layout, sizes, position)[1]
 
 
+@over_grids
 def add_offset(index: Iterable[Number], shape: ShapeOrSizes, offset: Iterable[Number]) -> Index:
     """`index + offset`, which must also lie in the shape. An offset may be negative."""
     sizes = array(shape).sizes
@@ -70,6 +75,7 @@ def add_offset(index: Iterable[Number], shape: ShapeOrSizes, offset: Iterable[Nu
     return index_in([i + step for i, step in pairs], sizes, "the moved index")
 
 
+@over_grids
 def slice_source_index(
     index: Iterable[Number],
     source: ShapeOrSizes,
@@ -152,6 +158,7 @@ def bitcast_source_index(
     return delinearize(linearize(index, result, result_layout), source, source_layout)
 
 
+@over_grids
 def reshape_source_index(
     index: Iterable[Number], source: ShapeOrSizes, result: ShapeOrSizes
 ) -> Index:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+import re
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
-from rt_types.errors import ArgumentError
+from rt_types.errors import ArgumentError, Error
 from rt_types.layout import checks
 from rt_types.layout.checks import INT64_MIN, shown
 from rt_types.layout.shapes import AnyShape, dense
@@ -15,11 +17,32 @@ from rt_types.layout.values import Layout, as_layout
 
 ShapeOrSizes: TypeAlias = AnyShape | str | Sequence[Number]
 _OPERATORS = ("__add__", "__mul__", "__floordiv__", "__mod__")
+_BROADCAST_FAILURE = re.compile("broadcast|must match the size")  # NumPy and JAX, or PyTorch.
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 class Array(NamedTuple):
     sizes: tuple[Number, ...]
     layout: Layout
+
+
+def over_grids(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Grids have to broadcast only where they meet in a formula, which their library finds out."""
+
+    @wraps(function)
+    def call(*positional: _P.args, **keywords: _P.kwargs) -> _R:
+        try:
+            return function(*positional, **keywords)
+        except (RuntimeError, TypeError, ValueError) as error:
+            if isinstance(error, Error) or not _BROADCAST_FAILURE.search(str(error)):
+                raise
+            raise ArgumentError(
+                f"the index grids do not broadcast: {str(error).strip()}\n"
+                "note: give each its own axis, as np.ix_ and np.indices do"
+            ) from None
+
+    return call
 
 
 def is_static(*values: Number) -> bool:
@@ -28,6 +51,8 @@ def is_static(*values: Number) -> bool:
 
 def number(value: Any, what: str, least: int = INT64_MIN) -> Number:
     """A plain int if `value` is any kind of integer, and otherwise a value that computes as one."""
+    if isinstance(value, type):  # It has the operators and attributes of its instances.
+        return checks.integer(value, what, least)
     is_numpy = hasattr(value, "__array_interface__")
     if is_numpy and value.ndim:
         if value.dtype.kind not in "iu":

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, SupportsIndex, TypeAlias, cast, final
 
+from rt_types.arguments import diagnosed
 from rt_types.elements import XLA_ELEMENTS, Element
 from rt_types.errors import ArgumentError
 from rt_types.layout import checks, tiling
@@ -49,6 +50,7 @@ class Shape(_Textual):
     is_buffer: bool
     """Whether it is XLA's mutable `b(...)`."""
 
+    @diagnosed
     def __init__(
         self,
         element_type: str,
@@ -176,7 +178,7 @@ class OpaqueShape(_Textual):
     element_type: Literal["token", "opaque"]
 
     def __post_init__(self) -> None:
-        if self.element_type not in ("token", "opaque"):
+        if not isinstance(self.element_type, str) or self.element_type not in ("token", "opaque"):
             raise ArgumentError(f"expected 'token' or 'opaque', got {shown(self.element_type)}")
 
     @property
@@ -194,6 +196,7 @@ class TupleShape(_Textual):
 
     members: tuple[AnyShape, ...]
 
+    @diagnosed
     def __init__(self, members: Iterable[AnyShape | str]) -> None:
         if isinstance(members, str) or not isinstance(members, Iterable):
             raise ArgumentError(f"members must be a sequence of shapes, got {shown(members)}")

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, final
 
+from rt_types.arguments import diagnosed
 from rt_types.errors import ArgumentError
 from rt_types.layout.checks import integer, integers, items, joined, permutation, shown
 from rt_types.layout.interning import Interned
@@ -170,6 +171,7 @@ class Layout(Interned):
 
     __replace__ = replace
 
+    @diagnosed
     def equals(
         self,
         other: Layout | str,

@@ -10,8 +10,10 @@ import numpy as np
 
 from rt_types.abi import stored
 from rt_types.abi.stored import NDArray, Stored
+from rt_types.arguments import diagnosed
 from rt_types.errors import ArgumentError, ExportError
 from rt_types.foreign.dlpack import CPU, Exporter
+from rt_types.foreign.dynamo import untraced
 from rt_types.foreign.views import as_array
 from rt_types.layout.shapes import Shape, as_shape
 from rt_types.layout.storage import bytes_of
@@ -30,6 +32,7 @@ class Buffer(Stored):
 
     __slots__ = ()
 
+    @untraced
     def __new__(cls, shape: Shape | str) -> Buffer:
         if hasattr(shape, "dtype"):
             raise ArgumentError(
@@ -39,6 +42,7 @@ class Buffer(Stored):
         return cls._over(as_shape(shape), _storage_for(as_shape(shape), np.zeros))
 
     @classmethod
+    @untraced
     def from_storage(cls, shape: Shape | str, data: object) -> Buffer:
         """View the first bytes of `data`, which is any contiguous buffer or array, as `shape`.
 
@@ -52,7 +56,9 @@ class Buffer(Stored):
             )
         return cls._over(shape, memory)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+    @untraced
+    @diagnosed
+    def __array__(self, dtype: np.dtype[Any] | None = None, copy: bool | None = None) -> NDArray:
         """The elements: a view where strides describe the layout, and else a row-major copy."""
         is_cast = dtype is not None and np.dtype(dtype) != self.dtype
         is_strided = stored.placing(self) is None
@@ -68,6 +74,7 @@ class Buffer(Stored):
         transfer(self, array, stored.element_in(self._shape))
         return array.astype(dtype) if is_cast else array
 
+    @untraced
     def __dlpack__(self, **options: Any) -> Any:
         """The elements as a DLPack capsule, if strides describe the layout."""
         return as_dlpack(self).__dlpack__(**options)
@@ -94,6 +101,7 @@ class Buffer(Stored):
         return f"<rt_types.Buffer {self._shape}, {len(self._memory)} bytes{flag}>"
 
 
+@untraced
 def as_dlpack(array: object) -> Exporter:
     """An array or a Buffer as a DLPack producer, for `torch.from_dlpack` and its like.
 
@@ -131,6 +139,7 @@ def empty_buffer(shape: Shape) -> Buffer:
     return Buffer._over(shape, _storage_for(shape, np.empty))
 
 
+@untraced
 def restore_buffer(shape: Shape | str, data: object) -> Buffer:
     """A copy or an unpickled Buffer has storage of its own, which is aligned and writable."""
     buffer = empty_buffer(as_shape(shape))

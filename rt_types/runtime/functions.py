@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 from rt_types.abi.targets import Target
 from rt_types.dialects.nesting import room_to_nest
 from rt_types.errors import ArgumentError
+from rt_types.foreign.dynamo import untraced
 from rt_types.lowering.analysis.calls import call_graph
 from rt_types.lowering.copier import CALLERS, PLAN_CALLER
 from rt_types.lowering.emit.module import emit
@@ -136,7 +137,7 @@ def _function(
     plan: CallPlan, kernel: Kernel, code: Units, copies: bool, bindings: Bindings
 ) -> Function:
     doc, locate = docstring(plan.name, plan), kernel.locate
-    kernel = kernel._replace(decoders=tuple(map(decoder, plan.results)))
+    kernel = kernel._replace(decoders=tuple(d and untraced(d) for d in map(decoder, plan.results)))
     shared = cpython.imports(plan.target)
     address = locate() if code.has(plan.name) else shared["py.first_call"]
     if plan.is_hosted:

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from rt_types.errors import ArgumentError, KernelError
+from rt_types.foreign.dynamo import untraced
 from rt_types.lowering.support import CONTEXT_BYTES
 from rt_types.runtime.calls import Call, Program, warn_of
 from rt_types.runtime.codecs import Plain, Viewed, codec_for, write
@@ -51,6 +52,7 @@ class HostedPath:
             return None
         return codec_for(value.type, value.element, self.plan.target, lambda o: not o.is_copy)
 
+    @untraced
     def __call__(self, /, *positional: object, **keywords: object) -> Any:
         values = bind(self.plan, positional, keywords)
         checked: list[_Checked] = [

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from rt_types.foreign.dlpack import python_api
+from rt_types.foreign.dynamo import untraced
 from rt_types.pickles import Reduced, reduced
 
 
@@ -53,6 +54,7 @@ class _MethodDef(ctypes.Structure):
 _FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
 
 
+@untraced
 def settle(kernel: Kernel) -> int:
     """What `py.first_call` calls. CPython reads the definition at each call, so later ones go
     straight to the code."""

@@ -23,11 +23,13 @@ from rt_types.abi.handles import has_handles
 from rt_types.abi.targets import Target, find_target
 from rt_types.abi.values import on_memrefs
 from rt_types.abi.xla import check_results_to_outs, outs_of
+from rt_types.arguments import diagnosed
 from rt_types.dialects.constraints import constrained_signature
 from rt_types.dialects.func import argument_attributes, argument_names, is_public, signature_of
 from rt_types.dialects.signatures import Header, require_headers
 from rt_types.dialects.source import Source, Text, read_module, read_text
 from rt_types.errors import AbiError, CompileError, Error, ParseError
+from rt_types.foreign.dynamo import untraced
 from rt_types.lowering import support
 from rt_types.lowering.analysis.effects import declared_effects
 from rt_types.lowering.analysis.work import UNBOUNDED
@@ -44,6 +46,8 @@ from rt_types.runtime.stubs import add_stub
 from rt_types.types.tensors import AnyTensorType
 
 
+@untraced
+@diagnosed
 def load(
     library: LibraryPath,
     signatures: Source,

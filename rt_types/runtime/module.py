@@ -10,10 +10,12 @@ from xdsl.dialects.builtin import ModuleOp
 from rt_types import notebook
 from rt_types.abi import FunctionAbi, function_abi
 from rt_types.abi.targets import find_target
+from rt_types.arguments import diagnosed
 from rt_types.dialects.nesting import room_to_nest
 from rt_types.dialects.printer import print_module
 from rt_types.dialects.source import Source, read_module, read_text
 from rt_types.errors import ArgumentError, NoSuchFunctionError
+from rt_types.foreign.dynamo import untraced
 from rt_types.lowering.pipeline import DESCRIPTOR_PASSES, run_passes
 from rt_types.pickles import Reduced, reduced
 from rt_types.runtime import describing, listings
@@ -64,14 +66,17 @@ class Module:
         convention = export.convention if convention is None else convention
         return function_abi(export.signature, convention=convention, index_bits=target.index_bits)
 
+    @untraced
     def lowered_mlir(self) -> str:
         """The module after the last pass, as the JIT hands it to the emitter of LLVM IR."""
         return print_module(_lowered(self._rt_compilation))
 
+    @untraced
     def llvm_ir(self, name: str | None = None) -> str:
         """The optimised LLVM IR of all public functions, or of one."""
         return _listing(self, name, listings.as_ir)
 
+    @untraced
     def assembly(self, name: str | None = None) -> str:
         """The assembly of all public functions, or of one, for the module's CPU."""
         return _listing(self, name, listings.as_assembly)
@@ -111,6 +116,8 @@ def compilation_of(module: Module) -> Compilation:
     return module._rt_compilation
 
 
+@untraced
+@diagnosed
 def compile(
     source: Source,
     *,

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from rt_types.errors import KernelError
+from rt_types.foreign.dynamo import untraced
 from rt_types.lowering.support import PAYLOAD_OFFSET_BYTES
 from rt_types.runtime.calls import Call, described
 from rt_types.runtime.codecs import write
@@ -46,6 +47,7 @@ class Promise:
         self._accept, self._others = accept, others
         future.add_done_callback(self._arrive)
 
+    @untraced
     def _arrive(self, future: concurrent.futures.Future[Any]) -> None:
         if self._call is None or self._accept is None or self._process != os.getpid():
             return

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import VectorType
 
 from rt_types.abi.stored import Stored
 from rt_types.errors import ArgumentError
+from rt_types.foreign.dynamo import untraced
 from rt_types.foreign.frameworks import mark_written
 from rt_types.foreign.views import as_array, is_consumed, writable_remedy
 from rt_types.runtime import exchange
@@ -35,6 +36,7 @@ class PythonPath:
     retry: Callable[..., Any]
     """The native entry, with `decline` as its Python path."""
 
+    @untraced
     def __call__(self, /, *positional: object, **keywords: object) -> Any:
         """Keywords and foreign arrays may be all that is unusual, so the entry gets another turn."""
         values = bind(self.plan, positional, keywords)

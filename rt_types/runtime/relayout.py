@@ -10,6 +10,7 @@ from rt_types.abi import stored
 from rt_types.abi.stored import Held
 from rt_types.elements import Element
 from rt_types.errors import ArgumentError
+from rt_types.foreign.dynamo import untraced
 from rt_types.foreign.frameworks import mark_written
 from rt_types.foreign.views import as_array, writable_remedy
 from rt_types.layout.shapes import Shape, as_shape
@@ -31,6 +32,7 @@ def relayout(
 def relayout(
     array: object, layout: Layout | Shape | str, out: _Out, threads: int | None = None
 ) -> _Out: ...
+@untraced
 def relayout(
     array: object,
     layout: Layout | Shape | str,

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from typing import Any
 
 from rt_types.dialects.source import Text
+from rt_types.foreign.dynamo import untraced
 from rt_types.runtime.compilation import LOCK, PICKLED, Compilation
 from rt_types.runtime.functions import Function
 from rt_types.runtime.loading import load
@@ -15,6 +16,7 @@ MAX_KEPT = 128
 _kept: OrderedDict[str, Module] = OrderedDict()
 
 
+@untraced
 def restore_compilation(
     identity: str,
     verb: str,

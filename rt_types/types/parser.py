@@ -15,6 +15,7 @@ from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from rt_types.errors import Error, ParseError
+from rt_types.foreign.dynamo import untraced
 from rt_types.types import affine
 from rt_types.types.handles import (
     AsyncGroupType,
@@ -138,6 +139,7 @@ def new_type_context() -> Context:
 _type_context = cache(new_type_context)
 
 
+@untraced
 def parse_type(text: str) -> TypeAttribute:
     """Read one MLIR type, such as `memref<?x4xf32>`. Raises `ParseError` if it is malformed."""
     if not isinstance(text, str):

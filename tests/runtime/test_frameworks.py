@@ -232,6 +232,43 @@ def test_transforms_are_refused(double):
             transform(call)(torch.ones(shape))
 
 
+def test_dynamo_traces_none_of_our_code():
+    """In a new process, so that each call is the first of its kind, and so is the first tensor."""
+    source = """
+    func.func private @hook(tensor<2xf32>) -> tensor<2xf32> attributes {rt.custom_call = "hook"}
+    func.func @twice(%x: tensor<2xf32>) -> tensor<2xf32> {
+      %y = arith.addf %x, %x : tensor<2xf32>
+      return %y : tensor<2xf32>
+    }
+    func.func @hooked(%x: tensor<2xf32>) -> tensor<2xf32> {
+      %y = call @hook(%x) : (tensor<2xf32>) -> tensor<2xf32>
+      return %y : tensor<2xf32>
+    }
+    func.func @lanes(%x: vector<2xf32>) -> vector<2xf32> { return %x : vector<2xf32> }"""
+    code = f"""
+    import rt_types as rt
+    build = lambda: rt.compile({source!r}, custom_calls={{"hook": lambda x: 2 * x}})
+    m = build()
+    import numpy as np, torch, torch._dynamo.convert_frame
+
+    def model(x):
+        x = torch.as_tensor(m.twice(x + 1))
+        x = torch.as_tensor(m.twice(x=x))
+        x = torch.as_tensor(m.hooked(x))
+        x = torch.as_tensor(m.lanes(x))
+        x = torch.as_tensor(build()["twice"](x))
+        x = x * rt.load("libm.so.6", "func.func private @fabs(f64) -> f64").fabs(-2.0)
+        x = torch.as_tensor(np.asarray(rt.relayout(x, "{{0:T(4)}}")))
+        return torch.from_dlpack(rt.as_dlpack(x)) + 1
+
+    compiled = torch.compile(model, backend="eager")
+    print([compiled(torch.full((2,), n)).tolist() for n in (0.0, 1.0)])
+    met = [code().co_filename for code in torch._dynamo.convert_frame.input_codes.seen if code()]
+    print({{name.rpartition("/")[2] for name in met if name.startswith(rt.__path__[0])}})"""
+    values, files = in_fresh_python(code).splitlines()
+    assert values == "[[33.0, 33.0], [65.0, 65.0]]" and files == "{'dynamo.py'}"
+
+
 def test_a_sharded_array_is_refused():
     code = """
     import jax, rt_types as rt
