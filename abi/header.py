@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -51,8 +51,11 @@ class Function:
     name: str
     signature: FunctionType
     argument_names: Sequence[str]
-    handler_convention: str | None = None
-    """How the library calls it, if it is the handler of a custom call, which C has to define."""
+    conventions: Sequence[str]
+    is_handler: bool
+    """Whether it is the handler of a custom call, which C has to define."""
+    check: Callable[[], None]
+    """Raises `AbiError` if the function is not called as its convention says."""
 
 
 class _Inexpressible(Exception):
@@ -61,17 +64,16 @@ class _Inexpressible(Exception):
 
 def c_header(
     functions: Sequence[Function],
-    conventions: Sequence[str],
     target: Target,
     faults: Sequence[str] = (),
     results_to_outs: bool = False,
 ) -> str:
-    """A header for C11 and C++17, with each function under each convention, and notes of `faults`."""
-    writer = _Writer(target, conventions, functions, results_to_outs)
+    """A header for C11 and C++17, with each function under its conventions, and notes of `faults`."""
+    writer = _Writer(target, functions, results_to_outs)
     prototypes = [*map(comment, faults), *map(writer.function, functions)]
     if any(has_handles(function.signature) for function in functions):
         prototypes.insert(0, HANDLE_FUNCTIONS)
-    if any(f.handler_convention and KernelContextType() in f.signature.inputs for f in functions):
+    if any(f.is_handler and KernelContextType() in f.signature.inputs for f in functions):
         prototypes.insert(0, set_error_function(target))
     body = "\n\n".join(
         [
@@ -92,19 +94,16 @@ def c_header(
 
 class _Writer:
     def __init__(
-        self,
-        target: Target,
-        conventions: Sequence[str],
-        functions: Sequence[Function],
-        results_to_outs: bool,
+        self, target: Target, functions: Sequence[Function], results_to_outs: bool
     ) -> None:
         self.target = target
-        self.conventions = {name: find_convention(name, target) for name in conventions}
         self.results_to_outs = results_to_outs
         self.types = CTypes(target)
         self.globals = Scope()
         self.globals.taken |= {
-            rules.symbol(f.name) for f in functions for rules in self.conventions.values()
+            find_convention(name, target).symbol(f.name)
+            for f in functions
+            for name in f.conventions
         }
         self.globals.taken |= {*C_FUNCTIONS, "rt_set_error", "rt_xla_context"}
         self.declared: set[str] = set()
@@ -115,17 +114,16 @@ class _Writer:
         lines = [comment(f"@{function.name}: {given}")]
         if signature != given:
             lines.append(comment(f"Its tensors are dense, and never written: {signature}"))
-            if function.handler_convention not in (None, "bare-ptr"):
+            if function.is_handler and "bare-ptr" not in function.conventions:
                 lines.append(comment("Read the strides of each argument that has no rt.layout."))
         lines += self._placements(function, signature)
         lines += self._contents(signature)
-        if function.handler_convention:
+        if function.is_handler:
             lines.append(comment("The library calls this handler, which you define."))
-        for convention in (
-            [function.handler_convention] if function.handler_convention else self.conventions
-        ):
+        for convention in function.conventions:
             symbol = find_convention(convention, self.target).symbol(function.name)
             try:
+                function.check()
                 abi = self._abi(signature, convention)
                 check_for_c(signature)
                 lines += self._prototype(function, symbol, abi)
@@ -262,7 +260,7 @@ class _Writer:
             return c_type
         bits = 8 * element.size_bytes
         if self.target.architecture not in _CALLER_EXTENDS_RESULTS or "apple" in self.target.triple:
-            bits = max(bits, 64 if self.target.architecture == "riscv64" else 32)
+            bits = max(bits, self.target.extended_bits)
         if bits == element.bits:
             return c_type
         notes.append(f"Of the result, only {_low_bits(element.bits)} defined: mask it.")

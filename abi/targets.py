@@ -7,6 +7,19 @@ from dataclasses import dataclass, replace
 from rt_types.errors import AbiError
 
 
+class _Default(int):
+    """The value of an option that was left out, which `is` tells from the same number given."""
+
+
+DEFAULT_INDEX_BITS: int = _Default(64)
+
+_SYSTEMS = {
+    "android": "android", "cuda": "cuda", "emscripten": "emscripten", "wasi": "wasi",
+    "apple": "darwin", "darwin": "darwin", "macosx": "darwin", "msvc": "windows",
+    "windows": "windows", "freebsd": "freebsd", "linux": "linux",
+}  # fmt: skip
+
+
 @dataclass(frozen=True, slots=True)
 class Target:
     triple: str
@@ -20,6 +33,21 @@ class Target:
     @property
     def architecture(self) -> str:
         return self.triple.partition("-")[0]
+
+    @property
+    def system(self) -> str | None:
+        """The operating system, if the triple names one."""
+        return next((system for word, system in _SYSTEMS.items() if word in self.triple), None)
+
+    @property
+    def extended_bits(self) -> int:
+        """The width to which C extends a narrower integer in a register."""
+        return 64 if self.architecture == "riscv64" else 32
+
+    def runs_code_of(self, other: "Target") -> bool:
+        """Code for no system in particular is in ELF files, as Linux's is."""
+        systems = {self.system or "linux", other.system or "linux"}
+        return self.architecture == other.architecture and len(systems) == 1
 
     def scalar_align_bytes(self, bits: int) -> int:
         """A scalar is aligned as the next power of two is, up to the widest that LLVM lists."""
@@ -83,7 +111,7 @@ def find_target(triple: str | None = None, index_bits: int = 64) -> Target:
         known = all(part in plain or part.rstrip("0123456789.") in plain for part in parts)
         if target.architecture == architecture and known:
             spelling = "-".join([architecture, *parts]) if parts else target.triple
-            return replace(target, triple=spelling, index_bits=index_bits)
+            return replace(target, triple=spelling, index_bits=int(index_bits))
     listed = ", ".join(target.triple for target in TARGETS)
     raise AbiError(f"unknown target {name!r}\nnote: the known targets are {listed}")
 

@@ -14,7 +14,7 @@ Check: TypeAlias = Callable[[Any], None]
 """Raises `VerifyException` if an op breaks a rule. It reads the op by name and structure."""
 
 _OURS = (
-    "affine", "arith", "async", "bufferization", "cf", "complex", "func", "gpu", "index", "linalg",
+    "affine", "arith", "async", "bufferization", "cf", "complex", "dlti", "func", "gpu", "index", "linalg",
     "math", "memref", "rt", "scf", "tensor", "ub", "vector",
 )  # fmt: skip
 

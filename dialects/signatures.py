@@ -10,7 +10,7 @@ from xdsl.parser import Parser
 from xdsl.utils import exceptions
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
-from rt_types.dialects import reading
+from rt_types.dialects import dlti, reading
 from rt_types.dialects.constraints import check_constraints
 from rt_types.dialects.func import FuncOp, check_function, is_public, signature_of
 from rt_types.dialects.outputs import result_types, setters_in
@@ -49,6 +49,7 @@ def read_headers(text: Text) -> list[Header]:
     """Each function of the text as its callers see it, in order, nested modules included."""
     context = new_type_context()
     context.allow_unregistered = True
+    context.load_dialect(dlti.DIALECT)
     for op in FuncOp, _AsyncFuncOp, ExportOp:
         context.load_op(op)
     scanner = _Scanner(context, text.content, text.name)
@@ -100,7 +101,10 @@ def require_headers(text: Text) -> list[Header]:
 
 
 class _Scanner(ModuleParser):
-    """Parses aliases and function headers, enters modules, and passes over all else."""
+    """Parses aliases and function headers, enters modules, and passes over all else.
+
+    Each function is put in a module with the attributes of its own, which bear on its ABI.
+    """
 
     headers: list[Header]
     exported: set[str]
@@ -108,25 +112,28 @@ class _Scanner(ModuleParser):
     _has_body = False
 
     def scan(self) -> None:
-        self.headers, self.exported, open_modules = [], set(), 0
+        self.headers, self.exported, modules = [], set(), [ModuleOp([])]
         while (token := self._current_token).kind is not Kind.EOF:
             word = token.text.strip('"')
             if self.parse_optional_script():
                 continue
             if word in FUNCTIONS:
-                self._function()
+                self._function(modules[-1])
             elif word == "rt.export":
                 self.exported.add(reading.text(self.parse_operation(), "function_ref"))
             elif word in ("module", "builtin.module"):
-                open_modules += self._enter_module()
-            elif token.kind in _ALIASES and not open_modules:
+                if (module := self._enter_module()) is not None:
+                    modules[-1].body.block.add_op(module)
+                    modules.append(module)
+            elif token.kind in _ALIASES and len(modules) == 1:
                 self._alias()
-            elif token.kind is Kind.R_BRACE and not open_modules:
-                self.raise_error("this brace closes nothing")
+            elif token.kind is Kind.R_BRACE:
+                if len(modules) == 1:
+                    self.raise_error("this brace closes nothing")
+                self._leave_module(modules.pop())
             else:
-                open_modules -= token.kind is Kind.R_BRACE
                 self._skip()
-        if open_modules:
+        if len(modules) > 1:
             self.raise_error("the text ends inside a module; a '}' is missing")
 
     def _skip(self) -> None:
@@ -135,7 +142,9 @@ class _Scanner(ModuleParser):
         else:
             self._consume_token()
 
-    def _enter_module(self) -> bool:
+    def _enter_module(self) -> ModuleOp | None:
+        module = ModuleOp([])
+        module.location = self.location_at(self.pos)
         is_generic = self._consume_token().kind is Kind.STRING_LIT
         if is_generic:
             self.parse_op_args_list()
@@ -144,8 +153,13 @@ class _Scanner(ModuleParser):
         else:
             self.parse_optional_symbol_name()
             if self.parse_optional_keyword("attributes"):
-                self._skip()
-        return self.parse_optional_punctuation("{") is not None
+                module.attributes |= self.parse_optional_attr_dict()
+        return module if self.parse_optional_punctuation("{") else None
+
+    def _leave_module(self, module: ModuleOp) -> None:
+        self._consume_token()
+        if self.parse_optional_punctuation(")"):  # In the generic syntax the attributes come last.
+            module.attributes |= self.parse_optional_attr_dict()
 
     def _alias(self) -> None:
         start = self.pos
@@ -156,7 +170,7 @@ class _Scanner(ModuleParser):
             self._resume_from(start)
             self._consume_token()
 
-    def _function(self) -> None:
+    def _function(self, module: ModuleOp) -> None:
         start, self._has_body = self.pos, False
         try:
             with self.reading(start):
@@ -165,6 +179,7 @@ class _Scanner(ModuleParser):
                 check_function(function)
                 check_constraints(function)
                 name = reading.text(function, "sym_name")
+            module.body.block.add_op(function)
             self.headers.append(Header(name, place(function), function, self._has_body))
         except ParseError as error:
             self._resume_from(start)
@@ -185,14 +200,18 @@ class _Scanner(ModuleParser):
         return Region()
 
     def _parse_attribute_entry(self) -> tuple[str, Attribute]:
-        """An attribute of another dialect may be anything, and bears on no ABI."""
+        """An attribute of another dialect may be anything. All that is kept is its name."""
         start = self.pos
         try:
             return super()._parse_attribute_entry()
         except (exceptions.ParseError, exceptions.VerifyException, ValueError):
             self._resume_from(start)
             name = self.parse_optional_identifier_or_str_literal()
-            if name is None or name in ("function_type", "sym_name") or name.startswith("rt."):
+            if (
+                name is None
+                or name in ("function_type", "sym_name", "dlti.dl_spec")
+                or name.startswith("rt.")
+            ):
                 raise
         depth = 0
         while depth or self._current_token.kind not in (Kind.COMMA, Kind.R_BRACE):

@@ -1,5 +1,6 @@
 """The `rt-types` command: arguments in; tables and JSON out."""
 
+import warnings
 from typing import Any
 
 import click
@@ -16,11 +17,17 @@ from rt_types.cli.terminal import printable
 from rt_types.errors import Error
 
 
+def _show_warning(message: Warning | str, *origin: object, **more: object) -> None:
+    click.echo(f"Warning: {printable(str(message))}", err=True)
+
+
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Bad input gets one message and status 1, and no traceback."""
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
         except Error as error:
             raise click.ClickException(printable(str(error))) from None
         except BrokenPipeError:

@@ -24,7 +24,7 @@ def _names_a_file(subject: str) -> bool:
 @options.as_json
 def abi(
     subject: str,
-    convention: str,
+    convention: str | None,
     target: str | None,
     index_bits: int,
     results_to_outs: bool,
@@ -40,12 +40,14 @@ def abi(
       rt-types abi '(memref<?xf32>) -> (i32, f64)' --target i686-linux-gnu
       rt-types abi model.mlir --json
     """
-    from rt_types.cli.report import Reporter, has_errors
+    from rt_types.cli.report import has_errors, report_of_file, report_of_text
     from rt_types.cli.report_tables import show
 
-    reporter = Reporter(convention, target, index_bits, results_to_outs)
-    is_file = _names_a_file(subject)
-    report = reporter.of_file(options.read_file(subject)) if is_file else reporter.of_text(subject)
+    given = convention, target, index_bits, results_to_outs
+    if _names_a_file(subject):
+        report = report_of_file(options.read_file(subject), *given)
+    else:
+        report = report_of_text(subject, *given)
     if as_json:
         click.echo(json.dumps(report, indent=2))
     else:

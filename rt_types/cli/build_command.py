@@ -32,15 +32,15 @@ def build(
     Each public function gets its plain and its _mlir_ciface_ symbol, or that of one convention. If
     the build fails, an existing OUT stays as it was.
     """
-    from rt_types.abi.targets import find_target
+    from rt_types.abi.attributes import functions_in, stated_target
     from rt_types.abi.xla import check_results_to_outs
     from rt_types.dialects.source import read_module
     from rt_types.runtime import building
 
-    machine = find_target(target, index_bits)
     check_results_to_outs(convention, results_to_outs)
-    building.check_format(output, machine)
     refuse_overwriting(output, [file])
     module = read_module(options.read_file(file))
+    machine = stated_target(functions_in(module), target, index_bits)
+    building.check_format(output, machine)
     with replacing(output) as temporary:
         building.build(module, temporary, machine, cpu, convention, results_to_outs)

@@ -1,5 +1,6 @@
 """`rt-types header`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,22 +35,22 @@ def header(
 
     They cover the public functions and the declarations of FILE, whose bodies need not be readable.
     """
-    from rt_types.abi.conventions import DEFAULT_SYMBOLS
+    from rt_types.abi.attributes import is_exported, stated_target
+    from rt_types.abi.conventions import find_convention
     from rt_types.abi.header import c_header
-    from rt_types.abi.targets import find_target
     from rt_types.abi.xla import check_results_to_outs
-    from rt_types.dialects.func import is_public
     from rt_types.dialects.signatures import require_headers
 
     check_results_to_outs(convention, results_to_outs)
-    machine, functions, faults = find_target(target, index_bits), [], []
-    for found in require_headers(options.read_file(file)):
+    headers, functions, faults = require_headers(options.read_file(file)), [], []
+    machine = stated_target((h.function for h in headers if h.function), target, index_bits)
+    find_convention(convention or "unrolled", machine)
+    for found in headers:
         if (op := found.function) is None:
             faults.append(f"@{found.name} is left out: {str(found.error).splitlines()[0]}")
-        elif is_public(op) or not found.has_body:
-            functions.append(_described(op))
-    conventions = [convention] if convention else DEFAULT_SYMBOLS
-    text = c_header(functions, conventions, machine, faults, results_to_outs)
+        elif is_exported(op) or not found.has_body:
+            functions.append(_described(op, convention or None))
+    text = c_header(functions, machine, faults, results_to_outs)
     if output is None:
         click.echo(text, nl=False)
     else:
@@ -60,18 +61,23 @@ def header(
         raise ParseError("\n".join(faults))
 
 
-def _described(op: "Operation") -> "Function":
+def _described(op: "Operation", convention: str | None) -> "Function":
     """A custom call goes by the name of its handler."""
     from xdsl.dialects.builtin import StringAttr
 
+    from rt_types.abi.attributes import check_call, conventions_of
+    from rt_types.abi.conventions import DEFAULT_SYMBOLS
     from rt_types.abi.header import Function
     from rt_types.dialects import reading
     from rt_types.dialects.constraints import constrained_signature
     from rt_types.dialects.func import argument_names
 
-    handler = op.attributes.get("rt.custom_call")
-    if not isinstance(handler, StringAttr):
-        return Function(reading.text(op, "sym_name"), constrained_signature(op), argument_names(op))
-    from rt_types.lowering.declarations import convention_of
+    name, handler = reading.text(op, "sym_name"), op.attributes.get("rt.custom_call")
+    if is_handler := isinstance(handler, StringAttr):
+        from rt_types.lowering.declarations import convention_of
 
-    return Function(handler.data, constrained_signature(op), argument_names(op), convention_of(op))
+        name, conventions = reading.text(op, "rt.custom_call"), [convention_of(op)]
+    else:
+        conventions = list(conventions_of(op, convention, DEFAULT_SYMBOLS))
+    signature, names = constrained_signature(op), argument_names(op)
+    return Function(name, signature, names, conventions, is_handler, partial(check_call, op))

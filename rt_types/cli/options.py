@@ -15,28 +15,35 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 convention = click.option(
     "--convention",
-    default="unrolled",
-    show_default=True,
     metavar="NAME",
-    help="One of unrolled, c-interface, bare-ptr and xla.",
+    help="One of unrolled, c-interface, bare-ptr and xla.  [default: the file's, or unrolled]",
 )
 symbols = click.option(
     "--convention",
     metavar="NAME",
-    help="One of unrolled, c-interface, bare-ptr and xla.  [default: the first two]",
+    help="One of unrolled, c-interface, bare-ptr and xla.  [default: the file's, or the first two]",
 )
 results_to_outs = click.option(
     "--results-to-outs", is_flag=True, help="Under xla, pass the results as the last arguments."
 )
 target = click.option(
-    "--target", metavar="TRIPLE", help="Such as aarch64-linux-gnu.  [default: the host]"
+    "--target",
+    metavar="TRIPLE",
+    help="Such as aarch64-linux-gnu.  [default: the file's, or the host]",
 )
+
+
+def _or_default(ctx: click.Context, option: click.Parameter, bits: int | None) -> int:
+    from rt_types.abi.targets import DEFAULT_INDEX_BITS
+
+    return bits or DEFAULT_INDEX_BITS
+
+
 index_bits = click.option(
     "--index-bits",
     type=click.Choice([32, 64]),
-    default=64,
-    show_default=True,
-    help="The width of `index`, and of a descriptor's sizes and strides.",
+    callback=_or_default,
+    help="The width of `index`, and of a descriptor's sizes and strides.  [default: the file's, or 64]",
 )
 
 

@@ -16,6 +16,7 @@ from rt_types.abi import (
     result_abi,
     xla_signature,
 )
+from rt_types.abi.attributes import check_call, conventions_of, is_exported, stated_target
 from rt_types.abi.conventions import find_convention
 from rt_types.abi.placed import Placed
 from rt_types.abi.tables import holes
@@ -23,7 +24,7 @@ from rt_types.abi.targets import Target, find_target
 from rt_types.abi.values import as_memref, on_memrefs
 from rt_types.abi.xla import check_results_to_outs
 from rt_types.dialects.constraints import constrained_signature
-from rt_types.dialects.func import argument_names, is_public, signature_of
+from rt_types.dialects.func import argument_names, signature_of
 from rt_types.dialects.signatures import Header, require_headers
 from rt_types.dialects.source import Text
 from rt_types.errors import AbiError
@@ -38,48 +39,70 @@ def has_errors(report: Report) -> bool:
     return any("error" in function for function in report.get("functions", ()))
 
 
-class Reporter:
-    def __init__(
-        self, convention: str, target: str | None, index_bits: int, results_to_outs: bool
-    ) -> None:
+def report_of_text(
+    text: str, convention: str | None, triple: str | None, index_bits: int, results_to_outs: bool
+) -> Report:
+    """The report of a type or a signature. Raises `AbiError` if there is nothing to report."""
+    target = find_target(triple, index_bits)
+    reporter = _Reporter("unrolled" if convention is None else convention, target, results_to_outs)
+    return reporter.head | reporter.of_type(parse_type(text))
+
+
+def report_of_file(
+    text: Text, convention: str | None, triple: str | None, index_bits: int, results_to_outs: bool
+) -> Report:
+    """Each function has a convention of its own. The report's is the one that they share, if any."""
+    headers = require_headers(text)
+    functions = [header.function for header in headers if header.function]
+    target = stated_target(functions, triple, index_bits)
+    default = "unrolled" if convention is None else convention
+    chosen = {f: conventions_of(f, convention, [default])[0] for f in functions}
+    shared = next(iter(chosen.values())) if len(set(chosen.values())) == 1 else default
+    reporters = {c: _Reporter(c, target, results_to_outs) for c in {shared, *chosen.values()}}
+    reports = [reporters[chosen[h.function] if h.function else shared].of(h) for h in headers]
+    return reporters[shared].head | {"functions": reports}
+
+
+class _Reporter:
+    def __init__(self, convention: str, target: Target, results_to_outs: bool) -> None:
         check_results_to_outs(convention, results_to_outs)
         self._results_to_outs = results_to_outs
-        self._target = machine = find_target(target, index_bits)
-        self._rules = find_convention(convention, machine)
+        self._target = target
+        self._rules = find_convention(convention, target)
         self._options: Report = {
             "convention": convention,
-            "target": machine.triple,
-            "index_bits": index_bits,
+            "target": target.triple,
+            "index_bits": target.index_bits,
         }
-        self._head = {"schema_version": SCHEMA_VERSION, **self._options}
+        self.head = {"schema_version": SCHEMA_VERSION, **self._options}
 
-    def of_text(self, text: str) -> Report:
-        """The report of a type or a signature. Raises `AbiError` if there is nothing to report."""
-        type = parse_type(text)
+    def of_type(self, type: Attribute) -> Report:
         if isinstance(type, FunctionType):
             names = [f"arg{i}" for i in range(len(type.inputs))]
-            return self._head | {"functions": [self._call(type, type, names)]}
+            return {"functions": [self._call(type, type, names)]}
         argument = _argument(type, argument_abi(as_memref(type), **self._options), 0, self._target)
         result = _or_error(
             lambda: _result(type, result_abi(as_memref(type), **self._options), self._target)
         )
-        return self._head | {"type": str(type), "argument": argument, "result": result}
+        return {"type": str(type), "argument": argument, "result": result}
 
-    def of_file(self, text: Text) -> Report:
-        return self._head | {"functions": list(map(self._function, require_headers(text)))}
-
-    def _function(self, header: Header) -> Report:
+    def of(self, header: Header) -> Report:
         report: Report = {"name": header.name, "place": header.place}
         if (function := header.function) is None:
             return report | {"error": str(header.error)}
         signature = signature_of(function)
         report |= {
             "symbol": self._rules.symbol(header.name),
-            "is_public": is_public(function),
+            "is_public": is_exported(function),
             "signature": str(signature),
+            "convention": self._options["convention"],
         }
-        laid_out, names = constrained_signature(function), argument_names(function)
-        return report | _or_error(lambda: self._call(signature, laid_out, names))
+
+        def call() -> Report:
+            check_call(function)
+            return self._call(signature, constrained_signature(function), argument_names(function))
+
+        return report | _or_error(call)
 
     def _call(
         self, signature: FunctionType, laid_out: FunctionType, names: Sequence[str]

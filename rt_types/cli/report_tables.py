@@ -19,7 +19,7 @@ def show(report: Report) -> None:
         _type(console, report)
     for function in report.get("functions", ()):
         console.print()
-        _function(console, function)
+        _function(console, function, report["convention"])
 
 
 def _type(console: Console, report: Report) -> None:
@@ -40,12 +40,14 @@ def _type(console: Console, report: Report) -> None:
         )
 
 
-def _function(console: Console, function: Report) -> None:
+def _function(console: Console, function: Report, convention: str) -> None:
     name = f"@{function['name']} " if "name" in function else ""
     print_line(console, name + function.get("signature", ""), "bold")
     if "error" in function:
         print_line(console, f"No ABI: {function['error']}", "red")
         return
+    if function.get("convention", convention) != convention:
+        print_line(console, f"Convention: {function['convention']}")
     if function.get("symbol") != function.get("name"):
         print_line(console, f"Symbol: {function['symbol']}")
     _notes(console, [*function["arguments"], *function["results"]])

@@ -16,9 +16,10 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, i1, i8
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
+from rt_types.abi.attributes import call_attributes, is_exported
 from rt_types.abi.targets import Target
 from rt_types.dialects import reading
-from rt_types.dialects.func import is_public, signature_of
+from rt_types.dialects.func import signature_of
 from rt_types.dialects.places import place
 from rt_types.dialects.rt import MAX_CHECK_VALUES
 from rt_types.lowering import hints, llvm_ops, support, symbols
@@ -55,6 +56,7 @@ class ThreadContext(TargetPass):
     name = "rt-thread-context"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = self.machine_for(op)
         defined = {reading.text(function, "sym_name"): function for function in definitions(op)}
         renamed = {name: symbols.FUNCTION + name for name in defined}
         reentrant, texts = call_graph(op).reentrant, _Texts(op)
@@ -62,7 +64,7 @@ class ThreadContext(TargetPass):
             require_flat(function)
             if name in reentrant:
                 _guard_stack(function, name)
-            _Threading(function, self.machine, renamed, texts).run()
+            _Threading(function, target, renamed, texts).run()
         support.declare_called(op)
 
 
@@ -116,7 +118,8 @@ class _Threading:
     def run(self) -> None:
         properties = self.function.properties
         name = properties["sym_name"]
-        kept = {PUBLIC_NAME: name} if is_public(self.function) else {}
+        is_entry = is_exported(self.function)
+        kept = {PUBLIC_NAME: name, **call_attributes(self.function)} if is_entry else {}
         if mark := self.function.attributes.get(symbols.NO_INLINE):
             kept[symbols.NO_INLINE] = mark
         for stale in "arg_attrs", "res_attrs":

@@ -6,19 +6,22 @@ convention as any other, so that it can also be called indirectly.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     FunctionType,
+    IntegerAttr,
     IntegerType,
+    MemRefType,
     ModuleOp,
     Signedness,
     StringAttr,
     i1,
-    i32,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
+from rt_types.abi.attributes import C_INTERFACE, CONVENTION, check_call, is_bare
 from rt_types.abi.conventions import find_convention
 from rt_types.abi.descriptor import GLOBAL_MARK
 from rt_types.abi.handles import has_handles
@@ -30,6 +33,7 @@ from rt_types.lowering import llvm_ops, support, symbols
 from rt_types.lowering.analysis.calls import REFERENCES, redirect, referenced
 from rt_types.lowering.builder import Builder, refuse
 from rt_types.lowering.editing import erase, functions, ops_in
+from rt_types.lowering.llvm_ops import POINTER
 from rt_types.lowering.marshalling import CInterface, call_bare
 from rt_types.lowering.memrefs.failed_calls import MAY_FAIL, has_no_cause, or_zeros
 from rt_types.lowering.memrefs.values import Descriptors, Unranked
@@ -38,9 +42,6 @@ from rt_types.lowering.target_pass import TargetPass, blaming
 from rt_types.types.shaped import AnyMemRefType
 
 _CONVENTIONS = ("unrolled", "c-interface", "bare-ptr")
-
-CONVENTION = "rt.convention"
-"""The attribute in which a declaration may state how it is called."""
 
 
 def convention_of(declaration: Operation) -> str:
@@ -51,7 +52,9 @@ def convention_of(declaration: Operation) -> str:
                 declaration, f"{CONVENTION} is {stated}", f"choose from {', '.join(_CONVENTIONS)}"
             )
         return stated.data
-    return "c-interface" if "llvm.emit_c_interface" in declaration.attributes else "unrolled"
+    if is_bare(declaration):
+        return "bare-ptr"
+    return "c-interface" if C_INTERFACE in declaration.attributes else "unrolled"
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class WrapDeclarations(TargetPass):
     name = "rt-wrap-declarations"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = self.machine_for(op)
         users = [user for user in ops_in(op) if user.name in REFERENCES]
         used, taken, wrappers = set(map(referenced, users)), set(symbols_of(op)), {}
         for function in functions(op):
@@ -70,7 +74,7 @@ class WrapDeclarations(TargetPass):
                 continue
             wrapper = symbols.claim_name(name, ".wrapper", taken)
             with blaming(function):
-                _wrap(function, wrapper, self.machine)
+                _wrap(function, wrapper, target)
             wrappers[name] = wrapper
         redirect(users, wrappers)
         support.declare_called(op)
@@ -86,12 +90,16 @@ def _wrap(declaration: Operation, name: str, target: Target) -> None:
     if has_handles(signature):
         reason = f"an async token or value cannot pass to or from outside code, such as @{callee}"
         raise refuse(declaration, reason, "await it and pass its content, or call from a task")
-    b = Builder(declaration)
-    given = start_function(b, name, signature)
-    arguments = [
-        _extended(b, value, argument_attributes(declaration, value.index)) for value in given
-    ]
+    check_call(declaration)
     convention, may_fail = convention_of(declaration), MAY_FAIL in declaration.attributes
+    b = Builder(declaration)
+    given, arguments = start_function(b, name, signature), []
+    for value in given:
+        attributes = argument_attributes(declaration, value.index)
+        arguments.append(extended(b, value, attributes, target))
+        # Upstream drops the attribute where it unrolls a memref.
+        if "llvm.align" in attributes and (value.type == POINTER or convention == "bare-ptr"):
+            _check_alignment(Descriptors(b, target), value, attributes["llvm.align"])
     symbol = find_convention(convention, target).symbol(callee)
 
     def call(operands: Sequence[SSAValue], types: Sequence[Attribute]) -> Sequence[SSAValue]:
@@ -122,15 +130,34 @@ def _wrap(declaration: Operation, name: str, target: Target) -> None:
         b.op("func.return", adopted())
 
 
-def _extended(b: Builder, value: SSAValue, attributes: Mapping[str, Attribute]) -> SSAValue:
-    """A narrow integer as C passes it. A callee built from C may count on the upper bits."""
+def _check_alignment(descriptors: Descriptors, value: BlockArgument, stated: Attribute) -> None:
+    """The callee may use instructions that fault on any other address."""
+    b, pointer = descriptors.b, cast(SSAValue, value)
+    if isinstance(value.type, MemRefType):
+        pointer = descriptors.base(descriptors.unpack(value)).aligned
+    if pointer.type == POINTER and isinstance(stated, IntegerAttr) and stated.value.data > 1:
+        address, align_bytes = llvm_ops.number_of(b, pointer), stated.value.data
+        excess = b.value("arith.remui", [address, b.integer(align_bytes)], address.type)
+        b.check(
+            b.cmpi("eq", excess, b.integer(0)),
+            f"argument {value.index} is not aligned to {align_bytes} bytes, as its llvm.align says\n"
+            "note: pass memory that is",
+        )
+
+
+def extended(
+    b: Builder, value: SSAValue, attributes: Mapping[str, Attribute], target: Target
+) -> SSAValue:
+    """A narrow integer as C passes it. The other side may count on the upper bits."""
     type = value.type
-    if not isinstance(type, IntegerType) or type.bitwidth >= 32:
+    if not isinstance(type, IntegerType) or type.bitwidth >= target.extended_bits:
         return value
-    is_unsigned = type == i1 or type.signedness.data is Signedness.UNSIGNED
+    # RISC-V extends the sign of a 32-bit integer, even of an unsigned one.
+    is_unsigned = type == i1 or (type.signedness.data is Signedness.UNSIGNED and type.bitwidth < 32)
     has_zeros = "llvm.zeroext" in attributes or (is_unsigned and "llvm.signext" not in attributes)
     plain = b.relabel(value, IntegerType(type.bitwidth))
-    return b.value("arith.extui" if has_zeros else "arith.extsi", [plain], i32)
+    wide = IntegerType(target.extended_bits)
+    return b.value("arith.extui" if has_zeros else "arith.extsi", [plain], wide)
 
 
 def adopt(descriptors: Descriptors, given: Sequence[SSAValue], results: Sequence[SSAValue]) -> None:

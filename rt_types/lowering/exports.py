@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from rt_types.abi import conventions
+from rt_types.abi.attributes import EXTENSIONS, check_call, conventions_of
 from rt_types.abi.descriptor import field_offset_bytes
 from rt_types.abi.handles import C_FUNCTIONS, check_for_c, innermost, is_handle
 from rt_types.abi.targets import Target
@@ -26,6 +27,7 @@ from rt_types.lowering import llvm_ops, support, symbols
 from rt_types.lowering.builder import Builder, refuse
 from rt_types.lowering.context import PUBLIC_NAME
 from rt_types.lowering.copier import CALLERS
+from rt_types.lowering.declarations import extended
 from rt_types.lowering.editing import definitions
 from rt_types.lowering.llvm_ops import POINTER
 from rt_types.lowering.marshalling import CInterface, pointers_for_memrefs
@@ -46,16 +48,15 @@ class AddExports(TargetPass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_results_to_outs(self.convention, self.results_to_outs)
-        chosen = conventions.DEFAULT_SYMBOLS if self.convention is None else [self.convention]
-        rules = {name: conventions.find_convention(name, self.machine) for name in chosen}
-        present = symbols_of(op)
+        target, present = self.machine_for(op), symbols_of(op)
+        conventions.find_convention(self.convention or "unrolled", target)
         has_tasks, taken = support.is_shared(present), {*present, *symbols.NEEDED_FROM_LIBC}
         taken |= {*symbols.NEEDED_FOR_TASKS, *C_FUNCTIONS} if has_tasks else set()
         taken |= symbols.NEEDED_FOR_THREADS if any(name in present for name in CALLERS) else set()
         for kernel in (kernel for kernel in definitions(op) if PUBLIC_NAME in kernel.attributes):
-            exporter = _Exporter(kernel, self.machine, has_tasks)
-            for convention in chosen:
-                symbol = rules[convention].symbol(exporter.name)
+            exporter, default = _Exporter(kernel, target, has_tasks), conventions.DEFAULT_SYMBOLS
+            for convention in conventions_of(kernel, self.convention, default, exporter.name):
+                symbol = conventions.find_convention(convention, target).symbol(exporter.name)
                 _claim(symbol, taken, kernel)
                 with blaming(kernel):
                     exporter.export(convention, symbol, self.results_to_outs)
@@ -87,18 +88,29 @@ class _Exporter:
             reason = f"outside code has no function value to give @{self.name}"
             raise refuse(self.kernel, reason, "make it private")
         check_for_c(self.signature)
-        b = self.b
+        check_call(self.kernel)
         if convention == "xla":
             self._xla(symbol, results_to_outs)
         elif convention == "bare-ptr":
             self._bare(symbol)
         elif convention == "c-interface":
-            interface = CInterface(b, self.signature, self.target)
+            interface = CInterface(self.b, self.signature, self.target)
             parameters = self._define(symbol, interface.type)
-            b.op("func.return", interface.serve(self._forward, parameters))
-        else:
-            b.op("func.return", self._run(self._define(symbol, self.signature)))
+            self._return(interface.serve(self._forward, parameters))
+        elif self._return(self._run(self._define(symbol, self.signature))):
             self.plain = symbol
+
+    def _return(self, results: Sequence[SSAValue]) -> bool:
+        """Return the results, extended if an attribute says so. Tell whether their types stay."""
+        function, stated = self.b.block.parent_op(), self.kernel.attributes
+        assert function is not None
+        if stated.keys() & EXTENSIONS:
+            results = [extended(self.b, result, stated, self.target) for result in results]
+        self.b.op("func.return", results)
+        before = signature_of(function)
+        after = FunctionType.from_lists(before.inputs.data, [result.type for result in results])
+        function.properties["function_type"] = after
+        return after == before
 
     def _forward(self, given: Sequence[SSAValue], types: Sequence[Attribute]) -> Sequence[SSAValue]:
         if self.plain is None:
@@ -125,7 +137,7 @@ class _Exporter:
             if isinstance(type, MemRefType):
                 whole = Ranked(arguments[i], arguments[i], descriptor_view(type))  # type: ignore[arg-type]
                 arguments[i] = b.relabel(self.descriptors.pack(whole), type)
-        b.op("func.return", self._run(arguments, bare=True))
+        self._return(self._run(arguments, bare=True))
 
     def _xla(self, symbol: str, results_to_outs: bool) -> None:
         b, outs = self.b, outs_of(self.signature) if results_to_outs else []

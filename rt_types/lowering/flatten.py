@@ -44,6 +44,7 @@ class FlattenModule(ModulePass):
         _erase_scripts(op)
         while isinstance(wrapped := _only_op(op), ModuleOp):
             op.body.block.add_ops([wrapped.body.block.detach_op(inner) for inner in wrapped.ops])
+            op.attributes |= {k: v for k, v in wrapped.attributes.items() if k.startswith("dlti.")}
             erase(wrapped)
         for inner in ops_in(op):
             if isinstance(inner, ScriptOp):

@@ -49,7 +49,7 @@ class LowerOutputs(TargetPass):
                 Builder(inner).check(False, reading.text(inner, "error"))
                 erase(inner)
         if any(inner.name == "rt.set_output" for inner in ours):
-            _return_outputs(op, set(symbols), self.machine)
+            _return_outputs(op, set(symbols), self.machine_for(op))
 
 
 def _return_outputs(module: ModuleOp, taken: set[str], target: Target) -> None:

@@ -10,7 +10,8 @@ from xdsl.passes import ModulePass, PassPipeline
 from xdsl.transforms import get_all_passes
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from rt_types.abi.targets import Target
+from rt_types.abi.attributes import functions_in, host_target
+from rt_types.abi.targets import Target, find_target
 from rt_types.dialects.nesting import room_to_nest
 from rt_types.dialects.registry import new_context
 from rt_types.dialects.verifier import verify
@@ -122,9 +123,8 @@ class Lower(TargetPass):
     results_to_outs: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        run_passes(
-            op, ALL_PASSES, self.machine, self.checked, self.convention, self.results_to_outs
-        )
+        target = find_target(self.target, host_target(functions_in(op), self.index_bits).index_bits)
+        run_passes(op, ALL_PASSES, target, self.checked, self.convention, self.results_to_outs)
 
 
 PASSES = {kind.name: kind for kind in ALL_PASSES} | {Lower.name: Lower}

@@ -47,9 +47,10 @@ class LowerSignatures(TargetPass):
     name = "rt-lower-signatures"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = self.machine_for(op)
         require_only(op, also=RULES.keys() | {"func.func"})
         for function in functions(op):
-            _lower_function(function, self.machine)
+            _lower_function(function, target)
 
 
 @lru_cache(maxsize=256)

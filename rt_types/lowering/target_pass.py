@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from rt_types.abi.targets import Target, find_target
+from rt_types.abi.attributes import functions_in, host_target
+from rt_types.abi.targets import DEFAULT_INDEX_BITS, Target, find_target
 from rt_types.dialects.places import place
 from rt_types.errors import AbiError, CompileError
 
@@ -13,10 +14,12 @@ from rt_types.errors import AbiError, CompileError
 @dataclass(frozen=True)
 class TargetPass(ModulePass):
     target: str = "host"
-    index_bits: int = 64
+    index_bits: int = DEFAULT_INDEX_BITS
 
-    @property
-    def machine(self) -> Target:
+    def machine_for(self, module: Operation) -> Target:
+        """Without the option, the index has the width that the module states."""
+        if self.index_bits is DEFAULT_INDEX_BITS:
+            return find_target(self.target, host_target(functions_in(module)).index_bits)
         return find_target(self.target, self.index_bits)
 
 

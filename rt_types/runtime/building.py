@@ -13,11 +13,12 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from rt_types.abi.attributes import is_exported
 from rt_types.abi.c_names import is_in_libc
 from rt_types.abi.handles import C_FUNCTIONS, has_handles
 from rt_types.abi.targets import Target, find_target
 from rt_types.dialects import reading
-from rt_types.dialects.func import argument_attributes, is_public, signature_of
+from rt_types.dialects.func import argument_attributes, signature_of
 from rt_types.dialects.nesting import room_to_nest
 from rt_types.errors import ArgumentError, CompileError
 from rt_types.lowering.builder import refuse
@@ -47,10 +48,10 @@ def check_format(path: Path, target: Target) -> None:
         raise ArgumentError(
             f"cannot tell what to write to {path}\nnote: end it in {', '.join(FORMATS)}"
         )
-    if path.suffix == ".so" and target.architecture != find_target().architecture:
+    if path.suffix == ".so" and not (host := find_target()).runs_code_of(target):
         raise ArgumentError(
-            f"a .so can be linked only for the host, not for {target.triple}\n"
-            "note: write a .o, and link it with that target's compiler"
+            f"a .so can be linked only for the host, {host.triple}, not for {target.triple}\n"
+            "note: write a .o, and link it with that target's compiler; or give --target host"
         )
 
 
@@ -67,7 +68,7 @@ def build(
     with room_to_nest():
         run_passes(module, STRUCTURE_PASSES, target)
         gives_handles = any(
-            is_public(f) and has_handles(signature_of(f)) for f in definitions(module)
+            is_exported(f) and has_handles(signature_of(f)) for f in definitions(module)
         )
         promises = [
             KEEPS_TENSORS + reading.text(f, "sym_name")
@@ -86,7 +87,7 @@ def build(
     if INITIALIZER in text.definitions:
         text.definitions["llvm.global_ctors"] = _CONSTRUCTOR
     text.definitions |= {name: f"{symbol(name)} = constant i8 1" for name in promises}
-    ir, library = str(text), support_ir(target, True, has_tasks)
+    ir, library = f'source_filename = "rt-types"\n{text}', support_ir(target, True, has_tasks)
     if text.declarations.keys() & CALLERS:
         library = with_copier(library, target, codegen.features_of(cpu), [*ENTRIES, PLAN_ENTRY])
     if gives_handles:  # Libraries that are linked together get one pool, and so can trade handles.
@@ -120,7 +121,7 @@ def build(
 
 def _takes_tensors(function: Operation) -> bool:
     positions = range(len(signature_of(function).inputs))
-    return is_public(function) and any(
+    return is_exported(function) and any(
         WAS_TENSOR in argument_attributes(function, i) for i in positions
     )
 

@@ -12,12 +12,19 @@ from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import Attribute
 
 from rt_types.abi import stored
-from rt_types.abi.descriptor import UnrankedDescriptor, field_offset_bytes
+from rt_types.abi.descriptor import (
+    UnrankedDescriptor,
+    field_offset_bytes,
+    ranked_storage,
+    unranked_storage,
+)
+from rt_types.abi.storage import Storage, leaves
 from rt_types.abi.stored import NDArray
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
 from rt_types.elements import Element, Kind
 from rt_types.errors import KernelError
+from rt_types.runtime import cpython
 from rt_types.runtime.memrefs import Loan, placed_value
 from rt_types.runtime.owners import Owner, Owners
 from rt_types.runtime.scalars import decode_scalar, encode_scalar
@@ -25,14 +32,12 @@ from rt_types.runtime.vectors import decode_vector, encode_vector
 from rt_types.types.layouts import placement_of
 from rt_types.types.shaped import AnyMemRefType
 
-_FORMATS = {"f32": "f", "f64": "d", "index": "q"} | {
+_FORMATS = {"f32": "f", "f64": "d"} | {
     f"{prefix}{bits}": code.upper() if prefix == "ui" else code
     for prefix in ("i", "si", "ui")
     for bits, code in {8: "b", 16: "h", 32: "i", 64: "q"}.items()
 }
 _MAX_FORMS = 64
-_BASE = struct.Struct("PPq")
-_UNRANKED = struct.Struct("qP")
 
 
 @cache
@@ -49,8 +54,9 @@ class Plain:
         self.element = element
         self.size_bytes = storage_of(type, target).size_bytes
         self._at = memory_of(self.size_bytes)
-        is_usual = element.name in _FORMATS and not isinstance(type, VectorType)
-        self._format = struct.Struct(f"<{_FORMATS[element.name]}") if is_usual else None
+        name = f"i{element.bits}" if element.name == "index" else element.name
+        is_usual = name in _FORMATS and not isinstance(type, VectorType)
+        self._format = struct.Struct(f"<{_FORMATS[name]}") if is_usual else None
         self._usual = int if element.is_integer else float
 
     def read(self, address: int, owners: Owners, context: int) -> object:
@@ -96,12 +102,15 @@ class Viewed:
         self._placement = placement_of(type)
         self._axes = cache(partial(_axes_offsets_bytes, target))
         self._fitting: dict[Hashable, tuple[int, bytes]] = {}
-        self._base_at = memory_of(_BASE.size)
+        self._base = _format_of(ranked_storage(0, target))
+        self._unranked = _format_of(unranked_storage(target))
+        self._base_at = memory_of(self._base.size)
+        self._view_of = cpython.viewer(target)
 
     def read(self, address: int, owners: Owners, context: int) -> object:
         if (rank := self._rank) is None:
-            rank, address = _UNRANKED.unpack(memory_of(_UNRANKED.size)(address))
-        allocated, aligned, offset = _BASE.unpack(self._base_at(address))
+            rank, address = self._unranked.unpack(memory_of(self._unranked.size)(address))
+        allocated, aligned, offset = self._base.unpack(self._base_at(address))
         if (owner := owners.find(context, allocated, aligned)) is None:
             raise KernelError(
                 f"a {self.type} views memory that was freed, or that has no owner\n"
@@ -109,7 +118,7 @@ class Viewed:
             )
         is_writable, unit = owner.is_writable and self._may_write(owner), self.element.size_bytes
         sizes, strides = self._axes(rank)
-        view = owners.host.view(
+        view = self._view_of(
             *(context, None, owner, is_writable, self._dtype, unit),
             *(aligned + offset * unit, rank, address + sizes, address + strides),
         )
@@ -131,11 +140,11 @@ class Viewed:
             owner.is_copy = bool(loan.mismatch)
         first = stored.facade(loan.passed).ctypes.data
         allocated, aligned = owners.add(owner, first), first - offset * self.element.size_bytes
-        data = _BASE.pack(allocated, aligned % 2**64, offset) + axes
+        data = self._base.pack(allocated, aligned % 2**64, offset) + axes
         if self._rank is None:
             owner.descriptor = kept = ctypes.create_string_buffer(data)
             slots = UnrankedDescriptor(len(loan.passed.shape), ctypes.addressof(kept)).slots
-            data = _UNRANKED.pack(*slots)
+            data = self._unranked.pack(*slots)
         return data, allocated
 
     def _view(self, loan: Loan) -> tuple[int, bytes]:
@@ -145,12 +154,17 @@ class Viewed:
         )
         if (found := self._fitting.get(form)) is None:
             data = loan.lend(self._target).ranked_data
-            found = _BASE.unpack_from(data)[2], data[_BASE.size :]
+            found = self._base.unpack_from(data)[2], data[self._base.size :]
             if len(self._fitting) == _MAX_FORMS:
                 self._fitting.clear()
             if form is not None:
                 self._fitting[form] = found
         return found
+
+
+def _format_of(storage: Storage) -> struct.Struct:
+    """For a descriptor's pointers and indices, without any padding after the last."""
+    return struct.Struct("".join(_FORMATS.get(leaf.scalar.type, "P") for leaf in leaves(storage)))
 
 
 def _form(array: NDArray) -> Hashable:

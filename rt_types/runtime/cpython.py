@@ -1,6 +1,7 @@
 """What native code needs to know of CPython and NumPy: field offsets, objects and functions."""
 
 import ctypes
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -135,3 +136,11 @@ def imports(target: Target) -> dict[str, int]:
     shared = _shared_code(target).addresses
     objects = {name: id(value) for name, value in _OBJECTS.items()}
     return objects | shared | {"rt.stack_floor": shared["py.stack_floor"]}
+
+
+@cache
+def viewer(target: Target) -> Callable[..., Any]:
+    """`py.view`, which makes an array of a memref whose index has the target's width."""
+    pointer, value = ctypes.c_void_p, ctypes.py_object
+    parameters = pointer, pointer, value, ctypes.c_bool, value, *[ctypes.c_int64] * 5
+    return ctypes.PYFUNCTYPE(value, *parameters)(imports(target)["py.view"])

@@ -7,6 +7,7 @@ from typing import Any
 from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr
 from xdsl.ir import Operation
 
+from rt_types.abi.attributes import CONVENTION, OF_FUNCTION
 from rt_types.abi.conventions import find_convention
 from rt_types.abi.targets import Target
 from rt_types.dialects import reading
@@ -14,7 +15,7 @@ from rt_types.dialects.verifier import symbols_of
 from rt_types.errors import ArgumentError
 from rt_types.lowering.builder import integer_attribute, refuse
 from rt_types.lowering.custom_calls import sites
-from rt_types.lowering.declarations import CONVENTION, convention_of
+from rt_types.lowering.declarations import convention_of
 from rt_types.lowering.symbols import claim_name
 from rt_types.runtime.handlers import Handler, Site
 from rt_types.runtime.libraries import Library
@@ -114,7 +115,7 @@ class Binder:
                 return name
             handlers = {}
         if is_dynamic:
-            return _Dynamic(name, handlers, _stub(call), self.compile)
+            return _Dynamic(name, handlers, _stub(call, self.target), self.compile)
         if fault := _fault(name, handlers):
             raise refuse(call, *fault)
         return handlers[name]
@@ -167,7 +168,7 @@ class _Dynamic:
         return compiled[1](*arguments)
 
 
-def _stub(call: Operation) -> str:
+def _stub(call: Operation, target: Target) -> str:
     signature = sites.call_signature(call)
     inputs = list(enumerate(signature.inputs))
     takes, gives = (
@@ -177,16 +178,14 @@ def _stub(call: Operation) -> str:
             (sites.RESULT_MARKS, signature.outputs),
         )
     )
-    stated = {
-        k: v for k, v in call.attributes.items() if k in (CONVENTION, "llvm.emit_c_interface")
-    }
+    stated = {name: value for name, value in call.attributes.items() if name in OF_FUNCTION}
     outputs = ", ".join(map(str, signature.outputs))
     arguments = ", ".join(f"%a{i}" for i, _ in inputs)
     results = ", ".join(f"%r{i}" for i in range(len(signature.outputs)))
-    return f"""
+    return f"""module attributes {{dlti.dl_spec = #dlti.dl_spec<index = {target.index_bits}>}} {{
     func.func private @handler({takes}) -> ({gives})
         attributes {DictionaryAttr(stated | {"rt.custom_call": StringAttr("handler")})}
     func.func @f({", ".join(f"%a{i}: {type}" for i, type in inputs)}) -> ({outputs}) {{
       {results and f"{results} ="} func.call @handler({arguments}) : {signature}
       return {results and f"{results} : {outputs}"}
-    }}"""
+    }}}}"""

@@ -45,9 +45,6 @@ class Host:
         self.borrow = PYFUNCTYPE(BIT, c_void_p, c_void_p)(at["rt.borrow"])
         self.cause = PYFUNCTYPE(c_void_p, c_void_p)(at["rt.cause"])
         self.set_cause = PYFUNCTYPE(None, c_void_p, c_void_p)(at["rt.set_cause"])
-        self.view = PYFUNCTYPE(
-            py_object, c_void_p, c_void_p, py_object, c_bool, py_object, *[c_int64] * 5
-        )(imports["py.view"])
         self._message_bytes = PYFUNCTYPE(c_int64, c_void_p)(at["py.message_bytes"])
         self._message = PYFUNCTYPE(None, c_void_p, c_char_p, c_int64)(at["rt.message"])
         os.register_at_fork(after_in_child=PYFUNCTYPE(None)(at["py.forget_threads"]))

@@ -7,13 +7,14 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
+from rt_types.abi.attributes import CONVENTION, is_bare
 from rt_types.abi.conventions import find_convention
 from rt_types.abi.targets import Target
 from rt_types.dialects import reading
 from rt_types.dialects.func import is_declaration, signature_of
 from rt_types.lowering.analysis.calls import REFERENCES
 from rt_types.lowering.builder import refuse
-from rt_types.lowering.declarations import CONVENTION, convention_of
+from rt_types.lowering.declarations import convention_of
 from rt_types.lowering.support import is_support
 from rt_types.runtime.libraries import Library, LibraryPath, address_in, open_libraries
 from rt_types.types.shaped import AnyMemRefType
@@ -62,7 +63,7 @@ def resolve_declarations(
 def symbols_for(op: Operation, name: str, target: Target) -> dict[str, str]:
     """The conventions that `op` allows, the best first, each with the symbol that it gives `name`."""
     conventions = [convention_of(op)]
-    if op.name != "memref.global" and CONVENTION not in op.attributes:
+    if op.name != "memref.global" and CONVENTION not in op.attributes and not is_bare(op):
         conventions += ["unrolled", "c-interface"]
     return {c: find_convention(c, target).symbol(name) for c in conventions}
 

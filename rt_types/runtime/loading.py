@@ -4,8 +4,12 @@ Each function gets a stub that does nothing but call the library, and the stubs 
 any module. So a loaded function has the checks, the ownership and the speed of a compiled one.
 """
 
+import mmap
+import os
 import re
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -18,9 +22,16 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Operation
 
 from rt_types.abi import function_abi
+from rt_types.abi.attributes import (
+    check_call,
+    conventions_of,
+    has_local_linkage,
+    host_target,
+    is_bare,
+)
 from rt_types.abi.conventions import find_convention
 from rt_types.abi.handles import has_handles
-from rt_types.abi.targets import Target, find_target
+from rt_types.abi.targets import DEFAULT_INDEX_BITS, Target, find_target
 from rt_types.abi.values import on_memrefs
 from rt_types.abi.xla import check_results_to_outs, outs_of
 from rt_types.arguments import diagnosed
@@ -54,35 +65,46 @@ def load(
     *,
     convention: str | None = None,
     results_to_outs: bool = False,
-    index_bits: int = 64,
+    index_bits: int = DEFAULT_INDEX_BITS,
     on_mismatch: Literal["copy", "error"] = "copy",
     shared_libs: Iterable[LibraryPath] = (),
 ) -> Module:
     """The functions of a shared library, which `signatures` declares or defines.
 
     By default each is called through its `_mlir_ciface_` symbol, or else through its plain one.
+    What `signatures` says with `llvm.bareptr` and `dlti.dl_spec` holds, unless an option overrides it.
     An argument counts as written unless it is marked `rt.readonly`, or a body shows that it is not.
     A tensor is its row-major memref, or the one that its `rt.layout` gives, and is never written.
     With `results_to_outs`, under "xla", the caller passes an array for each memref result.
     """
-    target, copies = find_target(None, index_bits), may_copy(on_mismatch)
-    conventions = ["c-interface", "unrolled"] if convention is None else [convention]
-    find_convention(conventions[0], target)
+    copies = may_copy(on_mismatch)
+    find_convention("unrolled" if convention is None else convention, find_target(None, index_bits))
     check_results_to_outs(convention, results_to_outs)
     text = text_of(signatures) if isinstance(signatures, ModuleOp) else read_text(signatures)
     paths = list(shared_libs) if isinstance(shared_libs, Iterator) else shared_libs
-    headers, proved = _wanted(text), _proved(text, target)
+    headers = _wanted(text)
+    functions = [function for _, function in headers.values()]
+    target = host_target(functions, index_bits)
+    is_stated = target.index_bits != index_bits or (not convention and any(map(is_bare, functions)))
+    ignores_attributes = is_stated and _ignored_attributes(library)
+    target = find_target(None, index_bits) if ignores_attributes else target
+    proved = _proved(text, target)
     opened = Library(library, target, headers, open_libraries(paths, target))
 
     stubs, imports, exports = ModuleOp([]), {}, {}
     plans: dict[str, CallPlan | Uncallable] = {}
     for number, (name, (header, function)) in enumerate(headers.items()):
+        conventions = conventions_of(function, convention, ["unrolled"])
+        if convention is None:  # A library that has the C symbol was not built with bare pointers.
+            conventions = ["c-interface", *(["unrolled"] if ignores_attributes else conventions)]
+        if has_local_linkage(function) and opened.address(name) is None:
+            continue
         chosen, address = _find(opened, header, conventions, target)
         is_kept = opened.address(KEEPS_TENSORS + name) is not None
         copied = [] if is_kept else _writable_tensors(function)
         _hold_tensors(function)
         try:
-            function_abi(signature_of(function), convention=chosen, index_bits=index_bits)
+            function_abi(signature_of(function), convention=chosen, index_bits=target.index_bits)
         except AbiError as error:
             raise AbiError(f"{header.place}: @{name}: {error}") from None
         plan = _plan(function, target, proved.get(name) if header.has_body else None)
@@ -113,6 +135,23 @@ def load(
         "shared_libs": list(map(pinned, paths)),
     }
     return Module(Compilation(Recipe("load", text, options), target, exports, make, has_state=True))
+
+
+def _ignored_attributes(library: LibraryPath) -> bool:
+    """Whether an rt-types that did not read a file's ABI attributes built this library.
+
+    Its symbol table gives LLVM's default as the name of the source file.
+    """
+    with suppress(OSError, TypeError, ValueError), open(os.fspath(library), "rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if data.find(b"\0<string>\0") >= 0:
+            warnings.warn(
+                f"{file.name} was built by an rt-types that ignored llvm.bareptr and dlti.dl_spec, "
+                "so it is called as if the signatures had neither\nnote: build it again",
+                stacklevel=3,
+            )
+            return True
+    return False
 
 
 def _wanted(text: Text) -> dict[str, tuple[Header, Operation]]:
@@ -176,6 +215,10 @@ def _plan(function: Operation, target: Target, proved: Facts | None) -> CallPlan
             "its async tokens and values belong to the library's own pool",
             "use rt.compile, or export a function that awaits them",
         )
+    try:
+        check_call(function)
+    except AbiError as error:
+        return Uncallable(*str(error).split("\nnote: "))
     declared = declared_effects(function)
     if proved is None:
         return plan_call(function, target, Facts(declared, UNBOUNDED, {}))
@@ -219,7 +262,7 @@ def _may_return_aligned(plan: CallPlan, text: Text) -> bool:
 
 
 def _find(
-    library: Library, header: Header, conventions: list[str], target: Target
+    library: Library, header: Header, conventions: Sequence[str], target: Target
 ) -> tuple[str, int]:
     symbols = {name: find_convention(name, target).symbol(header.name) for name in conventions}
     for convention, symbol in symbols.items():

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from rt_types import notebook
 from rt_types.abi import FunctionAbi, function_abi
-from rt_types.abi.targets import find_target
+from rt_types.abi.attributes import functions_in, host_target
 from rt_types.arguments import diagnosed
 from rt_types.dialects.nesting import room_to_nest
 from rt_types.dialects.printer import print_module
@@ -57,7 +57,7 @@ class Module:
     def abi(self, name: str, *, convention: str | None = None) -> FunctionAbi:
         """The ABI of a function, in which a tensor is the memref that holds it.
 
-        The convention defaults to "unrolled", or to that by which a library's function is called.
+        The convention defaults to the one that the function states or is called by, or to "unrolled".
         """
         export, target = (
             self._rt_compilation.exports[_known(self, name)],
@@ -135,9 +135,10 @@ def compile(
     a ctypes function, a Numba `cfunc`, or the name of a symbol. Symbols and declarations are looked
     for in `shared_libs`. `cpu` may name an older CPU than the host, such as "x86-64".
     """
-    target, copies, checked = find_target(), may_copy(on_mismatch), bool(checked)
+    copies, checked = may_copy(on_mismatch), bool(checked)
     given = source if isinstance(source, ModuleOp) else read_text(source)
     module = read_module(given)
+    target = host_target(functions_in(module))
     text = text_of(module) if isinstance(given, ModuleOp) else given
     check_handlers({} if custom_calls is None else custom_calls)
     paths = list(shared_libs) if isinstance(shared_libs, Iterator) else shared_libs

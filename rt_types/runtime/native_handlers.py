@@ -6,13 +6,14 @@ from typing import Any
 from xdsl.dialects.builtin import FunctionType
 from xdsl.ir import Operation
 
+from rt_types.abi.attributes import CONVENTION
 from rt_types.abi.storage import Scalar, leaves
 from rt_types.abi.targets import Target
 from rt_types.abi.values import on_memrefs
 from rt_types.dialects import reading
 from rt_types.lowering.builder import Builder, refuse
 from rt_types.lowering.custom_calls.sites import call_signature
-from rt_types.lowering.declarations import CONVENTION, convention_of
+from rt_types.lowering.declarations import convention_of
 from rt_types.lowering.marshalling import CInterface, pointers_for_memrefs
 from rt_types.lowering.target_pass import blaming
 from rt_types.lowering.unrolled import NativeSignature

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
+from rt_types.abi.attributes import is_bare
 from rt_types.abi.targets import Target
 from rt_types.dialects import reading
 from rt_types.dialects.func import is_public, signature_of
@@ -47,8 +48,12 @@ def prepare(
     bindings.add_sites(module, target)
     public = {reading.text(op, "sym_name"): op for op in definitions(module) if is_public(op)}
     exports = {
-        name: Export(plan_call(function, target, facts[name]), signature_of(function))
-        for name, function in public.items()
+        name: Export(
+            plan_call(f, target, facts[name]),
+            signature_of(f),
+            "bare-ptr" if is_bare(f) else "unrolled",
+        )
+        for name, f in public.items()
     }
     imports = resolve_declarations(module, paths, target, bindings.imports)
     return Prepared(exports, imports, bindings, any(known.variables for known in facts.values()))

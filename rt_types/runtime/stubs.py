@@ -3,15 +3,18 @@
 from collections.abc import Collection, Sequence
 
 from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
     FunctionType,
     ModuleOp,
     StringAttr,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from rt_types.dialects.func import signature_of
+from rt_types.abi.attributes import CONVENTION
+from rt_types.dialects.func import argument_attributes, signature_of
 from rt_types.lowering.builder import Builder
-from rt_types.lowering.declarations import CONVENTION, adopt
+from rt_types.lowering.declarations import adopt
 from rt_types.lowering.memrefs.values import Descriptors
 from rt_types.lowering.outlining import new_function
 from rt_types.lowering.tensors.buffers import copy_of
@@ -40,7 +43,10 @@ def add_stub(
     b.move_to(body)
     given = [copy_of(b, a, a.type) if a.index in copied else a for a in body.args]
     if convention != "xla":
-        b.op("func.return", _call_outside(b, callee, convention, given, signature.outputs.data))
+        stated = [argument_attributes(function, i).items() for i in range(len(given))]
+        marks = [{k: v for k, v in items if k.startswith("llvm.")} for items in stated]
+        outputs = signature.outputs.data
+        b.op("func.return", _call_outside(b, callee, convention, given, outputs, marks))
         return
     results = XlaCall(b, signature, plan.target, results_to_outs).call(
         plan.name, lambda args: _call_outside(b, callee, "unrolled", [args], []), given
@@ -55,6 +61,7 @@ def _call_outside(
     convention: str,
     operands: Sequence[SSAValue],
     types: Sequence[Attribute],
+    marks: Sequence[dict[str, Attribute]] = (),
 ) -> Sequence[SSAValue]:
     """Declare `callee` before the stub, and call it."""
     stub, type = b.block.parent_op(), FunctionType.from_lists([v.type for v in operands], types)
@@ -63,4 +70,6 @@ def _call_outside(
         "func.func", regions=[Region()], sym_name=StringAttr(callee), function_type=type
     )
     declaration.attributes[CONVENTION] = StringAttr(convention)
+    if any(marks):
+        declaration.properties["arg_attrs"] = ArrayAttr(map(DictionaryAttr, marks))
     return b.call(callee, operands, types)

@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
+from rt_types.abi.attributes import CONVENTION, call_attributes
 from rt_types.dialects import reading
 from rt_types.dialects.constraints import LAYOUT
 from rt_types.dialects.func import is_declaration, signature_of
@@ -25,7 +26,7 @@ from rt_types.dialects.verifier import symbols_of
 from rt_types.lowering import support
 from rt_types.lowering.builder import Builder, refuse
 from rt_types.lowering.custom_calls import sites
-from rt_types.lowering.declarations import CONVENTION, convention_of
+from rt_types.lowering.declarations import convention_of
 from rt_types.lowering.editing import erase, replace
 from rt_types.lowering.memrefs.failed_calls import MAY_FAIL, clear_cause, has_no_cause
 from rt_types.lowering.outlining import new_function, start_function
@@ -126,7 +127,8 @@ def _declare(module: ModuleOp, symbols: dict[str, Operation], call: Operation) -
     if name not in symbols:
         declaration = symbols[name] = new_function(name, signature, Region())
         declaration.properties |= _entries(call, signature)
-        declaration.attributes[CONVENTION] = StringAttr(convention_of(call))
+        declaration.attributes = call.attributes | {CONVENTION: StringAttr(convention_of(call))}
+        declaration.attributes = call_attributes(declaration)
         declaration.location = call.location
         module.body.block.add_op(declaration)
     other = symbols[name]

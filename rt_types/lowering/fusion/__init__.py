@@ -27,7 +27,8 @@ class FuseTensors(TargetPass):
     checked: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        index_bits = self.machine_for(op).index_bits
         for function in filter(_has_tensors, definitions(op)):
             from rt_types.lowering.fusion.function import fuse
 
-            fuse(function, self.index_bits, self.checked)
+            fuse(function, index_bits, self.checked)

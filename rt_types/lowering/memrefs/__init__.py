@@ -56,19 +56,18 @@ class LowerMemRefs(TargetPass):
     """Whether indices and views are checked against their bounds."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = self.machine_for(op)
         mark_parameters(op)
         constants = constant_globals(op)
-        symbols = globals.lower_globals(op, self.machine)
+        symbols = globals.lower_globals(op, target)
         sharing = Sharing.of(op)
         for function in definitions(op):
             erase_unreachable_blocks(function)
-            lowering = FunctionLowering(
-                function, self.machine, symbols, constants, sharing, self.checked
-            )
+            lowering = FunctionLowering(function, target, symbols, constants, sharing, self.checked)
             ops = list(in_order(function))
             for view in filter(placed_views.rule_for, ops):
                 with blaming(view):
-                    placed_views.prove(view, self.machine)
+                    placed_views.prove(view, target)
             for block in dict.fromkeys(inner.parent for inner in ops if inner.parent):
                 unranked.own_carried(lowering, block)
             planner = Planner(lowering)

@@ -194,4 +194,4 @@ class LowerAffine(TargetPass):
     name = "rt-lower-affine"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_rules(op, RULES | {"affine.parallel": partial(_parallel, self.machine)})
+        apply_rules(op, RULES | {"affine.parallel": partial(_parallel, self.machine_for(op))})

@@ -60,7 +60,7 @@ class LowerIndex(TargetPass):
     name = "rt-lower-index"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        target = self.machine
+        target = self.machine_for(op)
         on_target: dict[str, Rule] = {
             "index.sizeof": lambda b, op: [target.index_bits],
             "ub.poison": lambda b, op: [placeholder(b, op, op.result_types[0], target)],

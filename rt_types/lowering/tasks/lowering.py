@@ -37,6 +37,7 @@ class LowerTasks(TargetPass):
     name = "rt-lower-tasks"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = self.machine_for(op)
         started = {
             reading.text(inner, "callee") for inner in ops_in(op) if inner.name == "async.start"
         }
@@ -55,9 +56,9 @@ class LowerTasks(TargetPass):
             )
             if name in started:
                 with blaming(function):
-                    known[name] = StateMachine(function, self.machine).frame
+                    known[name] = StateMachine(function, target).frame
         for function in functions.values():
-            lowering = _Lowering(entry_block(function).args[0], known, self.machine)
+            lowering = _Lowering(entry_block(function).args[0], known, target)
             for inner in [inner for inner in function.walk(reverse=True) if inner.name in RULES]:
                 with blaming(inner):
                     RULES[inner.name](lowering, Builder(inner), inner)

@@ -26,7 +26,8 @@ class LowerVectors(TargetPass):
     name = "rt-lower-vectors"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = self.machine_for(op)
         for function in filter(_has_vectors, definitions(op)):
             from rt_types.lowering.vectors.flatten import flatten  # It imports NumPy.
 
-            flatten(function, self.machine)
+            flatten(function, target)
