@@ -184,7 +184,7 @@ def _one_unless(
 
 def _statements(functions: Iterable[Operation]) -> dict[str, list[_Statement]]:
     """The distinct values of each thing that is stated. A module inherits from those around it."""
-    scopes = []
+    scopes: list[tuple[Operation, dict[str, _Statement]]] = []
     for module in dict.fromkeys(filter(None, (f.parent_op() for f in functions))):
         scope, outer = dict[str, _Statement](), module
         while outer is not None:

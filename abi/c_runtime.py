@@ -22,7 +22,8 @@ HANDLE_FUNCTIONS = """\
 /* Waits, and tells whether it has succeeded. */
 bool rt_async_wait(void *handle);
 /* Waits, and points to the content, which is aligned to 8 bytes and lives until the drop. Null after
-   a failure. The `allocated` of a memref there is yours to free, as that of any result is. */
+   a failure. The `allocated` of a memref there is yours to free, once, unless it is an argument's
+   or a global's. */
 void *rt_async_content(void *handle);
 /* Waits, and gives the message of the failure, which is yours to free. Null after a success. */
 char *rt_async_message(void *handle);

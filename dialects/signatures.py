@@ -25,6 +25,7 @@ from rt_types.types.parser import new_type_context
 
 _OPENING = (Kind.L_BRACE, Kind.L_PAREN, Kind.L_SQUARE)
 _ALIASES = (Kind.HASH_IDENT, Kind.EXCLAMATION_IDENT)
+_NEEDED = ("function_type", "sym_name", "dlti.dl_spec")
 _SET_OUTPUT = r'rt\.set_output(\s*%|"\s*\()'
 
 
@@ -207,11 +208,7 @@ class _Scanner(ModuleParser):
         except (exceptions.ParseError, exceptions.VerifyException, ValueError):
             self._resume_from(start)
             name = self.parse_optional_identifier_or_str_literal()
-            if (
-                name is None
-                or name in ("function_type", "sym_name", "dlti.dl_spec")
-                or name.startswith("rt.")
-            ):
+            if name is None or name in _NEEDED or name.startswith("rt."):
                 raise
         depth = 0
         while depth or self._current_token.kind not in (Kind.COMMA, Kind.R_BRACE):

@@ -142,5 +142,5 @@ def imports(target: Target) -> dict[str, int]:
 def viewer(target: Target) -> Callable[..., Any]:
     """`py.view`, which makes an array of a memref whose index has the target's width."""
     pointer, value = ctypes.c_void_p, ctypes.py_object
-    parameters = pointer, pointer, value, ctypes.c_bool, value, *[ctypes.c_int64] * 5
+    parameters: list[Any] = [pointer, pointer, value, ctypes.c_bool, value, *[ctypes.c_int64] * 5]
     return ctypes.PYFUNCTYPE(value, *parameters)(imports(target)["py.view"])
