@@ -79,9 +79,26 @@ def test_extreme_numbers_agree_with_upstream(built, name):
     actual, expected = (applied(module, name, operands) for module in (ours, theirs))
     if name not in TO_BOOL:
         actual, expected = actual.view(info.dtype), expected.view(info.dtype)
+    if name not in (*TO_BOOL, "tan", "tanh"):
         same(np.signbit(actual[expected == 0]), np.signbit(expected[expected == 0]))
     # The real part of expm1 is a difference, in which rounding errors of the terms remain.
     np.testing.assert_allclose(actual, expected, 16 * info.eps, info.eps * (name == "expm1"))
+
+
+@pytest.mark.parametrize("name", ["tan", "tanh"])
+def test_a_tangent_has_the_signed_zeros_of_c(built, name):
+    """NumPy calls C's functions, which are odd and commute with conjugation."""
+    dtype, ours, _ = built
+    sizes = [0.0, 1e-30, 1, 2.5, 800, np.inf]
+    numbers = [*sizes, *(-size for size in sizes)]
+    z = np.array([complex(x, y) for x in numbers for y in numbers], dtype)
+    with np.errstate(all="ignore"):
+        expected = REFERENCES[name](z)
+    actual, expected = (x.view(z.real.dtype) for x in (applied(ours, name, [z]), expected))
+    is_zero = (expected == 0) & np.repeat(~np.isnan(expected.view(dtype)), 2)
+    assert is_zero.sum() > 50
+    assert not actual[is_zero].any()
+    same(np.signbit(actual[is_zero]), np.signbit(expected[is_zero]))
 
 
 def test_nothing_overflows_on_the_way_to_a_finite_result(built):

@@ -1,8 +1,9 @@
 """The complex functions, in terms of real ones.
 
 They take the same route as upstream's `convert-complex-to-standard`, and so agree with it at
-infinities, NaNs and signed zeros, even where C's Annex G says otherwise. No formula branches, so a
-loop over them can be vectorised.
+infinities, NaNs and signed zeros, even where C's Annex G says otherwise. The exception is the sign of
+a zero from `tan` and `tanh`, which is C's. No formula branches, so a loop over them can be
+vectorised.
 """
 
 from __future__ import annotations
@@ -176,7 +177,7 @@ def _tanh(z: Complex) -> Complex:
     total, wave = up + down, cosine * z.im.math("sin") * 4
     scale, is_far, is_lost = total + cosine * cosine * 4, z.re.is_infinite(), wave.is_nan()
     re = ((up - down) / scale).unless(total.equals(inf), z.re.sign_on(1))
-    im = (wave / scale).unless(z.im.equals(0) | (is_far & is_lost), 0)
+    im = (wave / scale).unless(z.im.equals(0) | (is_far & is_lost), z.im.sign_on(0))
     return Complex(re.unless(is_lost & ~is_far, nan), im)
 
 
