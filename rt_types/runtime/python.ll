@@ -64,7 +64,10 @@ other:
   %integer = load i64, ptr %number
   %converted = sitofp i64 %integer to double
   store double %converted, ptr %number
-  ret i1 %is_integer
+  %raised = add i64 %integer, u0x20000000000000
+  %is_exact = icmp ule i64 %raised, u0x40000000000000 ; Past 2^53, it might be rounded twice.
+  %is_read = and i1 %is_integer, %is_exact
+  ret i1 %is_read
 }
 
 ; The array that stands for a Buffer with this addressing. For anything else, returns null.

@@ -4,7 +4,8 @@ import cmath
 import math
 import numbers
 import reprlib
-import warnings
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +15,17 @@ from rt_types.foreign.views import as_array
 
 
 def encode_scalar(value: object, element: Element, who: str) -> bytes:
+    if element.name == "bf16" and isinstance(value, element.dtypes[0].type):
+        return bytes(
+            value.tobytes()
+        )  # Denormals-are-zero would lose a subnormal on the way to a float.
     array = (
         None
         if isinstance(value, int | float | np.generic | np.ndarray)
         else as_array(value, who, lasts=False)
     )
     number = _plain(value if array is None else array)
-    kinds = {Kind.FLOAT: (int, float), Kind.COMPLEX: (int, float, complex)}.get(
+    kinds = {Kind.FLOAT: (int, Fraction, float), Kind.COMPLEX: (int, Fraction, float, complex)}.get(
         element.kind, (int,)
     )
     if not isinstance(number, kinds):
@@ -29,7 +34,7 @@ def encode_scalar(value: object, element: Element, who: str) -> bytes:
             f"{who}: expected {wanted} for {element.name}, got {type(value).__name__} {_shown(value)}\n"
             f"note: values are never cast; convert it with {wanted}(...)"
         )
-    assert isinstance(number, int | float | complex)
+    assert isinstance(number, int | Fraction | float | complex)
     if not isinstance(number, int) or not element.is_integer:
         return _encode_float(number, element, who)
     allowed = element.integer_range
@@ -50,13 +55,15 @@ def decode_scalar(element: Element, data: bytes) -> object:
 
 
 def _shown(value: object) -> str:
+    if isinstance(value, Fraction):
+        value = float(value) if abs(value) < 1e308 else int(value)
     if isinstance(value, int) and value.bit_length() > 256:
         return f"an integer of {value.bit_length()} bits"
     return str(value) if isinstance(value, int) else reprlib.repr(value)
 
 
 def _plain(value: object) -> object:
-    """The int, float or complex that `value` is, if it is one."""
+    """The int, fraction, float or complex that `value` is, if it is one."""
     if type(value) is np.ndarray and value.ndim == 0 and value.dtype != object:
         value = value[()]
     if isinstance(value, np.timedelta64):  # NumPy counts it as an integer.
@@ -64,7 +71,7 @@ def _plain(value: object) -> object:
     if isinstance(value, numbers.Integral | np.bool_):
         return int(value)
     if isinstance(value, numbers.Real):
-        return _finite_float(value)
+        return _real(value)
     if isinstance(value, numbers.Complex):
         with np.errstate(all="ignore"):
             plain = complex(value)
@@ -74,29 +81,32 @@ def _plain(value: object) -> object:
     return value
 
 
-def _finite_float(value: numbers.Real) -> float | int:
-    """A finite number that is too large for a float stays finite, as an int."""
-    with warnings.catch_warnings(action="ignore"):
-        is_huge = 1e308 < abs(value) < math.inf  # type: ignore[operator]
-    return int(value) if is_huge and not isinstance(value, float) else float(value)  # type: ignore[call-overload]
+def _real(value: Any) -> float | Fraction:
+    """A number that a float cannot hold, such as a long double, stays exact."""
+    if isinstance(value, float) or not hasattr(value, "as_integer_ratio"):
+        return float(value)
+    is_special = value == 0 or value != value or abs(value) == math.inf
+    return float(value) if is_special else Fraction(*value.as_integer_ratio())
 
 
-def _encode_float(number: complex, element: Element, who: str) -> bytes:
+def _encode_float(number: complex | Fraction, element: Element, who: str) -> bytes:
     if element.kind is Kind.COMPLEX:
         part = find_element(f"f{element.bits // 2}")
         assert part is not None
         return _encode_float(number.real, part, who) + _encode_float(number.imag, part, who)
-    try:
-        wide = float(number.real)
-    except OverflowError:
-        wide = math.nan
+    real, info = number.real, _float_info(element)
+    is_finite = not isinstance(real, float) or math.isfinite(real)
+    wide = _rounded(real, info) if is_finite else float(real)
+    if element.name == "bf16" and abs(wide) < 2.0**info.minexp:  # Flush-to-zero would lose it.
+        steps = int(math.ldexp(abs(wide), info.nmant - info.minexp))
+        return (steps | (math.copysign(1, wide) < 0) << 15).to_bytes(2, "little")
     with np.errstate(all="ignore"):
         narrow = np.array(wide).astype(element.dtypes[0])
-    stored = float(narrow)
-    if number != number or math.isinf(wide):
-        fits = str(stored) == str(wide)
+    if is_finite:
+        # The floats below 8 bits have no infinity, and would store their largest value in silence.
+        fits = math.isfinite(float(narrow)) and (element.bits >= 8 or abs(real) <= float(info.max))
     else:
-        fits = math.isfinite(wide) and math.isfinite(stored) and abs(wide) <= _limit(element)
+        fits = str(float(narrow)) == str(wide)
     if not fits:
         raise ArgumentError(
             f"{who}: {_shown(number)} is out of the range of {element.name}\nnote: declare a wider type"
@@ -104,10 +114,23 @@ def _encode_float(number: complex, element: Element, who: str) -> bytes:
     return narrow.tobytes()
 
 
-def _limit(element: Element) -> float:
-    """The floats below 8 bits have no infinity, and would store their largest value in silence."""
-    if element.bits >= 8:
+def _rounded(number: float | Fraction, info: Any) -> float:
+    """The nearest number that has the precision of a float type, with ties to even.
+
+    NumPy would round an int to a double first, and ml_dtypes a double to an f32.
+    """
+    try:
+        wide = float(number)
+        step = Fraction(2) ** (max(math.frexp(wide)[1] - 1, int(info.minexp)) - int(info.nmant))
+        # What rounds to zero is left to the cast, which knows whether the type has a negative one.
+        return wide if info.bits == 64 else float(round(Fraction(number) / step) * step) or wide
+    except OverflowError:
         return math.inf
+
+
+def _float_info(element: Element) -> Any:
+    if np.issubdtype(element.dtypes[0], np.floating):
+        return np.finfo(element.dtypes[0])
     import ml_dtypes
 
-    return float(ml_dtypes.finfo(element.dtypes[0]).max)
+    return ml_dtypes.finfo(element.dtypes[0])
