@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     ModuleOp,
     VectorType,
+    f32,
     f64,
     i1,
     i64,
@@ -126,7 +127,8 @@ class _Emulation:
 
     def to_f64(self, value: SSAValue) -> SSAValue:
         b, type = self.b, value.type
-        if not _is_small(type):
+        # Denormals-are-zero would lose an f32 subnormal, which matters only to a stated rounding.
+        if not _is_small(type) and (type != f32 or self.mode == "to_nearest_even"):
             return value if type == f64 else b.value("arith.extf", [value], f64)
         assert isinstance(type, AnyFloat)
         bits = b.value(

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import MemRefType, VectorType
 
 from rt_types.abi.descriptor import GLOBAL_MARK, UnrankedDescriptor
 from rt_types.elements import Kind
+from rt_types.lowering.emit.conversions import convert_float
 from rt_types.lowering.emit.text import FunctionText, Value, symbol
 from rt_types.runtime.cpython import Offsets
 from rt_types.runtime.ir_numbers import i64
@@ -131,7 +132,7 @@ class Boxing:
                 "ptr", "PyComplex_FromDoubles", *(f.cast("fpext", x, "double") for x in parts)
             )
         if kind is Kind.FLOAT:
-            return f.call("ptr", "PyFloat_FromDouble", f.cast("fpext", value, "double"))
+            return f.call("ptr", "PyFloat_FromDouble", convert_float(f, value, "double"))
         widen, maker = {
             Kind.BOOL: ("zext", "PyBool_FromLong"),
             Kind.UNSIGNED: ("zext", "PyLong_FromUnsignedLongLong"),

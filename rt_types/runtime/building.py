@@ -77,7 +77,7 @@ def build(
         ]
         rest = ALL_PASSES[len(STRUCTURE_PASSES) :]
         run_passes(module, rest, target, convention=convention, results_to_outs=results_to_outs)
-        text = emit(module)
+        text = emit(module, target.architecture, codegen.features_of(cpu))
     has_tasks = gives_handles or is_shared(text.declarations)
     if has_tasks and "linux" not in target.triple:
         raise CompileError(
@@ -92,8 +92,6 @@ def build(
         library = with_copier(library, target, codegen.features_of(cpu), [*ENTRIES, PLAN_ENTRY])
     if gives_handles:  # Libraries that are linked together get one pool, and so can trade handles.
         library = library.replace(" = internal global ", " = weak global ")
-    if target.architecture == "wasm32" and "bfloat" in re.sub(r'"[^"]*"', "", ir):
-        raise CompileError("LLVM cannot compute with bf16 on wasm32\nnote: use f16 or f32")
     exports = {op.sym_name.data: op for op in module.ops if _is_export(op)}
     for name in sorted(exports.keys() & text.declarations.keys()):
         raise _shadowing(name, exports[name])
@@ -103,8 +101,8 @@ def build(
         codegen.optimize(machine, linked, [*exports, *C_FUNCTIONS * gives_handles])
         for name in C_FUNCTIONS * gives_handles:
             linked.get_function(name).linkage = "weak_any"
-        if target.architecture == "x86_64" and re.search(r"\b(half|bfloat)\b", ir):
-            codegen.link_helpers(machine, linked, helpers.conversions_ir(target))
+        if "bfloat" in ir and target.architecture in helpers.NARROWING_TO_MOVE:
+            codegen.link_helpers(machine, linked, str(helpers.conversions_ir(["__truncsfbf2"])))
         if path.suffix in (".ll", ".s"):
             path.write_text(
                 codegen.portable_text(linked, target, cpu)

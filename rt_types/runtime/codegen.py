@@ -57,6 +57,12 @@ def _host_cpus() -> list[str]:
     return cpus
 
 
+def _host_features() -> str:
+    """Less those that narrow to bf16, since their instruction flushes subnormals to zero."""
+    features: str = llvm.get_host_cpu_features().flatten()
+    return features + ",-avx512bf16,-avxneconvert" * (find_target().architecture == "x86_64")
+
+
 def host_machine(cpu: str = "host", speed: int = 3) -> Any:
     """A target machine for code that runs in this process."""
     _initialize()
@@ -71,7 +77,7 @@ def _host_machine(cpu: str, speed: int) -> Any:
     """It builds its tables at its first use. Threads may share it, since `LOCK` admits one."""
     features = ""
     if cpu in ("host", llvm.get_host_cpu_name()):
-        cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        cpu, features = llvm.get_host_cpu_name(), _host_features()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         cpu=cpu, features=features, opt=speed, reloc="pic", codemodel="small"
     )
@@ -91,7 +97,7 @@ def _cpu_of(target: Target, cpu: str) -> tuple[str, str, str]:
     if target.architecture == "x86_64":
         choices |= {level: (level, "") for level in _X86_LEVELS}
     if target.architecture == find_target().architecture:
-        choices["host"] = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        choices["host"] = llvm.get_host_cpu_name(), _host_features()
     if cpu not in choices:
         raise ArgumentError(
             f"unknown cpu {cpu!r} for {target.triple}\nnote: choose from {', '.join(choices)}"

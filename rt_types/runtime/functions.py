@@ -20,6 +20,7 @@ from rt_types.lowering.support import TASK_FUNCTIONS, is_shared
 from rt_types.runtime import copier, cpython, pool
 from rt_types.runtime.boxing import decoder, dtype_symbol
 from rt_types.runtime.calls import Program
+from rt_types.runtime.codegen import features_of
 from rt_types.runtime.custom_calls import Bindings
 from rt_types.runtime.describing import docstring, heading
 from rt_types.runtime.entry import IS_VARIABLE, emit_is_variable
@@ -58,7 +59,7 @@ def build_functions(
     with room_to_nest():
         taking = call_graph(module).reaching(_takes_address) if len(plans) > 1 else set()
         run_passes(module, DESCRIPTOR_PASSES, target, checked)
-        text = emit(module)
+        text = emit(module, target.architecture, features_of(cpu))
     bindings, hosted = bindings or Bindings(), [plan for plan in callable_plans if plan.is_hosted]
     if hosted:
         emit_is_variable(text, hosted[0].variables)

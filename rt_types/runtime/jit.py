@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from rt_types.abi.targets import find_target
 from rt_types.errors import CompileError
 from rt_types.lowering.support import helpers
 from rt_types.runtime.codegen import add_glue, host_machine, linked, optimize
@@ -96,15 +95,15 @@ def _helpers_in(image: bytes) -> dict[str, int]:
     return found
 
 
-def _unoptimized(text: str, exports: Collection[str], imports: Mapping[str, int]) -> Code:
+def _unoptimized(text: str, exports: Collection[str]) -> Code:
     machine = host_machine("generic", speed=1)
     with linked(machine, text) as module:
-        return immortal(Code([machine.emit_object(module)], exports, imports))
+        return immortal(Code([machine.emit_object(module)], exports, {}))
 
 
 @cache
 def conversions() -> Code:
-    return _unoptimized(helpers.conversions_ir(find_target()), helpers.CONVERSIONS, {})
+    return _unoptimized(str(helpers.conversions_ir()), helpers.CONVERSIONS)
 
 
 @cache
@@ -114,4 +113,4 @@ def _arithmetic_names() -> list[str]:
 
 @cache
 def _arithmetic() -> Code:
-    return _unoptimized(str(helpers.arithmetic_ir()), _arithmetic_names(), conversions().addresses)
+    return _unoptimized(str(helpers.arithmetic_ir()), _arithmetic_names())

@@ -34,7 +34,8 @@ def optimized(
     printer: Printer,
 ) -> str:
     """These functions and what they reach, after the JIT's passes and without its entry points."""
-    text, machine = emit(lowered), codegen.host_machine(cpu)
+    machine = codegen.host_machine(cpu)
+    text = emit(lowered, target.architecture, codegen.features_of(cpu))
     support = support_for(target, is_hosted or is_shared(text.declarations))
     with codegen.linked(machine, str(text), support.text_for(text.declarations)) as module:
         codegen.optimize(machine, module, {INITIALIZER, *(FUNCTION + name for name in names)})

@@ -15,6 +15,7 @@ from rt_types.abi.descriptor import Descriptor, UnrankedDescriptor, field_offset
 from rt_types.abi.storage import Storage, leaves
 from rt_types.elements import Element, Kind
 from rt_types.layout.strided import UNKNOWN
+from rt_types.lowering.emit.conversions import convert_float
 from rt_types.lowering.emit.text import FunctionText, Value, double
 from rt_types.runtime.cpython import ROW_MAJOR_FLAG, WRITEABLE_FLAG, Offsets
 from rt_types.runtime.exchange import room_bytes
@@ -118,9 +119,9 @@ class Reader:
 
     def _narrowed(self, number: Value, name: str) -> Value:
         f = self.f
-        narrow = f.cast("fptrunc", number, _NATIVE_FLOATS[name])
+        narrow = convert_float(f, number, _NATIVE_FLOATS[name])
         infinity = Value("double", double(float("inf")))
-        wide = (number, f.cast("fpext", narrow, "double"))
+        wide = (number, convert_float(f, narrow, "double"))
         was, is_now = (f.compare(f.intrinsic("fabs", x), "oeq", infinity) for x in wide)
         self._require(f.compare(was, "eq", is_now))
         return narrow

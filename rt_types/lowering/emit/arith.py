@@ -1,14 +1,25 @@
 """The rules for `arith`."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from xdsl.ir import Operation
 
 from rt_types.dialects import reading
 from rt_types.dialects.arith import PREDICATES
+from rt_types.lowering.emit.conversions import (
+    as_bits,
+    computed,
+    convert_float,
+    float_to_integer,
+    integer_to_float,
+    is_emulated,
+    with_sign,
+)
 from rt_types.lowering.emit.rule import Rule, flags, result_type
 from rt_types.lowering.emit.text import FunctionText, Value
-from rt_types.lowering.emit.types import constant
+from rt_types.lowering.emit.types import constant, type_text
+from rt_types.types.shaped import lane_type
 
 _BINARY = {
     "addi": "add", "subi": "sub", "muli": "mul", "divsi": "sdiv", "divui": "udiv",
@@ -20,11 +31,7 @@ _INTRINSICS = {
     "minsi": "smin", "maxsi": "smax", "minui": "umin", "maxui": "umax",
     "minimumf": "minimum", "maximumf": "maximum", "minnumf": "minnum", "maxnumf": "maxnum",
 }  # fmt: skip
-_CASTS = {
-    "extsi": "sext", "extui": "zext", "trunci": "trunc", "extf": "fpext", "truncf": "fptrunc",
-    "sitofp": "sitofp", "uitofp": "uitofp", "fptosi": "fptosi", "fptoui": "fptoui",
-    "bitcast": "bitcast",
-}  # fmt: skip
+_CASTS = {"extsi": "sext", "extui": "zext", "trunci": "trunc", "bitcast": "bitcast"}
 
 
 def _kind(op: Operation) -> str:
@@ -37,7 +44,7 @@ def _frozen(f: FunctionText, value: Value) -> Value:
 
 
 def _binary(f: FunctionText, op: Operation, a: Value, b: Value) -> Value:
-    return f.binary(f"{_BINARY[_kind(op)]} {flags(op)}", a, b)
+    return computed(f, partial(f.binary, f"{_BINARY[_kind(op)]} {flags(op)}"), a, b)
 
 
 def _shift(f: FunctionText, op: Operation, a: Value, b: Value) -> Value:
@@ -46,18 +53,48 @@ def _shift(f: FunctionText, op: Operation, a: Value, b: Value) -> Value:
     return shifted if amount in range(int(a.lane_type[1:])) else _frozen(f, shifted)
 
 
+def extreme(f: FunctionText, name: str, a: Value, b: Value, flags: str = "") -> Value:
+    """One of LLVM's intrinsics for the lesser or the greater of two numbers."""
+    if name in ("minimum", "maximum") and a.lane_type == "double" and lacks_f64_maximum(f):
+        # Of two equal numbers only zeros can differ, and then the sign bits decide.
+        tie = f.binary("or" if name == "minimum" else "and", as_bits(f, a), as_bits(f, b))
+        result = f.select(f.compare(a, "olt" if name == "minimum" else "ogt", b), a, b)
+        result = f.select(f.compare(a, "oeq", b), f.cast("bitcast", tie, a.type), result)
+        return f.select(f.compare(a, "uno", b), f.binary("fadd", a, b), result)
+    return computed(f, partial(f.intrinsic, name, flags=flags), a, b)
+
+
+def lacks_f64_maximum(f: FunctionText) -> bool:
+    """LLVM 22 aborts on `llvm.minimum.f64` and `llvm.maximum.f64` for these."""
+    return f.module.architecture in ("", "armv7")
+
+
 def _intrinsic(f: FunctionText, op: Operation, a: Value, b: Value) -> Value:
-    return f.intrinsic(_INTRINSICS[_kind(op)], a, b, flags=flags(op))
+    return extreme(f, _INTRINSICS[_kind(op)], a, b, flags(op))
+
+
+def _negate(f: FunctionText, op: Operation, value: Value) -> Value:
+    if is_emulated(f, value):
+        return with_sign(f, value, f.binary("xor", as_bits(f, value), -1))
+    return f.value(value.type, f"fneg {flags(op)} {value}")
 
 
 def _cast(f: FunctionText, op: Operation, value: Value) -> Value:
-    converted = f.cast(f"{_CASTS[_kind(op)]} {flags(op)}", value, result_type(op))
-    return _frozen(f, converted) if _kind(op).startswith("fpto") else converted
+    return f.cast(f"{_CASTS[_kind(op)]} {flags(op)}", value, result_type(op))
+
+
+def _convert(f: FunctionText, op: Operation, value: Value) -> Value:
+    kind, lane = _kind(op), type_text(lane_type(op.results[0].type))
+    if kind.endswith("tofp"):
+        return integer_to_float(f, value, lane, kind == "sitofp")
+    if kind.startswith("fpto"):
+        return _frozen(f, float_to_integer(f, value, lane, kind == "fptosi"))
+    return convert_float(f, value, lane, flags(op))
 
 
 def _compare(f: FunctionText, op: Operation, a: Value, b: Value) -> Value:
     predicate = PREDICATES[op.name][reading.integer(op, "predicate")]
-    return f.compare(a, f"{flags(op)} {predicate}", b)
+    return computed(f, lambda x, y: f.compare(x, f"{flags(op)} {predicate}", y), a, b)
 
 
 def _rounded_division(f: FunctionText, op: Operation, a: Value, b: Value) -> Value:
@@ -90,12 +127,13 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(_SHIFTS, _shift),
     **dict.fromkeys(_INTRINSICS, _intrinsic),
     **dict.fromkeys(_CASTS, _cast),
+    **dict.fromkeys(("extf", "truncf", "sitofp", "uitofp", "fptosi", "fptoui"), _convert),
     **dict.fromkeys(("cmpi", "cmpf"), _compare),
     **dict.fromkeys(("ceildivsi", "ceildivui", "floordivsi"), _rounded_division),
     **dict.fromkeys(("mulsi_extended", "mului_extended"), _multiply_extended),
     "addui_extended": _add_extended,
     "constant": lambda f, op: constant(op.properties["value"], op.results[0].type),
-    "negf": lambda f, op, a: f.value(a.type, f"fneg {flags(op)} {a}"),
+    "negf": _negate,
     "select": lambda f, op, condition, a, b: f.select(condition, a, b),
 }
 

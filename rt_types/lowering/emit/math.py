@@ -1,16 +1,27 @@
 """The rules for `math`. What LLVM has no intrinsic for is a call to the C library."""
 
-from collections.abc import Callable
+from functools import partial
 
 from xdsl.ir import Operation
 
+from rt_types.lowering.emit.arith import extreme
+from rt_types.lowering.emit.conversions import (
+    FORMATS,
+    as_bits,
+    computed,
+    convert_float,
+    is_emulated,
+    widened,
+    with_sign,
+)
 from rt_types.lowering.emit.rule import Rule, each_lane, flags
 from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, mangled
 
 _EXACT_INTRINSICS = {"absf": "fabs", "copysign": "copysign", "ctpop": "ctpop"}
 _INTRINSICS = {
     "powf": "pow",
-    **{name: name for name in ("ceil", "floor", "fma", "round", "roundeven", "sqrt", "trunc")},
+    "roundeven": "nearbyint",  # Of the C libraries, only glibc has `roundeven`.
+    **{name: name for name in ("ceil", "floor", "round", "sqrt", "trunc")},
     **{name: name for name in ("exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan")},
     **{name: name for name in ("asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh")},
 }
@@ -23,40 +34,65 @@ def _kind(op: Operation) -> str:
     return op.name.removeprefix("math.")
 
 
-def _widened(
-    f: FunctionText, compute: Callable[..., Value], *operands: Value, to: str = "float"
-) -> Value:
-    """Compute in a wider float where the operands have 16 bits."""
-    first = operands[0]
-    if first.lane_type not in ("half", "bfloat"):
-        return compute(*operands)
-    wide = (f.cast("fpext", operand, first.type_with(to)) for operand in operands)
-    return f.cast("fptrunc", compute(*wide), first.type)
-
-
 def _float_intrinsic(f: FunctionText, op: Operation, name: str, *operands: Value) -> Value:
-    to = "double" if name == "fma" else "float"  # In a float, the sum would be rounded twice.
-    return _widened(f, lambda *wide: f.intrinsic(name, *wide, flags=flags(op)), *operands, to=to)
+    return widened(f, partial(f.intrinsic, name, flags=flags(op)), *operands)
+
+
+def _can_fuse(module: ModuleText, lane: str) -> bool:
+    if lane in ("half", "bfloat"):
+        return lane == "half" and "avx512fp16" in module.features
+    return module.architecture in ("aarch64", "riscv64") or "fma" in module.features
+
+
+def fused(f: FunctionText, op: Operation, a: Value, b: Value, c: Value) -> Value:
+    """`a * b + c`, rounded once on every CPU.
+
+    The product of narrower floats is exact in a double. The sum is rounded to odd, with the help of
+    Knuth's two-sum, after which a second rounding does no harm.
+    """
+    if a.lane_type == "double" or _can_fuse(f.module, a.lane_type):
+        return f.intrinsic("fma", a, b, c, flags=flags(op))
+    x, y, z = (convert_float(f, operand, "double") for operand in (a, b, c))
+    product = f.binary("fmul", x, y)
+    total = f.binary("fadd", product, z)
+    taken = f.binary("fsub", total, product)
+    rest = f.binary("fsub", product, f.binary("fsub", total, taken))
+    error, bits = f.binary("fadd", rest, f.binary("fsub", z, taken)), as_bits(f, total)
+    overshoot = f.binary("lshr", f.binary("xor", bits, as_bits(f, error)), 63)
+    odd = f.cast("bitcast", f.binary("or", f.binary("sub", bits, overshoot), 1), total.type)
+    is_inexact = f.compare(error, "one", error.filled("0.0"))
+    return convert_float(f, f.select(is_inexact, odd, total), a.lane_type)
 
 
 def _libm(f: FunctionText, op: Operation, value: Value) -> Value:
     def scalar(x: Value) -> Value:
         return f.call(x.type, _kind(op) + "f" * (x.type == "float"), x, flags=flags(op))
 
-    return _widened(f, lambda wide: each_lane(f, scalar, wide), value)
+    return widened(f, lambda wide: each_lane(f, scalar, wide), value)
 
 
 def _rsqrt(f: FunctionText, op: Operation, value: Value) -> Value:
     root = _float_intrinsic(f, op, "sqrt", value)
-    return f.binary(f"fdiv {flags(op)}", value.filled("1.0"), root)
+    return computed(f, partial(f.binary, f"fdiv {flags(op)}"), value.filled("1.0"), root)
 
 
 def _clamp(f: FunctionText, op: Operation, value: Value, low: Value, high: Value) -> Value:
-    capped = f.intrinsic("minimum", value, high, flags=flags(op))
-    return f.intrinsic("maximum", capped, low, flags=flags(op))
+    return extreme(f, "maximum", extreme(f, "minimum", value, high, flags(op)), low, flags(op))
+
+
+def _exact(f: FunctionText, op: Operation, value: Value, *sign: Value) -> Value:
+    if is_emulated(f, value):
+        return with_sign(f, value, as_bits(f, sign[0] if sign else value.filled("0.0")))
+    return f.intrinsic(_EXACT_INTRINSICS[_kind(op)], value, *sign, flags=flags(op))
 
 
 def _classify(f: FunctionText, op: Operation, value: Value) -> Value:
+    if is_emulated(f, value):
+        format = FORMATS[value.lane_type]
+        code, infinity = f.binary("and", as_bits(f, value), format.sign - 1), format.infinity
+        low = 1 << format.mantissa_bits if _kind(op) == "isnormal" else 0
+        predicate = {"isnan": "ugt", "isinf": "eq"}.get(_kind(op), "ult")
+        return f.compare(f.binary("sub", code, low), predicate, infinity - low)
     mask = Value("i32", str(_CLASS_MASKS[_kind(op)]))
     return f.call(value.type_with("i1"), f"llvm.is.fpclass.{mangled(value)}", value, mask)
 
@@ -100,16 +136,11 @@ def _powi(f: FunctionText, op: Operation, base: Value, exponent: Value) -> Value
     def compute(wide: Value) -> Value:
         return each_lane(f, lambda x, n: power(f, x, n), wide, exponent)
 
-    return _widened(f, compute, base)
+    return widened(f, compute, base)
 
 
 _RULES: dict[str, Rule] = {
-    **dict.fromkeys(
-        _EXACT_INTRINSICS,
-        lambda f, op, *operands: f.intrinsic(
-            _EXACT_INTRINSICS[_kind(op)], *operands, flags=flags(op)
-        ),
-    ),
+    **dict.fromkeys(_EXACT_INTRINSICS, _exact),
     **dict.fromkeys(
         _INTRINSICS,
         lambda f, op, *operands: _float_intrinsic(f, op, _INTRINSICS[_kind(op)], *operands),
@@ -122,6 +153,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(_CLASS_MASKS, _classify),
     **dict.fromkeys(("fpowi", "ipowi"), _powi),
     "clampf": _clamp,
+    "fma": fused,
     "rsqrt": _rsqrt,
     "sincos": lambda f, op, a: [_float_intrinsic(f, op, name, a) for name in ("sin", "cos")],
 }

@@ -1,15 +1,17 @@
 """The emitter: functions, blocks and branches. Every other op has a rule in one table."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from rt_types.dialects.cf import case_values
 from rt_types.dialects.flow import branch_operands, reverse_postorder
+from rt_types.lowering.builder import refuse
 from rt_types.lowering.emit import arith, math, vector
 from rt_types.lowering.emit import llvm as llvm_rules
+from rt_types.lowering.emit.conversions import as_bits, is_emulated
 from rt_types.lowering.emit.globals import emit_globals
 from rt_types.lowering.emit.metadata import Metadata, promises_of
 from rt_types.lowering.emit.rule import Rule
@@ -36,10 +38,16 @@ RULES: dict[str, Rule] = {
     "cf.switch": _switch,
 }
 
+_MOVES_BITS = {
+    "arith.bitcast", "arith.select", "llvm.store", "vector.bitcast", "vector.broadcast",
+    "vector.extract", "vector.insert", "vector.shuffle",
+}  # fmt: skip
+"""These rules take an emulated float as the integer that holds it."""
 
-def emit(module: ModuleOp) -> ModuleText:
+
+def emit(module: ModuleOp, architecture: str = "", features: Collection[str] = ()) -> ModuleText:
     """The LLVM IR of a module that `rt-check-lowered` has accepted."""
-    text = ModuleText()
+    text = ModuleText(architecture, features)
     emit_globals(text, [op for op in module.ops if isinstance(op, llvm.GlobalOp)])
     for function in (op for op in module.ops if isinstance(op, llvm.FuncOp)):
         name, type = function.sym_name.data, function.function_type
@@ -49,20 +57,28 @@ def emit(module: ModuleOp) -> ModuleText:
             continue
         linkage, traits = function.linkage.linkage.data, "noinline" if function.no_inline else ""
         with text.function(name, returns, parameters, linkage, traits, promises_of(function)) as f:
-            _Body(f, reverse_postorder(function.body)).emit()
+            _Body(f, function).emit()
     return text
 
 
 class _Body:
-    def __init__(self, f: FunctionText, blocks: Sequence[Block]) -> None:
+    """An emulated float is held in an integer, since LLVM would convert it even to move it."""
+
+    def __init__(self, f: FunctionText, function: llvm.FuncOp) -> None:
         self.f = f
-        self.blocks = blocks
+        self.blocks = blocks = reverse_postorder(function.body)
         self.labels = {block: f.name("block") for block in blocks[1:]}
-        self.values: dict[SSAValue, Value] = dict(zip(blocks[0].args, f.parameters, strict=True))
+        self.values: dict[SSAValue, Value] = {}
+        self.emulated: dict[SSAValue, str] = {}
+        """The type of each float that is held in an integer."""
+        self._define(function, blocks[0].args, f.parameters)
         self.started: set[str] = set()
         self.incoming: dict[SSAValue, list[str]] = {}
         for argument in (argument for block in blocks[1:] for argument in block.args):
-            self.values[argument] = Value(type_text(argument.type), f"%{f.name()}")
+            phi = Value(type_text(argument.type), f"%{f.name()}")
+            if is_emulated(f, phi):
+                self.emulated[argument], phi = phi.type, Value(phi.type_with("i16"), phi.text)
+            self.values[argument] = phi
             self.incoming[argument] = []
 
     def emit(self) -> None:
@@ -76,17 +92,38 @@ class _Body:
                     f.do("")
             for op in block.ops:
                 with blaming(op):
-                    self._branch(op) if op.successors else self._op(op)
+                    results = self._op(op)
                 if op.attributes:
                     metadata.attach(op)
+                self._define(op, op.results, results)
         for argument, line in phi_lines.items():
             type, name = self.values[argument]
             f.lines[line] += f"{name} = phi {type} {listed(self.incoming[argument])}"
 
-    def _op(self, op: Operation) -> None:
-        results = RULES[op.name](self.f, op, *(self.values[operand] for operand in op.operands))
-        results = [results] if isinstance(results, Value) else results or ()
-        self.values.update(zip(op.results, results, strict=True))
+    def _define(self, op: Operation, names: Sequence[SSAValue], values: Sequence[Value]) -> None:
+        for name, value in zip(names, values, strict=True):
+            if self.f.module.architecture == "wasm32" and "bfloat" in value.type:
+                raise refuse(op, "LLVM cannot compute with bf16 on wasm32", "use f16 or f32")
+            if is_emulated(self.f, value):
+                self.emulated[name], value = value.type, as_bits(self.f, value)
+            self.values[name] = value
+
+    def _operand(self, op: Operation, operand: SSAValue) -> Value:
+        value = self.values[operand]
+        if operand in self.emulated and op.name not in _MOVES_BITS:
+            return self.f.cast("bitcast", value, self.emulated[operand])
+        return value
+
+    def _op(self, op: Operation) -> Sequence[Value]:
+        if op.successors:
+            self._branch(op)
+            return ()
+        results = RULES[op.name](self.f, op, *(self._operand(op, x) for x in op.operands))
+        if not isinstance(results, Value):
+            return results or ()
+        if op.name in _MOVES_BITS and results.lane_type == "i16":
+            return [self.f.cast("bitcast", results, type_text(op.results[0].type))]
+        return [results]
 
     def _branch(self, op: Operation) -> None:
         """An edge that passes values gets a block of its own, since two may share a successor."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -68,7 +68,10 @@ def listed(values: Iterable[object]) -> str:
 
 
 class ModuleText:
-    def __init__(self) -> None:
+    def __init__(self, architecture: str = "", features: Collection[str] = ()) -> None:
+        """`features` are the CPU's. Without an architecture, the code suits any."""
+        self.architecture = architecture
+        self.features = features
         self.definitions: dict[str, str] = {}
         self.declarations: dict[str, str] = {}
         self.references: dict[str, str] = {}

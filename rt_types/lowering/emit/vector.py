@@ -1,6 +1,7 @@
 """The rules for the ops on flat vectors that the passes leave."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
 from itertools import pairwise
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
@@ -8,6 +9,9 @@ from xdsl.ir import Operation
 
 from rt_types.dialects import reading, vector_attributes
 from rt_types.lowering.builder import refuse
+from rt_types.lowering.emit.arith import extreme, lacks_f64_maximum
+from rt_types.lowering.emit.conversions import as_bits, computed, is_emulated
+from rt_types.lowering.emit.math import fused
 from rt_types.lowering.emit.rule import Rule, flags, result_type
 from rt_types.lowering.emit.text import FunctionText, Value, listed, mangled, symbol
 
@@ -94,7 +98,7 @@ def _lane(op: Operation) -> str:
 
 
 def _broadcast(f: FunctionText, op: Operation, scalar: Value) -> Value:
-    empty = Value(result_type(op), "poison")
+    empty = Value(Value(result_type(op), "").type_with(scalar.type), "poison")
     first = f.value(empty.type, f"insertelement {empty}, {scalar}, i64 0")
     return f.value(
         empty.type, f"shufflevector {first}, {empty}, {empty.type_with('i32')} zeroinitializer"
@@ -105,22 +109,38 @@ def _reduction(f: FunctionText, op: Operation, vector: Value, start: Value | Non
     kind, lane = vector_attributes.kind(op), vector.lane_type
 
     def reduced(name: str, *operands: Value) -> Value:
-        intrinsic = f"llvm.vector.reduce.{name}.{mangled(vector)}"
-        return f.call(lane, intrinsic, *operands, vector, flags=flags(op) * (lane[0] != "i"))
+        intrinsic, result = (
+            f"llvm.vector.reduce.{name}.{mangled(operands[-1])}",
+            operands[-1].lane_type,
+        )
+        return f.call(result, intrinsic, *operands, flags=flags(op) * (lane[0] != "i"))
+
+    def lanes() -> Iterator[Value]:
+        return (
+            f.value(lane, f"extractelement {vector}, i64 {i}") for i in range(vector.lanes or 0)
+        )
 
     if kind in _EXTREMES:
         whole, pair = _EXTREMES[kind]
-        return reduced(whole) if start is None else f.intrinsic(pair, start, reduced(whole))
-    if lane[0] != "i":
-        return reduced(f"f{kind}", start or Value(lane, _FLOAT_STARTS[kind]))
-    return reduced(kind) if start is None else f.binary(kind, start, reduced(kind))
+        if pair.endswith("imum") and lane == "double" and lacks_f64_maximum(f):
+            result = reduce(partial(extreme, f, pair), lanes())
+        else:
+            result = computed(f, partial(reduced, whole), vector)
+        return result if start is None else extreme(f, pair, start, result)
+    if lane[0] == "i":
+        result = reduced(kind, vector)
+        return result if start is None else f.binary(kind, start, result)
+    start = start or Value(lane, _FLOAT_STARTS[kind])
+    if is_emulated(f, vector):  # Each step rounds.
+        return reduce(partial(computed, f, partial(f.binary, f"f{kind}")), lanes(), start)
+    return reduced(f"f{kind}", start, vector)
 
 
 _RULES: dict[str, Rule] = {
     "bitcast": lambda f, op, v: f.cast("bitcast", v, result_type(op)),
     "broadcast": _broadcast,
     "extract": lambda f, op, v, *_: f.value(v.lane_type, f"extractelement {v}, {_lane(op)}"),
-    "fma": lambda f, op, *operands: f.intrinsic("fmuladd", *operands),
+    "fma": fused,
     "insert": lambda f, op, x, v, *_: f.value(v.type, f"insertelement {v}, {x}, {_lane(op)}"),
     "reduction": _reduction,
     "shuffle": _shuffle,
@@ -129,8 +149,10 @@ _RULES: dict[str, Rule] = {
 
 def _masked_access(f: FunctionText, op: Operation, *operands: Value) -> Value | None:
     name = reading.text(op, "intrin")
+    operands = tuple(as_bits(f, x) if is_emulated(f, x) else x for x in operands)
     if name == "llvm.masked.load":
-        return f.call(operands[-1].type, f"{name}.{mangled(operands[-1])}.p0", *operands)
+        loaded = f.call(operands[-1].type, f"{name}.{mangled(operands[-1])}.p0", *operands)
+        return f.cast("bitcast", loaded, result_type(op))
     if name != "llvm.masked.store":
         raise refuse(op, f"rt-types does not know {name}", "use the math and vector dialects")
     f.call("void", f"{name}.{mangled(operands[0])}.p0", *operands)

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     AnyFloat,
     BytesAttr,
     DenseArrayBase,
+    IntegerType,
     VectorType,
     i32,
     i64,
@@ -98,6 +99,11 @@ class View:
         return self.transposed(order).reshaped(*sizes).broadcast(shape)
 
 
+def _is_wide(lane: Attribute) -> bool:
+    """Whether a `dense` literal cannot hold it."""
+    return isinstance(lane, IntegerType) and lane.bitwidth > 64
+
+
 class VectorBuilder(Builder):
     """Emits ops on flat vectors."""
 
@@ -116,9 +122,14 @@ class VectorBuilder(Builder):
         return self._dense([number], lane, count)
 
     def zeros(self, lane: Any, count: int) -> SSAValue:
+        if _is_wide(lane):
+            return self.filled(0, lane, count)
         return dense(self, VectorType(lane, [count]), bytes(lane.compile_time_size))
 
     def _dense(self, numbers: Sequence[Any], lane: Any, count: int) -> SSAValue:
+        if _is_wide(lane):
+            scalars = [self.constant(int(number), lane) for number in numbers]
+            return self.splat(scalars[0], count) if len(scalars) == 1 else self.assembled(scalars)
         if not isinstance(lane, AnyFloat):
             numbers = [integer_attribute(int(number), lane).value.data for number in numbers]
         return dense(self, VectorType(lane, [count]), lane.pack(numbers))

@@ -61,10 +61,7 @@ def _terms(b: VectorBuilder, kind: str, factors: Sequence[View], mask: View | No
 def _accumulate(
     b: VectorBuilder, kind: str, total: SSAValue, factors: Sequence[View], mask: View | None
 ) -> SSAValue:
-    if kind == "add" and len(factors) == 2 and isinstance(factors[0].lane_type, AnyFloat):
-        following = b.value("vector.fma", [*map(b.flat, factors), total], total.type)
-    else:
-        following = combine(b, kind, total, _terms(b, kind, factors, None))
+    following = combine(b, kind, total, _terms(b, kind, factors, None))
     return following if mask is None else b.choose(b.flat(mask), following, total)
 
 
@@ -147,7 +144,11 @@ def _outer_product(
     factors = [left.spread([0], b.shapes[0]), right.broadcast(b.shapes[0])]
     if initial is None:
         return _terms(b, "mul", factors, None)
-    return _accumulate(b, kind_of(op), initial.value, factors, b.mask)
+    total = initial.value
+    if kind_of(op) != "add" or not isinstance(left.lane_type, AnyFloat):
+        return _accumulate(b, kind_of(op), total, factors, b.mask)
+    fused = b.value("vector.fma", [*map(b.flat, factors), total], total.type)
+    return fused if b.mask is None else b.choose(b.flat(b.mask), fused, total)
 
 
 def _fma(b: VectorBuilder, op: Operation, *operands: View) -> SSAValue:
