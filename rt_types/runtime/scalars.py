@@ -83,7 +83,7 @@ def _plain(value: object) -> object:
 
 def _real(value: Any) -> float | Fraction:
     """A number that a float cannot hold, such as a long double, stays exact."""
-    if isinstance(value, float) or not hasattr(value, "as_integer_ratio"):
+    if isinstance(value, float | np.float32 | np.float16) or not hasattr(value, "as_integer_ratio"):
         return float(value)
     is_special = value == 0 or value != value or abs(value) == math.inf
     return float(value) if is_special else Fraction(*value.as_integer_ratio())
@@ -103,8 +103,9 @@ def _encode_float(number: complex | Fraction, element: Element, who: str) -> byt
     with np.errstate(all="ignore"):
         narrow = np.array(wide).astype(element.dtypes[0])
     if is_finite:
+        largest = float(info.max)
         # The floats below 8 bits have no infinity, and would store their largest value in silence.
-        fits = math.isfinite(float(narrow)) and (element.bits >= 8 or abs(real) <= float(info.max))
+        fits = math.isfinite(float(narrow)) and (element.bits >= 8 or -largest <= real <= largest)
     else:
         fits = str(float(narrow)) == str(wide)
     if not fits:
@@ -119,6 +120,8 @@ def _rounded(number: float | Fraction, info: Any) -> float:
 
     NumPy would round an int to a double first, and ml_dtypes a double to an f32.
     """
+    if isinstance(number, float) and issubclass(info.dtype.type, np.floating):
+        return number  # NumPy's cast rounds it once.
     try:
         wide = float(number)
         step = Fraction(2) ** (max(math.frexp(wide)[1] - 1, int(info.minexp)) - int(info.nmant))

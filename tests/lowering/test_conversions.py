@@ -263,6 +263,11 @@ def test_an_argument_is_rounded_once(type):
             f(huge)
 
 
+def test_an_argument_is_rounded_once_to_a_power_of_two():
+    f = compiled(identity("f8E8M0FNU"))
+    assert [f(3 * 2**59 + nudge) for nudge in (-1, 1)] == [2**60, 2**61]
+
+
 def test_an_int_for_a_complex_number_is_rounded_once():
     f = compiled(identity("complex<f32>"))
     assert f(2**53 + 2**29 + 1) == f(np.int64(2**53 + 2**29 + 1)) == 2**53 + 2**30

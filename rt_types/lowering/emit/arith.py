@@ -134,7 +134,7 @@ _RULES: dict[str, Rule] = {
     "addui_extended": _add_extended,
     "constant": lambda f, op: constant(op.properties["value"], op.results[0].type),
     "negf": _negate,
-    "select": lambda f, op, condition, a, b: f.select(condition, a, b),
+    "select": lambda f, op, *operands: f.select(*operands),
 }
 
 RULES = {f"arith.{name}": rule for name, rule in _RULES.items()}
