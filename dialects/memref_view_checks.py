@@ -152,7 +152,7 @@ def _check_transpose(op: Operation) -> None:
 def _checked_groups(op: Operation, expanded: _View, collapsed: _View) -> list[tuple[int, ...]]:
     groups = reading.groups(op)
     axes = [axis for group in groups for axis in group]
-    if not groups and collapsed.rank == 0 and all(size == 1 for size in expanded.sizes):
+    if not groups and collapsed.rank == 0 and all(size in (1, UNKNOWN) for size in expanded.sizes):
         return groups
     if len(groups) != collapsed.rank or axes != list(range(expanded.rank)) or not all(groups):
         raise VerifyException(

@@ -162,7 +162,7 @@ def _check_groups(op: Operation, expanded: SSAValue, collapsed: SSAValue) -> Non
     _expect_same_elements(expanded, collapsed)
     groups, sizes = reading.groups(op), sizes_of(expanded.type)
     named = [axis for group in groups for axis in group]
-    is_scalar = not groups and all(size == 1 for size in sizes)
+    is_scalar = not groups and all(size in (1, UNKNOWN) for size in sizes)
     if not is_scalar and (named != list(range(len(sizes))) or not all(groups)):
         raise VerifyException(f"the groups must name each axis of {expanded.type}, in order")
     merged = [_count([sizes[axis] for axis in group]) for group in groups]

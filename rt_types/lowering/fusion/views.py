@@ -94,6 +94,8 @@ def _collapse_shape(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
     source = op.operands[0]
     before = b.sizes(source)
     groups = [_pick(before, group) for group in reading.groups(op)]
+    if not groups:
+        checks.check_count(b, op, before, [])
     sizes = [checks.count(b, op, group) for group in groups]
 
     def source_index(index: Extents) -> Extents:
@@ -110,7 +112,7 @@ def _expand_shape(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
     checks.check_not_negative(b, op, "size", given)
     sizes = checks.stated_sizes(b, op, given)
     groups = list(zip(b.sizes(source), reading.groups(op), strict=True))
-    for size, group in groups:
+    for size, group in groups or [(1, range(len(sizes)))]:
         checks.check_count(b, op, [size], _pick(sizes, group))
 
     def source_index(index: Extents) -> list[Extent]:

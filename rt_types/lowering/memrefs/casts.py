@@ -62,6 +62,8 @@ def _cast(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 def _collapse_shape(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     b, source = f.b, f.ranked(op.operands[0])
     view, groups = source.view, reading.groups(op)
+    if not groups:
+        _check_counts(b, op, [_count(b, view.sizes)], [1])
     stated = source.viewed_as(view.select([group[-1] for group in groups]))
     stated = stated.refined(reading.type_of(op.results[0], MemRefType))
     sizes, strides = [], []
@@ -92,8 +94,9 @@ def check_groups(
     b: Builder, op: Operation, before: Sequence[Extent], after: Sequence[Extent]
 ) -> None:
     """Each axis is expanded into as many elements as it has."""
-    held = [_count(b, [after[axis] for axis in group]) for group in reading.groups(op)]
-    _check_counts(b, op, before, held)
+    groups = reading.groups(op) or [range(len(after))]
+    held = [_count(b, [after[axis] for axis in group]) for group in groups]
+    _check_counts(b, op, before or [1], held)
 
 
 def stated_sizes(
