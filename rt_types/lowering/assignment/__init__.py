@@ -19,6 +19,7 @@ from rt_types.lowering.assignment.graph import Graph
 from rt_types.lowering.assignment.rewriting import Copy, rewrite, with_layouts, write_signature
 from rt_types.lowering.assignment.solver import solve
 from rt_types.lowering.target_pass import TargetPass
+from rt_types.lowering.vectors.masks import unmask_transfers
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class AssignLayouts(TargetPass):
 
 def assign(module: ModuleOp, free_entry: bool) -> tuple[Graph, list[Copy]]:
     """Assign the layouts in `module`, but not in the modules inside it."""
+    unmask_transfers(module)
     c, ops = Collector(module), _ops_of(module)
     for op in ops:
         check_encodings(op)

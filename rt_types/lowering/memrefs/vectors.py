@@ -6,6 +6,7 @@ of a copy on the stack, which LLVM unrolls where it is short.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 from xdsl.dialects.builtin import (
@@ -24,6 +25,7 @@ from xdsl.ir.affine import AffineDimExpr
 from rt_types.dialects import reading
 from rt_types.dialects.vector_attributes import permutation_map
 from rt_types.layout.strided import Strided, product
+from rt_types.layout.tiling import linear, unravel
 from rt_types.lowering import llvm_ops
 from rt_types.lowering.builder import (
     INDEX,
@@ -153,20 +155,25 @@ class _Access:
             with only_if(b, is_active):
                 step = b.extent(b.integer(lane_of(offsets, lane, i64), INDEX)) if offsets else lane
                 index = [at + step * (axis == self.axis) for axis, at in enumerate(self.start)]
-                self._check(index)
-                visit(llvm_ops.advance(b, copy, lane, element.stored), index)
+                self._reach(index, partial(visit, llvm_ops.advance(b, copy, lane, element.stored)))
         return copy
 
-    def _check(self, index: Sequence[Extent]) -> None:
-        """Upstream's vectoriser gathers from all the rows of a dense memref by offsets alone."""
-        f, type = self.f, reading.type_of(self.memref, MemRefType)
-        if f.checked and self.offsets and len(index) > 1 and has_identity_layout(type):
-            view = f.ranked(self.memref).view
-            at, count = view.position(index), product(view.sizes)
-            message = ("element ", at, " is out of bounds of a memref with ", count, " elements")
-            f.b.check(f.b.compare(at, "ult", count), *message)
-        else:
+    def _reach(self, index: Sequence[Extent], visit: Callable[[Sequence[Extent]], None]) -> None:
+        """Upstream's vectorizer gathers from all rows by offsets alone, whatever the layout turns
+        out to be. So an offset that leaves its row goes on in row-major order."""
+        f, b, sizes = self.f, self.f.b, self.f.ranked(self.memref).view.sizes
+        if not self.offsets or len(index) == 1:
             f.check_index(self.memref, index)
+            visit(index)
+            return
+        at, count = linear(index, sizes), product(sizes)
+        if f.checked:
+            message = ("element ", at, " is out of bounds of a memref with ", count, " elements")
+            b.check(b.compare(at, "ult", count), *message)
+        is_direct = has_identity_layout(reading.type_of(self.memref, MemRefType)) or b.all(
+            *(b.compare(i, "ult", size) for i, size in zip(index, sizes, strict=True))
+        )
+        either(b, is_direct, lambda: visit(index), lambda: visit(unravel(at, sizes)))
 
 
 def _require_flat(op: Operation, vector: SSAValue, is_simple: bool = True) -> None:

@@ -21,6 +21,7 @@ from rt_types.lowering.small_floats import needs_emulation
 from rt_types.lowering.target_pass import blaming
 from rt_types.lowering.vectors import arrangement, memory, printing, reductions
 from rt_types.lowering.vectors.lanes import Rule, VectorBuilder, View, count_of, shape_of
+from rt_types.lowering.vectors.masks import unmask_transfers
 from rt_types.types.shaped import lane_type
 
 MAX_ELEMENTS = 4096
@@ -35,11 +36,8 @@ RULES: dict[str, Rule] = {
 
 _MASKABLE = {
     f"vector.{name}"
-    for name in (
-        "contract", "gather", "multi_reduction", "outerproduct", "reduction", "transfer_read",
-        "transfer_write",
-    )
-}  # fmt: skip
+    for name in ("contract", "gather", "multi_reduction", "outerproduct", "reduction")
+}
 
 
 class _Types(NamedTuple):
@@ -51,6 +49,7 @@ class _Types(NamedTuple):
 
 def flatten(function: Operation, target: Target) -> None:
     erase_unreachable_blocks(function)
+    unmask_transfers(function)
     for cast in [op for op in function.walk() if op.name == "vector.type_cast"]:
         memory.bypass_type_cast(cast)
     vectors = [pair for pair in values_in(function) if isinstance(pair[1].type, VectorType)]

@@ -72,7 +72,7 @@ def _transferred(
         axes,
         tuple(shape[axis] for axis in order),
         [axis for axis in axes if not promised[vector_axis[axis]] and not fits(axis)],
-        operands[-1] if reading.integers(op, "operandSegmentSizes")[-1] else b.mask,
+        operands[-1] if reading.integers(op, "operandSegmentSizes")[-1] else None,
     )
     element, vector = tile.element_type, (op.results or op.operands)[0].type
     if lane_type(element) != lane_type(vector) or shape_of(element) != shape[len(results) :]:
