@@ -15,7 +15,7 @@ Check: TypeAlias = Callable[[Any], None]
 
 _OURS = (
     "affine", "arith", "async", "bufferization", "cf", "complex", "dlti", "func", "gpu", "index", "linalg",
-    "math", "memref", "rt", "scf", "tensor", "ub", "vector",
+    "math", "memref", "ml_program", "rt", "scf", "tensor", "ub", "vector",
 )  # fmt: skip
 
 

@@ -5,8 +5,6 @@ _TRANSPOSED = "MLIR 22 has dropped it; give the plain op its own indexing_maps"
 # By an op's name, or else by its dialect's.
 _REMEDIES = {
     "async": "give the module as it was before upstream's --async-to-async-runtime",
-    "bufferization.clone": "lower it first: mlir-opt --convert-bufferization-to-memref",
-    "bufferization.dealloc": "lower it first: mlir-opt --bufferization-lower-deallocations",
     "builtin.module": "compile one module at a time",
     "func": "a function is written func.func, and docs/ops.md lists the other ops of func",
     "llvm": "give the module as it was before its conversion to llvm, or build it and use rt.load",

@@ -7,7 +7,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects import reading
+from rt_types.dialects import ml_program, reading
 from rt_types.dialects.constraints import check_constraints
 from rt_types.dialects.flow import dominator_tree, handovers
 from rt_types.dialects.places import place
@@ -97,6 +97,8 @@ def _check_handovers(op: Operation) -> None:
 
 
 def _check_reference(op: Operation, symbols: Mapping[str, Operation]) -> None:
+    if op.name in ml_program.ACCESSES:
+        ml_program.check_access(op, symbols.get(ml_program.accessed_name(op)))
     if op.name not in _REFERENCES:
         return
     key, kind, type_key = _REFERENCES[op.name]

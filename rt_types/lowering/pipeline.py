@@ -28,6 +28,7 @@ from rt_types.lowering.fusion import FuseTensors
 from rt_types.lowering.legality import CheckLowered
 from rt_types.lowering.linalg import LowerLinalg
 from rt_types.lowering.memrefs import LowerMemRefs
+from rt_types.lowering.ml_program import LowerMlProgram
 from rt_types.lowering.outputs import LowerOutputs
 from rt_types.lowering.outs import ResultsToOuts
 from rt_types.lowering.signatures import LowerSignatures
@@ -46,6 +47,7 @@ from rt_types.lowering.vectors import LowerVectors
 
 STRUCTURE_PASSES: tuple[type[ModulePass], ...] = (
     FlattenModule,
+    LowerMlProgram,
     ConvertCustomCalls,
     LinkCustomCalls,
     OutlineTasks,

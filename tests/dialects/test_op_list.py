@@ -5,14 +5,14 @@ from pathlib import Path
 
 from xdsl.traits import IsTerminator
 
-from rt_types.dialects import rt_buffers
+from rt_types.dialects import ml_program, rt_buffers
 from rt_types.dialects.linalg_named import STRUCTURED
 from rt_types.dialects.registry import new_context
 from rt_types.lowering import control_flow, memrefs, signatures, small_floats
 from rt_types.lowering.emit import module
 from rt_types.lowering.fusion import function as fusion
 from rt_types.lowering.structured import affine, complex, dma, index, parallel
-from rt_types.lowering.tensors import operations
+from rt_types.lowering.tensors import CLONE_RULES, operations
 from rt_types.lowering.vectors import flatten
 
 INTERNAL = {"async.start", "async.wait", *(op.name for op in rt_buffers.OPS)}
@@ -51,7 +51,10 @@ def with_a_lowering():
         "affine.parallel",
         *(f"async.{name}" for name in ("add_to_group", "await", "await_all", "call")),
         *(f"async.{name}" for name in ("create_group", "execute", "func")),
+        *CLONE_RULES,
         "cf.assert",
+        *ml_program.ACCESSES,
+        "ml_program.global",
         "memref.global",
         "func.func",
         "index.sizeof",

@@ -261,10 +261,6 @@ def test_what_is_no_part_of_the_program_is_passed_over():
         ),
         ("llvm.func @cos(f64) -> f64", "func.func"),
         ("func.func @f() { %0 = llvm.mlir.poison : i32  return }", "rt.load"),
-        (
-            "func.func @f(%x: memref<f32>) { %0 = bufferization.clone %x : memref<f32> to memref<f32>  return }",
-            "--convert-bufferization-to-memref",
-        ),
         ("func.func @f(%x: !their.type) { return }", "lower its dialect"),
     ],
 )

@@ -51,6 +51,7 @@ _READS = {
     *(f"rt.is_{name}" for name in ("counted", "dense", "new", "unique")),
     "async.add_to_group",
     "async.wait",
+    "bufferization.dealloc",
     *(f"memref.{name}" for name in ("dealloc", "dim", "load", "prefetch", "rank", "realloc")),
     *(f"vector.{name}" for name in ("expandload", "gather", "load", "maskedload", "transfer_read")),
 }
@@ -229,7 +230,11 @@ class _Analysis:
     def _frees(self, op: Operation) -> Iterable[SSAValue | Root]:
         if op.name in _CALLS:
             return [_at_call(op, root) for callee in self._callees(op) for root in callee.freed]
-        return op.operands[:1] if op.name in ("memref.dealloc", "memref.realloc") else ()
+        if op.name == "bufferization.dealloc":
+            pairs = zip(*reading.segments(op)[:2], strict=True)
+            return [m for m, c in pairs if reading.constant_integer(c) != 0 and _may_be_borrowed(m)]
+        is_free = op.name in ("memref.dealloc", "memref.realloc")
+        return filter(_may_be_borrowed, op.operands[:is_free])
 
     def _hands(self, op: Operation) -> Iterable[SSAValue | Root]:
         if op.name in _CALLS:
@@ -242,6 +247,16 @@ class _Analysis:
             name = reading.text(source, "name")
             if name in self.constants:
                 raise refuse(op, f"it writes to the constant @{name}", "remove 'constant' from it")
+
+
+def _may_be_borrowed(freed: SSAValue) -> bool:
+    """Upstream's deallocation frees the base buffer of a value that control flow or a call gave.
+    It tracks ownership in `i1` values beside those, and so never frees an argument."""
+    if not isinstance(freed, OpResult) or freed.op.name != "memref.extract_strided_metadata":
+        return True
+    owner = origin_of(freed).owner
+    parent = owner.parent_op()
+    return parent is not None and parent.name == "func.func" and owner is entry_block(parent)
 
 
 def _at_call(call: Operation, root: Root) -> SSAValue | Root:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import AffineMapAttr, MemRefType, StridedLayoutAttr
+from xdsl.dialects.builtin import AffineMapAttr, MemRefType, StridedLayoutAttr, i64
 from xdsl.ir import Operation, SSAValue
 
 from rt_types.dialects import reading
@@ -10,8 +10,9 @@ from rt_types.layout.placement import Placement, XlaPlacement
 from rt_types.layout.strided import UNKNOWN, Strided
 from rt_types.layout.tiling import ceil_div
 from rt_types.layout.values import Layout
-from rt_types.lowering import support
-from rt_types.lowering.builder import Index, refuse
+from rt_types.lowering import llvm_ops, support
+from rt_types.lowering.builder import Condition, Index, refuse
+from rt_types.lowering.conditionals import only_if
 from rt_types.lowering.memrefs.buffers import allocate_counted
 from rt_types.lowering.memrefs.counts import Count, Saturating, in_bytes, multiply_add
 from rt_types.lowering.memrefs.function import FunctionLowering, Result, Rule
@@ -95,6 +96,37 @@ def _dealloc(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     return []
 
 
+def _dealloc_owned(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    """Free each owned allocation once, unless it is retained, and tell which retained ones are owned.
+
+    The addresses are searched in a table, so that the code is linear in the number of operands.
+    """
+    b, (memrefs, conditions, retained) = f.b, reading.segments(op)
+    addresses = [llvm_ops.number_of(b, f.base(value).allocated) for value in (*retained, *memrefs)]
+    table = f.scratch.temporary("addresses", 8 * max(len(addresses), 1))
+
+    def is_listed(address: SSAValue, start: int, stop: int) -> Condition:
+        if start == stop:
+            return False
+        with b.fold(stop - start, 0) as (step, found, carry):
+            listed = llvm_ops.load(b, llvm_ops.advance(b, table, start + step, i64), i64, 8)
+            was_found = carry(b.select(b.cmpi("eq", listed, address), 1, found))
+        return b.compare(was_found, "eq", 1)
+
+    def enter(address: SSAValue, position: int) -> None:
+        llvm_ops.store(b, address, llvm_ops.advance(b, table, position, i64), 8)
+
+    kept, no_address = addresses[: len(retained)], b.constant(-1, i64)
+    for position, address in enumerate(kept):
+        enter(address, position)
+    for position, (memref, is_owned) in enumerate(zip(memrefs, conditions, strict=True), len(kept)):
+        enter(b.choose(is_owned, addresses[position], no_address), position)
+        is_spared = b.truth(is_listed(addresses[position], 0, position))
+        with only_if(b, b.cmpi("ugt", is_owned, is_spared)):
+            support.call(b, "rt.free", f.base(memref).allocated)
+    return [b.truth(is_listed(address, len(kept), len(addresses))) for address in kept]
+
+
 def _realloc(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     b, old, new = f.b, f.ranked(op.operands[0]), _fresh(f, op, op.operands[1:])
     (before,), (after,) = old.view.sizes, new.view.sizes
@@ -118,6 +150,7 @@ def _view_as(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
 
 RULES: dict[str, Rule] = {
+    "bufferization.dealloc": _dealloc_owned,
     "memref.alloc": lambda f, op: [_fresh(f, op, op.operands)],
     "memref.alloca": lambda f, op: [_fresh(f, op, op.operands)],
     "memref.dealloc": _dealloc,

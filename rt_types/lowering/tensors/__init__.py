@@ -27,9 +27,11 @@ from rt_types.lowering.builder import Builder, refuse
 from rt_types.lowering.custom_calls.sites import ANY_STRIDES
 from rt_types.lowering.editing import erase_unreachable_blocks, functions, replace, values_in
 from rt_types.lowering.outlining import split_off_body
+from rt_types.lowering.structured.rules import Rule, apply_rules
 from rt_types.lowering.target_pass import TargetPass
 from rt_types.lowering.tensors import boundaries, buffers, operations, ownership
 from rt_types.lowering.tensors.handoffs import Handoffs
+from rt_types.lowering.vectors.masks import unmask_transfers
 from rt_types.types import AsyncValueType
 from rt_types.types.tensors import AnyTensorType, holder_of
 
@@ -45,6 +47,12 @@ _UNCHANGED = {
     "vector.transfer_read",
 }
 """These do the same on a memref."""
+
+CLONE_RULES: dict[str, Rule] = {
+    "bufferization.clone": lambda b, op: [
+        buffers.plain_copy(b, op.operands[0], op.results[0].type, "memref.alloc")
+    ]
+}
 
 
 @lru_cache(maxsize=1024)
@@ -69,6 +77,7 @@ class BufferizeTensors(TargetPass):
     name = "rt-bufferize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_rules(op, CLONE_RULES)
         affected = [
             function
             for function in functions(op)
@@ -110,6 +119,7 @@ class _Bufferizer:
 
     def _function(self, function: Operation) -> None:
         erase_unreachable_blocks(function)
+        unmask_transfers(function)
         boundaries.uncover_layouts(function)
         ownership.TensorCounting(self._declarations).insert(function)
         known = ownership.Knowledge.of(function)

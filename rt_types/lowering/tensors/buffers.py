@@ -1,15 +1,19 @@
 """Making, copying and claiming the memrefs that hold tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, UnitAttr, i1
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr, UnitAttr, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from rt_types.lowering.builder import INDEX, Builder
+from rt_types.dialects import reading
+from rt_types.layout.strided import UNKNOWN
+from rt_types.lowering.builder import INDEX, Builder, Extent, Index, segment_sizes
 from rt_types.lowering.conditionals import either
 from rt_types.lowering.sizes import dynamic_sizes, new_memref, size_of
 from rt_types.lowering.symbols import COUNTED
-from rt_types.types.shaped import AnyMemRefType
+from rt_types.types.layouts import implied_view, symbolic_sizes
+from rt_types.types.shaped import AnyMemRefType, static_view
 
 _KEEPING_NOTHING = {"func.return", "memref.copy", "memref.dim", "memref.load", "memref.store"}
 
@@ -18,32 +22,75 @@ def view(b: Builder, name: str, memref: SSAValue) -> SSAValue:
     return b.value(name, [memref], memref.type)
 
 
-def allocated(
-    b: Builder, type: Attribute, sizes: Sequence[SSAValue], name: str = "memref.alloc"
-) -> SSAValue:
-    """With one reference; or as an alloca, until the function ends or comes here again."""
-    op = new_memref(b, type, sizes, name)
-    if name == "memref.alloc":
-        op.attributes[COUNTED] = UnitAttr()
+def allocated(b: Builder, type: Attribute, sizes: Sequence[SSAValue]) -> SSAValue:
+    """A new buffer with one reference."""
+    op = new_memref(b, type, sizes)
+    op.attributes[COUNTED] = UnitAttr()
     return op.results[0]
 
 
-def copy_of(b: Builder, source: SSAValue, type: Attribute, name: str = "memref.alloc") -> SSAValue:
-    """The elements of any memref, in a new one of `type`."""
+def copy_of(b: Builder, source: SSAValue, type: Attribute) -> SSAValue:
+    """The elements of any memref, in a new buffer of `type`."""
+    return _copy(b, source, type, partial(allocated, b))
+
+
+def plain_copy(b: Builder, source: SSAValue, type: Attribute, name: str) -> SSAValue:
+    """Likewise, in a memref of any layout that the op `name` allocates, and nothing counts."""
+    return _copy(b, source, type, partial(_with_any_layout, b, name))
+
+
+def _copy(
+    b: Builder,
+    source: SSAValue,
+    type: Attribute,
+    allocate: Callable[[Attribute, Sequence[SSAValue]], SSAValue],
+) -> SSAValue:
     assert isinstance(type, AnyMemRefType)
     if isinstance(type, MemRefType):
-        copy = allocated(b, type, dynamic_sizes(b, source, type), name)
+        copy = allocate(type, dynamic_sizes(b, source, type))
     else:
         rank = b.value("memref.rank", [source], INDEX)
-        shape = allocated(b, MemRefType(INDEX, [DYNAMIC_INDEX]), [rank], "memref.alloca")
+        (shape,) = new_memref(
+            b, MemRefType(INDEX, [DYNAMIC_INDEX]), [rank], "memref.alloca"
+        ).results
         with b.fold(b.extent(rank), 1) as (axis, so_far, carry):
             size = size_of(b, source, axis)
             b.op("memref.store", [size.value, shape, axis.value])
             count = carry(so_far * size)
         flat = MemRefType(type.element_type, [DYNAMIC_INDEX], memory_space=type.memory_space)
-        copy = b.value("memref.reshape", [allocated(b, flat, [count.value], name), shape], type)
+        copy = b.value("memref.reshape", [allocate(flat, [count.value]), shape], type)
     b.op("memref.copy", [source, copy])
     return copy
+
+
+def _with_any_layout(
+    b: Builder, name: str, type: Attribute, dynamic: Sequence[SSAValue]
+) -> SSAValue:
+    """A dynamic offset is 0. Axes with dynamic strides are row-major, outside all the others."""
+    assert isinstance(type, MemRefType)
+    stated = static_view(type)
+    is_open = stated is not None and UNKNOWN in (stated.offset, *stated.strides)
+    if stated is None or not is_open or implied_view(type, symbolic_sizes(type)):
+        return new_memref(b, type, dynamic, name).results[0]
+    sizes = b.extents(reading.mixed(type.get_shape(), dynamic))
+    strides: list[Extent] = [n if isinstance(n, int) else 0 for n in stated.strides]
+    span: Extent = 1
+    for size, stride in zip(sizes, strides, strict=True):
+        span += b.select(b.compare(size, "eq", 0), 0, size - 1) * stride
+    for axis in reversed([axis for axis, n in enumerate(stated.strides) if n is UNKNOWN]):
+        strides[axis], span = span, span * sizes[axis]
+    layout = StridedLayoutAttr(
+        [n if isinstance(n, int) else None for n in strides],
+        stated.offset if isinstance(stated.offset, int) else 0,
+    )
+    symbols = [n.value for n in strides if isinstance(n, Index)]
+    new = b.value(
+        name,
+        [*dynamic, *symbols],
+        MemRefType(type.element_type, type.shape, layout, type.memory_space),
+        operandSegmentSizes=segment_sizes(dynamic, symbols),
+    )
+    return b.value("memref.cast", [new], type)
 
 
 def replaced_by_copy(b: Builder, buffer: SSAValue) -> SSAValue:

@@ -4,18 +4,15 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from rt_types.dialects import reading
-from rt_types.layout.strided import UNKNOWN
-from rt_types.layout.values import Layout
-from rt_types.lowering.builder import Builder, refuse
+from rt_types.lowering.builder import Builder
 from rt_types.lowering.editing import erase, rebuilt
 from rt_types.lowering.structured.loops import inline
 from rt_types.lowering.tensors import buffers
 from rt_types.lowering.tensors.ownership import Knowledge, updated_positions
-from rt_types.types.layouts import LayoutAttr, implied_view, symbolic_sizes
-from rt_types.types.shaped import static_view
+from rt_types.types.layouts import LayoutAttr
 
 Rule = Callable[[Builder, Operation, Knowledge], Sequence[SSAValue]]
 
@@ -37,10 +34,6 @@ def _insert(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
 
 def update(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
     """An op that works on memrefs too, and then has no results."""
-    if (parent := op.parent_op()) is not None and parent.name == "vector.mask":
-        raise refuse(
-            op, "it updates a tensor inside vector.mask", "give the op its own mask operand"
-        )
     positions = updated_positions(op)
     for position in positions:
         op.operands[position] = _writable(b, op, position, known)
@@ -66,21 +59,8 @@ def _generate(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]
     return [buffer]
 
 
-def _allocatable(type: Attribute) -> Attribute:
-    """A type that needs nothing but sizes, and that can be cast to `type`."""
-    view = static_view(type) if isinstance(type, MemRefType) else None
-    if not isinstance(type, MemRefType) or view is None or implied_view(type, symbolic_sizes(type)):
-        return type
-    if UNKNOWN not in (view.offset, *view.strides):
-        return type
-    order = sorted(range(view.rank), key=lambda axis: (view.strides[axis] != 1, -axis))
-    return MemRefType(type.element_type, type.shape, LayoutAttr(Layout(order)), type.memory_space)
-
-
 def _to_buffer(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
-    type = op.results[0].type
-    copy = buffers.copy_of(b, op.operands[0], _allocatable(type), "memref.alloca")
-    return [copy if copy.type == type else b.value("memref.cast", [copy], type)]
+    return [buffers.plain_copy(b, op.operands[0], op.results[0].type, "memref.alloca")]
 
 
 def _copy(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:

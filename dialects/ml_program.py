@@ -1,0 +1,138 @@
+"""The globals of `ml_program`, in which front ends keep their weights and their state."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    NoneAttr,
+    StringAttr,
+    SymbolNameConstraint,
+    SymbolRefAttr,
+    UnitAttr,
+)
+from xdsl.ir import Attribute, Dialect, Operation, ParametrizedAttribute, TypeAttribute
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.traits import SymbolOpInterface
+from xdsl.utils.exceptions import VerifyException
+
+from rt_types.dialects import reading
+from rt_types.dialects.registry import Check, variants
+from rt_types.dialects.syntax import print_remaining, show
+
+
+@irdl_attr_definition
+class ExternAttr(ParametrizedAttribute):
+    """The value of a global that is defined elsewhere."""
+
+    name = "ml_program.extern"
+
+    type: Attribute
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        if parser.parse_optional_punctuation("<"):  # Upstream reads this type, and drops it.
+            parser.parse_type()
+            parser.parse_punctuation(">")
+        return [parser.parse_type() if parser.parse_optional_punctuation(":") else NoneAttr()]
+
+    def print_parameters(self, printer: Printer) -> None:
+        if not isinstance(self.type, NoneAttr):
+            show(printer, " : ", self.type)
+
+
+@irdl_op_definition
+class GlobalOp(IRDLOperation):
+    name = "ml_program.global"
+
+    sym_name = prop_def(SymbolNameConstraint())
+    sym_visibility = opt_prop_def(StringAttr)
+    type = prop_def(TypeAttribute)
+    is_mutable = opt_prop_def(UnitAttr)
+    value = opt_prop_def()
+
+    traits = traits_def(SymbolOpInterface())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        properties: dict[str, Attribute] = {"sym_visibility": parser.parse_visibility_keyword()}
+        if parser.parse_optional_keyword("mutable"):
+            properties["is_mutable"] = UnitAttr()
+        properties["sym_name"] = parser.parse_symbol_name()
+        if parser.parse_optional_punctuation("("):
+            properties["value"] = parser.parse_attribute()
+            parser.parse_punctuation(")")
+        parser.parse_punctuation(":")
+        properties["type"] = parser.parse_type()
+        return cls.create(properties=properties, attributes=parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        visibility = self.sym_visibility.data if self.sym_visibility else "public"
+        show(printer, " ", visibility, " mutable " if self.is_mutable else " ")
+        printer.print_symbol_name(self.sym_name.data)
+        if self.value is not None:
+            show(printer, "(", self.value, ")")
+        show(printer, " : ", self.type)
+        print_remaining(printer, self, *self.properties)
+
+
+class _Load(IRDLOperation):
+    symbol = prop_def(SymbolRefAttr, prop_name="global")
+    result = result_def()
+
+    assembly_format = "$global `:` type($result) attr-dict"
+
+
+@irdl_op_definition
+class GlobalStoreOp(IRDLOperation):
+    name = "ml_program.global_store"
+
+    symbol = prop_def(SymbolRefAttr, prop_name="global")
+    value = operand_def()
+
+    assembly_format = "$global `=` $value `:` type($value) attr-dict"
+
+
+LOADS = ("ml_program.global_load", "ml_program.global_load_const")
+ACCESSES = (*LOADS, GlobalStoreOp.name)
+
+
+def accessed_name(op: Operation) -> str:
+    """xDSL's own class of `global_load_const` has another name for the property."""
+    return reading.text(op, "global" if reading.has(op, "global") else "global_attr")
+
+
+def check_access(op: Operation, symbol: Operation | None) -> None:
+    """`symbol` is the op of the module that has the name which a load or a store gives."""
+    name, (used,) = accessed_name(op), (*op.operand_types, *op.result_types)
+    if symbol is None or symbol.name != GlobalOp.name:
+        raise VerifyException(f"there is no ml_program.global @{name} in this module; define it")
+    if used != (declared := symbol.properties["type"]):
+        raise VerifyException(f"@{name} has the type {declared}, but is used as {used}")
+    is_mutable = reading.has(symbol, "is_mutable")
+    if op.name == GlobalStoreOp.name and not is_mutable:
+        raise VerifyException(f"@{name} is immutable; declare it 'mutable'")
+    if op.name == "ml_program.global_load_const" and is_mutable:
+        raise VerifyException(f"@{name} is mutable; use ml_program.global_load")
+
+
+def _check_global(op: Operation) -> None:
+    if not reading.has(op, "is_mutable") and not reading.has(op, "value"):
+        raise VerifyException(
+            "an immutable global needs a value; give one, or declare it 'mutable'"
+        )
+
+
+CHECKS: dict[str, Check] = {GlobalOp.name: _check_global}
+
+DIALECT = Dialect("ml_program", [GlobalOp, *variants(_Load, *LOADS), GlobalStoreOp], [ExternAttr])
