@@ -27,6 +27,11 @@ def _torch_dtype(dtype: object) -> np.dtype[Any] | None:
     )
 
 
+def _is_recording() -> bool:
+    torch = sys.modules["torch"]
+    return bool(torch.is_grad_enabled() and not torch.is_inference_mode_enabled())
+
+
 _TORCH_REFUSALS: _Refusals = (
     (
         lambda t: not t.is_cpu,
@@ -34,9 +39,9 @@ _TORCH_REFUSALS: _Refusals = (
         "pass one that has its data there, as .cpu() gives",
     ),
     (
-        lambda t: t.requires_grad,
-        "requires a gradient, which would not be recorded",
-        "pass .detach(), inside a torch.autograd.Function if you need the gradient",
+        lambda t: t.requires_grad and _is_recording(),
+        "requires a gradient, and autograd cannot record this call",
+        "pass .detach() or use torch.no_grad(); for a gradient, call in a torch.autograd.Function",
     ),
     (lambda t: t.is_nested, "is nested", "pass each part of .unbind(), or .to_padded_tensor(0)"),
     (lambda t: str(t.layout) != "torch.strided", "has the layout {0.layout}", "pass .to_dense()"),
@@ -100,7 +105,7 @@ def from_torch(tensor: Any, lasts: bool) -> NDArray[Any]:
     assert dtype is not None
     if lasts:  # The one way to forbid `resize_`, which would free the memory, is `Tensor.numpy`.
         integer = getattr(sys.modules["torch"], f"int{8 * min(dtype.itemsize, 8)}")
-        (tensor if tensor.is_complex() else tensor.view(integer)).numpy()
+        (tensor if tensor.is_complex() else tensor.view(integer)).detach().numpy()
     storage = tensor.untyped_storage()
     return array_at(tensor.data_ptr(), dtype, tensor.shape, tensor.stride(), storage)
 

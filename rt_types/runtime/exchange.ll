@@ -3,12 +3,15 @@
 @torch.Tensor = external global i8
 @torch.Parameter = external global i8
 @torch.requires_grad = external global i8
+@torch.is_grad_enabled = external global i8
 @torch.increment_version = external global i8
 @py.False = external global i8
+@py.True = external global i8
 @py.dtypes = external global [$codes x [$widths x ptr]]
 
 declare i32 @torch.describe(ptr, ptr)
 declare ptr @PyObject_GetAttr(ptr, ptr)
+declare ptr @PyObject_CallNoArgs(ptr)
 declare ptr @PyObject_CallOneArg(ptr, ptr)
 declare ptr @PyTuple_Pack(i64, ...)
 declare void @PyErr_Clear()
@@ -51,7 +54,7 @@ other:
   ret ptr null
 }
 
-; Whether its memory holds its values, and it needs no gradient.
+; Whether its memory holds its values, and autograd would record no use of it.
 define internal i1 @is_plain(ptr %object) {
   %body_slot = getelementptr i8, ptr %object, i64 $body_offset
   %body = load ptr, ptr %body_slot
@@ -63,8 +66,16 @@ define internal i1 @is_plain(ptr %object) {
 ask:
   %answer = call ptr @PyObject_GetAttr(ptr %object, ptr @torch.requires_grad)
   call void @Py_DecRef(ptr %answer)
-  %is_constant = icmp eq ptr %answer, @py.False
-  ret i1 %is_constant
+  %needs_gradient = icmp eq ptr %answer, @py.True
+  br i1 %needs_gradient, label %ask_mode, label %answered
+ask_mode:
+  %mode = call ptr @PyObject_CallNoArgs(ptr @torch.is_grad_enabled)
+  call void @Py_DecRef(ptr %mode)
+  br label %answered
+answered:
+  %is_recorded = phi ptr [%answer, %ask], [%mode, %ask_mode]
+  %is_plain = icmp eq ptr %is_recorded, @py.False
+  ret i1 %is_plain
 other:
   ret i1 false
 }

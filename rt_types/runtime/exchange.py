@@ -71,9 +71,11 @@ def _compiled(torch: Any, probe: Any) -> int | None:
     }
     objects = {
         "py.False": False,
+        "py.True": True,
         "torch.Tensor": torch.Tensor,
         "torch.Parameter": torch.nn.Parameter,
         "torch.requires_grad": sys.intern("requires_grad"),
+        "torch.is_grad_enabled": torch.is_grad_enabled,
         "torch.increment_version": torch._C._increment_version,
     }
     _kept.extend([objects, dtypes := _dtypes()])

@@ -141,6 +141,43 @@ def test_a_write_is_told_to_autograd(double):
             loss.backward()
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_parameter_is_taken_while_no_gradient_is_recorded(double, echo, mode):
+    x, out = torch.nn.Parameter(torch.ones(2, 3)), torch.nn.Parameter(torch.zeros(2, 3))
+    writes = [
+        lambda: double(x, out),
+        lambda: double(src=x.as_subclass(Marked), dst=out),
+        lambda: rt.relayout(x, "{1,0}", out=out),
+    ]
+    for write, expected in zip(writes, (12, 12, 6), strict=True):
+        loss, version = (out * out).sum(), out._version
+        with mode():
+            write()
+        assert out.sum() == expected and out._version > version and x._version == 0
+        with refused(RuntimeError, "modified by an inplace operation"):
+            loss.backward()
+        with refused(rt.ArgumentError, "requires a gradient", "no_grad"):
+            write()
+    with mode():
+        assert python_calls(double, x, out) == 0
+        assert echo(x).ctypes.data == torch.from_dlpack(rt.as_dlpack(x)).data_ptr() == x.data_ptr()
+        assert rt.Buffer.from_storage("f32[6]", x).storage.ctypes.data == x.data_ptr()
+        assert compiled(identity("f32"))(torch.tensor(1.5, requires_grad=True)) == 1.5
+
+
+def test_a_kernel_serves_inside_an_autograd_function(double):
+    def doubled(_, x):
+        double(x, out := torch.empty(2, 3))
+        return out
+
+    class Double(torch.autograd.Function):
+        forward = backward = staticmethod(doubled)
+
+    x = torch.ones(2, 3, requires_grad=True)
+    (Double.apply(x) ** 2).sum().backward()
+    assert torch.equal(x.grad, 8 * x)
+
+
 def test_inference_tensors(double):
     with torch.inference_mode():
         x, out = torch.ones(2, 3), torch.zeros(2, 3)
@@ -263,10 +300,11 @@ def test_dynamo_traces_none_of_our_code():
 
     compiled = torch.compile(model, backend="eager")
     print([compiled(torch.full((2,), n)).tolist() for n in (0.0, 1.0)])
-    met = [code().co_filename for code in torch._dynamo.convert_frame.input_codes.seen if code()]
-    print({{name.rpartition("/")[2] for name in met if name.startswith(rt.__path__[0])}})"""
-    values, files = in_fresh_python(code).splitlines()
-    assert values == "[[33.0, 33.0], [65.0, 65.0]]" and files == "{'dynamo.py'}"
+    met = [code() for code in torch._dynamo.convert_frame.input_codes.seen if code()]
+    print(*(code.co_name for code in met if code.co_filename.startswith(rt.__path__[0])))"""
+    values, frames = in_fresh_python(code).splitlines()
+    assert values == "[[33.0, 33.0], [65.0, 65.0]]"
+    assert set(frames.split()) <= {"call", "_eager_caller", "__dlpack_device__"}
 
 
 def test_a_sharded_array_is_refused():
