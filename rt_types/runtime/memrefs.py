@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Number
 
 import numpy as np
 from xdsl.dialects.builtin import MemRefType
@@ -20,6 +21,7 @@ from rt_types.layout.placement import Placement
 from rt_types.layout.values import Layout
 from rt_types.runtime import staging
 from rt_types.runtime.buffers import Buffer, buffer_at
+from rt_types.runtime.scalars import encode_scalar
 from rt_types.runtime.transfer import transfer
 from rt_types.types.layouts import LayoutAttr, placement_of
 from rt_types.types.shaped import AnyMemRefType
@@ -53,8 +55,8 @@ class Loan:
         lasts: bool = True,
     ) -> Loan:
         """Check the element type, the rank and the sizes. Nothing is copied yet."""
-        if tensor and isinstance(value, np.generic):  # NumPy's arithmetic at rank 0 gives these.
-            value = np.asarray(value)
+        if tensor and isinstance(value, Number | np.generic):
+            value = _number_as_tensor(value, type, element, who, tensor)
         given = arrays.check_value(value, type, element, who, tensor, lasts)
         mismatch = arrays.layout_mismatch(given, type, element)
         return Loan(who, type, element, is_written, given, mismatch, given, tensor, value)
@@ -118,6 +120,20 @@ class Loan:
             "pass a view with those strides, such as np.broadcast_to gives",
             "no copy can, because that layout gives several indices one element",
         )
+
+
+def _number_as_tensor(
+    number: object, type: AnyMemRefType, element: Element, who: str, tensor: Attribute
+) -> NDArray:
+    """An array of rank 0, by the rules of scalars. NumPy's scalar of that type keeps its bits."""
+    if isinstance(type, MemRefType) and type.get_num_dims():
+        raise ArgumentError(
+            f"{who}: expected rank {type.get_num_dims()} for {tensor}, got a number, of rank 0\n"
+            f"note: make an array with np.full(..., dtype='{element.dtypes[0]}')"
+        )
+    if isinstance(number, np.generic) and number.dtype in element.dtypes:
+        return np.asarray(number)
+    return np.frombuffer(encode_scalar(number, element, who), element.dtypes[0]).reshape(()).copy()
 
 
 def endangered(loans: Sequence[Loan]) -> list[Loan]:

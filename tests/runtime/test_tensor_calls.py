@@ -4,7 +4,9 @@ import concurrent.futures
 import ctypes
 import sys
 import weakref
+from concurrent.futures import Future
 
+import ml_dtypes
 import numpy as np
 import pytest
 from allocations import Counted
@@ -244,3 +246,51 @@ def test_a_native_handler_returns_new_memory_or_its_argument(attributes, is_fres
 def test_a_numpy_scalar_is_a_tensor_of_rank_0():
     f = compiled(through().replace(T, "tensor<f32>"), custom_calls={"h": lambda a: a + 1})
     same(f(np.float32(2)), 3)
+
+
+@pytest.mark.parametrize(
+    ("element", "number", "expected"),
+    [
+        ("f32", 0.1, np.float32(0.1)),
+        ("f32", np.float64(0.1), np.float32(0.1)),
+        ("f64", 3, np.float64(3)),
+        ("bf16", 1.5, ml_dtypes.bfloat16(1.5)),
+        ("i1", True, np.True_),
+        ("i4", -3, ml_dtypes.int4(-3)),
+        ("i8", 255, np.int8(-1)),
+        ("ui16", np.int64(7), np.uint16(7)),
+        ("index", -5, np.int64(-5)),
+        ("complex<f32>", 1 + 2j, np.complex64(1 + 2j)),
+    ],
+)
+def test_a_number_is_a_tensor_of_rank_0(element, number, expected):
+    for type in f"tensor<{element}>", f"tensor<*x{element}>":
+        result = compiled(identity(type), on_mismatch="error")(number)
+        assert (result.shape, result.dtype, result[()]) == ((), expected.dtype, expected)
+
+
+@pytest.mark.parametrize(
+    ("type", "number", "words"),
+    [
+        ("tensor<i32>", 1.0, "never cast"),
+        ("tensor<f32>", 1j, "never cast"),
+        ("tensor<ui8>", -1, "does not fit"),
+        ("tensor<f16>", 1e9, "out of the range"),
+        ("tensor<1xf32>", 1.0, "expected rank 1"),
+        ("memref<f32>", 1.0, "expected a NumPy array"),
+    ],
+)
+def test_a_number_is_never_cast_or_broadcast(type, number, words):
+    with refused(rt.ArgumentError, "argument 'x'", words):
+        compiled(identity(type))(number)
+
+
+def test_a_number_serves_as_a_futures_value_a_handlers_result_and_a_word(command):
+    f = compiled(through().replace(T, "tensor<f32>"), custom_calls={"h": lambda a: float(a) + 1})
+    same(f(2), 3)
+    source, future = identity("!async.value<tensor<f32>>"), Future()
+    result = compiled(source)(future)
+    future.set_result(2.5)
+    same(result.result(), 2.5)
+    for text in source, identity("tensor<f32>"), identity("tensor<*xf32>"):
+        assert command("run", "-", "-2.5", input=text).output.endswith(" = -2.5\n")
