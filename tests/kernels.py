@@ -10,6 +10,9 @@ import pytest
 
 import rt_types as rt
 
+PATIENCE = 300
+"""The seconds after which a wait counts as a hang, even on a loaded machine."""
+
 ANY = "memref<?x?xf32, strided<[?, ?], offset: ?>>"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import ctypes
 import sys
 import warnings
@@ -72,6 +73,8 @@ class Call:
         self.ending: Future | None = None
         """What completes last of all, if somebody waits for that. Its value is a lost failure."""
         self._has_reported = False
+        self._caller = contextvars.copy_context()
+        """Where Python has context-aware warnings, this holds the caller's filters."""
         self.interrupt: BaseException | None = None
         """A KeyboardInterrupt or the like that no failure carries. No handler runs after it."""
         self._causes: dict[int, _Cause] = {}
@@ -175,7 +178,7 @@ class Call:
             settle(self.ending, lost, failure)
         elif lost is not None:
             try:
-                warn_of(lost)
+                self._caller.run(warn_of, lost)
             except Warning as error:  # A filter has made it an error, and there is no caller.
                 sys.excepthook(type(error), error, None)
-        self.ending = None
+        self.ending, self._caller = None, contextvars.Context()

@@ -45,7 +45,8 @@ none:
   ret ptr @py.None
 }
 
-define internal i1 @py.host(ptr %object, i64 %event, ptr %context, ptr %data) {
+; If this thread may pass, it stays counted, and counts itself out once it is inside.
+define internal i1 @py.pass_gate() {
   atomicrmw add ptr @py.entering, i32 1 seq_cst
   %closer = load atomic i64, ptr @py.closer seq_cst, align 8
   %thread = call i64 @pthread_self()
@@ -55,6 +56,15 @@ define internal i1 @py.host(ptr %object, i64 %event, ptr %context, ptr %data) {
   br i1 %may_pass, label %enter, label %turn_back
 turn_back:
   atomicrmw sub ptr @py.entering, i32 1 seq_cst
+  ret i1 false
+enter:
+  ret i1 true
+}
+
+define internal i1 @py.host(ptr %object, i64 %event, ptr %context, ptr %data) {
+  %may_pass = call i1 @py.pass_gate()
+  br i1 %may_pass, label %enter, label %closed
+closed:
   ret i1 false
 enter:
   %state = call i32 @py.enter()
@@ -76,7 +86,7 @@ define internal i32 @py.enter() {
   %state = call i32 @PyGILState_Ensure()
   %kept = load i32, ptr @py.kept_states
   %is_new = icmp eq ptr %known, null
-  %has_room = icmp ult i32 %kept, 256
+  %has_room = icmp ult i32 %kept, $max_kept_states
   %is_kept = and i1 %is_new, %has_room
   br i1 %is_kept, label %keep, label %done
 keep:
@@ -86,6 +96,28 @@ keep:
   br label %done
 done:
   ret i32 %state
+}
+
+; Deletes the thread state that a worker has kept. Without the GIL, an object that other threads have
+; dropped waits for the thread state that made it, which never runs while its worker sleeps.
+define void @py.drop_state() {
+  %may_pass = call i1 @py.pass_gate()
+  br i1 %may_pass, label %look, label %done
+look:
+  %known = call ptr @PyGILState_GetThisThreadState()
+  %is_kept = icmp ne ptr %known, null
+  br i1 %is_kept, label %drop, label %leave
+drop:
+  %state = call i32 @PyGILState_Ensure()
+  atomicrmw sub ptr @py.entering, i32 1 seq_cst
+  call void @PyGILState_Release(i32 0) ; The extra count, which was taken in the state LOCKED.
+  call void @PyGILState_Release(i32 %state)
+  br label %done
+leave:
+  atomicrmw sub ptr @py.entering, i32 1 seq_cst
+  br label %done
+done:
+  ret void
 }
 
 ; A signal's exception is raised at the first line of Python that runs, where nothing can catch it

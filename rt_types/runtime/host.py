@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import os
+import sysconfig
 import threading
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, PYFUNCTYPE, c_bool, c_char_p, c_int64, c_uint8, c_void_p, py_object
@@ -20,9 +21,13 @@ BIT = c_uint8
 """How an `i1` is returned. Only its lowest bit is defined."""
 
 _EXPORTS = (
-    *("py.close_gate", "py.forget_threads", "py.message_bytes", "py.open", "py.take"),
-    *("rt.borrow", "rt.cause", "rt.close", "rt.message", "rt.set_cause"),
+    *("py.close_gate", "py.drop_state", "py.forget_threads", "py.message_bytes", "py.open"),
+    *("py.take", "rt.borrow", "rt.cause", "rt.close", "rt.message", "rt.set_cause"),
 )
+_IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+_MAX_KEPT_STATES = 2**32 - 1 if _IS_FREE_THREADED else 256
+"""A free-threaded worker drops its thread state after each task, so none is ever lost."""
+
 _loading = threading.RLock()
 
 
@@ -34,7 +39,8 @@ class Host:
 
     def __init__(self) -> None:
         target = find_target()
-        text = support_ir(target, shared=True) + from_template(__package__, ("host",), target)
+        text = support_ir(target, shared=True)
+        text += from_template(__package__, ("host",), target, max_kept_states=_MAX_KEPT_STATES)
         imports = cpython.imports(target) | {"py.True": id(True)}
         at = jit.immortal(
             jit.load(text, exports=_EXPORTS, imports=imports, cpu="generic")
@@ -48,6 +54,8 @@ class Host:
         self._message_bytes = PYFUNCTYPE(c_int64, c_void_p)(at["py.message_bytes"])
         self._message = PYFUNCTYPE(None, c_void_p, c_char_p, c_int64)(at["rt.message"])
         os.register_at_fork(after_in_child=PYFUNCTYPE(None)(at["py.forget_threads"]))
+        if _IS_FREE_THREADED:
+            PYFUNCTYPE(None, c_void_p)(pool.addresses()["rt.after_each_task"])(at["py.drop_state"])
         atexit.register(_Closer(CFUNCTYPE(None)(at["py.close_gate"])).arm)
 
     def message(self, context: int) -> str | None:

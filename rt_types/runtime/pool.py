@@ -9,7 +9,10 @@ from rt_types.abi.targets import find_target
 from rt_types.lowering import support
 from rt_types.runtime import cpython, jit
 
-_FOR_THE_HOST = ("rt.forget_workers", "rt.fulfil", "rt.promise", "rt.stand_aside", "rt.watch")
+_FOR_THE_HOST = (
+    *("rt.after_each_task", "rt.forget_workers", "rt.fulfil", "rt.promise", "rt.stand_aside"),
+    "rt.watch",
+)
 _loading = threading.Lock()
 
 

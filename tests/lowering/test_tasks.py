@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import upstream
-from kernels import compiled, counting, in_fresh_python, refused, same
+from kernels import PATIENCE, compiled, counting, in_fresh_python, refused, same
 
 import rt_types as rt
 
@@ -357,9 +357,9 @@ def fanning_out(count):
 
 def test_a_wide_fan_of_tasks_may_fail_anywhere():
     f = compiled(fanning_out(24))
-    assert f(5, -1).result(10) == 5 + sum(range(24))
+    assert f(5, -1).result(PATIENCE) == 5 + sum(range(24))
     for bad in range(24):
-        assert f"task {bad} is bad" in str(f(5, bad).exception(10))
+        assert f"task {bad} is bad" in str(f(5, bad).exception(PATIENCE))
 
 
 def test_the_code_for_a_fan_of_tasks_grows_linearly(command):
@@ -394,8 +394,8 @@ def test_a_member_that_never_joins_does_not_hang_several_waiters():
     }""")
     for _ in range(200):
         adder, a, b = f()
-        assert "too early" in str(adder.exception(10))
-        assert (a.result(10), b.result(10)) == (None, None)
+        assert "too early" in str(adder.exception(PATIENCE))
+        assert (a.result(PATIENCE), b.result(PATIENCE)) == (None, None)
 
 
 def test_tasks_free_in_the_order_of_allocation():
@@ -421,5 +421,5 @@ def test_tasks_free_in_the_order_of_allocation():
     start, total = Future(), np.zeros((), np.int64)
     last = f(start, 100_001, total)
     start.set_result(None)
-    last.result(60)
+    last.result(PATIENCE)
     assert total == sum(range(100_001))

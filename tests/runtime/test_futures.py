@@ -15,7 +15,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from kernels import counting, identity, in_fresh_python, refused, same
+from kernels import PATIENCE, counting, identity, in_fresh_python, refused, same
 
 import rt_types as rt
 
@@ -69,7 +69,7 @@ def m():
 
 
 def eventually(condition):
-    for _ in range(2000):
+    for _ in range(200 * PATIENCE):
         if condition():
             return True
         time.sleep(0.005)
@@ -78,9 +78,9 @@ def eventually(condition):
 
 def script(code):
     head = f"""
-import atexit, concurrent.futures, os, time, numpy as np, rt_types as rt
+import atexit, concurrent.futures, os, threading, time, numpy as np, rt_types as rt
 os.environ["RT_TYPES_THREADS"] = "1"
-last_words = []
+PATIENCE, last_words = {PATIENCE}, []
 atexit.register(lambda: [say() for say in last_words])
 m = rt.compile({SOURCE!r}, custom_calls={{"hook": lambda: hook()}})
 """
@@ -99,7 +99,7 @@ def test_a_result_is_a_running_future_that_can_be_awaited(m):
         return await asyncio.gather(result, m.next(result), m.next(9))
 
     assert asyncio.run(main()) == [2, 3, 10]
-    assert concurrent.futures.wait([result, m.next(1)], 10).not_done == set()
+    assert concurrent.futures.wait([result, m.next(1)], PATIENCE).not_done == set()
 
 
 def test_a_long_chain_does_not_block_and_passes_an_error_on_as_it_is(m):
@@ -108,8 +108,8 @@ def test_a_long_chain_does_not_block_and_passes_an_error_on_as_it_is(m):
         ends = list(map(m.next, ends))
     starts[0].set_result(0)
     starts[1].set_exception(OSError("no disk"))
-    assert ends[0].result(20) == 1500
-    assert str(ends[1].exception(20)) == "argument 'v' has failed: OSError: no disk"
+    assert ends[0].result(PATIENCE) == 1500
+    assert str(ends[1].exception(PATIENCE)) == "argument 'v' has failed: OSError: no disk"
 
 
 def test_a_bad_future_fails_its_dependants(m):
@@ -121,7 +121,7 @@ def test_a_bad_future_fails_its_dependants(m):
         results, causes, ("expected int", "cancelled", "'k'", "dropped"), strict=True
     ):
         with refused(rt.KernelError, "argument 'v'", words):
-            result.result(10)
+            result.result(PATIENCE)
         assert isinstance(result.exception().__cause__, cause)
 
 
@@ -135,17 +135,17 @@ def test_a_plain_value_is_checked_at_once(m):
 def test_a_handlers_exception_reaches_the_future(m):
     hooks.run = lambda: 1 / 0
     count, token = m.hooked(1)
-    assert count == 1 and isinstance(token.exception(10).__cause__, ZeroDivisionError)
-    assert str(m.double(token, counting(1)).exception(10)) == str(token.exception())
+    assert count == 1 and isinstance(token.exception(PATIENCE).__cause__, ZeroDivisionError)
+    assert str(m.double(token, counting(1)).exception(PATIENCE)) == str(token.exception())
 
 
 @pytest.mark.parametrize("type", ["memref<?xf32>", "memref<*xf32>"])
 def test_a_value_has_the_ownership_of_a_plain_result(type):
     f, x = rt.compile(identity(f"!async.value<{type}>"))["f"], counting(4)
     x.flags.writeable = False
-    view = f(f(x)).result(10)
+    view = f(f(x)).result(PATIENCE)
     assert np.shares_memory(view, x) and not view.flags.writeable
-    snapshot = f(counting(4).astype(">f4")).result(10)
+    snapshot = f(counting(4).astype(">f4")).result(PATIENCE)
     same(snapshot, x)
     assert not snapshot.flags.writeable
 
@@ -160,7 +160,20 @@ def test_arguments_live_until_the_end_and_no_longer(m):
         start.set_result(None)
         assert eventually(lambda: reference() is None) and result.done()
         result = m.copy(counting(4))
-        reference = weakref.ref(result.result(10))
+        reference = weakref.ref(result.result(PATIENCE))
+        del result
+        assert eventually(lambda: reference() is None)
+    finally:
+        gc.enable()
+
+
+def test_a_result_that_a_worker_made_is_freed_while_the_worker_sleeps(m):
+    gc.disable()
+    try:
+        result = m.copy(start := Future())
+        start.set_result(counting(4))
+        reference = weakref.ref(result.result())
+        time.sleep(0.05)
         del result
         assert eventually(lambda: reference() is None)
     finally:
@@ -171,7 +184,7 @@ def test_copies_are_written_back_before_the_future_completes(m):
     x, start, seen = counting(4), Future(), Future()
     m.double(start, x[::2]).add_done_callback(lambda _: seen.set_result(x.copy()))
     start.set_result(None)
-    same(seen.result(10), [2, 2, 6, 4])
+    same(seen.result(PATIENCE), [2, 2, 6, 4])
 
 
 def test_without_a_future_the_call_waits_for_the_write_back(m):
@@ -192,7 +205,7 @@ def test_a_copy_waits_for_the_kernels_before_it(m):
     same(x[::2], 64 * counting(8)[::2])
     result = m.copy(value)
     value.set_result(x[1::2])
-    same(result.result(10), [2, 4, 6, 8])
+    same(result.result(PATIENCE), [2, 4, 6, 8])
 
 
 @pytest.mark.parametrize("type", ["!async.group", "!async.value<!async.token>"])
@@ -205,7 +218,7 @@ def test_on_a_pool_of_one_a_handler_may_wait_for_a_kernel():
     code = """
     def hook():
         assert m.next(m.next(1)).result() == 3
-    print(m.hooked(50)[1].result(20))
+    print(m.hooked(50)[1].result(PATIENCE))
     """
     assert in_fresh_python(script(code)) == "None"
 
@@ -217,11 +230,11 @@ def test_a_forked_child_runs_kernels_and_fails_what_it_inherits():
     if not os.fork():
         atexit._clear()  # As multiprocessing does.
         start.set_result(5)
-        print(type(pending.exception(10)).__name__, m.next(m.next(1)).result(10), flush=True)
+        print(type(pending.exception(PATIENCE)).__name__, m.next(m.next(1)).result(PATIENCE), flush=True)
         os._exit(0)
     os.wait()
     start.set_result(1)
-    print(pending.result(10))
+    print(pending.result(PATIENCE))
     """
     assert in_fresh_python(script(code)).split() == ["KernelError", "3", "2"]
 
@@ -229,23 +242,26 @@ def test_a_forked_child_runs_kernels_and_fails_what_it_inherits():
 def test_exit_with_tasks_pending_neither_hangs_nor_crashes():
     """Each child leaves at another moment, with tasks that run, wait, call handlers, or sleep in one."""
     code = """
+    rt.relayout(np.ones(10**5, np.float32)[::2], "{0}")  # Or each child would compile the copier.
     for i in range(12):
         if os.fork():
             assert os.wait()[1] == 0
             continue
         os.environ["RT_TYPES_THREADS"] = str(1 + i % 4)
-        hook = [lambda: None, lambda: time.sleep(0.001), lambda: time.sleep(100)][i % 3]
+        pause, entered = [0, 0.001, 10**6][i % 3], threading.Event()
+        hook = lambda: entered.set() or (time.sleep(pause) if pause else None)
         never = concurrent.futures.Future()
         tokens = [m.hooked(10**9)[1] for _ in range(3)]
+        entered.wait()
         waiting = [m.double(token, np.ones(10**5, np.float32)[::2]) for token in (never, *tokens)]
         busy = m.double(None, np.zeros(10**7, np.float32))
         time.sleep(i / 2000)
         break
     else:
-        last_words.append(lambda: print(m.next(1).result(10)))
+        last_words.append(lambda: print(m.next(1).result(PATIENCE)))
     """
     done = subprocess.run(
-        [sys.executable, "-c", script(code)], capture_output=True, text=True, timeout=100
+        [sys.executable, "-c", script(code)], capture_output=True, text=True, timeout=PATIENCE
     )
     assert (done.returncode, done.stdout, done.stderr) == (0, "2\n", "")
 
@@ -292,7 +308,7 @@ def test_the_command_waits_for_detached_tasks_and_tells_of_their_failure(command
 def test_a_failure_that_nothing_awaits_is_a_warning(m, recwarn, step):
     failed = Future()
     failed.set_exception(ValueError("no input"))
-    assert "no input" in str(m.double(failed, counting(4)[::step]).exception(10))
+    assert "no input" in str(m.double(failed, counting(4)[::step]).exception(PATIENCE))
     m.detached(failed, counting(4)[::step])
     assert eventually(lambda: len(recwarn) == 1)
     assert "nothing awaited it: argument 'after' has failed" in str(recwarn[0].message)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernels import compiled, counting, refused, same
+from kernels import PATIENCE, compiled, counting, refused, same
 
 import rt_types as rt
 
@@ -129,7 +129,7 @@ def test_an_async_value_as_an_output():
         %t, %v = async.execute -> !async.value<i32> { async.yield %x : i32 }
         rt.set_output %ctx, 0, %v : !async.value<i32>
       }""", "%ok: i1, %x: i32"))  # fmt: skip
-    assert f(True, 4).result(10) == 4
+    assert f(True, 4).result(PATIENCE) == 4
     with refused(rt.KernelError, "output 0"):
         f(False, 4)
 

@@ -24,6 +24,7 @@ declare ptr @pthread_getspecific(i32)
 @rt.idle = internal global i32 0       ; Those that sleep, and that nobody has woken.
 @rt.wakeups = internal global i32 0
 @rt.demand = internal global i32 0     ; The queued tasks, less the workers about to look for one.
+@rt.task_hook = internal global ptr null, align 8
 
 define internal void @rt.lock() alwaysinline {
   call i32 @pthread_mutex_lock(ptr @rt.mutex)
@@ -202,6 +203,13 @@ run:
   store ptr %second, ptr @rt.first
   call void @rt.unlock()
   call void @rt.run(ptr %task, i32 -1)
+  %hook = load atomic ptr, ptr @rt.task_hook acquire, align 8
+  %has_hook = icmp ne ptr %hook, null
+  br i1 %has_hook, label %tell, label %relock
+tell:
+  call void %hook()
+  br label %relock
+relock:
   call void @rt.lock()
   br label %look
 rest:
@@ -249,5 +257,11 @@ define linkonce_odr void @rt.stand_aside(i1 %is_leaving) {
   call i32 @rt.count(ptr @rt.threads, i32 %change)
   call void @rt.recruit()
   call void @rt.unlock()
+  ret void
+}
+
+; Has each worker call %hook, without the lock, whenever a task of its has ended or is suspended.
+define linkonce_odr void @rt.after_each_task(ptr %hook) {
+  store atomic ptr %hook, ptr @rt.task_hook release, align 8
   ret void
 }
