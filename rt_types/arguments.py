@@ -78,7 +78,7 @@ def _conforms(value: Any, hint: Any) -> bool:
             return True
         if not isinstance(value, kind):
             return False
-        if kind is tuple and ... not in parameters:
+        if kind is tuple and isinstance(value, tuple) and ... not in parameters:
             return len(value) == len(parameters) and all(map(_conforms, value, parameters))
         if parameters and isinstance(value, Collection):
             items = islice(value, _MAX_INSPECTED_ITEMS)

@@ -1,6 +1,7 @@
 """DLPack in both directions. NumPy's own lacks bfloat16 and the small floats."""
 
 import ctypes
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -14,8 +15,8 @@ from rt_types.foreign.dynamo import untraced
 from rt_types.foreign.memory import array_at
 
 CPU = 1
-_VERSION = (1, 1)
-_READ_ONLY, _IS_COPIED, _IS_PADDED = 1, 2, 4
+VERSION = (1, 1)
+READ_ONLY, _IS_COPIED, _IS_PADDED = 1, 2, 4
 _MAX_RANK = 64
 _HOST_DEVICES = (CPU, 3, 11)  # CUDA's and ROCm's pinned memory is the CPU's too.
 _DEVICES = {2: "CUDA", 4: "OpenCL", 7: "Vulkan", 8: "Metal", 10: "ROCm", 13: "CUDA", 14: "oneAPI"}
@@ -49,12 +50,12 @@ class Tensor(ctypes.Structure):
 _Deleter = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
 
 
-class _Legacy(ctypes.Structure):
+class Legacy(ctypes.Structure):
     _fields_ = (("tensor", Tensor), ("context", ctypes.c_void_p), ("deleter", _Deleter))
     major, flags = 1, 0
 
 
-class _Versioned(ctypes.Structure):
+class Versioned(ctypes.Structure):
     _fields_ = (
         ("major", ctypes.c_uint32),
         ("minor", ctypes.c_uint32),
@@ -76,9 +77,9 @@ capsule_pointer = python_api(
 _capsule_name = python_api("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)
 _rename = python_api("PyCapsule_SetName", ctypes.c_int, ctypes.py_object, ctypes.c_char_p)
 
-_STRUCTURES: dict[bytes, type[_Legacy | _Versioned]] = {
-    b"dltensor": _Legacy,
-    b"dltensor_versioned": _Versioned,
+_STRUCTURES: dict[bytes, type[Legacy | Versioned]] = {
+    b"dltensor": Legacy,
+    b"dltensor_versioned": Versioned,
 }
 _USED = {name: b"used_" + name for name in _STRUCTURES}
 python_api("Py_IncRef", None, ctypes.py_object)(_USED)  # A capsule does not copy its name.
@@ -98,7 +99,7 @@ def _elements() -> dict[tuple[int, int], Element]:
 class _Taken:
     """The tensor of a capsule, which goes back to its producer when this does."""
 
-    def __init__(self, managed: _Legacy | _Versioned, producer: object) -> None:
+    def __init__(self, managed: Legacy | Versioned, producer: object) -> None:
         self._delete, self._address = managed.deleter, ctypes.addressof(managed)
         self._producer = producer
 
@@ -120,17 +121,17 @@ def elsewhere(device: str) -> ArgumentError:
 def consume(producer: Any) -> NDArray[Any]:
     """The array that views a producer's memory, or that of a bare capsule."""
     capsule = producer if is_capsule(producer) else _capsule_of(producer)
-    if not is_capsule(capsule) or (name := _capsule_name(capsule)) not in _STRUCTURES:
+    if not is_capsule(capsule) or _capsule_name(capsule) not in _STRUCTURES:
         raise ArgumentError(
             f"expected an unused DLPack capsule, got {capsule!r}\n"
             "note: a capsule serves once; pass the array that it came from"
         )
-    managed = _managed(capsule)
-    _rename(capsule, _USED[name])
+    managed = managed_in(capsule)
+    mark_used(capsule)
     taken = _Taken(managed, producer)
-    if managed.major != _VERSION[0]:
+    if managed.major != VERSION[0]:
         raise ArgumentError(
-            f"expected version {_VERSION[0]} of DLPack, got {managed.major}\n"
+            f"expected version {VERSION[0]} of DLPack, got {managed.major}\n"
             "note: convert it to a NumPy array first"
         )
     return _view(managed.tensor, managed.flags, taken)
@@ -140,14 +141,19 @@ def _capsule_of(producer: Any) -> object:
     if hasattr(producer, "__dlpack_device__"):
         _check_device(producer.__dlpack_device__()[0])
     try:
-        return producer.__dlpack__(max_version=_VERSION)
+        return producer.__dlpack__(max_version=VERSION)
     except TypeError:  # It is older than that keyword.
         return producer.__dlpack__()
 
 
-def _managed(capsule: object) -> _Legacy | _Versioned:
+def managed_in(capsule: object) -> Legacy | Versioned:
     name = _capsule_name(capsule)
     return _STRUCTURES[name].from_address(capsule_pointer(capsule, name))
+
+
+def mark_used(capsule: object) -> None:
+    """From now on it is the caller, not the capsule, that has to call the deleter."""
+    _rename(capsule, _USED[_capsule_name(capsule)])
 
 
 def _check_device(device: int) -> None:
@@ -164,7 +170,7 @@ def _view(tensor: Tensor, flags: int, owner: _Taken) -> NDArray[Any]:
         raise ArgumentError("the DLPack tensor has no shape or no data\nnote: pass one with values")
     strides = tensor.strides[:rank] if tensor.strides else None
     # What is written to the producer's own copy would never reach the producer.
-    is_read_only = bool(flags & (_READ_ONLY | _IS_COPIED))
+    is_read_only = bool(flags & (READ_ONLY | _IS_COPIED))
     address = (tensor.data or 0) + tensor.offset_bytes
     return array_at(address, dtype, shape, strides, owner, is_read_only)
 
@@ -182,8 +188,11 @@ def _dtype_of(tensor: Tensor, flags: int) -> np.dtype[Any]:
 class Exporter:
     """An array as a DLPack producer. NumPy makes the capsule, and this corrects its element type."""
 
-    def __init__(self, array: NDArray[Any]) -> None:
+    def __init__(
+        self, array: NDArray[Any], versioned_capsule: Callable[[NDArray[Any]], object]
+    ) -> None:
         self._array = array
+        self._versioned_capsule = versioned_capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return CPU, 0
@@ -209,22 +218,18 @@ class Exporter:
                 f"the array is on the CPU, so it has no device {dl_device} or stream {stream}\n"
                 "note: take it on the CPU, and move it from there"
             )
-        has_flags = bool(max_version and max_version[0] >= 1) and np.__version__[:4] not in _OLD
+        has_flags = bool(max_version and max_version[0] >= 1)
         if (obstacle := _obstacle(array, has_flags)) and copy is False:
             raise ExportError(f"only a copy can be exported, since {obstacle}\nnote: allow a copy")
         if is_copied := bool(obstacle or copy):
             array = np.array(array, element.dtypes[0])
         plain: Any = array if element.kind is Kind.COMPLEX else array.view(f"u{array.itemsize}")
-        capsule = plain.__dlpack__(max_version=_VERSION) if has_flags else plain.__dlpack__()
-        managed = _managed(capsule)
+        capsule = self._versioned_capsule(plain) if has_flags else plain.__dlpack__()
+        managed = managed_in(capsule)
         managed.tensor.code = type_of(element)[0]
         if has_flags and is_copied:
             managed.flags |= _IS_COPIED
         return capsule
-
-
-_OLD = ("1.26", "2.0.")
-"""The versions of NumPy that make only legacy capsules."""
 
 
 def _obstacle(array: NDArray[Any], has_flags: bool) -> str | None:

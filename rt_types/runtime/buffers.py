@@ -18,6 +18,7 @@ from rt_types.foreign.views import as_array
 from rt_types.layout.shapes import Shape, as_shape
 from rt_types.layout.storage import bytes_of
 from rt_types.pickles import Reduced, reduced
+from rt_types.runtime.capsules import versioned_capsule
 from rt_types.runtime.transfer import transfer
 
 ALIGN_BYTES = 64
@@ -113,13 +114,13 @@ def as_dlpack(array: object) -> Exporter:
                 f"DLPack has only strides, which cannot describe {stored.shape_of(array)}\n"
                 "note: export the copy np.asarray(buffer), or the bytes in .storage"
             )
-        return Exporter(stored.facade(array))
+        return Exporter(stored.facade(array), versioned_capsule)
     if (viewed := as_array(array, "the array")) is None or hasattr(viewed, "mask"):
         raise ArgumentError(
             f"expected a plain array or a Buffer, got {type(array).__name__}\n"
             "note: make one with np.asarray"
         )
-    return Exporter(np.asarray(viewed).view())
+    return Exporter(np.asarray(viewed).view(), versioned_capsule)
 
 
 def _storage_for(shape: Shape, allocate: Callable[..., NDArray]) -> NDArray:

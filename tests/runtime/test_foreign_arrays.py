@@ -15,6 +15,8 @@ from kernels import ANY, compiled, counting, doubling, identity, in_fresh_python
 
 import rt_types as rt
 from rt_types.abi import pack_memref
+from rt_types.foreign.dlpack import capsule_pointer
+from rt_types.runtime import capsules
 
 new_capsule = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
@@ -186,6 +188,12 @@ def test_every_door_takes_a_producer():
     assert pack_memref(Producer(x, (2, 3)), "memref<2x3xf32>").slots[1] == x.ctypes.data
 
 
+needs_versioned_numpy = pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="NumPy asks for a legacy capsule"
+)
+
+
+@needs_versioned_numpy
 def test_a_strided_buffer_is_a_producer():
     buffer = rt.relayout(counting(2, 3), "{0,1}")
     view, memory = np.from_dlpack(buffer), weakref.ref(buffer.storage.base)
@@ -198,6 +206,7 @@ def test_a_strided_buffer_is_a_producer():
     assert memory() is None
 
 
+@needs_versioned_numpy
 def test_a_read_only_buffer_stays_so(echo):
     buffer = rt.Buffer.from_storage("f32[1,2]", bytes(8))
     view = np.from_dlpack(buffer)
@@ -205,6 +214,26 @@ def test_a_read_only_buffer_stays_so(echo):
     assert not np.shares_memory(echo(buffer.__dlpack__()), buffer.storage)
     with refused(BufferError, "read-only"):
         buffer.__dlpack__(copy=False)
+
+
+@pytest.mark.parametrize("is_writable", [False, True])
+def test_the_read_only_flag_does_not_need_a_new_numpy(echo, monkeypatch, is_writable):
+    monkeypatch.setattr(capsules, "_HAS_VERSIONED_CAPSULES", False)
+    x = counting(4, 6).copy()
+    x.flags.writeable = is_writable
+    memory, producer = weakref.ref(x), rt.as_dlpack(x[1:, ::2])
+    unused = producer.__dlpack__(max_version=(1, 0), copy=False)
+    pointer = capsule_pointer(unused, b"dltensor_versioned")
+    major, flags = struct.unpack("I20xQ", ctypes.string_at(pointer, 32))
+    assert (major, flags) == (1, not is_writable)
+    view = echo(producer)
+    assert np.shares_memory(view, x) and view.flags.writeable == is_writable
+    del x, producer
+    same(view, counting(4, 6)[1:, ::2])
+    del view
+    assert memory() is not None
+    del unused
+    assert memory() is None
 
 
 def test_what_dlpack_cannot_say_is_refused():
