@@ -1,13 +1,32 @@
-"""Writing files, so that a failure loses nothing."""
+"""Reading no more of a file than is needed, and writing one so that a failure loses nothing."""
 
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from rt_types.errors import ArgumentError
+
+
+def bytes_left(file: BinaryIO) -> int | None:
+    """How many bytes are unread. A pipe or a device, which may be endless, cannot tell."""
+    with suppress(OSError):
+        status = os.fstat(file.fileno())
+        if stat.S_ISREG(status.st_mode) and status.st_size:  # Those in /proc state none.
+            return status.st_size - file.tell()
+    return None
+
+
+def read_into(memory: memoryview, file: BinaryIO) -> int:
+    """Fill `memory` unless the file ends first, and return the count of bytes."""
+    count = 0
+    while count < len(memory) and (more := file.readinto(memory[count:])):  # type: ignore[attr-defined]
+        count += more
+    return count
 
 
 def refuse_overwriting(path: Path, inputs: Iterable[str]) -> None:

@@ -13,6 +13,7 @@ import click
 import numpy as np
 from xdsl.dialects.builtin import VectorType
 
+from rt_types.abi.arrays import check_array
 from rt_types.abi.stored import NDArray
 from rt_types.cli import npy
 from rt_types.cli.files import refuse_overwriting
@@ -80,7 +81,14 @@ def _array(value: object, parameter: Parameter) -> NDArray:
 
 
 def _load(path: str, parameter: Parameter) -> NDArray:
-    return npy.load(path, parameter.element, f"{parameter.who}: ")
+    def check(array: NDArray) -> None:
+        type, element, who = parameter.type, parameter.element, parameter.who
+        if isinstance(type, AnyMemRefType):
+            check_array(array, type, element, who, parameter.tensor)
+        elif not isinstance(type, VectorType | AsyncTokenType) and array.ndim:
+            encode_scalar(array, element, who)
+
+    return npy.load(path, parameter.element, check, f"{parameter.who}: ")
 
 
 def settled(returned: Any, count: int) -> list[Any]:
