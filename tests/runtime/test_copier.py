@@ -38,15 +38,17 @@ TILINGS = [
 ]
 
 
+def forbid(page_address):
+    protect = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    assert not protect(("mprotect", ctypes.CDLL(None)))(page_address, 1, 0)
+
+
 def guarded(size_bytes, rng):
     """Random bytes that touch a page which cannot be read or written, at one end or the other."""
     pages = -(-size_bytes // mmap.PAGESIZE)
     memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE), np.uint8)
-    protect = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
     for page in 0, pages + 1:
-        assert not protect(("mprotect", ctypes.CDLL(None)))(
-            memory.ctypes.data + page * mmap.PAGESIZE, 1, 0
-        )
+        forbid(memory.ctypes.data + page * mmap.PAGESIZE)
     start = rng.choice((mmap.PAGESIZE, (pages + 1) * mmap.PAGESIZE - size_bytes))
     inside = memory[start : start + size_bytes]
     inside[...] = np.frombuffer(
@@ -309,3 +311,40 @@ def test_new_shapes_and_layouts_compile_nothing():
         for n in range(1, 40):
             x = np.arange(n * 300, dtype=f"i{1 << n % 4}").reshape(n, 300)
             same(np.asarray(rt.relayout(x, f"{{{n % 2},{1 - n % 2}:T({n},8)}}")), x)
+
+
+def rows_between_guards(count, size_bytes, rng):
+    """Random rows, each of which touches a page that cannot be read, all at the same end."""
+    pitch = (-(-size_bytes // mmap.PAGESIZE) + 1) * mmap.PAGESIZE
+    memory = guarded(count * pitch, rng).reshape(count, pitch)[:, mmap.PAGESIZE :]
+    for row in memory:
+        forbid(row.ctypes.data - mmap.PAGESIZE)
+    return rng.choice((memory[:, :size_bytes], memory[:, -size_bytes:]))
+
+
+def check_rows_between_guards(rng):
+    name, dtype = rng.choice([*DTYPES.items(), *NARROW.items()])
+    inner = [rng.choice((1, 2, 3, 4, 7, 16)), rng.choice((1, 2, 3, 5, 8, 15, 17, 33, 64, 130))]
+    raw = rows_between_guards(
+        rng.choice((2, 9, 64, 300)), math.prod(inner) * np.dtype(dtype).itemsize, rng
+    )
+    if name in NARROW:
+        raw %= 2 ** element_bits(dtype)
+    x = raw.view(dtype).reshape(len(raw), *inner)
+    x = x[tuple(slice(None, None, rng.choice((1, 1, 1, -1, 2))) for _ in range(3))]
+    model = drawn_model(rng, x.shape, dtype)
+    shape = rt.parse_shape(model.shape_text(name, x.shape))
+    for layout in rt.Layout(rng.sample(range(3), 3)), shape.layout:
+        if rt.Shape(name, x.shape, layout).size_bytes < 10**7:
+            same(bits_of(np.asarray(rt.relayout(x, layout))), bits_of(x))
+
+
+def test_the_gaps_between_rows_are_never_read(eagerly):
+    for _ in range(100):
+        check_rows_between_guards(eagerly)
+    for size_bytes in 300, 1001:
+        x = rows_between_guards(20, size_bytes, eagerly)
+        same(rt.relayout(x, "{1,0}").storage, x.ravel())
+    for dtype, length in (np.uint8, 7), (np.int16, 5), (np.int32, 3):
+        x = rows_between_guards(400, length * dtype().itemsize, eagerly).view(dtype)
+        same(rt.relayout(x, "{0,1}").storage, bits_of(x.T).ravel())

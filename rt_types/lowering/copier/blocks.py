@@ -12,7 +12,14 @@ from rt_types.lowering.copier.permuting import choose_method, permute
 from rt_types.lowering.copier.records import APART, MAX_AXES, Box, Words
 from rt_types.lowering.copier.runs import unpack_run
 from rt_types.lowering.copier.streaming import can_stream, write_block
-from rt_types.lowering.copier.tables import count_of, offsets, reach, room_for, source_bound
+from rt_types.lowering.copier.tables import (
+    count_of,
+    has_holes,
+    offsets,
+    reach,
+    room_for,
+    source_bound,
+)
 from rt_types.lowering.copier.translation import hot
 
 
@@ -56,6 +63,7 @@ def plan_reads(box: Box) -> None:
     box.unpacked = pitch and room_for(box, LINE_BYTES + pitch * box.read_count) + LINE_BYTES
     compact(box, box.read_steps, box.source_steps, axes, pitch)
     box.lowest = source_bound(box, -1) + reach(box, box.extents, -1, -1)
+    box.has_holes = not job.source_bits and has_holes(box)
 
 
 def plan_writes(box: Box) -> None:

@@ -8,6 +8,8 @@ from typing import Any, Protocol, TypeVar, cast
 from rt_types.lowering.copier.records import Words
 
 _Record = TypeVar("_Record")
+PAGE_BYTES = 4096
+"""The least that any system protects as a whole."""
 LINE_BYTES = 64
 LANE_BYTES = 16
 PACKED_AT_ONCE = 64

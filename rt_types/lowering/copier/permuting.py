@@ -1,7 +1,7 @@
 """Bringing one block into the target's order, by the best of four methods that fits its shape."""
 
 from rt_types.lowering.copier.fetching import fetch
-from rt_types.lowering.copier.machine import LANE_BYTES, machine
+from rt_types.lowering.copier.machine import LANE_BYTES, PAGE_BYTES, machine
 from rt_types.lowering.copier.records import GATHER, INTERLEAVE, PROGRAM, TRANSPOSE, Box
 from rt_types.lowering.copier.runs import copy_lines, copy_short, is_short
 from rt_types.lowering.copier.tables import count_of, extend, offsets, plan_parts, room_for
@@ -12,6 +12,7 @@ PROGRAM_PERIOD_BYTES = 256
 GATHER_PERIOD_BYTES = 1024
 PROGRAM_WORDS_PER_VECTOR = 2 + 3 * LANE_BYTES
 NO_BYTE = 0x80
+NO_WINDOW = 1 << 62
 
 
 def choose_method(box: Box) -> None:
@@ -68,7 +69,10 @@ def write_program(box: Box) -> None:
                 window = min(window, wanted[i])
             if window == end:
                 break
-            window = min(window, end - LANE_BYTES)
+            window = window_near(box, window) if box.has_holes else min(window, end - LANE_BYTES)
+            if window == NO_WINDOW:
+                box.method = GATHER
+                return
             for i in range(LANE_BYTES):
                 is_inside = wanted[i] < window + LANE_BYTES
                 machine.store_byte(
@@ -78,6 +82,15 @@ def write_program(box: Box) -> None:
             program[2] = window
             program = machine.after(program, 3)
             header[1] += 1
+
+
+def window_near(box: Box, byte: int) -> int:
+    """A window with this byte, between chunks so close that they are on all the pages of it."""
+    chunk, low, end = box.extents[0], byte, byte
+    for row in range(box.row_count):
+        if abs(box.rows[row] - byte) < PAGE_BYTES // 2:
+            low, end = min(low, box.rows[row]), max(end, box.rows[row] + chunk)
+    return NO_WINDOW if end - low < LANE_BYTES else min(byte, end - LANE_BYTES)
 
 
 def permute(box: Box, source: int, target: int) -> None:

@@ -96,6 +96,8 @@ class Box:
     """The source's steps, or those of a block of it that was unpacked."""
     lowest: int
     """The least address that a block has in the source."""
+    has_holes: int
+    """Whether a vector that reaches into a gap of the source has to stay on its elements' pages."""
 
     write_count: int
     write_bytes: int

@@ -6,7 +6,7 @@ the bytes around the end of one and around the start of the other.
 
 from rt_types.lowering.copier.machine import LINE_BYTES, machine
 from rt_types.lowering.copier.records import MAX_AXES, Box, Words
-from rt_types.lowering.copier.tables import source_bound
+from rt_types.lowering.copier.tables import has_holes, share_page, source_bound
 from rt_types.lowering.copier.translation import hot, inline
 
 AHEAD_BYTES = 2048
@@ -61,7 +61,7 @@ def splice_chunks(box: Box) -> None:
     ahead = source
     for _ in range((AHEAD_BYTES - 1) // chunk + 1):
         ahead += reads[count_up(box, leaders)]
-    axis, is_joined = 0, False
+    axis, is_joined, is_solid = 0, False, not has_holes(box)
     while axis < box.rank:
         axis = count_up(box, counters)
         following, end = source + reads[axis], target + chunk
@@ -75,6 +75,11 @@ def splice_chunks(box: Box) -> None:
             machine.stream_line(target + at, source + at)
         machine.prefetch(fetched + chunk - 1)
         is_joined = writes[axis] == chunk and source <= most and following >= least
+        if tail and is_joined and not is_solid:
+            last = source + chunk - 1
+            is_joined = share_page(last, last + LINE_BYTES - tail) and share_page(
+                following - tail, following
+            )
         if tail and is_joined:
             machine.stream_seam(end - tail, source + chunk - tail, following - tail, tail)
         elif tail:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from rt_types.lowering.copier.machine import LINE_BYTES, machine
+from rt_types.lowering.copier.machine import LINE_BYTES, PAGE_BYTES, machine
 from rt_types.lowering.copier.records import Box, Words
+from rt_types.lowering.copier.translation import inline
 
 
 def room_for(box: Box, size_bytes: int) -> Any:
@@ -56,6 +57,22 @@ def reach(box: Box, lengths: Words, axes: int, sign: int) -> int:
     for axis in range(box.rank):
         distance += (axes >> axis & 1) * (lengths[axis] - 1) * max(sign * box.source_steps[axis], 0)
     return distance
+
+
+def has_holes(box: Box) -> bool:
+    """Whether a whole page may lie between the source's elements. It need not be readable."""
+    axes, span = 0, 1
+    for _ in range(box.rank):
+        for axis in range(box.rank):
+            if not axes >> axis & 1 and abs(box.source_steps[axis]) < span + PAGE_BYTES:
+                axes |= 1 << axis
+                span += (box.sizes[axis] - 1) * abs(box.source_steps[axis])
+    return axes != (1 << box.rank) - 1
+
+
+@inline
+def share_page(first: int, second: int) -> bool:
+    return first & -PAGE_BYTES == second & -PAGE_BYTES
 
 
 def source_bound(box: Box, sign: int) -> int:

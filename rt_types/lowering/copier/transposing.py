@@ -8,7 +8,7 @@ from rt_types.lowering.copier.fetching import fetch
 from rt_types.lowering.copier.machine import LANE_BYTES, LINE_BYTES, machine
 from rt_types.lowering.copier.records import INTERLEAVE, TRANSPOSE, Box, Words
 from rt_types.lowering.copier.runs import copy_lines
-from rt_types.lowering.copier.tables import count_of, offsets, plan_parts, room_for
+from rt_types.lowering.copier.tables import count_of, offsets, plan_parts, room_for, share_page
 from rt_types.lowering.copier.translation import hot, inline
 
 LEAST_SIDE_BYTES = 6
@@ -186,12 +186,13 @@ def transpose_parts(
     row_count, count, pitch = box.row_count, box.column_count, box.columns[1]
     step = max(STEP_BYTES // width, breadth)
     effort = min(step, max(count, breadth)) * width // (8 if chunk == 1 else 16)
+    may_fault = not is_even and box.has_holes and count < breadth
     for part in range(box.part_count):
         for strip in range(0, row_count, height):
             row = max(min(strip, row_count - height), 0)
             start, rows = source + box.part_reads[part], machine.after(box.rows, row)
             to = target + box.part_writes[part] + row * chunk
-            if is_copied:
+            if is_copied or (may_fault and starts_page(start, rows, height)):
                 copy_strip(box, start, rows, height)
                 start, rows = box.strip, box.strip_rows
             top, stride = start + rows[0], rows[1] - rows[0]
@@ -205,6 +206,15 @@ def transpose_parts(
                     else:
                         at, places = start + column * chunk, machine.after(columns, column)
                         machine.transpose(chunk, width, False, at, rows, to, places)
+
+
+@hot
+def starts_page(source: int, rows: Words, height: int) -> bool:
+    """Whether a lane that ends in one of these rows may begin on the page before."""
+    count = 0
+    for row in range(height):
+        count += not share_page(source + rows[row] - LANE_BYTES, source + rows[row])
+    return count > 0
 
 
 @hot
