@@ -121,6 +121,11 @@ def test_many_tasks_finish_on_any_pool_and_leave_no_memory(threads):
             return measure().field7
 
         first, *_, last = (in_use() for _ in range(6))
+        for _ in range({PATIENCE} * 20):  # A worker may still be freeing the last call's memory.
+            if last - first < 100_000:
+                break
+            time.sleep(0.05)
+            last = measure().field7
         print(last - first < 100_000, len(os.listdir("/proc/self/task")) - before <= {threads})
     """)
     assert set(printed.splitlines()[:-1]) == {"49995000 50005000 333283335000 2584"}

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from kernels import counting, doubling, in_fresh_python, refused, same
+from kernels import PATIENCE, counting, doubling, in_fresh_python, refused, same
 
 import rt_types as rt
 from rt_types.runtime import jit
@@ -156,7 +156,7 @@ def test_a_child_can_compile_whatever_other_threads_did_at_the_fork():
         busy.start()
         for _ in range(5):
             if (child := os.fork()) == 0:
-                signal.alarm(20)
+                signal.alarm({PATIENCE})
                 os._exit(module.add0(3))
             print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), end="")
         busy.join()"""
