@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from operator import gt, lt
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 from xdsl.dialects import arith
 from xdsl.dialects.arith import FastMathFlagsAttr, IntegerOverflowAttr, floatingPointLike
@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, TypedAttribute
 from xdsl.irdl import (
     IRDLOperation,
     VarConstraint,
@@ -46,6 +46,7 @@ from rt_types.dialects.elementwise import (
 )
 from rt_types.dialects.registry import Check, repaired, variants
 from rt_types.dialects.rules import expect
+from rt_types.dialects.sparse import SparseAttr
 from rt_types.dialects.syntax import print_remaining, show
 from rt_types.dialects.unranked import taking_unranked
 
@@ -78,6 +79,28 @@ class _Exact(arith.SignlessIntegerBinaryOperation):
     is_exact = opt_prop_def(UnitAttr, prop_name="isExact")
 
     assembly_format = "$lhs `,` $rhs (`exact` $isExact^)? attr-dict `:` type($result)"
+
+
+class ConstantOp(arith.ConstantOp):
+    """Unlike xDSL's, it takes a sparse literal."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start, attributes = parser.pos, parser.parse_optional_attr_dict()
+        if parser._current_token.text != "sparse":
+            if parser.pos != start:
+                parser._resume_from(start)
+            return super().parse(parser)
+        value = cast(TypedAttribute, parser.parse_attribute())
+        return cls.create(
+            result_types=[value.get_type()], properties={"value": value}, attributes=attributes
+        )
+
+    def verify_(self) -> None:
+        if not isinstance(value := self.properties.get("value"), SparseAttr):
+            super().verify_()
+        elif self.operands or self.result_types != (value.type,):
+            raise VerifyException(f"it has no operand, and one result of the type {value.type}")
 
 
 @irdl_op_definition
@@ -330,6 +353,7 @@ _REPAIRED = repaired(
         AddUIExtendedOp,
         CmpFOp,
         CmpIOp,
+        ConstantOp,
         SelectOp,
         TruncIOp,
     ],

@@ -37,7 +37,7 @@ _DECIMAL = re.compile(r"-?[0-9]+(?P<fraction>\.[0-9]*([eE][+-]?[0-9]+)?)?")
 
 def dense_attribute(body: str, type: Attribute) -> DenseIntOrFPElementsAttr:
     """The literal `dense<body> : type`. Raises `ValueError` if it is malformed."""
-    shaped, part, parts = _parts(type)
+    shaped, part, parts = shaped_parts(type)
     if body.strip().startswith('"'):
         data = _from_hex(body.strip(), part, parts, shaped.element_count())
     else:
@@ -50,13 +50,13 @@ def dense_attribute(body: str, type: Attribute) -> DenseIntOrFPElementsAttr:
 
 def dense_from_bytes(data: bytes, type: object) -> DenseIntOrFPElementsAttr:
     """The elements of a resource, in which even a boolean has a byte."""
-    shaped, part, parts = _parts(type)
+    shaped, part, parts = shaped_parts(type)
     return DenseIntOrFPElementsAttr(
         shaped, BytesAttr(_from_bytes(data, part, parts * shaped.element_count()))
     )
 
 
-def _parts(type: object) -> tuple[Any, _Number, int]:
+def shaped_parts(type: object) -> tuple[Any, _Number, int]:
     """The shaped type, the type of its numbers, and how many of those make an element."""
     if not isinstance(type, TensorType | VectorType | MemRefType) or not type.has_static_shape():
         raise ValueError(f"a dense literal needs a tensor or vector of static shape, not {type}")
@@ -159,7 +159,7 @@ def float_text(data: bytes, type: AnyFloat) -> str:
 
 def dense_text(attribute: DenseIntOrFPElementsAttr) -> str:
     """`dense<...>`, without the type. The inverse of `dense_attribute`."""
-    (shaped, part, parts), data = _parts(attribute.type), attribute.data.data
+    (shaped, part, parts), data = shaped_parts(attribute.type), attribute.data.data
     step = part.compile_time_size
     is_splat = data == data[: step * parts] * len(attribute)
     is_plain = not isinstance(part, IntegerType) or part.bitwidth == 8 * step

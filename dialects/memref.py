@@ -42,9 +42,10 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect, Sym
 from rt_types.dialects import memref_atomics
 from rt_types.dialects.literals import dense_text
 from rt_types.dialects.memref_checks import CHECKS
-from rt_types.dialects.memref_dma import DmaStartOp
+from rt_types.dialects.memref_dma import DmaStartOp, DmaWaitOp
 from rt_types.dialects.parser import ModuleParser
 from rt_types.dialects.registry import repaired, variants
+from rt_types.dialects.sparse import SparseAttr
 from rt_types.dialects.syntax import SOURCE_TO_RESULT, print_remaining, show
 from rt_types.types.shaped import AnyMemRefType
 
@@ -215,7 +216,9 @@ class GlobalOp(IRDLOperation):
     sym_name = prop_def(SymbolNameConstraint())
     sym_visibility = opt_prop_def(StringAttr)
     type = prop_def(MemRefType)
-    initial_value = opt_prop_def(UnitAttr | DenseIntOrFPElementsAttr | DenseResourceAttr)
+    initial_value = opt_prop_def(
+        UnitAttr | DenseIntOrFPElementsAttr | DenseResourceAttr | SparseAttr
+    )
     constant = opt_prop_def(UnitAttr)
     alignment = opt_prop_def(IntegerAttr)
 
@@ -261,6 +264,8 @@ def _parse_initial_value(parser: Parser, type: MemRefType) -> Attribute:
         return UnitAttr()
     if isinstance(parser, ModuleParser) and parser.parse_optional_keyword("dense_resource"):
         return parser.parse_resource(tensor)
+    if isinstance(parser, ModuleParser) and parser._current_token.text == "sparse":
+        return parser.expect(lambda: parser.parse_optional_sparse(tensor), "expected a literal")
     parser.parse_keyword("dense", " or 'uninitialized'")
     return parser.parse_dense_int_or_fp_elements_attr(tensor)  # type: ignore[arg-type]
 
@@ -273,6 +278,7 @@ DIALECT = repaired(
         AllocOp,
         CopyOp,
         DmaStartOp,
+        DmaWaitOp,
         ExtractAlignedPointerAsIndexOp,
         GlobalOp,
         LoadOp,

@@ -5,13 +5,13 @@ from typing import NamedTuple, Self
 
 from xdsl.dialects.builtin import IndexType, MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, var_operand_def
+from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, var_operand_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects import reading
-from rt_types.dialects.rules import expect
+from rt_types.dialects.rules import expect, expect_indices
 from rt_types.dialects.syntax import parse_subscripts, print_remaining, show
 
 
@@ -80,6 +80,23 @@ class DmaStartOp(IRDLOperation):
         show(printer, tag.memref, "[", tag.indices, "]", ", " * bool(striding), striding)
         print_remaining(printer, self)
         show(printer, " : ", [place.memref.type for place in (source, target, tag)])
+
+
+@irdl_op_definition
+class DmaWaitOp(IRDLOperation):
+    """Unlike xDSL's, it takes a tag of any element type."""
+
+    name = "memref.dma_wait"
+
+    tag = operand_def(MemRefType)
+    tag_indices = var_operand_def(IndexType)
+    num_elements = operand_def(IndexType)
+
+    assembly_format = "$tag `[` $tag_indices `]` `,` $num_elements attr-dict `:` type($tag)"
+
+    def verify_(self) -> None:
+        type = reading.type_of(self.tag, MemRefType)
+        expect_indices(self.tag_indices, type, type.get_num_dims())
 
 
 def check_dma_start(op: Operation) -> None:

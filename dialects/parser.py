@@ -2,10 +2,10 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
-from functools import partial
-from typing import Any, NoReturn
+from functools import lru_cache, partial
+from typing import Any, NoReturn, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -23,6 +23,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     UnitAttr,
     UnknownLoc,
+    UnregisteredAttr,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
@@ -32,13 +33,23 @@ from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from rt_types.dialects.literals import DENSE_BODY, dense_attribute
-from rt_types.dialects.remedies import known_remedy, remedy_for
+from rt_types.dialects.registry import is_supported, keep_as_attribute
+from rt_types.dialects.remedies import UnsupportedError, known_remedy, remedy_for
 from rt_types.dialects.resources import RESOURCES
-from rt_types.dialects.scripts import NEXT_STATEMENT, SCRIPT_START, ScriptOp, without_aliases
+from rt_types.dialects.scripts import (
+    NEXT_STATEMENT,
+    OP_NAME,
+    SCRIPT_START,
+    ScriptOp,
+    without_aliases,
+)
+from rt_types.dialects.sparse import sparse_attribute
 from rt_types.types.lexer import STRING
-from rt_types.types.parser import TypeParser
+from rt_types.types.parser import TypeParser, explain
 
 MAX_REGION_NESTING = 128
+
+_A = TypeVar("_A", bound=Attribute)
 
 _MAX_ALIAS_GROWTH = 1 << 16
 _DEBUG_INFORMATION = re.compile(r"#llvm\.di_")
@@ -60,7 +71,7 @@ class ModuleParser(TypeParser):
         self._first_uses: dict[str, Span[str]] = {}
         self._may_have_script = "transform." in text or "pdl.pattern" in text
         self._alias_texts: dict[str, str] = {}
-        self._unread_aliases: dict[str, exceptions.ParseError] = {}
+        self._unread_aliases: dict[str, Exception] = {}
 
     def read(self) -> ModuleOp:
         """The whole text, as one module."""
@@ -146,7 +157,7 @@ class ModuleParser(TypeParser):
         try:
             value = self.parse_type() if is_type else self.parse_attribute()
             self.attribute_aliases[name.text] = value
-        except exceptions.ParseError as error:
+        except (exceptions.ParseError, UnsupportedError) as error:
             if not is_for_script:
                 raise
             self._unread_aliases[name.text] = error  # It is raised if the program uses the alias.
@@ -187,12 +198,30 @@ class ModuleParser(TypeParser):
         name = "#!"[is_type] + attr_or_dialect_name
         if name in self._unread_aliases:
             raise self._unread_aliases[name]
+        if name.startswith("#llvm.") and not self.ctx.get_optional_attr(name[1:]):
+            return self._parse_hint(name[1:])
+        if name in ("!llvm.array", "!llvm.struct"):
+            from rt_types.dialects.llvm_types import parse_aggregate  # Slow to import.
+
+            return parse_aggregate(self, name.removeprefix("!llvm."))
         depth, length = self._alias_sizes.get(name, (0, 0))
         self._reach(self._nesting - 1 + depth)
         self._brought_in += length
         if length > len(self._input) + _MAX_ALIAS_GROWTH:
             self.raise_error("written out, this alias is far longer than the file; simplify it")
         return super()._parse_extended_type_or_attribute(attr_or_dialect_name, is_type)  # type: ignore[call-overload]
+
+    def _parse_hint(self, name: str) -> Attribute:
+        """An attribute of `llvm` that bears on no value, such as a TBAA tag. It is kept as text."""
+        has_body = self._current_token.kind is MLIRTokenKind.LESS
+        body = self._parse_dialect_symbol_body() if has_body else ""
+        aliases = {
+            alias: str(self.attribute_aliases[alias])
+            for alias in re.findall(r"#[\w$.-]+", body)
+            if alias in self.attribute_aliases
+        }
+        body = without_aliases(body, aliases, len(self._input) + _MAX_ALIAS_GROWTH)
+        return _hint_class(name)(name, False, False, body)
 
     def location_at(self, position: int) -> FileLineColLoc:
         line = bisect_right(self._line_starts, position)
@@ -204,13 +233,36 @@ class ModuleParser(TypeParser):
         try:
             op = self.parse_optional_script() or super().parse_operation()
         except exceptions.VerifyException as error:  # By now the parser is past the op at fault.
+            self._refuse_foreign_op(start)
             self.raise_error(str(error), start)
+        except (exceptions.ParseError, AssertionError, ValueError) as error:
+            if not isinstance(error, UnsupportedError):
+                self._refuse_foreign_op(start)
+            raise
         here = self.location_at(start)
         is_given = not isinstance(op.location, UnknownLoc)
         op.location = FusedLoc(ArrayAttr([here, op.location]), NoneAttr()) if is_given else here
         if isinstance(op, IRDLOperation):
             _sort_properties(op)
         return op
+
+    def _refuse_foreign_op(self, start: int) -> None:
+        """xDSL may know another version of a dialect that we do not compile, so its word is no help."""
+        found = OP_NAME.match(self._input.content, start)
+        if SCRIPT_START.match(self._input.content, start):
+            return
+        if found and not is_supported(name := found["name"]):
+            self._unsupported(
+                f"cannot read '{name}'\nnote: {remedy_for(name)}", found.start("name")
+            )
+
+    def _name_start(self, name: str) -> int:
+        """Where the name that has just been read stands."""
+        start = self._input.content.rfind(name, 0, self.pos)
+        return self.pos if start < 0 else start
+
+    def _unsupported(self, message: str, start: int) -> NoReturn:
+        raise UnsupportedError(explain(Span(start, start, self._input), message)) from None
 
     def parse_optional_region(
         self, arguments: Sequence[Parser.Argument] | None = None
@@ -243,8 +295,10 @@ class ModuleParser(TypeParser):
     def raise_error(self, msg: str, *span: Any, **named: Any) -> NoReturn:
         if formless := re.fullmatch(r"Operation (\S+) does not have a custom format.", msg):
             msg = f"cannot read '{formless[1]}'\nnote: {remedy_for(formless[1])}"
-        elif msg.endswith("' is not registered"):
-            msg += "\nnote: remove this type or attribute, or lower its dialect first with mlir-opt"
+        elif unknown := re.fullmatch(r"'(.*)' is not registered", msg):
+            remedy = "remove this type or attribute, or lower its dialect first"
+            known = None if is_supported(unknown[1]) else known_remedy(unknown[1])
+            self._unsupported(f"{msg}\nnote: {known or remedy}", self._name_start(unknown[1]))
         super().raise_error(msg, *span, **named)
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
@@ -252,13 +306,15 @@ class ModuleParser(TypeParser):
         return self.ctx.get_optional_op(name, dialect_stack=stack) or self._refuse_op(name)
 
     def _refuse_op(self, name: str) -> NoReturn:
-        known = [op.name for op in self.ctx.loaded_ops]
+        known = [op.name for op in self.ctx.loaded_ops if is_supported(op.name)]
         known += [other.removeprefix("func.") for other in known if other.startswith("func.")]
         close = get_close_matches(name, known, n=1, cutoff=0.8)
+        is_foreign = "." in name and not is_supported(name)
         is_misspelt = close and not known_remedy(name)
+        if is_misspelt and is_foreign:  # Only its dialect may be misspelt.
+            is_misspelt = close[0].partition(".")[2] == name.partition(".")[2]
         remedy = f"did you mean '{close[0]}'?" if is_misspelt else remedy_for(name)
-        start = self.lexer.input.content.rfind(name, 0, self.pos)
-        self.raise_error(f"unknown operation '{name}'\nnote: {remedy}", max(start, 0))
+        self._unsupported(f"unknown operation '{name}'\nnote: {remedy}", self._name_start(name))
 
     def parse_optional_location(self) -> LocationAttr | None:
         """A location that xDSL cannot hold, or an alias that comes later, is read as unknown."""
@@ -267,7 +323,7 @@ class ModuleParser(TypeParser):
         start = self.pos
         try:
             return super().parse_optional_location()
-        except exceptions.ParseError:
+        except (exceptions.ParseError, UnsupportedError):
             self._resume_from(start + len("loc"))
             if self._current_token.kind is not MLIRTokenKind.L_PAREN:
                 raise
@@ -289,17 +345,37 @@ class ModuleParser(TypeParser):
     def parse_dense_int_or_fp_elements_attr(
         self, type: Attribute | None
     ) -> DenseIntOrFPElementsAttr:
+        return self._parse_literal(type, "dense", dense_attribute)
+
+    def parse_optional_sparse(self, type: Attribute | None) -> Attribute | None:
+        if self.parse_optional_keyword("sparse") is None:
+            return None
+        return self._parse_literal(type, "sparse", sparse_attribute)
+
+    def _parse_optional_builtin_parametrized_attr(self) -> Attribute | None:
+        sparse = self.parse_optional_sparse(None)
+        return super()._parse_optional_builtin_parametrized_attr() if sparse is None else sparse
+
+    def _parse_literal(
+        self, type: Attribute | None, word: str, read: Callable[[str, Attribute], _A]
+    ) -> _A:
+        """What follows `word`. The type follows too, unless it is given."""
         start = self.pos
         match = DENSE_BODY.match(self.lexer.input.content, start)
         if match is None:
-            self.raise_error("expected <...> after 'dense'")
+            self.raise_error(f"expected <...> after '{word}'")
         self._resume_from(match.end())
         if type is None:
             type = self._parse_attribute_type()
         try:
-            return dense_attribute(match["body"], type)
+            return read(match["body"], type)
         except ValueError as error:
             self.raise_error(str(error), start)
+
+
+@lru_cache(maxsize=256)
+def _hint_class(name: str) -> type[UnregisteredAttr]:
+    return UnregisteredAttr.with_name_and_type(name, False)
 
 
 def _sort_properties(op: IRDLOperation) -> None:
@@ -307,3 +383,6 @@ def _sort_properties(op: IRDLOperation) -> None:
     known = op.get_irdl_definition().properties
     for name in [name for name in op.attributes if name in known]:
         op.properties[name] = op.attributes.pop(name)
+    if op.dialect_name() == "llvm":  # Its ops have scores of hints, of which xDSL knows a few.
+        for name in [name for name in op.properties if name not in known]:
+            keep_as_attribute(op, name)

@@ -14,9 +14,17 @@ Check: TypeAlias = Callable[[Any], None]
 """Raises `VerifyException` if an op breaks a rule. It reads the op by name and structure."""
 
 _OURS = (
-    "affine", "arith", "async", "bufferization", "cf", "complex", "dlti", "func", "gpu", "index", "linalg",
-    "math", "memref", "ml_program", "rt", "scf", "tensor", "ub", "vector",
+    "affine", "arith", "async", "bufferization", "cf", "complex", "dlti", "func", "gpu", "index",
+    "linalg", "llvm", "math", "memref", "ml_program", "rt", "scf", "tensor", "ub", "vector",
 )  # fmt: skip
+
+
+_COMPILED = {*_OURS, "builtin"} - {"gpu"}
+
+
+def is_supported(name: str) -> bool:
+    """Whether the op of this name belongs to a dialect that we compile."""
+    return name.partition(".")[0] in _COMPILED
 
 
 def _module_of(dialect: str) -> Any:

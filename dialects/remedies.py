@@ -1,16 +1,34 @@
 """What to do about an op that we cannot read or cannot compile."""
 
+from rt_types.errors import CompileError, ParseError
+
+
+class UnsupportedError(ParseError, CompileError):
+    """An op or a type that can be neither read nor compiled, although it may be well formed."""
+
+
 _TRANSPOSED = "MLIR 22 has dropped it; give the plain op its own indexing_maps"
+
+_STABLEHLO = "lower it to linalg first with StableHLO's own tools, such as stablehlo-opt"
+_TORCH = "have torch-mlir lower it first, with the output type linalg-on-tensors"
 
 # By an op's name, or else by its dialect's.
 _REMEDIES = {
     "async": "give the module as it was before upstream's --async-to-async-runtime",
     "builtin.module": "compile one module at a time",
     "func": "a function is written func.func, and docs/ops.md lists the other ops of func",
-    "llvm": "give the module as it was before its conversion to llvm, or build it and use rt.load",
-    "llvm.call": "call a func.func with func.call",
-    "llvm.func": "write it as a func.func, and call it with func.call",
-    "llvm.mlir.global": "write it as a memref.global",
+    "gpu": "rt-types runs code on a CPU; give the module as it was before it was mapped to a GPU",
+    "llvm": "write it with the llvm ops that docs/ops.md lists, or build the module with upstream's "
+    "tools and use rt.load",
+    "quant": "lower it first: mlir-opt --lower-quant-ops --strip-func-quant-types --canonicalize",
+    "shape": "lower it first: mlir-opt --shape-to-shape-lowering --remove-shape-constraints "
+    "--convert-shape-to-std --canonicalize",
+    "sparse_tensor": "lower it first: mlir-opt --linalg-generalize-named-ops "
+    "--sparsification-and-bufferization --sparse-storage-specifier-to-llvm --canonicalize",
+    "tosa": "lower it first: mlir-opt --pass-pipeline='builtin.module(func.func(tosa-to-linalg-named,"
+    "tosa-to-linalg,tosa-to-arith{include-apply-rescale},tosa-to-tensor,tosa-to-scf),canonicalize)'",
+    **dict.fromkeys(("chlo", "mhlo", "stablehlo", "vhlo"), _STABLEHLO),
+    **dict.fromkeys(("torch", "torch_c", "tm_tensor"), _TORCH),
     "vector.extractelement": "MLIR 22 has dropped it; write vector.extract",
     "vector.insertelement": "MLIR 22 has dropped it; write vector.insert",
     "vector.splat": "MLIR 22 has dropped it; write vector.broadcast",
@@ -27,4 +45,7 @@ def known_remedy(name: str) -> str | None:
 
 
 def remedy_for(name: str) -> str:
-    return known_remedy(name) or "lower it first with mlir-opt, to ops that docs/ops.md lists"
+    otherwise = (
+        "rewrite it, or lower it with the tools of its dialect, to ops that docs/ops.md lists"
+    )
+    return known_remedy(name) or otherwise

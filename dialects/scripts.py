@@ -17,6 +17,7 @@ _RESULT = rf"%[\w$.-]++(?::[0-9]++)?{_GAP}"
 _RESULTS = rf"(?:{_RESULT}(?:,{_GAP}{_RESULT}){{0,255}}+={_GAP})?"
 _ALIAS = r"[#!][\w$.-]++"
 
+OP_NAME = re.compile(rf'{_RESULTS}"?(?P<name>\w++\.[\w$.]++)')
 SCRIPT_START = re.compile(rf'{_RESULTS}"?(?:transform\.|pdl\.pattern\b)')
 
 NEXT_STATEMENT = re.compile(

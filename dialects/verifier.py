@@ -11,7 +11,8 @@ from rt_types.dialects import ml_program, reading
 from rt_types.dialects.constraints import check_constraints
 from rt_types.dialects.flow import dominator_tree, handovers
 from rt_types.dialects.places import place
-from rt_types.dialects.registry import checks_of
+from rt_types.dialects.registry import checks_of, is_supported
+from rt_types.dialects.remedies import UnsupportedError, remedy_for
 from rt_types.dialects.rules import (
     expect_parent,
     listed,
@@ -44,6 +45,8 @@ def symbols_of(module: Operation) -> dict[str, Operation]:
 
 
 def _fault(op: Operation, message: str) -> ParseError:
+    if not is_supported(op.name):  # xDSL may hold it to the rules of another version.
+        return UnsupportedError(f"{place(op)}: '{op.name}': {message}\nnote: {remedy_for(op.name)}")
     return ParseError(f"{place(op)}: '{op.name}': {message}")
 
 

@@ -11,10 +11,7 @@ from rt_types.dialects import resources, rt_buffers
 from rt_types.dialects.scripts import ScriptOp, is_script
 from rt_types.lowering.builder import refuse
 from rt_types.lowering.editing import erase, ops_in
-from rt_types.lowering.legality import left_over
 
-# The emitter takes these from our passes. In a user's text nothing would check or resolve them.
-_LLVM_SYMBOLS = ("llvm.call", "llvm.func", "llvm.mlir.addressof", "llvm.mlir.global")
 _OUR_OWN = ("async.start", "async.wait", *rt_buffers.NAMES)
 _START_EARLIER = "give the module as it was before rt-outline-tasks and rt-bufferize"
 
@@ -49,8 +46,6 @@ class FlattenModule(ModulePass):
         for inner in ops_in(op):
             if isinstance(inner, ScriptOp):
                 erase(inner)
-            if inner.name in _LLVM_SYMBOLS:
-                raise left_over(inner)
             if inner.name in _OUR_OWN:
                 raise refuse(inner, "it is a step of our own lowering", _START_EARLIER)
             for name, value in inner.properties.items():

@@ -8,7 +8,7 @@ tensor must not change at a later store.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -31,10 +31,13 @@ from xdsl.passes import ModulePass
 from rt_types.dialects import reading
 from rt_types.dialects.ml_program import ACCESSES, LOADS, ExternAttr, accessed_name
 from rt_types.dialects.rules import are_compatible
+from rt_types.dialects.sparse import SparseAttr
 from rt_types.dialects.tensor_checks import sizes_of
 from rt_types.lowering.builder import Builder, refuse
 from rt_types.lowering.editing import erase, ops_in, replace
 from rt_types.types.tensors import AnyTensorType
+
+_Literal: TypeAlias = DenseIntOrFPElementsAttr | FloatAttr | IntegerAttr | SparseAttr
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,11 @@ def _lower(symbol: Operation, accesses: Sequence[Operation]) -> None:
         replace(op, _access(b, op, b.value("memref.get_global", (), type, name=name)))
 
 
-def _initial_value(symbol: Operation) -> DenseIntOrFPElementsAttr | FloatAttr | IntegerAttr | None:
+def _initial_value(symbol: Operation) -> _Literal | None:
     type, value = symbol.properties["type"], symbol.properties.get("value")
     if value is None or isinstance(value, ExternAttr):
         return None
-    if not isinstance(value, DenseIntOrFPElementsAttr | FloatAttr | IntegerAttr):
+    if not isinstance(value, _Literal):
         raise refuse(symbol, f"its value is {value}", "write it as dense<...> or as a number")
     fits = value.type == type
     if isinstance(value.type, TensorType) and isinstance(type, AnyTensorType):

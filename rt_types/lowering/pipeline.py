@@ -26,6 +26,7 @@ from rt_types.lowering.exports import AddExports
 from rt_types.lowering.flatten import FlattenModule
 from rt_types.lowering.fusion import FuseTensors
 from rt_types.lowering.legality import CheckLowered
+from rt_types.lowering.legalize import Legalize
 from rt_types.lowering.linalg import LowerLinalg
 from rt_types.lowering.memrefs import LowerMemRefs
 from rt_types.lowering.ml_program import LowerMlProgram
@@ -48,6 +49,7 @@ from rt_types.lowering.vectors import LowerVectors
 STRUCTURE_PASSES: tuple[type[ModulePass], ...] = (
     FlattenModule,
     LowerMlProgram,
+    Legalize,
     ConvertCustomCalls,
     LinkCustomCalls,
     OutlineTasks,

@@ -20,6 +20,7 @@ _PASSES = (
     "rt-emulate-floats",
     "rt-flatten-module",
     "rt-fuse-tensors",
+    "rt-legalize",
     "rt-link-custom-calls",
     "rt-lower",
     "rt-lower-affine",

@@ -26,6 +26,7 @@ MAX_LOOPS_PER_FUNCTION = 64
 MAX_OPS_PER_BLOCK = 2000
 
 _OPS_PER_PART = 500
+_ON_THE_STACK = ("llvm.alloca", "llvm.intr.stack")
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ def _parts(block: Block) -> list[list[Operation]]:
     """Long runs of plain computation in a huge block. Constants and memrefs stay where they are."""
     runs: list[list[Operation]] = [[]]
     for op in list(block.ops)[:-1] if len(block.ops) > MAX_OPS_PER_BLOCK else ():
-        if op.regions or any(isinstance(type, AnyMemRefType) for type in op.result_types):
+        gives_memory = any(isinstance(type, AnyMemRefType) for type in op.result_types)
+        if op.regions or gives_memory or op.name.startswith(_ON_THE_STACK):
             runs.append([])
         elif op.name != "arith.constant":
             runs += [[]] if len(runs[-1]) == _OPS_PER_PART else []

@@ -49,6 +49,9 @@ WRITES_ALL = "rt.writes_all"
 COUNTED = "rt.counted"
 """Marks the allocation of a tensor's buffer."""
 
+C_VARIABLE = "rt.c_variable"
+"""Marks an external global that the C library may define, such as `stderr`."""
+
 WAS_TENSOR = "rt.tensor"
 """Marks an argument or a result that the user's text has as a tensor."""
 

@@ -15,11 +15,13 @@ from rt_types.dialects.func import is_declaration, signature_of
 from rt_types.lowering.analysis.calls import REFERENCES
 from rt_types.lowering.builder import refuse
 from rt_types.lowering.declarations import convention_of
+from rt_types.lowering.legalize.globals import is_private_without_value
 from rt_types.lowering.support import is_support
+from rt_types.lowering.symbols import C_VARIABLE
 from rt_types.runtime.libraries import Library, LibraryPath, address_in, open_libraries
 from rt_types.types.shaped import AnyMemRefType
 
-_USES = {**REFERENCES, "memref.get_global": "name"}
+_USES = {**REFERENCES, "llvm.call": "callee", "memref.get_global": "name"}
 
 
 class Found(NamedTuple):
@@ -60,6 +62,16 @@ def resolve_declarations(
     return addresses
 
 
+def import_private_globals(module: ModuleOp, paths: Iterable[LibraryPath], target: Target) -> None:
+    """A private global without a value has storage of its own, unless a library defines it."""
+    found = {
+        reading.text(op, "sym_name"): op for op in filter(is_private_without_value, module.ops)
+    }
+    for library in open_libraries(paths, target, found) if found else ():
+        for name in filter(library.address, found):
+            found[name].properties.pop("sym_visibility", None)
+
+
 def symbols_for(op: Operation, name: str, target: Target) -> dict[str, str]:
     """The conventions that `op` allows, the best first, each with the symbol that it gives `name`."""
     conventions = [convention_of(op)]
@@ -82,12 +94,14 @@ def find_symbol(
 def _is_external(op: Operation) -> bool:
     if op.name == "memref.global":
         return not reading.has(op, "initial_value")
+    if op.name == "llvm.func":  # Only a variadic one is left.
+        return True
     return op.name == "func.func" and is_declaration(op) and not is_support(op)
 
 
 def _could_be_c(op: Operation) -> bool:
     """A function on memrefs that is named like one of libc's, such as `@select`, is not that."""
     if op.name != "func.func":
-        return False
+        return op.name == "llvm.func" or C_VARIABLE in op.attributes
     signature = signature_of(op)
     return not any(isinstance(t, AnyMemRefType) for t in (*signature.inputs, *signature.outputs))

@@ -19,7 +19,7 @@ from rt_types.runtime.compilation import Export
 from rt_types.runtime.custom_calls import Binder, Bindings, Compiler
 from rt_types.runtime.facts import analyze
 from rt_types.runtime.libraries import LibraryPath, open_libraries
-from rt_types.runtime.linking import resolve_declarations
+from rt_types.runtime.linking import import_private_globals, resolve_declarations
 from rt_types.runtime.plan import plan_call
 
 
@@ -44,6 +44,7 @@ def prepare(
         run_passes(module, (FlattenModule, ConvertCustomCalls), target)
         libraries = partial(open_libraries, paths, target)
         bindings = Binder(handlers, libraries, target, copies, compile_stub).bind(module)
+    import_private_globals(module, paths, target)
     facts = analyze(module, target, free_entry=True, checked=checked)
     bindings.add_sites(module, target)
     public = {reading.text(op, "sym_name"): op for op in definitions(module) if is_public(op)}

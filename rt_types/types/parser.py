@@ -53,15 +53,15 @@ class TypeParser(Parser):
             self._parser_state = ParserState(lexer)
             yield
         except exceptions.ParseError as error:
-            raise ParseError(_explain(cast(Span[str], error.span), error.msg)) from None
+            raise ParseError(explain(cast(Span[str], error.span), error.msg)) from None
         except (Error, MemoryError):
             raise
         except RecursionError:
             message = "this is nested too deeply; split it into parts"
-            raise ParseError(_explain(self._current_token.span, message)) from None
+            raise ParseError(explain(self._current_token.span, message)) from None
         except Exception as error:  # xDSL meets bad text with assertions, ValueErrors and more.
             message = str(error) or "the text before this point is malformed"
-            raise ParseError(_explain(self._current_token.span, message)) from error
+            raise ParseError(explain(self._current_token.span, message)) from error
 
     def parse_optional_type(self) -> TypeAttribute | None:
         start = self.pos
@@ -105,7 +105,7 @@ class TypeParser(Parser):
         self._deepest = max(self._deepest, depth)
 
 
-def _explain(span: Span[str], message: str) -> str:
+def explain(span: Span[str], message: str) -> str:
     """The place and the message, the line with a caret under the place, and then any notes."""
     source = span.input
     start = min(span.start, source.len)

@@ -259,8 +259,7 @@ def test_what_is_no_part_of_the_program_is_passed_over():
             "func.func @f(%x: f32) { %0 = vector.splat %x : vector<4xf32>  return }",
             "vector.broadcast",
         ),
-        ("llvm.func @cos(f64) -> f64", "func.func"),
-        ("func.func @f() { %0 = llvm.mlir.poison : i32  return }", "rt.load"),
+        ("func.func @f() { llvm.fence seq_cst  return }", "rt.load"),
         ("func.func @f(%x: !their.type) { return }", "lower its dialect"),
     ],
 )

@@ -43,6 +43,7 @@ _VIEWS = {
     *(f"rt.{name}" for name in ("adopt", "borrow", "lend", "show", "view_as")),
     "vector.type_cast",
 }
+_RELABEL = "builtin.unrealized_conversion_cast"
 _CALLS = ("async.start", "func.call", "func.call_indirect")
 _READS = {
     "rt.call",
@@ -144,6 +145,12 @@ def _may_use_an_address(op: Operation) -> bool:
     return op.dialect_name() == "llvm" or (op.name == "func.func" and is_declaration(op))
 
 
+def _takes_address(op: Operation) -> bool:
+    if op.name == _RELABEL:
+        return len(_memrefs(op.results)) < len(op.results)
+    return op.name == "memref.extract_aligned_pointer_as_index"
+
+
 def _holds_memref(type: Attribute) -> bool:
     return isinstance(innermost(type)[0], AnyMemRefType)
 
@@ -168,6 +175,17 @@ class _Analysis:
         for op in ops:
             for source, view in self._views(op):
                 views[source] += _memrefs([view])
+        # A memref that is made from a descriptor may view any whose address has been taken.
+        if rebuilt := [
+            r
+            for op in ops
+            if op.name == _RELABEL and not _memrefs(op.operands)
+            for r in _memrefs(op.results)
+        ]:
+            views[rebuilt[0]] += rebuilt[1:]
+            for op in filter(_takes_address, ops):
+                for source in _memrefs(op.operands):
+                    views[source].append(rebuilt[0])
         roots = _spread(views)
 
         written: set[Root] = set()
@@ -223,6 +241,8 @@ class _Analysis:
         if op.name in _CALLS:
             return [_at_call(op, root) for callee in self._callees(op) for root in callee.written]
         if op.name == "memref.extract_aligned_pointer_as_index" and not self.addresses_escape:
+            return ()
+        if op.name == _RELABEL and not _takes_address(op):
             return ()
         passes_on = op.name in ("async.await", "func.return") or handovers(op) is not None
         return () if passes_on or op.name in _VIEWS or op.name in _READS else _memrefs(op.operands)

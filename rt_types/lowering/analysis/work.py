@@ -155,6 +155,8 @@ class _Estimate:
             return sum(map(self._region, op.regions), _ZERO)
         if op.name in ("memref.copy", "memref.realloc"):
             return _product(self._sizes(op.operands[0]))
+        if op.name == "llvm.call" or op.name.startswith("llvm.intr.mem"):
+            return UNBOUNDED
         # A print may wait for a Python thread to empty a pipe, and a task for the GIL.
         if op.name in ("async.start", "async.wait", "vector.print"):
             return UNBOUNDED

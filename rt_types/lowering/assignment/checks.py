@@ -41,7 +41,7 @@ def check_encodings(op: Operation) -> None:
             continue
         if not isinstance(type.encoding, LayoutAttr):
             reason = f"the encoding of {type} is not an #rt.layout, and only dense tensors run"
-            raise refuse(op, reason, "remove the encoding, or lower it first with mlir-opt")
+            raise refuse(op, reason, "remove the encoding, or lower its dialect first")
         rank = type.get_num_dims()
         if fault := layout_fault(type.encoding.data, rank, type.element_type):
             raise refuse(op, f"in {type}, {fault}", f"give a layout such as {row_major(rank)}")

@@ -1,19 +1,23 @@
-"""The rules for the part of the `llvm` dialect that the passes produce."""
+"""The rules for the part of the `llvm` dialect that the passes produce or leave."""
 
-from xdsl.dialects.llvm import GEP_USE_SSA_VAL
+from xdsl.dialects.llvm import GEP_USE_SSA_VAL, LLVMFunctionType
 from xdsl.ir import Operation
 
 from rt_types.dialects import reading
 from rt_types.lowering.builder import refuse
 from rt_types.lowering.emit.rule import Rule, result_type
-from rt_types.lowering.emit.text import FunctionText, Value, listed, symbol
+from rt_types.lowering.emit.text import FunctionText, Value, listed, mangled, symbol
 from rt_types.lowering.emit.types import type_text
 
 
 def _alignment(op: Operation) -> str:
-    if reading.integer(op, "ordering") or reading.has(op, "volatile_"):
-        raise refuse(op, "it is atomic or volatile", "use the ops of the memref dialect")
+    if reading.integer(op, "ordering"):
+        raise refuse(op, "it is atomic", "use memref.atomic_rmw")
     return f", align {reading.integer(op, 'alignment')}" if reading.has(op, "alignment") else ""
+
+
+def _volatile(op: Operation) -> str:
+    return "volatile " * reading.has(op, "volatile_")
 
 
 def _position(op: Operation) -> str:
@@ -38,6 +42,13 @@ def _element_pointer(f: FunctionText, op: Operation, pointer: Value, *dynamic: V
 
 def _call(f: FunctionText, op: Operation, *operands: Value) -> Value | None:
     returns = result_type(op) if op.results else "void"
+    if isinstance(type := op.properties.get("var_callee_type"), LLVMFunctionType):
+        stated = f"{returns} ({listed([*map(type_text, type.inputs), '...'])})"
+        call = f"call {stated} {symbol(reading.text(op, 'callee'))}({listed(operands)})"
+        if op.results:
+            return f.value(returns, call)
+        f.do(call)
+        return None
     if reading.has(op, "callee"):
         result = f.call_pointer(returns, symbol(reading.text(op, "callee")), *operands)
     else:
@@ -45,22 +56,46 @@ def _call(f: FunctionText, op: Operation, *operands: Value) -> Value | None:
     return result if op.results else None
 
 
+def _intrinsic(f: FunctionText, op: Operation, *operands: Value) -> Value | None:
+    """The name only has to differ for each signature, since LLVM spells the types out anew."""
+    returns = result_type(op) if op.results else "void"
+    if op.name.startswith("llvm.intr.mem"):
+        operands += (Value("i1", str(reading.integer(op, "isVolatile") % 2)),)
+    elif op.name == "llvm.intr.is.fpclass":
+        operands += (Value("i32", str(reading.integer(op, "bit") % 1024)),)
+    typed = [*operands, Value(returns, "")] if returns[0] not in "v{" else operands
+    name = ".".join([op.name.replace(".intr.", "."), *map(mangled, typed)])
+    result = f.call(returns, name, *operands)
+    return result if op.results else None
+
+
+INTRINSICS = (
+    "bitreverse", "bswap", "exp10", "frexp", "fshl", "fshr", "is.fpclass", "ldexp", "memcpy",
+    "memmove", "memset", "scmp", "stackrestore", "stacksave", "ucmp",
+    *(f"{sign}{op}.sat" for sign in "su" for op in ("add", "sub", "shl")),
+    *(f"{sign}{op}.with.overflow" for sign in "su" for op in ("add", "sub", "mul")),
+)  # fmt: skip
+"""Those that no other dialect has an op for."""
+
 _RULES: dict[str, Rule] = {
+    **{f"intr.{name}": _intrinsic for name in INTRINSICS},
     "alloca": _alloca,
+    "bitcast": lambda f, op, a: f.cast("bitcast", a, result_type(op)),
     "call": _call,
     "extractvalue": lambda f, op, a: f.value(result_type(op), f"extractvalue {a}, {_position(op)}"),
+    "freeze": lambda f, op, a: f.value(a.type, f"freeze {a}"),
     "getelementptr": _element_pointer,
     "insertvalue": lambda f, op, a, b: f.value(a.type, f"insertvalue {a}, {b}, {_position(op)}"),
     "inttoptr": lambda f, op, a: f.cast("inttoptr", a, "ptr"),
     "load": lambda f, op, a: f.value(
-        result_type(op), f"load {result_type(op)}, {a}{_alignment(op)}"
+        result_type(op), f"load {_volatile(op)}{result_type(op)}, {a}{_alignment(op)}"
     ),
     "mlir.addressof": lambda f, op: Value("ptr", symbol(reading.text(op, "global_name"))),
     "mlir.zero": lambda f, op: Value(result_type(op), "zeroinitializer"),
     "mlir.undef": lambda f, op: Value(result_type(op), "poison"),
     "ptrtoint": lambda f, op, a: f.cast("ptrtoint", a, result_type(op)),
     "return": lambda f, op, a="void": f.do(f"ret {a}"),
-    "store": lambda f, op, a, b: f.do(f"store {a}, {b}{_alignment(op)}"),
+    "store": lambda f, op, a, b: f.do(f"store {_volatile(op)}{a}, {b}{_alignment(op)}"),
     "unreachable": lambda f, op: f.do("unreachable"),
 }
 

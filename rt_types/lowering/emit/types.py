@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 
 from rt_types.abi.values import no_abi
+from rt_types.dialects.llvm_types import AnyStructType, PackedStructType
 from rt_types.lowering.emit.text import Value, listed
 
 _NAMES = {
@@ -35,8 +36,9 @@ def type_text(type: Attribute) -> str:
         return f"<{type.get_shape()[0]} x {type_text(type.element_type)}>"
     if isinstance(type, llvm.LLVMArrayType):
         return f"[{type.size.data} x {type_text(type.type)}]"
-    if isinstance(type, llvm.LLVMStructType):
-        return f"{{{listed(map(type_text, type.types))}}}"
+    if isinstance(type, AnyStructType):
+        members = f"{{{listed(map(type_text, type.types))}}}"
+        return f"<{members}>" if isinstance(type, PackedStructType) else members
     if type.name not in _NAMES:
         raise no_abi(type, "no kernel computes with it", "use a float of at most 64 bits")
     return _NAMES[type.name]

@@ -9,6 +9,7 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import (
     BytesAttr,
     ComplexType,
+    DenseArrayBase,
     DenseIntOrFPElementsAttr,
     IndexType,
     IntegerType,
@@ -17,6 +18,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnitAttr,
     i8,
+    i64,
 )
 from xdsl.ir import Attribute, Operation
 
@@ -24,6 +26,7 @@ from rt_types.abi.descriptor import GLOBAL_MARK
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
 from rt_types.dialects import reading
+from rt_types.dialects.sparse import SparseAttr
 from rt_types.layout.strided import UNKNOWN, Strided
 from rt_types.layout.tiling import Number, ceil_div
 from rt_types.lowering import llvm_ops, symbols
@@ -132,19 +135,38 @@ def _contents(
     count, stored = (size_bytes, i8) if is_packed else (slots.length, element.stored)
     if value is None or isinstance(value, UnitAttr):
         return llvm_ops.array_type(count, stored), None
+    sparse = value if isinstance(value, SparseAttr) else None
+    value = value if sparse is None else sparse.values
     if not isinstance(value, DenseIntOrFPElementsAttr):
         raise refuse(op, f"its value is {value}", "write it as dense<...>")
     data, lowered = value.data.data, element.lowered
     if isinstance(element.type, IntegerType | IndexType) and isinstance(lowered, IntegerType):
         data = _zero_extended(value, lowered.bitwidth, element.size_bytes)
+    written: Any = element.type if isinstance(element.type, ComplexType) else stored
+    if sparse is not None:
+        if is_packed:
+            raise refuse(
+                op, f"a large sparse value cannot be packed as {type}", "write it as dense<...>"
+            )
+        positions = DenseArrayBase.from_list(i64, _placed_positions(sparse, slots))
+        values = DenseIntOrFPElementsAttr(TensorType(written, [len(value)]), BytesAttr(data))
+        return llvm_ops.array_type(count, stored), SparseAttr(
+            TensorType(written, [count]), positions, values
+        )
     fills_all = len(value) == 1 and slots.length == type.element_count() and not is_packed
     if not has_identity_layout(type) and not fills_all:
         if not any(data):
             return llvm_ops.array_type(count, stored), None
         data = _placed(op, data, len(value), slots)
-    written = element.type if isinstance(element.type, ComplexType) else stored
-    dense = DenseIntOrFPElementsAttr(TensorType(cast(Any, written), [count]), BytesAttr(data))
+    dense = DenseIntOrFPElementsAttr(TensorType(written, [count]), BytesAttr(data))
     return llvm_ops.array_type(count, stored), dense
+
+
+def _placed_positions(sparse: SparseAttr, slots: _Slots) -> list[int]:
+    import numpy as np
+
+    index = np.unravel_index(reading.integers_in(sparse.positions), sparse.type.get_shape())
+    return list(map(int, np.ravel(slots.position(index))))
 
 
 def _placed(op: Operation, data: bytes, given: int, slots: _Slots) -> bytes:

@@ -22,7 +22,7 @@ def _may_write_unseen(op: Operation) -> bool:
         return not reading.has(op, "constant")
     if op.name == "func.func":
         return is_declaration(op) and not support.is_support(op)
-    return op.name in _UNSEEN_WRITES or op.name.startswith("async.")
+    return op.name in _UNSEEN_WRITES or op.name.startswith(("async.", "llvm.intr.mem"))
 
 
 def _is_tensor(function: Operation, position: int) -> bool:

@@ -48,6 +48,8 @@ _UNCHANGED = {
 }
 """These do the same on a memref."""
 
+_TO_MEMREFS = "give it the elements from tensor.extract, or a memref from bufferization.to_buffer"
+
 CLONE_RULES: dict[str, Rule] = {
     "bufferization.clone": lambda b, op: [
         buffers.plain_copy(b, op.operands[0], op.results[0].type, "memref.alloc")
@@ -169,9 +171,9 @@ class _Bufferizer:
             results = operations.RULES.get(op.name, operations.update)(Builder(op), op, known)
             replace(op, results)
         elif op.name not in _UNCHANGED and handovers(op) is None:
-            raise refuse(
-                op, "it has no form on memrefs", "run rt-fuse-tensors first, or use another op"
-            )
+            is_fusible = op.dialect_name() in ("arith", "complex", "linalg", "math", "tensor")
+            remedy = "run rt-fuse-tensors first" if is_fusible else _TO_MEMREFS
+            raise refuse(op, "it has no lowering on tensors", remedy)
 
 
 def _retype(function: Operation) -> None:
