@@ -348,3 +348,5 @@ def test_the_gaps_between_rows_are_never_read(eagerly):
     for dtype, length in (np.uint8, 7), (np.int16, 5), (np.int32, 3):
         x = rows_between_guards(400, length * dtype().itemsize, eagerly).view(dtype)
         same(rt.relayout(x, "{0,1}").storage, bits_of(x.T).ravel())
+        x = rows_between_guards(9, 100 * x[0].nbytes, eagerly).view(dtype).reshape(9, 100, length)
+        same(rt.relayout(x, "{1,0,2}").storage, bits_of(x.transpose(2, 0, 1)).ravel())

@@ -147,6 +147,8 @@ class Box:
     """Whether the rows are all one step apart, and likewise the columns."""
     is_crowded: int
     """Whether the cache lines of a strip's rows would evict each other."""
+    exposed_rows: int
+    """How many of a strip's first rows are short, and may lie just after a hole in the source."""
     strip: int
     strip_rows: Words
     """Room for a copy of a strip that cannot be read where it lies."""

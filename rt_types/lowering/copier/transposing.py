@@ -5,7 +5,7 @@ both include axis 0, the chunk.
 """
 
 from rt_types.lowering.copier.fetching import fetch
-from rt_types.lowering.copier.machine import LANE_BYTES, LINE_BYTES, machine
+from rt_types.lowering.copier.machine import LANE_BYTES, LINE_BYTES, PAGE_BYTES, machine
 from rt_types.lowering.copier.records import INTERLEAVE, TRANSPOSE, Box, Words
 from rt_types.lowering.copier.runs import copy_lines
 from rt_types.lowering.copier.tables import count_of, offsets, plan_parts, room_for, share_page
@@ -110,6 +110,10 @@ def plan_strip(box: Box) -> None:
     height, row_bytes = box.width // box.sizes[0], box.column_count * box.sizes[0]
     pitch = ((row_bytes - 1) // LINE_BYTES + 1 | 1) * LINE_BYTES
     box.is_crowded = not box.has_failed and row_bytes >= LINE_BYTES and is_crowded(box.rows, height)
+    box.exposed_rows = box.has_holes and row_bytes < LANE_BYTES and not box.has_failed
+    for row in range(1, box.exposed_rows and box.row_count):
+        if not 0 <= box.rows[row] - box.rows[row - 1] < PAGE_BYTES:
+            box.exposed_rows = height
     if box.is_crowded or row_bytes < LANE_BYTES:
         box.strip = room_for(box, LINE_BYTES + height * pitch) + LINE_BYTES
         box.strip_rows = room_for(box, 8 * height)
@@ -186,13 +190,13 @@ def transpose_parts(
     row_count, count, pitch = box.row_count, box.column_count, box.columns[1]
     step = max(STEP_BYTES // width, breadth)
     effort = min(step, max(count, breadth)) * width // (8 if chunk == 1 else 16)
-    may_fault = not is_even and box.has_holes and count < breadth
+    exposed = 0 if is_even else box.exposed_rows
     for part in range(box.part_count):
         for strip in range(0, row_count, height):
             row = max(min(strip, row_count - height), 0)
             start, rows = source + box.part_reads[part], machine.after(box.rows, row)
             to = target + box.part_writes[part] + row * chunk
-            if is_copied or (may_fault and starts_page(start, rows, height)):
+            if is_copied or (exposed and starts_page(start, rows, exposed)):
                 copy_strip(box, start, rows, height)
                 start, rows = box.strip, box.strip_rows
             top, stride = start + rows[0], rows[1] - rows[0]
@@ -208,7 +212,7 @@ def transpose_parts(
                         machine.transpose(chunk, width, False, at, rows, to, places)
 
 
-@hot
+@inline
 def starts_page(source: int, rows: Words, height: int) -> bool:
     """Whether a lane that ends in one of these rows may begin on the page before."""
     count = 0
