@@ -148,7 +148,7 @@ def _ignored_attributes(library: LibraryPath) -> bool:
             warnings.warn(
                 f"{file.name} was built by an rt-types that ignored llvm.bareptr and dlti.dl_spec, "
                 "so it is called as if the signatures had neither\nnote: build it again",
-                stacklevel=3,
+                stacklevel=5,  # Past `load` and its two decorators.
             )
             return True
     return False

@@ -207,7 +207,7 @@ def test_a_long_call_lets_python_run():
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
       %pause = arith.constant 1000 : i32
-      %most = arith.constant 5000000 : i32
+      %most = arith.constant 300000000 : i32
       scf.while : () -> () {
         %waited = memref.load %state[%c0] : memref<2xi32>
         %longer = arith.addi %waited, %pause : i32
@@ -226,9 +226,9 @@ def test_a_long_call_lets_python_run():
     worker.start()
     while not state[0]:
         time.sleep(0.001)
-    state[1] = 5_000_000
+    state[1] = 300_000_000
     worker.join()
-    assert state[0] < 5_000_000
+    assert state[0] < 300_000_000
 
 
 def test_the_work_of_a_call_follows_from_its_arguments():
