@@ -54,7 +54,7 @@ def check_results(f):
         found = f(x, n, bits)
         same(found, [a, b])
         same(x, counting(300))
-        assert not any(np.shares_memory(result, x) for result in found)
+        assert all(result.flags.writeable and not np.shares_memory(result, x) for result in found)
 
 
 @pytest.mark.parametrize(("name", "checked"), [*zip(PIPELINES, itertools.cycle([True, False]))])
@@ -65,7 +65,7 @@ def test_a_loop_frees_what_it_owns_as_it_goes(name, checked):
     assert f.most_alive <= 7
 
 
-@pytest.mark.parametrize("name", ["ownership", "whole"])
+@pytest.mark.parametrize("name", ["branches", "simplified"])
 def test_a_built_library_is_called_with_its_own_source(name, command, tmp_path):
     text = upstream.run("mlir-opt", *PIPELINES[name], text=SOURCE)
     upstream.tool("gcc")
@@ -137,3 +137,20 @@ def test_a_library_that_deallocates_its_argument_is_not_called(tmp_path):
     lowered = upstream.run("mlir-opt", "--bufferization-lower-deallocations", text=text)
     with refused(rt.Error, "may free its argument 'x'"):
         upstream.functions(lowered, tmp_path, text).f(counting(4), False)
+
+
+def test_comparing_the_address_of_an_argument_is_no_write():
+    m = "memref<4xf32>"
+    text = f"""func.func private @cbrt(f64) -> f64
+    func.func @f(%x: {m}, %c: i1) -> {m} {{
+      %copy = bufferization.clone %x : {m} to {m}
+      %r = arith.select %c, %x, %copy : {m}
+      %owned = bufferization.dealloc (%copy : {m}) if (%c) retain (%r : {m})
+      return %r : {m}
+    }}"""
+    f, x = (
+        compiled(upstream.run("mlir-opt", "--bufferization-lower-deallocations", text=text)),
+        counting(4),
+    )
+    x.flags.writeable = False
+    same([f(x, True), f(x, False)], [x, x])

@@ -240,7 +240,10 @@ class _Analysis:
             return [op.operands[_WRITTEN_OPERAND[op.name]]]
         if op.name in _CALLS:
             return [_at_call(op, root) for callee in self._callees(op) for root in callee.written]
-        if op.name == "memref.extract_aligned_pointer_as_index" and not self.addresses_escape:
+        if op.name == "memref.extract_aligned_pointer_as_index" and (
+            not self.addresses_escape
+            or all(use.operation.name == "arith.cmpi" for use in op.results[0].uses)
+        ):
             return ()
         if op.name == _RELABEL and not _takes_address(op):
             return ()

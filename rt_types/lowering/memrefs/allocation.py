@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import AffineMapAttr, MemRefType, StridedLayoutAttr, i64
+from xdsl.dialects.builtin import AffineMapAttr, MemRefType, StridedLayoutAttr
 from xdsl.ir import Operation, SSAValue
 
 from rt_types.dialects import reading
@@ -11,8 +11,7 @@ from rt_types.layout.strided import UNKNOWN, Strided
 from rt_types.layout.tiling import ceil_div
 from rt_types.layout.values import Layout
 from rt_types.lowering import llvm_ops, support
-from rt_types.lowering.builder import Condition, Index, refuse
-from rt_types.lowering.conditionals import only_if
+from rt_types.lowering.builder import Index, refuse
 from rt_types.lowering.memrefs.buffers import allocate_counted
 from rt_types.lowering.memrefs.counts import Count, Saturating, in_bytes, multiply_add
 from rt_types.lowering.memrefs.function import FunctionLowering, Result, Rule
@@ -99,32 +98,25 @@ def _dealloc(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 def _dealloc_owned(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     """Free each owned allocation once, unless it is retained, and tell which retained ones are owned.
 
-    The addresses are searched in a table, so that the code is linear in the number of operands.
+    The pointers are searched in a table, so that the code is linear in the number of operands.
     """
     b, (memrefs, conditions, retained) = f.b, reading.segments(op)
-    addresses = [llvm_ops.number_of(b, f.base(value).allocated) for value in (*retained, *memrefs)]
-    table = f.scratch.temporary("addresses", 8 * max(len(addresses), 1))
+    kept, candidates = (
+        [f.base(value).allocated for value in group] for group in (retained, memrefs)
+    )
+    null, pointer_bytes = llvm_ops.address(b, 0), f.target.pointer_bytes
+    owned = [b.choose(*pair, null) for pair in zip(conditions, candidates, strict=True)]
+    table = f.scratch.temporary("allocations", pointer_bytes * (len(kept) + len(owned) + 1))
 
-    def is_listed(address: SSAValue, start: int, stop: int) -> Condition:
-        if start == stop:
-            return False
-        with b.fold(stop - start, 0) as (step, found, carry):
-            listed = llvm_ops.load(b, llvm_ops.advance(b, table, start + step, i64), i64, 8)
-            was_found = carry(b.select(b.cmpi("eq", listed, address), 1, found))
-        return b.compare(was_found, "eq", 1)
+    def entry(position: int) -> SSAValue:
+        return llvm_ops.advance(b, table, position, llvm_ops.POINTER)
 
-    def enter(address: SSAValue, position: int) -> None:
-        llvm_ops.store(b, address, llvm_ops.advance(b, table, position, i64), 8)
-
-    kept, no_address = addresses[: len(retained)], b.constant(-1, i64)
-    for position, address in enumerate(kept):
-        enter(address, position)
-    for position, (memref, is_owned) in enumerate(zip(memrefs, conditions, strict=True), len(kept)):
-        enter(b.choose(is_owned, addresses[position], no_address), position)
-        is_spared = b.truth(is_listed(addresses[position], 0, position))
-        with only_if(b, b.cmpi("ugt", is_owned, is_spared)):
-            support.call(b, "rt.free", f.base(memref).allocated)
-    return [b.truth(is_listed(address, len(kept), len(addresses))) for address in kept]
+    for position, memory in enumerate([*kept, *owned]):
+        llvm_ops.store(b, memory, entry(position), pointer_bytes)
+    for position, memory in enumerate(owned, len(kept)):
+        (is_spared,) = support.call(b, "rt.is_listed", table, position, memory)
+        support.call(b, "rt.free", b.choose(is_spared, null, memory))
+    return [support.call(b, "rt.is_listed", entry(len(kept)), len(owned), m)[0] for m in kept]
 
 
 def _realloc(f: FunctionLowering, op: Operation) -> Sequence[Result]:

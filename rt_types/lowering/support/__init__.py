@@ -77,6 +77,7 @@ _SIGNATURES: dict[str, _Signature] = {
     "rt.has_stack": ([CONTEXT], [i1]),
     "rt.hear_outcome": ([CONTEXT, POINTER], [i1]),
     "rt.is_counted": ([POINTER], [i1]),
+    "rt.is_listed": ([POINTER, i64, POINTER], [i1]),
     "rt.is_unique": ([CONTEXT, POINTER], [i1]),
     "rt.lend_buffer": ([POINTER, i1], [POINTER]),
     "rt.move": ([POINTER, POINTER, i64], []),

@@ -167,6 +167,27 @@ done:
   ret void
 }
 
+; Whether %memory is one of the first %count pointers of a table. Null never is.
+define linkonce_odr i1 @rt.is_listed(ptr %table, i64 %count, ptr %memory) noinline {
+entry:
+  %is_null = icmp eq ptr %memory, null
+  br i1 %is_null, label %absent, label %next
+next:
+  %i = phi i64 [0, %entry], [%following, %compare]
+  %is_exhausted = icmp eq i64 %i, %count
+  br i1 %is_exhausted, label %absent, label %compare
+compare:
+  %slot = getelementptr ptr, ptr %table, i64 %i
+  %candidate = load ptr, ptr %slot
+  %is_found = icmp eq ptr %candidate, %memory
+  %following = add i64 %i, 1
+  br i1 %is_found, label %found, label %next
+found:
+  ret i1 true
+absent:
+  ret i1 false
+}
+
 ; Takes over memory that outside code allocated, unless it is null or owned already.
 define linkonce_odr i1 @rt.adopt(ptr %context, ptr %memory) noinline {
   %is_null = icmp eq ptr %memory, null
