@@ -7,8 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import upstream
 
-IDENTITY = "affine_map<(i, j) -> (i, j)>"
-
 
 class Kernel(NamedTuple):
     """The last op of `body` is the root, which a schedule transforms. It defines %r."""
@@ -157,10 +155,9 @@ def transform(op, results="", operand_type=OP):
 
 def patterns(*names):
     listed = "\n".join(f"transform.apply_patterns.{name}" for name in names)
-    functions = transform('structured.match ops{["func.func"]} in %module', "%f_")
-    return f"{functions}transform.apply_patterns to %f_ {{ {listed} }} : {OP}\n".replace(
-        "%f_", f"%{names[0]}"
-    )
+    handle = f"%{names[0]}"
+    functions = transform('structured.match ops{["func.func"]} in %module', handle)
+    return f"{functions}transform.apply_patterns to {handle} {{ {listed} }} : {OP}\n"
 
 
 def schedules(kernel):
@@ -237,5 +234,5 @@ LOWERINGS = {
     "freed": [*CLEAN, *DENSE, *FREE],
     "loops": [*STRIDED, *FREE, "--convert-bufferization-to-memref", "--convert-linalg-to-loops", *CLEAN],
     "affine": [*CLEAN, *DENSE, "--convert-linalg-to-affine-loops", "--fold-memref-alias-ops", *CLEAN],
-    "branches": [*DENSE, *FREE, "--lower-vector-mask", "--convert-vector-to-scf", "--convert-linalg-to-parallel-loops", "--expand-strided-metadata", "--lower-affine", "--convert-scf-to-cf"],
+    "branches": ["--lower-vector-mask", *DENSE, *FREE, "--convert-vector-to-scf", "--convert-linalg-to-parallel-loops", "--expand-strided-metadata", "--lower-affine", "--convert-scf-to-cf"],
 }  # fmt: skip
