@@ -1,7 +1,7 @@
 """The globals of `ml_program`, in which front ends keep their weights and their state."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from xdsl.dialects.builtin import (
     NoneAttr,
@@ -29,6 +29,9 @@ from xdsl.utils.exceptions import VerifyException
 from rt_types.dialects import reading
 from rt_types.dialects.registry import Check, variants
 from rt_types.dialects.syntax import print_remaining, show
+
+_STOCK_PROPERTY = "global_attr"
+"""What xDSL's own class of `global_load_const` calls the property `global`."""
 
 
 @irdl_attr_definition
@@ -92,6 +95,14 @@ class _Load(IRDLOperation):
 
     assembly_format = "$global `:` type($result) attr-dict"
 
+    @classmethod
+    def create(cls, **parts: Any) -> Self:
+        """Also from the generic form that xDSL's own class prints, as in a pickle."""
+        op = super().create(**parts)
+        if _STOCK_PROPERTY in op.properties:
+            op.properties["global"] = op.properties.pop(_STOCK_PROPERTY)
+        return op
+
 
 @irdl_op_definition
 class GlobalStoreOp(IRDLOperation):
@@ -108,8 +119,7 @@ ACCESSES = (*LOADS, GlobalStoreOp.name)
 
 
 def accessed_name(op: Operation) -> str:
-    """xDSL's own class of `global_load_const` has another name for the property."""
-    return reading.text(op, "global" if reading.has(op, "global") else "global_attr")
+    return reading.text(op, "global" if reading.has(op, "global") else _STOCK_PROPERTY)
 
 
 def check_access(op: Operation, symbol: Operation | None) -> None:

@@ -92,12 +92,14 @@ def _initial_value(symbol: Operation) -> _Literal | None:
 def _declare(symbol: Operation, value: Attribute | None) -> MemRefType:
     """Without a value the global starts as zeros. An extern one is found in a library."""
     type = symbol.properties["type"]
-    if isinstance(type, AnyFloat | IndexType | IntegerType):
+    if isinstance(type, AnyFloat | IndexType) or (
+        isinstance(type, IntegerType) and type.bitwidth <= 64
+    ):
         type = TensorType(type, [])
     if not isinstance(type, TensorType) or not type.has_static_shape():
-        reason = f"it needs storage of a fixed size, and its type is {type}"
+        reason = f"a variable cannot have the type {type}"
         raise refuse(
-            symbol, reason, "use a number or a tensor of static shape, or pass an argument"
+            symbol, reason, "use a tensor of static shape, or a real number of up to 64 bits"
         )
     plain: Any = TensorType(type.element_type, type.shape)
     memref = MemRefType(type.element_type, type.shape)

@@ -91,3 +91,16 @@ def test_the_offsets_of_a_gather_count_in_row_major_order(type, layout, checked)
     x = counting(3, 8).T[::2]
     found = masked(body, "tensor<2x3xf32>", type + stated, checked=checked)(x, MASK, 1)
     same(found, np.where(MASK, x.ravel().take(3 + offsets, mode="clip"), 99))
+
+
+def test_a_read_of_rank_0_has_a_mask_of_one_lane():
+    f = compiled("""func.func @f(%x: tensor<f32>, %c: i1, %pad: f32) -> f32 {
+      %mask = vector.broadcast %c : i1 to vector<1xi1>
+      %other = arith.constant dense<9.0> : vector<f32>
+      %v = vector.mask %mask, %other {
+        vector.transfer_read %x[], %pad : tensor<f32>, vector<f32>
+      } : vector<1xi1> -> vector<f32>
+      %r = vector.extract %v[] : f32 from vector<f32>
+      return %r : f32
+    }""")
+    assert [f(np.float32(2), c, -1) for c in (True, False)] == [2, 9]

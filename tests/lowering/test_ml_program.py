@@ -5,7 +5,10 @@ import pickle
 import numpy as np
 import pytest
 import upstream
-from kernels import compiled, refused, same
+from kernels import compiled, in_fresh_python, refused, same
+from xdsl.context import Context
+from xdsl.dialects import builtin, func, ml_program
+from xdsl.parser import Parser
 
 import rt_types as rt
 
@@ -102,6 +105,19 @@ def test_each_compilation_has_state_of_its_own():
     same(pickle.loads(pickle.dumps(first)).f(X)[0], [11, 22])
 
 
+def test_a_module_of_xdsls_own_classes_compiles_and_pickles():
+    context = Context()
+    for dialect in builtin.Builtin, func.Func, ml_program.MLProgram:
+        context.load_dialect(dialect)
+    text = reader(f"private @g(dense<[1, 2]> : {T})", load="global_load_const")
+    module = rt.compile(Parser(context, text.replace("return", "func.return")).parse_module())
+    same(module.f(), [1, 2])
+    assert (
+        in_fresh_python(f"import pickle; print(pickle.loads({pickle.dumps(module)}).f())")
+        == "[1 2]"
+    )
+
+
 def test_a_library_keeps_its_state(command, tmp_path):
     text = upstream.generic(
         f"ml_program.global private @e(#ml_program.extern : {T}) : {T}\n{STATEFUL}"
@@ -149,6 +165,7 @@ def test_what_upstream_refuses_is_a_parse_error(source, words):
     [
         (accumulator(f"private mutable @g(dense<1> : {T})", "tensor<?xi32>"), "static shape"),
         (reader("private @g(dense<1> : tensor<3xi32>)"), "tensor<3xi32>"),
+        (accumulator("private mutable @g(1 : i128)", "i128"), "64 bits"),
         (reader('private @g("text")'), "dense<...>"),
     ],
 )

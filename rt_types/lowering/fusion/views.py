@@ -112,7 +112,7 @@ def _expand_shape(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
     checks.check_not_negative(b, op, "size", given)
     sizes = checks.stated_sizes(b, op, given)
     groups = list(zip(b.sizes(source), reading.groups(op), strict=True))
-    for size, group in groups or [(1, range(len(sizes)))]:
+    for size, group in groups or [(1, tuple(range(len(sizes))))]:
         checks.check_count(b, op, [size], _pick(sizes, group))
 
     def source_index(index: Extents) -> list[Extent]:

@@ -94,7 +94,7 @@ def check_groups(
     b: Builder, op: Operation, before: Sequence[Extent], after: Sequence[Extent]
 ) -> None:
     """Each axis is expanded into as many elements as it has."""
-    groups = reading.groups(op) or [range(len(after))]
+    groups = reading.groups(op) or [tuple(range(len(after)))]
     held = [_count(b, [after[axis] for axis in group]) for group in groups]
     _check_counts(b, op, before or [1], held)
 

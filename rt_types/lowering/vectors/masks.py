@@ -35,6 +35,8 @@ def unmask_transfers(root: Operation) -> None:
 def _like_result(b: Builder, mask: SSAValue, read: Operation) -> SSAValue:
     """A transfer's mask has its axes in the order of the source, and lacks the broadcast ones."""
     shape = reading.type_of(read.results[0], VectorType).get_shape()
+    if not shape:  # Its mask has one lane.
+        return b.value("vector.shape_cast", [mask], VectorType(i1, shape))
     results = permutation_map(read).results
     source_axis = {i: r.position for i, r in enumerate(results) if isinstance(r, AffineDimExpr)}
     order = sorted(range(len(shape)), key=lambda axis: source_axis.get(axis, -1))
