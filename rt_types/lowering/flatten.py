@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import DenseResourceAttr, ModuleOp
+from xdsl.dialects.builtin import DenseResourceAttr, ModuleOp, StringAttr
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
@@ -25,8 +25,14 @@ def _erase_scripts(module: ModuleOp) -> None:
             is_marked = "transform.with_named_sequence" in op.attributes
             is_filled = bool(op.ops)
             _erase_scripts(op)
-            if not op.ops and (is_marked or is_filled):
+            is_beside = is_marked and module.ops.first is not module.ops.last
+            if all(map(_is_private, op.ops)) if is_beside else is_filled and not op.ops:
                 erase(op)
+
+
+def _is_private(op: Operation) -> bool:
+    """A script may bring functions of its own, which it would put into the program."""
+    return op.properties.get("sym_visibility") == StringAttr("private")
 
 
 def _only_op(module: ModuleOp) -> Operation | None:

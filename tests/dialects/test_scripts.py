@@ -71,6 +71,11 @@ def test_a_script_may_have_the_ops_of_any_project():
     assert rt.compile(f"{script}\n{KERNEL}\n{script}").f(2) == 4
 
 
+def test_the_module_of_a_script_may_have_private_functions():
+    library = KERNEL.replace("@f", "private @replacement")
+    assert rt.compile(f"{ALIASES} {KERNEL} {MARKED} {{ {library} {NAMED} }}").f(2) == 4
+
+
 def test_an_alias_that_cannot_be_read_is_an_error_if_the_program_uses_it():
     with refused(rt.ParseError, "<string>:1:", "their.type"):
         rt.compile(f"!t = !their.type<4>\nfunc.func private @f(!t)\n{PATTERNS}")

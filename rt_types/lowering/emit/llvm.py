@@ -13,7 +13,8 @@ from rt_types.lowering.emit.types import type_text
 def _alignment(op: Operation) -> str:
     if reading.integer(op, "ordering"):
         raise refuse(op, "it is atomic", "use memref.atomic_rmw")
-    return f", align {reading.integer(op, 'alignment')}" if reading.has(op, "alignment") else ""
+    align_bytes = reading.integer(op, "alignment")
+    return f", align {align_bytes}" if align_bytes else ""
 
 
 def _volatile(op: Operation) -> str:
