@@ -64,17 +64,19 @@ class Builder:
     def __init__(self, path):
         self.path, self.pool = path, None
 
-    def faults(self, batch, form, machine):
-        """A batch that fails is bisected down to its cases."""
+    def fault(self, source, machine):
         self.pool = self.pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            fault = self.pool.submit(
-                build, op_cases.module(batch, form), *machine, self.path
-            ).result()
+            return self.pool.submit(build, source, *machine, self.path).result()
         except BrokenProcessPool:
-            self.pool, fault = None, "LLVM aborted"
+            self.pool = None
+            return "LLVM aborted"
         except rt.Error as error:
-            fault = error
+            return error
+
+    def faults(self, batch, form, machine):
+        """A batch that fails is bisected down to its cases."""
+        fault = self.fault(op_cases.module(batch, form), machine)
         if not fault or len(batch) == 1:
             return [f"{batch[0].body} ({form}): {fault}"] if fault else []
         halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
@@ -111,6 +113,8 @@ def test_ops_build(builder, machine, form):
         ("armv7", "f64", "scalar", "imumf|clampf"),
         ("armv7", "f64", "vector3", "imumf"),
         ("aarch64", "f32", "scalar", "i256"),
+        ("aarch64", "i64", "vector3", "trunci"),
+        ("riscv32", "f32", "vector3", "imumf"),
         ("i686", "f64", "scalar", "i128"),
         ("armv7", "f16", "scalar", "f64|math.is"),
         ("riscv64", "bf16", "scalar", "addf|f32|f64"),
@@ -121,6 +125,15 @@ def test_what_llvm_cannot_do_alone(builder, architecture, type, form, words):
     batch = [case for case in op_cases.cases(type, form) if re.search(words, case.body)]
     assert batch
     assert not builder.faults(batch, form, (architecture, "generic"))
+
+
+def test_three_truncated_lanes_are_returned_on_aarch64(builder):
+    source = """func.func @f(%x: vector<3xi64>) -> (vector<3xi8>, i1) {
+      %y = arith.trunci %x : vector<3xi64> to vector<3xi8>
+      %true = arith.constant true
+      return %y, %true : vector<3xi8>, i1
+    }"""
+    assert not builder.fault(source, ("aarch64", "generic"))
 
 
 def test_bf16_on_wasm_is_refused_with_its_place(command):

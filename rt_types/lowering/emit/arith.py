@@ -55,18 +55,22 @@ def _shift(f: FunctionText, op: Operation, a: Value, b: Value) -> Value:
 
 def extreme(f: FunctionText, name: str, a: Value, b: Value, flags: str = "") -> Value:
     """One of LLVM's intrinsics for the lesser or the greater of two numbers."""
-    if name in ("minimum", "maximum") and a.lane_type == "double" and lacks_f64_maximum(f):
+
+    def expanded(x: Value, y: Value) -> Value:
         # Of two equal numbers only zeros can differ, and then the sign bits decide.
-        tie = f.binary("or" if name == "minimum" else "and", as_bits(f, a), as_bits(f, b))
-        result = f.select(f.compare(a, "olt" if name == "minimum" else "ogt", b), a, b)
-        result = f.select(f.compare(a, "oeq", b), f.cast("bitcast", tie, a.type), result)
-        return f.select(f.compare(a, "uno", b), f.binary("fadd", a, b), result)
-    return computed(f, partial(f.intrinsic, name, flags=flags), a, b)
+        tie = f.binary("or" if name == "minimum" else "and", as_bits(f, x), as_bits(f, y))
+        result = f.select(f.compare(x, "olt" if name == "minimum" else "ogt", y), x, y)
+        result = f.select(f.compare(x, "oeq", y), f.cast("bitcast", tie, x.type), result)
+        return f.select(f.compare(x, "uno", y), f.binary("fadd", x, y), result)
+
+    native = partial(f.intrinsic, name, flags=flags)
+    return computed(f, expanded if needs_expansion(f, name, a.lane_type) else native, a, b)
 
 
-def lacks_f64_maximum(f: FunctionText) -> bool:
-    """LLVM 22 aborts on `llvm.minimum.f64` and `llvm.maximum.f64` for these."""
-    return f.module.architecture in ("", "armv7")
+def needs_expansion(f: FunctionText, name: str, lane: str) -> bool:
+    """LLVM 22 aborts on these for armv7's doubles, and for riscv32 calls what few libms have."""
+    architectures = ("", "riscv32", "armv7") if lane == "double" else ("", "riscv32")
+    return name in ("minimum", "maximum") and f.module.architecture in architectures
 
 
 def _intrinsic(f: FunctionText, op: Operation, a: Value, b: Value) -> Value:
@@ -80,7 +84,13 @@ def _negate(f: FunctionText, op: Operation, value: Value) -> Value:
 
 
 def _cast(f: FunctionText, op: Operation, value: Value) -> Value:
-    return f.cast(f"{_CASTS[_kind(op)]} {flags(op)}", value, result_type(op))
+    kind, type = _kind(op), result_type(op)
+    is_from_wide = (kind, type) == ("trunci", "<3 x i8>") and int(value.lane_type[1:]) > 32
+    if is_from_wide and f.module.architecture in ("", "aarch64"):
+        # LLVM 22 aborts if it has to store this truncation. A fence keeps it in two steps.
+        halfway = f.cast("bitcast", f.cast("trunc", value, "<3 x i32>"), "<3 x float>")
+        value = as_bits(f, f.intrinsic("arithmetic.fence", halfway))
+    return f.cast(f"{_CASTS[kind]} {flags(op)}", value, type)
 
 
 def _convert(f: FunctionText, op: Operation, value: Value) -> Value:

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from rt_types.dialects import reading, vector_attributes
 from rt_types.lowering.builder import refuse
-from rt_types.lowering.emit.arith import extreme, lacks_f64_maximum
+from rt_types.lowering.emit.arith import extreme, needs_expansion
 from rt_types.lowering.emit.conversions import as_bits, computed, is_emulated
 from rt_types.lowering.emit.math import fused
 from rt_types.lowering.emit.rule import Rule, flags, result_type
@@ -122,7 +122,7 @@ def _reduction(f: FunctionText, op: Operation, vector: Value, start: Value | Non
 
     if kind in _EXTREMES:
         whole, pair = _EXTREMES[kind]
-        if pair.endswith("imum") and lane == "double" and lacks_f64_maximum(f):
+        if needs_expansion(f, pair, lane):
             result = reduce(partial(extreme, f, pair), lanes())
         else:
             result = computed(f, partial(reduced, whole), vector)
