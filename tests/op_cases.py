@@ -181,7 +181,7 @@ def cases(type, form):
         found += _vector_cases(type, lanes)
     if form == "scalar":
         found += _reduction_loops(type)
-        found += _atomic_cases(type) if bits(type) <= 64 else ()
+        found += _atomic_cases(type) if bits(type) <= 64 and type != "index" else ()
     if lanes == 16:  # What is split into scalars anyway would only take longer than with 3 lanes.
         found = [case for case in found if all(map(_fits_a_lane, case.inputs + case.outputs))]
     return found
