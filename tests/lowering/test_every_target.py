@@ -41,6 +41,7 @@ LIBGCC_AND_COMPILER_RT = """
 FOR_128_BITS = "__(u?div|u?mod|mul|ashl|ashr|lshr)ti3"
 ALSO = {
     "aarch64": FOR_128_BITS,
+    "armv7": "__gnu_(f2h|h2f)_ieee",
     "i686": "_GLOBAL_OFFSET_TABLE_",
     "riscv32": "__atomic_(load|compare_exchange)_8",
     "riscv64": FOR_128_BITS,
@@ -115,6 +116,7 @@ def test_ops_build(builder, machine, form):
         ("aarch64", "f32", "scalar", "i256"),
         ("aarch64", "i64", "vector3", "trunci"),
         ("riscv32", "f32", "vector3", "imumf"),
+        ("armv7", "bf16", "vector1", "echo"),
         ("i686", "f64", "scalar", "i128"),
         ("armv7", "f16", "scalar", "f64|math.is"),
         ("riscv64", "bf16", "scalar", "addf|f32|f64"),

@@ -13,7 +13,7 @@ CONVERSIONS = (
     "__extendhfdf2", "__extendhfsf2", "__truncdfbf2", "__truncdfhf2", "__truncsfbf2", "__truncsfhf2",
 )  # fmt: skip
 
-NARROWING_TO_MOVE = ("i686", "riscv32", "riscv64", "x86_64")
+NARROWING_TO_MOVE = ("armv7", "i686", "riscv32", "riscv64", "x86_64")
 """There LLVM may keep a bf16 argument in an f32, and call `__truncsfbf2` to get it back."""
 
 _FLOATS = {"hf": "half", "bf": "bfloat", "sf": "float", "df": "double"}
