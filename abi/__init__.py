@@ -2,7 +2,7 @@
 
 from rt_types.abi.calculator import argument_abi, function_abi, result_abi
 from rt_types.abi.descriptor import Descriptor
-from rt_types.abi.packing import PackedMemRef, pack_memref, unpack_memref, view_memref
+from rt_types.abi.packing.memrefs import PackedMemRef, pack_memref, unpack_memref, view_memref
 from rt_types.abi.records import ArgumentAbi, Field, FunctionAbi, ResultAbi, Slot
 from rt_types.abi.xla import xla_signature
 

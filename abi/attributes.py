@@ -20,9 +20,9 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation
 
 from rt_types.abi.targets import DEFAULT_INDEX_BITS, Target, find_target
-from rt_types.dialects import reading
+from rt_types.dialects.common import reading
+from rt_types.dialects.common.places import place
 from rt_types.dialects.func import argument_attributes, is_public, result_attributes, signature_of
-from rt_types.dialects.places import place
 from rt_types.errors import AbiError
 from rt_types.types.shaped import element_of
 

@@ -11,7 +11,7 @@ from rt_types.abi.storage import Array, Scalar, Storage, Struct, leaves, pointer
 from rt_types.abi.targets import Target
 from rt_types.abi.values import no_abi, storage_of
 from rt_types.errors import AbiError
-from rt_types.layout.strided import UNKNOWN
+from rt_types.layout.algebra.strided import UNKNOWN
 from rt_types.types import KernelContextType
 from rt_types.types.layouts import placement_of
 from rt_types.types.shaped import AnyMemRefType, has_identity_layout, static_view

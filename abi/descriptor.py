@@ -11,7 +11,7 @@ from rt_types.abi.storage import Array, Storage, Struct, integer, pointer
 from rt_types.abi.targets import Target
 from rt_types.arguments import diagnosed
 from rt_types.errors import ArgumentError
-from rt_types.layout.strided import Ix
+from rt_types.layout.algebra.strided import Ix
 
 GLOBAL_MARK = 0xDEADBEEF
 """The `allocated` pointer of a global, which nobody may free."""

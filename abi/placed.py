@@ -7,8 +7,8 @@ from xdsl.ir import Attribute
 
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
-from rt_types.layout.placement import Placement
-from rt_types.layout.tiling import Number, ceil_div
+from rt_types.layout.algebra.placement import Placement
+from rt_types.layout.algebra.tiling import Number, ceil_div
 from rt_types.types.layouts import LayoutAttr, placement_of
 
 

@@ -1,6 +1,6 @@
 """Reading MLIR: the `rt` and `async` dialects, and the ops, syntax and checks that xDSL lacks.
 
-Each repair lives in the file named for its dialect. xDSL's own classes are never changed.
+Each repair lives in the file or folder named for its dialect. xDSL's own classes are never changed.
 """
 
 from importlib import import_module
@@ -18,7 +18,7 @@ __all__ = ["ASYNC", "RT", "new_context"]
 
 _HOMES = {
     "ASYNC": ("async_", "DIALECT"),
-    "RT": ("rt", "DIALECT"),
+    "RT": ("rt.ops", "DIALECT"),
     "new_context": ("registry", "new_context"),
 }
 

@@ -37,18 +37,18 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects import reading
-from rt_types.dialects.elementwise import (
+from rt_types.dialects.common import reading
+from rt_types.dialects.common.elementwise import (
     check_same_shape,
     element_type,
     have_same_shape,
     with_element_type,
 )
+from rt_types.dialects.common.rules import expect
+from rt_types.dialects.common.unranked import taking_unranked
 from rt_types.dialects.registry import Check, repaired, variants
-from rt_types.dialects.rules import expect
-from rt_types.dialects.sparse import SparseAttr
-from rt_types.dialects.syntax import print_remaining, show
-from rt_types.dialects.unranked import taking_unranked
+from rt_types.dialects.syntax.pieces import print_remaining, show
+from rt_types.dialects.syntax.sparse import SparseAttr
 
 PREDICATES = {
     "arith.cmpi": arith.CMPI_COMPARISON_OPERATIONS,

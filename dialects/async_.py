@@ -38,9 +38,9 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, SymbolOpInterface, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
+from rt_types.dialects.common.rules import expect
 from rt_types.dialects.func import check_function, parse_function, print_function
-from rt_types.dialects.rules import expect
-from rt_types.dialects.syntax import (
+from rt_types.dialects.syntax.pieces import (
     parse_arrow_types,
     parse_body,
     parse_type_after,

@@ -33,17 +33,17 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects import reading
-from rt_types.dialects.memref_checks import CHECKS as MEMREF_CHECKS
+from rt_types.dialects.common import reading
+from rt_types.dialects.common.rules import expect
+from rt_types.dialects.memref.checks import CHECKS as MEMREF_CHECKS
 from rt_types.dialects.registry import Check
-from rt_types.dialects.rules import expect
-from rt_types.dialects.syntax import (
+from rt_types.dialects.syntax.pieces import (
     SOURCE_TO_RESULT,
     parse_optional_typed_operands,
     print_remaining,
     show,
 )
-from rt_types.dialects.tensor_checks import expect_compatible_shapes, expect_dynamic_sizes, sizes_of
+from rt_types.dialects.tensor.checks import expect_compatible_shapes, expect_dynamic_sizes, sizes_of
 
 _TENSOR = base(TensorType) | base(UnrankedTensorType)
 _MEMREF = base(MemRefType) | base(UnrankedMemRefType)

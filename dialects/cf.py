@@ -10,9 +10,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects import reading
+from rt_types.dialects.common import reading
 from rt_types.dialects.registry import Check, keep_as_attribute, repaired
-from rt_types.dialects.syntax import parse_optional_typed_operands, print_remaining, show
+from rt_types.dialects.syntax.pieces import parse_optional_typed_operands, print_remaining, show
 
 _WEIGHTS = "branch_weights"
 

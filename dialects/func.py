@@ -30,10 +30,10 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects import reading
+from rt_types.dialects.common import reading
+from rt_types.dialects.common.rules import expect
 from rt_types.dialects.registry import Check, keep_as_attribute, repaired
-from rt_types.dialects.rules import expect
-from rt_types.dialects.syntax import print_remaining, show
+from rt_types.dialects.syntax.pieces import print_remaining, show
 
 _Entry = tuple[Parser.Argument | None, Attribute, dict[str, Attribute]]
 

@@ -19,10 +19,10 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects.elementwise import check_same_shape, with_element_type
+from rt_types.dialects.common.elementwise import check_same_shape, with_element_type
+from rt_types.dialects.common.unranked import taking_unranked
 from rt_types.dialects.registry import Check, repaired, variants
-from rt_types.dialects.syntax import print_remaining, show
-from rt_types.dialects.unranked import taking_unranked
+from rt_types.dialects.syntax.pieces import print_remaining, show
 
 _FLAGS = "(`fastmath` `` $fastmath^)? attr-dict"
 

@@ -28,7 +28,9 @@ def is_supported(name: str) -> bool:
 
 
 def _module_of(dialect: str) -> Any:
-    return import_module(f"rt_types.dialects.{'async_' if dialect == 'async' else dialect}")
+    """A large dialect is a package, whose `ops` has its `DIALECT` and `CHECKS`."""
+    module = import_module(f"rt_types.dialects.{'async_' if dialect == 'async' else dialect}")
+    return import_module(f"{module.__name__}.ops") if hasattr(module, "__path__") else module
 
 
 def _our_dialect(name: str) -> Dialect:

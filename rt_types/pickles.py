@@ -16,13 +16,13 @@ Reduced: TypeAlias = tuple[Callable[..., Any], tuple[object, ...]]
 
 # By name, so that a layout's pickle does not load LLVM.
 _READERS = {
-    "tile": "rt_types.layout.values:Tile",
-    "layout": "rt_types.layout.text:parse_layout",
-    "shape": "rt_types.layout.text:parse_shape",
+    "tile": "rt_types.layout.xla.values:Tile",
+    "layout": "rt_types.layout.xla.text:parse_layout",
+    "shape": "rt_types.layout.xla.text:parse_shape",
     "buffer": "rt_types.runtime.buffers:restore_buffer",
-    "compilation": "rt_types.runtime.restoring:restore_compilation",
-    "module": "rt_types.runtime.restoring:restore_module",
-    "function": "rt_types.runtime.restoring:FunctionHolder",
+    "compilation": "rt_types.runtime.pickling.restoring:restore_compilation",
+    "module": "rt_types.runtime.pickling.restoring:restore_module",
+    "function": "rt_types.runtime.pickling.restoring:FunctionHolder",
     "handler": "pickle:loads",
 }
 

@@ -4,8 +4,8 @@ import ctypes
 from unittest import mock
 
 import rt_types as rt
-from rt_types.runtime import cpython
-from rt_types.runtime.host import host, tasks
+from rt_types.runtime.callbacks.host import host, tasks
+from rt_types.runtime.jit import cpython
 
 _MALLOC, _FREE = (
     ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t),

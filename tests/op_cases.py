@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rt_types.dialects.memref_atomics import ATOMIC_KINDS
+from rt_types.dialects.memref.atomics import ATOMIC_KINDS
 from rt_types.elements import ELEMENTS, Kind, find_element
 
 INTEGERS = ["i1", "i4", "i8", "i16", "i24", "i32", "i64", "i100", "i128", "i256", "index"]

@@ -6,9 +6,9 @@ from collections import Counter
 from xdsl.context import Context
 
 import rt_types as rt
-from rt_types.dialects.printer import print_module
-from rt_types.dialects.source import read_module
-from rt_types.lowering.fusion import FuseTensors
+from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.source import read_module
+from rt_types.lowering.tensor.fusion import FuseTensors
 
 CONSTANTS = "".join(f"%c{n} = arith.constant {n} : index\n" for n in range(7))
 

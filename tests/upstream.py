@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import rt_types as rt
-from rt_types.dialects.printer import print_module
-from rt_types.dialects.source import read_module
+from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.source import read_module
 
 ROOT = Path(os.environ.get("RT_TYPES_LLVM_DIR", "/usr/lib/llvm-22"))
 

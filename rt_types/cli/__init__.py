@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from rt_types.cli.abi_command import abi
+from rt_types.cli.abi.command import abi
 from rt_types.cli.build_command import build
-from rt_types.cli.explain_command import explain
+from rt_types.cli.explain.command import explain
 from rt_types.cli.header_command import header
-from rt_types.cli.layout_command import layout
+from rt_types.cli.layout.command import layout
 from rt_types.cli.opt_command import opt
-from rt_types.cli.relayout_command import relayout
-from rt_types.cli.run_command import run
+from rt_types.cli.relayout.command import relayout
+from rt_types.cli.run.command import run
 from rt_types.cli.terminal import printable
 from rt_types.errors import Error
 

@@ -34,8 +34,8 @@ def build(
     """
     from rt_types.abi.attributes import functions_in, stated_target
     from rt_types.abi.xla import check_results_to_outs
-    from rt_types.dialects.source import read_module
-    from rt_types.runtime import building
+    from rt_types.compiler import building
+    from rt_types.dialects.syntax.source import read_module
 
     check_results_to_outs(convention, results_to_outs)
     refuse_overwriting(output, [file])

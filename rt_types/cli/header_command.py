@@ -13,7 +13,7 @@ from rt_types.errors import ParseError
 if TYPE_CHECKING:
     from xdsl.ir import Operation
 
-    from rt_types.abi.header import Function
+    from rt_types.abi.bindings.header import Function
 
 
 @click.command()
@@ -36,10 +36,10 @@ def header(
     They cover the public functions and the declarations of FILE, whose bodies need not be readable.
     """
     from rt_types.abi.attributes import is_exported, stated_target
+    from rt_types.abi.bindings.header import c_header
     from rt_types.abi.conventions import find_convention
-    from rt_types.abi.header import c_header
     from rt_types.abi.xla import check_results_to_outs
-    from rt_types.dialects.signatures import require_headers
+    from rt_types.dialects.syntax.signatures import require_headers
 
     check_results_to_outs(convention, results_to_outs)
     headers, functions, faults = require_headers(options.read_file(file)), [], []
@@ -66,15 +66,15 @@ def _described(op: "Operation", convention: str | None) -> "Function":
     from xdsl.dialects.builtin import StringAttr
 
     from rt_types.abi.attributes import check_call, conventions_of
+    from rt_types.abi.bindings.header import Function
     from rt_types.abi.conventions import DEFAULT_SYMBOLS
-    from rt_types.abi.header import Function
-    from rt_types.dialects import reading
-    from rt_types.dialects.constraints import constrained_signature
+    from rt_types.dialects.common import reading
     from rt_types.dialects.func import argument_names
+    from rt_types.dialects.rt.constraints import constrained_signature
 
     name, handler = reading.text(op, "sym_name"), op.attributes.get("rt.custom_call")
     if is_handler := isinstance(handler, StringAttr):
-        from rt_types.lowering.declarations import convention_of
+        from rt_types.lowering.calls.declarations import convention_of
 
         name, conventions = reading.text(op, "rt.custom_call"), [convention_of(op)]
     else:

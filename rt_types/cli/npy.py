@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from rt_types.abi.stored import NDArray
+from rt_types.abi.packing.stored import NDArray
 from rt_types.cli.files import bytes_left, read_into, replacing
 from rt_types.elements import Element
 from rt_types.errors import ArgumentError, Error

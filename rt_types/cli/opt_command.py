@@ -26,8 +26,8 @@ def opt(file: str, passes: str, generic: bool) -> None:
       rt-types opt kernel.mlir -p rt-lower
       rt-types opt kernel.mlir -p 'rt-lower-memrefs{index_bits=32},cse'
     """
-    from rt_types.dialects.printer import print_module
-    from rt_types.dialects.source import read_with_scripts
+    from rt_types.dialects.syntax.printer import print_module
+    from rt_types.dialects.syntax.source import read_with_scripts
     from rt_types.lowering.pipeline import parse_passes, run_and_verify
 
     steps = parse_passes(passes)

@@ -7,13 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rt_types.layout.bitcasts import (
+    from rt_types.layout.algebra.bitcasts import (
         position_is_valid_on,
         reshape_is_bitcast,
         transpose_is_bitcast,
         view_as,
     )
-    from rt_types.layout.indices import (
+    from rt_types.layout.algebra.indices import (
         add_offset,
         bitcast_source_index,
         broadcast_source_index,
@@ -24,9 +24,9 @@ if TYPE_CHECKING:
         slice_source_index,
         transpose_source_index,
     )
-    from rt_types.layout.shapes import OpaqueShape, Shape, TupleShape
-    from rt_types.layout.text import parse_shape
-    from rt_types.layout.values import Layout, Tile
+    from rt_types.layout.xla.shapes import OpaqueShape, Shape, TupleShape
+    from rt_types.layout.xla.text import parse_shape
+    from rt_types.layout.xla.values import Layout, Tile
 
 __all__ = [
     "Layout",
@@ -50,7 +50,7 @@ __all__ = [
     "view_as",
 ]
 
-_HOMES = ("values", "shapes", "text", "indices", "bitcasts")
+_HOMES = ("xla.values", "xla.shapes", "xla.text", "algebra.indices", "algebra.bitcasts")
 
 if not TYPE_CHECKING:
 

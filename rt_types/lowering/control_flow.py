@@ -12,10 +12,10 @@ from xdsl.dialects.builtin import IntegerType, ModuleOp, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from rt_types.dialects import reading
-from rt_types.lowering import hints
-from rt_types.lowering.builder import Builder
-from rt_types.lowering.editing import (
+from rt_types.dialects.common import reading
+from rt_types.lowering.ir import hints
+from rt_types.lowering.ir.builder import Builder
+from rt_types.lowering.ir.editing import (
     definitions,
     erase,
     erase_unreachable_blocks,

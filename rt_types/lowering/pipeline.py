@@ -12,39 +12,39 @@ from xdsl.utils.exceptions import ArgSpecParseError
 
 from rt_types.abi.attributes import functions_in, host_target
 from rt_types.abi.targets import Target, find_target
-from rt_types.dialects.nesting import room_to_nest
+from rt_types.dialects.common.verifier import verify
 from rt_types.dialects.registry import new_context
-from rt_types.dialects.verifier import verify
+from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.errors import ArgumentError, CompileError, Error
-from rt_types.lowering.assignment import AssignLayouts
-from rt_types.lowering.context import ThreadContext
+from rt_types.lowering.calls.context import ThreadContext
+from rt_types.lowering.calls.custom_calls import ConvertCustomCalls, LinkCustomCalls
+from rt_types.lowering.calls.declarations import WrapDeclarations
+from rt_types.lowering.calls.exports import AddExports
+from rt_types.lowering.calls.out_params import ResultsToOuts
+from rt_types.lowering.calls.signatures import LowerSignatures
 from rt_types.lowering.control_flow import LowerControlFlow
-from rt_types.lowering.custom_calls.passes import ConvertCustomCalls, LinkCustomCalls
-from rt_types.lowering.declarations import WrapDeclarations
-from rt_types.lowering.division import CheckDivision
-from rt_types.lowering.exports import AddExports
-from rt_types.lowering.flatten import FlattenModule
-from rt_types.lowering.fusion import FuseTensors
+from rt_types.lowering.frontend.affine import LowerAffine
+from rt_types.lowering.frontend.dma import LowerDma
+from rt_types.lowering.frontend.flatten import FlattenModule
+from rt_types.lowering.frontend.index import LowerIndex
+from rt_types.lowering.frontend.legalize import Legalize
+from rt_types.lowering.frontend.ml_program import LowerMlProgram
+from rt_types.lowering.frontend.outputs import LowerOutputs
+from rt_types.lowering.frontend.parallel import LowerParallel
+from rt_types.lowering.ir.target_pass import TargetPass
 from rt_types.lowering.legality import CheckLowered
-from rt_types.lowering.legalize import Legalize
 from rt_types.lowering.linalg import LowerLinalg
-from rt_types.lowering.memrefs import LowerMemRefs
-from rt_types.lowering.ml_program import LowerMlProgram
-from rt_types.lowering.outputs import LowerOutputs
-from rt_types.lowering.outs import ResultsToOuts
-from rt_types.lowering.signatures import LowerSignatures
-from rt_types.lowering.small_floats import EmulateFloats
+from rt_types.lowering.math.complex import LowerComplex
+from rt_types.lowering.math.division import CheckDivision
+from rt_types.lowering.math.small_floats import EmulateFloats
+from rt_types.lowering.memref import LowerMemRefs
 from rt_types.lowering.splitting import SplitFunctions
-from rt_types.lowering.structured.affine import LowerAffine
-from rt_types.lowering.structured.complex import LowerComplex
-from rt_types.lowering.structured.dma import LowerDma
-from rt_types.lowering.structured.index import LowerIndex
-from rt_types.lowering.structured.parallel import LowerParallel
-from rt_types.lowering.target_pass import TargetPass
 from rt_types.lowering.tasks.lowering import LowerTasks
 from rt_types.lowering.tasks.outlining import OutlineTasks
-from rt_types.lowering.tensors import BufferizeTensors
-from rt_types.lowering.vectors import LowerVectors
+from rt_types.lowering.tensor.assignment import AssignLayouts
+from rt_types.lowering.tensor.bufferization import BufferizeTensors
+from rt_types.lowering.tensor.fusion import FuseTensors
+from rt_types.lowering.vector import LowerVectors
 
 STRUCTURE_PASSES: tuple[type[ModulePass], ...] = (
     FlattenModule,

@@ -30,6 +30,7 @@ _PASSES = (
     "rt-lower-index",
     "rt-lower-linalg",
     "rt-lower-memrefs",
+    "rt-lower-ml-program",
     "rt-lower-outputs",
     "rt-lower-parallel",
     "rt-lower-signatures",
@@ -52,6 +53,6 @@ def _pass(name: str) -> Any:
 
 
 UNIVERSE = Universe(
-    all_dialects={"async": partial(_dialect, "async_"), "rt": partial(_dialect, "rt")},
+    all_dialects={"async": partial(_dialect, "async_"), "rt": partial(_dialect, "rt.ops")},
     all_passes={name: partial(_pass, name) for name in _PASSES},
 )

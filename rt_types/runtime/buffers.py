@@ -8,17 +8,17 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from rt_types.abi import stored
-from rt_types.abi.stored import NDArray, Stored
+from rt_types.abi.packing import stored
+from rt_types.abi.packing.stored import NDArray, Stored
 from rt_types.arguments import diagnosed
 from rt_types.errors import ArgumentError, ExportError
 from rt_types.foreign.dlpack import CPU, Exporter
 from rt_types.foreign.dynamo import untraced
 from rt_types.foreign.views import as_array
-from rt_types.layout.shapes import Shape, as_shape
 from rt_types.layout.storage import bytes_of
+from rt_types.layout.xla.shapes import Shape, as_shape
 from rt_types.pickles import Reduced, reduced
-from rt_types.runtime.capsules import versioned_capsule
+from rt_types.runtime.jit.capsules import versioned_capsule
 from rt_types.runtime.transfer import transfer
 
 ALIGN_BYTES = 64

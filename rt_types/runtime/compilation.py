@@ -12,12 +12,12 @@ from weakref import WeakValueDictionary
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 
 from rt_types.abi.targets import Target
-from rt_types.dialects.printer import print_module
-from rt_types.dialects.source import Text
+from rt_types.compiler.plan import CallPlan, Uncallable
+from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.source import Text
 from rt_types.pickles import Reduced, reduced
 from rt_types.runtime.functions import Function, Maker
-from rt_types.runtime.libraries import LibraryPath
-from rt_types.runtime.plan import CallPlan, Uncallable
+from rt_types.runtime.libraries.opening import LibraryPath
 
 LOCK = threading.RLock()
 """Held while a pickle is compiled, and while a function or a module is made."""
@@ -67,7 +67,7 @@ class Compilation:
             return function
 
     def __reduce__(self) -> Reduced:
-        from rt_types.runtime.travelling import packed_handlers
+        from rt_types.runtime.pickling.handler_pickles import packed_handlers
 
         PICKLED[self.identity] = self
         recipe, text = self.recipe, self.recipe.text

@@ -9,7 +9,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from rt_types.abi.targets import Target
-from rt_types.dialects.nesting import room_to_nest
+from rt_types.compiler.entry.boxing import decoder, dtype_symbol
+from rt_types.compiler.entry.function import IS_VARIABLE, emit_is_variable
+from rt_types.compiler.llvm.codegen import features_of
+from rt_types.compiler.llvm.prebuilt import support_for
+from rt_types.compiler.plan import CallPlan, Uncallable
+from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.errors import ArgumentError
 from rt_types.foreign.dynamo import untraced
 from rt_types.lowering.analysis.calls import call_graph
@@ -17,20 +22,15 @@ from rt_types.lowering.copier import CALLERS, PLAN_CALLER
 from rt_types.lowering.emit.module import emit
 from rt_types.lowering.pipeline import DESCRIPTOR_PASSES, run_passes
 from rt_types.lowering.support import TASK_FUNCTIONS, is_shared
-from rt_types.runtime import copier, cpython, pool
-from rt_types.runtime.boxing import decoder, dtype_symbol
-from rt_types.runtime.calls import Program
-from rt_types.runtime.codegen import features_of
-from rt_types.runtime.custom_calls import Bindings
-from rt_types.runtime.describing import docstring, heading
-from rt_types.runtime.entry import IS_VARIABLE, emit_is_variable
-from rt_types.runtime.host import BIT, host
-from rt_types.runtime.hosted import HostedPath
-from rt_types.runtime.kernels import Kernel, native_function
-from rt_types.runtime.plan import CallPlan, Uncallable
-from rt_types.runtime.prebuilt import support_for
-from rt_types.runtime.python_path import PythonPath, decline
-from rt_types.runtime.units import Units
+from rt_types.runtime.call.describing import docstring, heading
+from rt_types.runtime.call.slow_path import PythonPath, decline
+from rt_types.runtime.callbacks.calls import Program
+from rt_types.runtime.callbacks.custom_calls import Bindings
+from rt_types.runtime.callbacks.host import BIT, host
+from rt_types.runtime.callbacks.hosted import HostedPath
+from rt_types.runtime.jit import copier, cpython, pool
+from rt_types.runtime.jit.kernels import Kernel, native_function
+from rt_types.runtime.jit.units import Units
 from rt_types.types.shaped import AnyMemRefType
 
 Function: TypeAlias = Callable[..., Any]

@@ -35,25 +35,25 @@ from rt_types.abi.targets import DEFAULT_INDEX_BITS, Target, find_target
 from rt_types.abi.values import on_memrefs
 from rt_types.abi.xla import check_results_to_outs, outs_of
 from rt_types.arguments import diagnosed
-from rt_types.dialects.constraints import constrained_signature
+from rt_types.compiler.facts import Facts, analyze
+from rt_types.compiler.plan import CallPlan, Parameter, Uncallable, plan_call
+from rt_types.compiler.stubs import add_stub
 from rt_types.dialects.func import argument_attributes, argument_names, is_public, signature_of
-from rt_types.dialects.signatures import Header, require_headers
-from rt_types.dialects.source import Source, Text, read_module, read_text
+from rt_types.dialects.rt.constraints import constrained_signature
+from rt_types.dialects.syntax.signatures import Header, require_headers
+from rt_types.dialects.syntax.source import Source, Text, read_module, read_text
 from rt_types.errors import AbiError, CompileError, Error, ParseError
 from rt_types.foreign.dynamo import untraced
 from rt_types.lowering import support
 from rt_types.lowering.analysis.effects import declared_effects
 from rt_types.lowering.analysis.work import UNBOUNDED
-from rt_types.lowering.custom_calls.sites import READ_ONLY
-from rt_types.lowering.symbols import KEEPS_TENSORS, WAS_TENSOR
-from rt_types.lowering.tensors.boundaries import holds_tensor, mark_signature
+from rt_types.lowering.calls.sites import READ_ONLY
+from rt_types.lowering.ir.symbols import KEEPS_TENSORS, WAS_TENSOR
+from rt_types.lowering.tensor.bufferization.boundaries import holds_tensor, mark_signature
 from rt_types.runtime.compilation import Compilation, Export, Recipe, pinned, text_of
-from rt_types.runtime.facts import Facts, analyze
 from rt_types.runtime.functions import build_functions, may_copy
-from rt_types.runtime.libraries import Library, LibraryPath, open_libraries
+from rt_types.runtime.libraries.opening import Library, LibraryPath, open_libraries
 from rt_types.runtime.module import Module
-from rt_types.runtime.plan import CallPlan, Parameter, Uncallable, plan_call
-from rt_types.runtime.stubs import add_stub
 from rt_types.types.tensors import AnyTensorType
 
 

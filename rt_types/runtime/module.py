@@ -11,20 +11,21 @@ from rt_types import notebook
 from rt_types.abi import FunctionAbi, function_abi
 from rt_types.abi.attributes import functions_in, host_target
 from rt_types.arguments import diagnosed
-from rt_types.dialects.nesting import room_to_nest
-from rt_types.dialects.printer import print_module
-from rt_types.dialects.source import Source, read_module, read_text
+from rt_types.compiler import listings
+from rt_types.compiler.driver import prepare
+from rt_types.compiler.plan import CallPlan
+from rt_types.dialects.syntax.nesting import room_to_nest
+from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.source import Source, read_module, read_text
 from rt_types.errors import ArgumentError, NoSuchFunctionError
 from rt_types.foreign.dynamo import untraced
 from rt_types.lowering.pipeline import DESCRIPTOR_PASSES, run_passes
 from rt_types.pickles import Reduced, reduced
-from rt_types.runtime import describing, listings
+from rt_types.runtime.call import describing
+from rt_types.runtime.callbacks.custom_calls import check_handlers
 from rt_types.runtime.compilation import Compilation, Recipe, pinned, text_of
-from rt_types.runtime.custom_calls import check_handlers
 from rt_types.runtime.functions import Function, build_functions, may_copy
-from rt_types.runtime.libraries import LibraryPath
-from rt_types.runtime.plan import CallPlan
-from rt_types.runtime.preparing import prepare
+from rt_types.runtime.libraries.opening import LibraryPath
 
 
 class Module:

@@ -6,17 +6,17 @@ from typing import TypeVar, overload
 
 import numpy as np
 
-from rt_types.abi import stored
-from rt_types.abi.stored import Held
+from rt_types.abi.packing import stored
+from rt_types.abi.packing.stored import Held
 from rt_types.elements import Element
 from rt_types.errors import ArgumentError
 from rt_types.foreign.dynamo import untraced
 from rt_types.foreign.frameworks import mark_written
 from rt_types.foreign.views import as_array, writable_remedy
-from rt_types.layout.shapes import Shape, as_shape
-from rt_types.layout.values import Layout, as_layout
-from rt_types.runtime import staging
+from rt_types.layout.xla.shapes import Shape, as_shape
+from rt_types.layout.xla.values import Layout, as_layout
 from rt_types.runtime.buffers import Buffer, empty_buffer, owns_padding
+from rt_types.runtime.call import staging
 from rt_types.runtime.transfer import transfer
 
 _Out = TypeVar("_Out")

@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rt_types.abi import stored
-from rt_types.abi.stored import Held
+from rt_types.abi.packing import stored
+from rt_types.abi.packing.stored import Held
 from rt_types.elements import Element, Kind
 from rt_types.errors import ArgumentError
-from rt_types.layout import tiling
-from rt_types.layout.padding import Padded, as_padded
-from rt_types.layout.plans import Position, divisors_of, steps_of
-from rt_types.layout.strided import Strided, product
-from rt_types.layout.values import Layout
+from rt_types.layout.algebra import tiling
+from rt_types.layout.algebra.padding import Padded, as_padded
+from rt_types.layout.algebra.plans import Position, divisors_of, steps_of
+from rt_types.layout.algebra.strided import Strided, product
+from rt_types.layout.xla.values import Layout
 from rt_types.lowering.copier import JOB_ENTRY, PLAN_ENTRY, jobs
 from rt_types.lowering.copier.boxes import LEAST_RUN_BYTES
 from rt_types.lowering.copier.jobs import Format, Slots
-from rt_types.runtime import copier
+from rt_types.runtime.jit import copier
 
 _LONG_BYTES = 64 << 10
 """A longer transfer releases the GIL. A shorter one between strides is left to NumPy."""

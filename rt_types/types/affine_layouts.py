@@ -18,9 +18,9 @@ from xdsl.ir.affine import (
 )
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
-from rt_types.layout.digits import Digit, Digits
-from rt_types.layout.strided import Strided
-from rt_types.layout.symbolic import (
+from rt_types.layout.algebra.digits import Digit, Digits
+from rt_types.layout.algebra.strided import Strided
+from rt_types.layout.algebra.symbolic import (
     Value,
     any_index,
     as_quotient,
@@ -29,7 +29,7 @@ from rt_types.layout.symbolic import (
     variable,
     variables_in,
 )
-from rt_types.layout.tiling import Number, ceil_div, linear
+from rt_types.layout.algebra.tiling import Number, ceil_div, linear
 
 
 class NoInverse(Exception):

@@ -19,11 +19,11 @@ from xdsl.printer import Printer
 
 from rt_types.elements import Kind, find_element
 from rt_types.errors import ParseError
-from rt_types.layout.placement import Placement, XlaPlacement
-from rt_types.layout.strided import Strided, strides_in_order
-from rt_types.layout.symbolic import Value, evaluate, variable
-from rt_types.layout.tiling import Number
-from rt_types.layout.values import Layout
+from rt_types.layout.algebra.placement import Placement, XlaPlacement
+from rt_types.layout.algebra.strided import Strided, strides_in_order
+from rt_types.layout.algebra.symbolic import Value, evaluate, variable
+from rt_types.layout.algebra.tiling import Number
+from rt_types.layout.xla.values import Layout
 from rt_types.types.affine_layouts import NoInverse, read_layout
 
 _WIDEST_SLOT_BITS = 128

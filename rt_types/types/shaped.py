@@ -22,7 +22,7 @@ from xdsl.ir.affine import (
 )
 
 from rt_types.elements import Element, find_element
-from rt_types.layout.strided import UNKNOWN, Static, Strided, Unknown
+from rt_types.layout.algebra.strided import UNKNOWN, Static, Strided, Unknown
 from rt_types.types.layouts import implied_view, placement_of, symbolic_sizes
 
 AnyMemRefType: TypeAlias = MemRefType | UnrankedMemRefType

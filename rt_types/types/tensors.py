@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute
 
-from rt_types.layout.values import Layout
+from rt_types.layout.xla.values import Layout
 from rt_types.types.layouts import LayoutAttr
 from rt_types.types.shaped import AnyMemRefType
 

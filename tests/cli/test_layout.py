@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from rt_types.cli.layout_pictures import draw
-from rt_types.layout.text import parse_shape
+from rt_types.cli.layout.pictures import draw
+from rt_types.layout.xla.text import parse_shape
 
 ROOT = Path(__file__).parents[2]
 LOG = (ROOT / "tests/vectors/oom.log").read_text()

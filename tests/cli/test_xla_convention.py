@@ -12,7 +12,8 @@ from kernels import counting, identity, refused, same
 
 import rt_types as rt
 from rt_types.abi.targets import find_target
-from rt_types.lowering import support, symbols
+from rt_types.lowering import support
+from rt_types.lowering.ir import symbols
 
 LONG = "too few elements" + ", really" * 1000
 

@@ -5,7 +5,7 @@ import upstream
 from kernels import refused
 
 import rt_types as rt
-from rt_types.dialects.source import read_module
+from rt_types.dialects.syntax.source import read_module
 
 VALUES = {
     "s": "f32", "d": "f64", "i": "i32", "n": "index", "z": "memref<f32>", "v": "memref<?xf32>",

@@ -5,17 +5,20 @@ from pathlib import Path
 
 from xdsl.traits import IsTerminator
 
-from rt_types.dialects import ml_program, rt_buffers
-from rt_types.dialects.linalg_named import STRUCTURED
+from rt_types.dialects import ml_program
+from rt_types.dialects.linalg.named import STRUCTURED
 from rt_types.dialects.registry import new_context
-from rt_types.lowering import control_flow, memrefs, signatures, small_floats
+from rt_types.dialects.rt import buffers
+from rt_types.lowering import control_flow, memref
+from rt_types.lowering.calls import signatures
 from rt_types.lowering.emit import module
-from rt_types.lowering.fusion import function as fusion
-from rt_types.lowering.structured import affine, complex, dma, index, parallel
-from rt_types.lowering.tensors import CLONE_RULES, operations
-from rt_types.lowering.vectors import flatten
+from rt_types.lowering.frontend import affine, dma, index, parallel
+from rt_types.lowering.math import complex, small_floats
+from rt_types.lowering.tensor.bufferization import CLONE_RULES, operations
+from rt_types.lowering.tensor.fusion import function as fusion
+from rt_types.lowering.vector import flatten
 
-INTERNAL = {"async.start", "async.wait", *(op.name for op in rt_buffers.OPS)}
+INTERNAL = {"async.start", "async.wait", *(op.name for op in buffers.OPS)}
 PAGE = (Path(__file__).parents[2] / "docs/ops.md").read_text()
 DIALECTS = re.findall(r"^\| `(\w+)` \|", PAGE, re.MULTILINE)
 
@@ -35,7 +38,7 @@ def registered():
 
 
 def with_a_lowering():
-    tables = (affine, control_flow, dma, flatten, index, memrefs, module, parallel, signatures)
+    tables = (affine, control_flow, dma, flatten, index, memref, module, parallel, signatures)
     tables += (fusion, operations)
     names = (
         {name for table in tables for name in table.RULES}

@@ -11,9 +11,9 @@ import upstream
 from kernels import compiled, counting, identity, in_fresh_python, refused, same
 
 import rt_types as rt
-from rt_types.dialects import source
-from rt_types.dialects.parser import MAX_REGION_NESTING
-from rt_types.dialects.printer import print_module
+from rt_types.dialects.syntax import source
+from rt_types.dialects.syntax.parser import MAX_REGION_NESTING
+from rt_types.dialects.syntax.printer import print_module
 
 SNIPPETS = {
     text.split()[1]: text

@@ -11,9 +11,9 @@ import pytest
 import upstream
 
 import rt_types as rt
-from rt_types.dialects.printer import print_module
 from rt_types.dialects.registry import new_context
-from rt_types.dialects.source import read_module
+from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.source import read_module
 
 SAMPLES = Path(__file__).parent / "samples"
 DIALECTS = ["async", "bufferization", "cf", "func", "tensor", "vector"]

@@ -5,9 +5,9 @@ import upstream
 from kernels import refused
 
 import rt_types as rt
-from rt_types.dialects.printer import print_module
-from rt_types.dialects.signatures import read_headers
-from rt_types.dialects.source import Text, read_module, read_with_scripts
+from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.signatures import read_headers
+from rt_types.dialects.syntax.source import Text, read_module, read_with_scripts
 
 ALIASES = """
 !function = !transform.op<"func.func">

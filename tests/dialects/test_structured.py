@@ -5,7 +5,7 @@ import upstream
 from kernels import refused
 
 import rt_types as rt
-from rt_types.dialects.source import read_module
+from rt_types.dialects.syntax.source import read_module
 
 HEADER = """func.func @f(%m: memref<?x?xf32>, %s: memref<f32>, %n: index, %k: index, %x: f32,
   %z: complex<f32>, %w: i32, %go: i1, %t: tensor<?xf32>, %u: tensor<1xf32>) {"""

@@ -4,7 +4,7 @@ import pytest
 import upstream
 
 import rt_types as rt
-from rt_types.dialects.source import read_module
+from rt_types.dialects.syntax.source import read_module
 
 ARGUMENTS = """%t: tensor<?x4xf32>, %s: tensor<3x4xf32>, %z: tensor<f32>, %at: tensor<5x1xindex>, %shape: tensor<2xi32>, \
 %m: memref<3x4xf32>, %i: index, %f: f32, %c: i1, %v: !async.value<f32>"""

@@ -4,7 +4,7 @@ import pytest
 import upstream
 
 import rt_types as rt
-from rt_types.dialects.source import read_module
+from rt_types.dialects.syntax.source import read_module
 
 ARGUMENTS = """%m: memref<?x?xf32>, %t: memref<4x8xf32, strided<[1, 4]>>, %i: index, %f: f32, %k: vector<4xi1>, \
 %u: vector<2xf32>, %v: vector<4xf32>, %w: vector<2x4xf32>, %n: vector<4xi32>"""

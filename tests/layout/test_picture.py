@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from rt_types.layout.picture import Room, drawings
-from rt_types.layout.svg import to_svg
-from rt_types.layout.text import parse_shape
+from rt_types.layout.render.picture import Room, drawings
+from rt_types.layout.render.svg import to_svg
+from rt_types.layout.xla.text import parse_shape
 
 
 def storage(rows, columns, height, width):

@@ -8,9 +8,9 @@ import pytest
 from layout_model import draw_layout
 
 import rt_types as rt
-from rt_types.layout import tiling
-from rt_types.layout.padding import as_padded
-from rt_types.layout.quotients import rows_of
+from rt_types.layout.algebra import tiling
+from rt_types.layout.algebra.padding import as_padded
+from rt_types.layout.algebra.quotients import rows_of
 
 
 def drawn(seed, count):

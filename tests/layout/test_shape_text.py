@@ -15,7 +15,7 @@ import rt_types as rt
 from rt_types import Layout, Shape, parse_shape
 from rt_types.elements import XLA_ELEMENTS
 from rt_types.layout import TupleShape
-from rt_types.layout.shapes import xla_size_bytes
+from rt_types.layout.xla.shapes import xla_size_bytes
 
 VECTORS = json.loads((Path(__file__).parents[1] / "vectors/layouts.json").read_text())
 

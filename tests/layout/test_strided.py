@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rt_types.layout.strided import UNKNOWN, Strided
+from rt_types.layout.algebra.strided import UNKNOWN, Strided
 
 
 def positions(view):

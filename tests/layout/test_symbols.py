@@ -7,8 +7,8 @@ import numpy as np
 from layout_model import draw_layout, draw_sizes
 
 from rt_types import Layout
-from rt_types.layout import proofs, tiling
-from rt_types.layout.symbolic import Symbolic, any_index, evaluate, variable
+from rt_types.layout.algebra import proofs, tiling
+from rt_types.layout.algebra.symbolic import Symbolic, any_index, evaluate, variable
 
 
 def draw_formula(rng, depth, products=True):

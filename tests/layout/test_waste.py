@@ -6,9 +6,9 @@ from math import prod
 
 import pytest
 
-from rt_types.layout.tiling import slot_count
-from rt_types.layout.values import Layout, Tile
-from rt_types.layout.waste import best_order, faults, roundings
+from rt_types.layout.algebra.tiling import slot_count
+from rt_types.layout.xla.values import Layout, Tile
+from rt_types.layout.xla.waste import best_order, faults, roundings
 
 
 def drawn(seed):

@@ -13,8 +13,8 @@ from xdsl.dialects import get_all_dialects
 from xdsl.parser import Parser
 
 import rt_types as rt
-from rt_types.dialects.printer import print_module
-from rt_types.dialects.source import read_module
+from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.source import read_module
 
 OPERATORS = {
     "+": lambda a, b: a + b,

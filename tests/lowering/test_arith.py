@@ -11,7 +11,7 @@ from kernels import compiled, elementwise, same
 
 import rt_types as rt
 from rt_types.elements import ELEMENTS
-from rt_types.lowering.small_floats import FORMATS
+from rt_types.lowering.math.small_floats import FORMATS
 
 
 def toward_zero(a, b):

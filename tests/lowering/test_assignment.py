@@ -8,12 +8,12 @@ import pytest
 from kernels import compiled, counting, refused, same
 
 import rt_types as rt
-from rt_types.dialects.printer import print_module
-from rt_types.dialects.source import read_module
-from rt_types.layout.tiling import position
-from rt_types.lowering.assignment.bitcasts import is_bitcast
-from rt_types.lowering.assignment.cuts import Cut
+from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.source import read_module
+from rt_types.layout.algebra.tiling import position
 from rt_types.lowering.pipeline import parse_passes, run_and_verify
+from rt_types.lowering.tensor.assignment.bitcasts import is_bitcast
+from rt_types.lowering.tensor.assignment.cuts import Cut
 from rt_types.types.tensors import layout_of
 
 T = "tensor<4x4xf32>"

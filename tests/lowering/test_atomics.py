@@ -5,7 +5,7 @@ import upstream
 from kernels import compiled
 
 import rt_types as rt
-from rt_types.dialects.memref_atomics import ATOMIC_KINDS
+from rt_types.dialects.memref.atomics import ATOMIC_KINDS
 
 CASES = [
     (kind, type)

@@ -19,8 +19,8 @@ from op_cases import FORMS, TYPES
 
 import rt_types as rt
 from rt_types.abi.targets import TARGETS, find_target
-from rt_types.dialects.source import read_module
-from rt_types.runtime import building
+from rt_types.compiler import building
+from rt_types.dialects.syntax.source import read_module
 
 IS_FULL = os.environ.get("RT_TYPES_SWEEP") == "all"
 MACHINES = [

@@ -10,8 +10,8 @@ import upstream
 from kernels import compiled, counting, refused, same
 
 import rt_types as rt
-from rt_types.dialects.printer import print_module
-from rt_types.dialects.source import read_module
+from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.source import read_module
 
 SPARSE = {
     "sparse<[[0, 2], [1, 0]], [7, -8]> : tensor<2x3xi32>": [[0, 0, 7], [-8, 0, 0]],

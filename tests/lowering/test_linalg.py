@@ -13,9 +13,9 @@ from xdsl.dialects import get_all_dialects
 from xdsl.parser import Parser
 
 import rt_types as rt
-from rt_types.dialects.linalg_named import ARITIES, CASTING, NAMED, UNARY
-from rt_types.dialects.printer import print_module
-from rt_types.dialects.source import read_module
+from rt_types.dialects.linalg.named import ARITIES, CASTING, NAMED, UNARY
+from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.source import read_module
 
 ELEMENTS = {
     "bool": "i1", "int8": "i8", "int16": "i16", "int32": "i32", "int64": "i64", "float32": "f32",

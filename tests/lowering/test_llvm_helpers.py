@@ -10,8 +10,8 @@ import upstream
 from kernels import compiled, counting, in_fresh_python, refused, same
 
 import rt_types as rt
-from rt_types.dialects.printer import print_module
-from rt_types.dialects.source import read_module
+from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.source import read_module
 
 # Each gives %r. The operands are %a and %b, %n from 1 to 16, the doubles %x > 0 and %y, and vectors.
 INSTRUCTIONS = {

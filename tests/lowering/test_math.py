@@ -10,7 +10,7 @@ import rt_types as rt
 from rt_types.dialects import arith
 from rt_types.dialects import math as math_dialect
 from rt_types.elements import ELEMENTS
-from rt_types.lowering import signatures
+from rt_types.lowering.calls import signatures
 from rt_types.lowering.emit.module import RULES
 
 UNARY = {

@@ -12,8 +12,8 @@ from kernels import compiled, counting, refused, same
 
 import rt_types as rt
 from rt_types.abi.targets import find_target
-from rt_types.dialects.source import read_module
-from rt_types.lowering.memrefs import LowerMemRefs
+from rt_types.dialects.syntax.source import read_module
+from rt_types.lowering.memref import LowerMemRefs
 from rt_types.lowering.pipeline import ALL_PASSES, run_passes
 
 ROUNDS = 24

@@ -8,8 +8,8 @@ from vector_kernels import Kernel, affine_map, check, source, vector
 
 import rt_types as rt
 from rt_types.abi.targets import find_target
-from rt_types.dialects.printer import print_module
-from rt_types.dialects.source import read_module
+from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.source import read_module
 from rt_types.lowering.pipeline import ALL_PASSES, run_passes
 
 # The memref's shape, the start and the shape of the box, the order of the vector's axes, the

@@ -7,8 +7,8 @@ from kernels import compiled, counting, refused, same
 
 import rt_types as rt
 from rt_types.abi.targets import find_target
-from rt_types.dialects.printer import print_module
-from rt_types.dialects.source import read_module
+from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.source import read_module
 from rt_types.lowering.pipeline import ALL_PASSES, run_passes
 
 ZERO = "%c0 = arith.constant 0 : index"

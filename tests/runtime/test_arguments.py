@@ -9,7 +9,8 @@ import pytest
 from kernels import ANY, compiled, counting, doubling, identity, refused, same
 
 import rt_types as rt
-from rt_types.runtime import entry, python_path
+from rt_types.compiler.entry import function
+from rt_types.runtime.call import slow_path
 
 DENSE = "memref<?x4xf32>"
 
@@ -113,7 +114,7 @@ def drawn_view(rng):
 def test_the_native_and_the_python_path_agree(type, monkeypatch):
     fast = compiled(identity(type), on_mismatch="error")
     monkeypatch.setattr(
-        entry, "offsets", lambda: None
+        function, "offsets", lambda: None
     )  # As if the probe of NumPy's fields had failed.
     slow = compiled(identity(type), on_mismatch="error")
 
@@ -135,7 +136,7 @@ def test_usual_arguments_never_reach_python(monkeypatch):
     f = compiled(
         "func.func @f(%a: memref<?xi64>, %u: memref<*xbf16>, %i: i8, %x: f32, %y: f16, %c: i1, %z: complex<f32>) { return }"
     )
-    monkeypatch.setattr(python_path.PythonPath, "__call__", lambda *_: "Python")
+    monkeypatch.setattr(slow_path.PythonPath, "__call__", lambda *_: "Python")
     u = np.zeros((2, 3), ml_dtypes.bfloat16).T
     for dtype in np.int64, np.longlong, np.uint64:
         assert (

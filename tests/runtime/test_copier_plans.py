@@ -15,7 +15,8 @@ from layout_model import Model, draw_layout, element_bits
 
 import rt_types as rt
 from rt_types.cli import main
-from rt_types.runtime import copier, jit, transfer
+from rt_types.runtime import transfer
+from rt_types.runtime.jit import code, copier
 
 ELEMENTS = {
     "pred": ("i1", np.bool_),
@@ -191,16 +192,16 @@ def test_a_slot_may_be_longer_than_a_slab():
 def test_new_layouts_compile_nothing():
     rng = random.Random(0)
     rt.relayout(np.zeros(3), "{0:E(128)}")
-    with mock.patch.object(jit, "object_file", side_effect=AssertionError):
+    with mock.patch.object(code, "object_file", side_effect=AssertionError):
         for n in range(2, 30):
             x, model = drawn_array(rng, (n, 9, 5), np.int16), Model((0, 2, 1), (("*", n, 3), (2,)))
             assert np.array_equal(rt.relayout(x, str(model)).storage, model.storage(x))
 
 
 def test_a_lack_of_scratch_memory_is_an_error():
-    addresses, load = copier.addresses("host", 64), jit.load
+    addresses, load = copier.addresses("host", 64), code.load
     nothing = "define ptr @malloc(i64 %bytes) noinline { ret ptr null }"
-    with mock.patch.object(jit, "load", lambda text, **options: load(text, nothing, **options)):
+    with mock.patch.object(code, "load", lambda text, **options: load(text, nothing, **options)):
         failing = copier.plan_addresses.__wrapped__()
     with (
         mock.patch.object(copier, "plan_addresses", lambda *_: addresses | failing),

@@ -15,7 +15,8 @@ from kernels import ANY, compiled, same
 
 import rt_types as rt
 from rt_types.cli import main
-from rt_types.runtime import copier, jit, transfer
+from rt_types.runtime import transfer
+from rt_types.runtime.jit import code, copier
 
 POINTER = ctypes.c_void_p
 COPY = f"func.func @f(%x: {ANY}, %y: {ANY}) {{ memref.copy %x, %y : {ANY} to {ANY}\n return }}"
@@ -43,7 +44,7 @@ class Threads:
 
 @cache
 def watched_copier():
-    threads, load = Threads(), jit.load
+    threads, load = Threads(), code.load
     callbacks = {
         "pthread_create": ctypes.CFUNCTYPE(ctypes.c_int, *[POINTER] * 4)(threads.create),
         "pthread_join": ctypes.CFUNCTYPE(ctypes.c_int, POINTER, POINTER)(threads.join),
@@ -53,7 +54,7 @@ def watched_copier():
     def load_with_these(*texts, **options):
         return load(*texts, **options | {"imports": options["imports"] | imports})
 
-    with mock.patch.object(jit, "load", load_with_these):
+    with mock.patch.object(code, "load", load_with_these):
         addresses = copier.addresses.__wrapped__()
         with mock.patch.object(copier, "addresses", lambda *_: addresses):
             return threads, addresses | copier.plan_addresses.__wrapped__(), callbacks

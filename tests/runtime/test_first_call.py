@@ -11,7 +11,7 @@ import pytest
 from kernels import PATIENCE, counting, doubling, in_fresh_python, refused, same
 
 import rt_types as rt
-from rt_types.runtime import jit
+from rt_types.runtime.jit import code as jit
 
 
 def adders(count):

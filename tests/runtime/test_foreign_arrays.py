@@ -16,7 +16,7 @@ from kernels import ANY, compiled, counting, doubling, identity, in_fresh_python
 import rt_types as rt
 from rt_types.abi import pack_memref
 from rt_types.foreign.dlpack import capsule_pointer
-from rt_types.runtime import capsules
+from rt_types.runtime.jit import capsules
 
 new_capsule = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p

@@ -24,8 +24,9 @@ from xdsl.parser import Parser
 import rt_types as rt
 from rt_types import pickles
 from rt_types.dialects.registry import new_context
-from rt_types.dialects.source import read_module
-from rt_types.runtime import compilation, restoring
+from rt_types.dialects.syntax.source import read_module
+from rt_types.runtime import compilation
+from rt_types.runtime.pickling import restoring
 
 TESTS = Path(__file__).parents[1]
 COUNTER = """

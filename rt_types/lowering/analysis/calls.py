@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.ir import Operation
 
-from rt_types.dialects import reading
-from rt_types.lowering.editing import functions, ops_in
+from rt_types.dialects.common import reading
+from rt_types.lowering.ir.editing import functions, ops_in
 
 REFERENCES = {"async.start": "callee", "func.call": "callee", "func.constant": "value"}
 """The ops that name a function, and the property in which they do."""

@@ -13,13 +13,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from rt_types.abi.handles import innermost
-from rt_types.dialects import reading
-from rt_types.dialects.flow import handovers
+from rt_types.dialects.common import reading
+from rt_types.dialects.common.flow import handovers
 from rt_types.dialects.func import argument_attributes, is_declaration, signature_of
 from rt_types.lowering.analysis.calls import CallGraph
-from rt_types.lowering.builder import refuse
-from rt_types.lowering.custom_calls.sites import READ_ONLY, writable_operands
-from rt_types.lowering.editing import entry_block
+from rt_types.lowering.calls.sites import READ_ONLY, writable_operands
+from rt_types.lowering.ir.builder import refuse
+from rt_types.lowering.ir.editing import entry_block
 from rt_types.types.shaped import AnyMemRefType
 
 Root: TypeAlias = int | str

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from rt_types.dialects import reading
-from rt_types.layout.symbolic import Value, variable
+from rt_types.dialects.common import reading
+from rt_types.layout.algebra.symbolic import Value, variable
 
 _MAX_DEPTH = 6
 

@@ -15,13 +15,13 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, Region, SSAValue
 
-from rt_types.dialects import reading
-from rt_types.dialects.flow import has_cycle, reverse_postorder
+from rt_types.dialects.common import reading
+from rt_types.dialects.common.flow import has_cycle, reverse_postorder
 from rt_types.dialects.func import is_declaration
-from rt_types.dialects.memref_view_checks import kept_axes, permutation
+from rt_types.dialects.memref.view_checks import kept_axes, permutation
 from rt_types.lowering.analysis.calls import CallGraph
 from rt_types.lowering.analysis.regions import RUN_ONCE
-from rt_types.lowering.editing import entry_block
+from rt_types.lowering.ir.editing import entry_block
 from rt_types.types.shaped import static_sizes
 
 _MAX_TERMS = 32

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rt_types.elements import Element, Kind
-from rt_types.layout.plans import Position, Step
-from rt_types.layout.quotients import rows_of
-from rt_types.layout.tiling import Number, ceil_div
+from rt_types.layout.algebra.plans import Position, Step
+from rt_types.layout.algebra.quotients import rows_of
+from rt_types.layout.algebra.tiling import Number, ceil_div
 
 _MOST_PLANES = 16
 

@@ -5,8 +5,8 @@ from functools import partial
 
 from xdsl.ir import Operation
 
-from rt_types.dialects import reading
 from rt_types.dialects.arith import PREDICATES
+from rt_types.dialects.common import reading
 from rt_types.lowering.emit.conversions import (
     as_bits,
     computed,

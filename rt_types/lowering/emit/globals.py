@@ -5,11 +5,11 @@ from typing import NamedTuple
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, StringAttr
 
-from rt_types.dialects.sparse import SparseAttr
-from rt_types.lowering.builder import refuse
+from rt_types.dialects.syntax.sparse import SparseAttr
 from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, byte_array, symbol
 from rt_types.lowering.emit.types import type_text
-from rt_types.lowering.symbols import SUPPORT
+from rt_types.lowering.ir.builder import refuse
+from rt_types.lowering.ir.symbols import SUPPORT
 
 INITIALIZER = "rt.initialize"
 """The function, where there is one, that must run before any other."""

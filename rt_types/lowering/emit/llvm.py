@@ -3,11 +3,11 @@
 from xdsl.dialects.llvm import GEP_USE_SSA_VAL, LLVMFunctionType
 from xdsl.ir import Operation
 
-from rt_types.dialects import reading
-from rt_types.lowering.builder import refuse
+from rt_types.dialects.common import reading
 from rt_types.lowering.emit.rule import Rule, result_type
 from rt_types.lowering.emit.text import FunctionText, Value, listed, mangled, symbol
 from rt_types.lowering.emit.types import type_text
+from rt_types.lowering.ir.builder import refuse
 
 
 def _alignment(op: Operation) -> str:

@@ -7,8 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from rt_types.dialects.cf import case_values
-from rt_types.dialects.flow import branch_operands, reverse_postorder
-from rt_types.lowering.builder import refuse
+from rt_types.dialects.common.flow import branch_operands, reverse_postorder
 from rt_types.lowering.emit import arith, math, vector
 from rt_types.lowering.emit import llvm as llvm_rules
 from rt_types.lowering.emit.conversions import as_bits, is_emulated
@@ -17,7 +16,8 @@ from rt_types.lowering.emit.metadata import Metadata, promises_of
 from rt_types.lowering.emit.rule import Rule
 from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, listed
 from rt_types.lowering.emit.types import type_text
-from rt_types.lowering.target_pass import blaming
+from rt_types.lowering.ir.builder import refuse
+from rt_types.lowering.ir.target_pass import blaming
 
 TOP_LEVEL = ("llvm.func", "llvm.mlir.global")
 

@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 
 from rt_types.abi.values import no_abi
-from rt_types.dialects.llvm_types import AnyStructType, PackedStructType
+from rt_types.dialects.llvm.types import AnyStructType, PackedStructType
 from rt_types.lowering.emit.text import Value, listed
 
 _NAMES = {

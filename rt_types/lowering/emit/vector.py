@@ -7,13 +7,14 @@ from itertools import pairwise
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation
 
-from rt_types.dialects import reading, vector_attributes
-from rt_types.lowering.builder import refuse
+from rt_types.dialects.common import reading
+from rt_types.dialects.vector import attributes
 from rt_types.lowering.emit.arith import extreme, needs_expansion
 from rt_types.lowering.emit.conversions import as_bits, computed, is_emulated
 from rt_types.lowering.emit.math import fused
 from rt_types.lowering.emit.rule import Rule, flags, result_type
 from rt_types.lowering.emit.text import FunctionText, Value, listed, mangled, symbol
+from rt_types.lowering.ir.builder import refuse
 
 # LLVM's names for the reduction, and for the intrinsic that combines two values.
 _EXTREMES = {
@@ -106,7 +107,7 @@ def _broadcast(f: FunctionText, op: Operation, scalar: Value) -> Value:
 
 
 def _reduction(f: FunctionText, op: Operation, vector: Value, start: Value | None = None) -> Value:
-    kind, lane = vector_attributes.kind(op), vector.lane_type
+    kind, lane = attributes.kind(op), vector.lane_type
 
     def reduced(name: str, *operands: Value) -> Value:
         intrinsic, result = (

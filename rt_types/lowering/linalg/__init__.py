@@ -9,13 +9,13 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.ir import Operation
 
-from rt_types.dialects.linalg_form import generic_form
-from rt_types.dialects.linalg_named import STRUCTURED
-from rt_types.lowering.builder import Builder, refuse
-from rt_types.lowering.editing import definitions, erase
+from rt_types.dialects.linalg.form import generic_form
+from rt_types.dialects.linalg.named import STRUCTURED
+from rt_types.lowering.ir.builder import Builder, refuse
+from rt_types.lowering.ir.editing import definitions, erase
+from rt_types.lowering.ir.target_pass import TargetPass
 from rt_types.lowering.linalg.loops import emit_loops
 from rt_types.lowering.linalg.softmax import emit_softmax
-from rt_types.lowering.target_pass import TargetPass
 
 _LOWERED = STRUCTURED | {"linalg.softmax"}
 

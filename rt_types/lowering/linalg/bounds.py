@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from xdsl.ir import SSAValue
 
-from rt_types.dialects.linalg_form import Generic
-from rt_types.dialects.linalg_sizes import (
+from rt_types.dialects.linalg.form import Generic
+from rt_types.dialects.linalg.sizes import (
     Axis,
     Linear,
     axes_of,
@@ -14,8 +14,8 @@ from rt_types.dialects.linalg_sizes import (
     shortfall,
     stray,
 )
-from rt_types.lowering.builder import Builder, Extent
-from rt_types.lowering.sizes import size_of
+from rt_types.lowering.ir.builder import Builder, Extent
+from rt_types.lowering.ir.sizes import size_of
 
 _MAX_FACTOR = 2**16
 """With a greater factor or constant, the ends of a subscript's range might overflow."""

@@ -8,13 +8,13 @@ from xdsl.ir import Block, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineDimExpr, AffineExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
-from rt_types.dialects import reading
-from rt_types.dialects.linalg_form import Generic
-from rt_types.dialects.linalg_sizes import linear
-from rt_types.lowering.builder import Builder, Extent, Index
-from rt_types.lowering.editing import erase, replace
+from rt_types.dialects.common import reading
+from rt_types.dialects.linalg.form import Generic
+from rt_types.dialects.linalg.sizes import linear
+from rt_types.lowering.ir.builder import Builder, Extent, Index
+from rt_types.lowering.ir.editing import erase, replace
+from rt_types.lowering.ir.symbols import WRITES_ALL
 from rt_types.lowering.linalg.bounds import Bounds
-from rt_types.lowering.symbols import WRITES_ALL
 from rt_types.types.layouts import placement_of
 
 

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Operation, SSAValue
 
-from rt_types.dialects import reading
-from rt_types.dialects.linalg_bodies import Body
-from rt_types.dialects.linalg_checks import softmax_outline
-from rt_types.dialects.linalg_form import Generic, element_of, iterators_for, projection, shape_of
-from rt_types.lowering.builder import Builder, Index
+from rt_types.dialects.common import reading
+from rt_types.dialects.linalg.bodies import Body
+from rt_types.dialects.linalg.checks import softmax_outline
+from rt_types.dialects.linalg.form import Generic, element_of, iterators_for, projection, shape_of
+from rt_types.lowering.ir.builder import Builder, Index
+from rt_types.lowering.ir.sizes import new_memref
 from rt_types.lowering.linalg.bounds import Bounds
 from rt_types.lowering.linalg.loops import emit_loops
-from rt_types.lowering.sizes import new_memref
 
 
 def emit_softmax(b: Builder, op: Operation) -> None:

@@ -17,11 +17,11 @@ from xdsl.ir import Attribute, Operation, Region, SSAValue
 
 from rt_types.abi.descriptor import GLOBAL_MARK
 from rt_types.abi.targets import Target
-from rt_types.dialects import reading
-from rt_types.lowering.builder import Builder, Extent
-from rt_types.lowering.editing import ops_in
-from rt_types.lowering.llvm_ops import POINTER
-from rt_types.lowering.outlining import new_function
+from rt_types.dialects.common import reading
+from rt_types.lowering.ir.builder import Builder, Extent
+from rt_types.lowering.ir.editing import ops_in
+from rt_types.lowering.ir.llvm_ops import POINTER
+from rt_types.lowering.ir.outlining import new_function
 from rt_types.types import KernelContextType
 
 MARK = "rt.support"

@@ -6,8 +6,9 @@ from xdsl.ir import Attribute, SSAValue
 from rt_types.abi.storage import align_up
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
-from rt_types.lowering import llvm_ops, support
-from rt_types.lowering.builder import Builder
+from rt_types.lowering import support
+from rt_types.lowering.ir import llvm_ops
+from rt_types.lowering.ir.builder import Builder
 from rt_types.types.handles import AsyncHandleType
 
 ALIGN_BYTES = 8

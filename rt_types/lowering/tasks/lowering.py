@@ -11,11 +11,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from rt_types.abi.targets import Target
-from rt_types.dialects import reading
-from rt_types.lowering import llvm_ops, support
-from rt_types.lowering.builder import INDEX, Builder
-from rt_types.lowering.counting import Counting
-from rt_types.lowering.editing import (
+from rt_types.dialects.common import reading
+from rt_types.lowering import support
+from rt_types.lowering.ir import llvm_ops
+from rt_types.lowering.ir.builder import INDEX, Builder
+from rt_types.lowering.ir.editing import (
     definitions,
     entry_block,
     erase_unreachable_blocks,
@@ -24,8 +24,9 @@ from rt_types.lowering.editing import (
     split_after,
     values_in,
 )
-from rt_types.lowering.llvm_ops import POINTER
-from rt_types.lowering.target_pass import TargetPass, blaming
+from rt_types.lowering.ir.llvm_ops import POINTER
+from rt_types.lowering.ir.refcount import Counting
+from rt_types.lowering.ir.target_pass import TargetPass, blaming
 from rt_types.lowering.tasks import frames
 from rt_types.lowering.tasks.frames import Frame
 from rt_types.lowering.tasks.machines import STEP, StateMachine, finish_wait

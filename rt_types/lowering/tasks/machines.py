@@ -13,13 +13,14 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
-from rt_types.dialects import reading
+from rt_types.dialects.common import reading
 from rt_types.dialects.func import signature_of
-from rt_types.lowering import llvm_ops, support
+from rt_types.lowering import support
 from rt_types.lowering.analysis.liveness import defining_block, live_at_entry
-from rt_types.lowering.builder import Builder
-from rt_types.lowering.editing import entry_block, erase, replace, split_after, values_in
-from rt_types.lowering.llvm_ops import POINTER
+from rt_types.lowering.ir import llvm_ops
+from rt_types.lowering.ir.builder import Builder
+from rt_types.lowering.ir.editing import entry_block, erase, replace, split_after, values_in
+from rt_types.lowering.ir.llvm_ops import POINTER
 from rt_types.lowering.tasks import frames
 from rt_types.lowering.tasks.frames import Frame
 

@@ -11,17 +11,17 @@ from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, UnitAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from rt_types.dialects import reading
 from rt_types.dialects.async_ import delivered
+from rt_types.dialects.common import reading
+from rt_types.dialects.common.verifier import symbols_of
 from rt_types.dialects.func import argument_names, is_declaration, signature_of
-from rt_types.dialects.verifier import symbols_of
-from rt_types.lowering import llvm_ops
 from rt_types.lowering.analysis.calls import call_graph
-from rt_types.lowering.builder import Builder, refuse
-from rt_types.lowering.editing import erase, replace
-from rt_types.lowering.llvm_ops import POINTER
-from rt_types.lowering.outlining import add_function, capture
-from rt_types.lowering.symbols import numbered_names
+from rt_types.lowering.ir import llvm_ops
+from rt_types.lowering.ir.builder import Builder, refuse
+from rt_types.lowering.ir.editing import erase, replace
+from rt_types.lowering.ir.llvm_ops import POINTER
+from rt_types.lowering.ir.outlining import add_function, capture
+from rt_types.lowering.ir.symbols import numbered_names
 from rt_types.types import AsyncTokenType, AsyncValueType
 
 _NO_TASK = "cannot start a task: there is no memory or no thread for it, or async calls nest a million deep"

@@ -1,0 +1,1 @@
+"""Source code through which other languages call a library."""

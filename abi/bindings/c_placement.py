@@ -1,0 +1,90 @@
+"""C functions that tell where the elements of a tiled or packed memref lie."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+
+from rt_types.abi.placed import Placed
+from rt_types.layout.algebra.tiling import Number
+
+_LONGEST_EXPRESSION = 60
+"""A longer one gets a name. Each tile uses a coordinate twice, which would double the text."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Expression:
+    """An `int64_t` that is not negative, so that C's `/` and `%` are Python's."""
+
+    text: str
+    named: dict[str, str]
+    """The temporaries of the function, by their text."""
+    is_sum: bool = False
+
+    def _then(self, operator: str, other: _Expression | int) -> _Expression:
+        left, right = self.text, other if isinstance(other, int) else other.text
+        if operator != "+":
+            left = f"({left})" if self.is_sum else left
+            right = f"({right})" if " " in str(right) else right
+        text = f"{left} {operator} {right}"
+        if len(text) > _LONGEST_EXPRESSION:
+            return _Expression(self.named.setdefault(text, f"t{len(self.named)}"), self.named)
+        return _Expression(text, self.named, operator == "+")
+
+    def __add__(self, other: _Expression | int) -> _Expression:
+        return self if other == 0 else self._then("+", other)
+
+    def __mul__(self, other: _Expression | int) -> _Expression | int:
+        return 0 if other == 0 else self if other == 1 else self._then("*", other)
+
+    def __floordiv__(self, other: _Expression | int) -> _Expression:
+        return self if other == 1 else self._then("/", other)
+
+    def __mod__(self, other: _Expression | int) -> _Expression | int:
+        return 0 if other == 1 else self._then("%", other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+def placement_functions(stem: str, placed: Placed, index_bits: int) -> list[str]:
+    """`STEM_position(sizes, i0, ...)` and `STEM_storage_bytes(sizes)`."""
+    index = [f"i{axis}" for axis in range(placed.type.get_num_dims())]
+    position = placed.placement.position
+    return [
+        _function(f"{stem}_position", placed, index_bits, index, position),
+        _function(
+            f"{stem}_storage_bytes", placed, index_bits, [], lambda n, _: placed.storage_bytes(n)
+        ),
+    ]
+
+
+def _function(
+    name: str,
+    placed: Placed,
+    index_bits: int,
+    index: Sequence[str],
+    formula: Callable[[list[Number], list[Number]], Number],
+) -> str:
+    named: dict[str, str] = {}
+    sizes = [
+        _Expression(f"{'(int64_t)' * (index_bits < 64)}sizes[{k}]", named)
+        if n == DYNAMIC_INDEX
+        else n
+        for k, n in enumerate(placed.type.get_shape())
+    ]
+    answer = formula(sizes, [_Expression(coordinate, named) for coordinate in index])
+    lines = [f"return {answer if isinstance(answer, int) else answer.text};"]
+    used = set(re.findall(r"\w+", lines[0]))  # Compilers warn of whatever else there is.
+    for text, temporary in reversed(named.items()):
+        if temporary in used:
+            lines.insert(0, f"const int64_t {temporary} = {text};")
+            used.update(re.findall(r"\w+", text))
+    parameters = {"sizes": f"const int{index_bits}_t *"} if sizes else {}
+    parameters |= dict.fromkeys(index, "int64_t ")
+    lines[:0] = [f"(void){parameter};" for parameter in parameters if parameter not in used]
+    listed = ", ".join(c_type + parameter for parameter, c_type in parameters.items()) or "void"
+    return "\n  ".join([f"static inline int64_t {name}({listed}) {{", *lines]) + "\n}"

@@ -1,0 +1,309 @@
+"""C headers. Where C cannot express a call, the header says so in place of a wrong prototype."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ComplexType,
+    FunctionType,
+    MemRefType,
+    UnrankedMemRefType,
+    i1,
+)
+from xdsl.ir import Attribute
+
+from rt_types.abi.bindings import c_names
+from rt_types.abi.bindings.c_names import Scope, comment
+from rt_types.abi.bindings.c_placement import placement_functions
+from rt_types.abi.bindings.c_runtime import (
+    HANDLE_FUNCTIONS,
+    define_xla_context,
+    set_error_function,
+    xla_slots,
+)
+from rt_types.abi.bindings.c_types import PRELUDE, CTypes, declaration, is_opaque
+from rt_types.abi.calculator import function_abi
+from rt_types.abi.conventions import find_convention
+from rt_types.abi.handles import C_FUNCTIONS, check_for_c, has_handles, innermost
+from rt_types.abi.placed import Placed, describe_storage
+from rt_types.abi.records import ArgumentAbi, FunctionAbi
+from rt_types.abi.storage import Struct
+from rt_types.abi.targets import Target
+from rt_types.abi.values import on_memrefs, storage_of
+from rt_types.abi.xla import outs_of
+from rt_types.errors import AbiError
+from rt_types.types import KernelContextType
+from rt_types.types.shaped import AnyMemRefType, element_of
+
+_RANKS_FOR_UNRANKED = 5
+_FLOAT_MACROS = {"f16": "__FLT16_MAX__", "bf16": "__BFLT16_MAX__"}
+_PASSES_16_BIT_FLOATS = ("x86_64", "aarch64")
+_SPLITS_COMPLEX = ("x86_64", "i686", "aarch64", "riscv32", "riscv64")
+_CALLER_EXTENDS_RESULTS = ("x86_64", "i686", "aarch64")
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    name: str
+    signature: FunctionType
+    argument_names: Sequence[str]
+    conventions: Sequence[str]
+    is_handler: bool
+    """Whether it is the handler of a custom call, which C has to define."""
+    check: Callable[[], None]
+    """Raises `AbiError` if the function is not called as its convention says."""
+
+
+class _Inexpressible(Exception):
+    """No C prototype makes this call."""
+
+
+def c_header(
+    functions: Sequence[Function],
+    target: Target,
+    faults: Sequence[str] = (),
+    results_to_outs: bool = False,
+) -> str:
+    """A header for C11 and C++17, with each function under its conventions, and notes of `faults`."""
+    writer = _Writer(target, functions, results_to_outs)
+    prototypes = [*map(comment, faults), *map(writer.function, functions)]
+    if any(has_handles(function.signature) for function in functions):
+        prototypes.insert(0, HANDLE_FUNCTIONS)
+    if any(f.is_handler and KernelContextType() in f.signature.inputs for f in functions):
+        prototypes.insert(0, set_error_function(target))
+    body = "\n\n".join(
+        [
+            PRELUDE,
+            f"RT_ASSERT(sizeof(void *) == {target.pointer_bytes});",
+            *writer.types.definitions.values(),
+            '#ifdef __cplusplus\nextern "C" {\n#endif',
+            *prototypes,
+            "#ifdef __cplusplus\n}\n#endif",
+        ]
+    )
+    guard = f"RT_TYPES_{hashlib.sha256(body.encode()).hexdigest()[:16].upper()}_H"
+    title = comment(
+        f"Written by rt-types for {target.triple}, with a {target.index_bits}-bit index."
+    )
+    return f"{title}\n#ifndef {guard}\n#define {guard}\n\n{body}\n\n#endif\n"
+
+
+class _Writer:
+    def __init__(
+        self, target: Target, functions: Sequence[Function], results_to_outs: bool
+    ) -> None:
+        self.target = target
+        self.results_to_outs = results_to_outs
+        self.types = CTypes(target)
+        self.globals = Scope()
+        self.globals.taken |= {
+            find_convention(name, target).symbol(f.name)
+            for f in functions
+            for name in f.conventions
+        }
+        self.globals.taken |= {*C_FUNCTIONS, "rt_set_error", "rt_xla_context"}
+        self.declared: set[str] = set()
+
+    def function(self, function: Function) -> str:
+        given = function.signature
+        signature = on_memrefs(given)
+        lines = [comment(f"@{function.name}: {given}")]
+        if signature != given:
+            lines.append(comment(f"Its tensors are dense, and never written: {signature}"))
+            if function.is_handler and "bare-ptr" not in function.conventions:
+                lines.append(comment("Read the strides of each argument that has no rt.layout."))
+        lines += self._placements(function, signature)
+        lines += self._contents(signature)
+        if function.is_handler:
+            lines.append(comment("The library calls this handler, which you define."))
+        for convention in function.conventions:
+            symbol = find_convention(convention, self.target).symbol(function.name)
+            try:
+                function.check()
+                abi = self._abi(signature, convention)
+                check_for_c(signature)
+                lines += self._prototype(function, symbol, abi)
+            except (AbiError, _Inexpressible) as reason:
+                why = "; ".join(str(reason).split("\nnote: "))
+                lines.append(comment(f"C cannot call {symbol}: {why}."))
+        return "\n".join(lines)
+
+    def _abi(self, signature: FunctionType, convention: str) -> FunctionAbi:
+        triple, bits = self.target.triple, self.target.index_bits
+        return function_abi(signature, convention=convention, target=triple, index_bits=bits)
+
+    def _contents(self, signature: FunctionType) -> Iterator[str]:
+        """The C type that lies within each async result."""
+        for i, (content, depth) in enumerate(map(innermost, signature.outputs)):
+            if depth:
+                with suppress(AbiError):
+                    held = "a handle of " * (depth - 1) + self.types.of(content)
+                    yield comment(f"The content of result {i} is {held}.")
+
+    def _xla_notes(self, function: Function, abi: FunctionAbi) -> Iterator[str]:
+        define_xla_context(self.types)
+        inputs, outputs = ([part.type for part in parts] for parts in (abi.arguments, abi.results))
+        if self.results_to_outs:
+            outs_of(FunctionType.from_lists(inputs, outputs))
+            names = [*function.argument_names, *(f"result {i}" for i in range(len(outputs)))]
+            with_outs = self._abi(FunctionType.from_lists(inputs + outputs, []), "xla")
+            yield from xla_slots(with_outs, names, self.types)
+            if outputs:
+                yield "A memref result is copied into yours; any other is stored through its slot."
+            return
+        yield from xla_slots(abi, function.argument_names, self.types)
+        yield from (f"Result {i} lies at byte {r.offset_bytes}." for i, r in enumerate(abi.results))
+        if outputs:
+            yield f"The result buffer takes {abi.result_size_bytes} bytes."
+        # The buffer is aligned to 8 bytes, so no struct can hold a type that needs more.
+        if outputs and all(r.align_bytes <= abi.result_align_bytes for r in abi.results):
+            yield f"The results make up an {self._frame(function, abi)}."
+
+    def _placements(self, function: Function, signature: FunctionType) -> Iterator[str]:
+        """For each tiled or packed memref: how it lies, and the functions that address it."""
+        results = [(f"result{i}", type) for i, type in enumerate(signature.outputs)]
+        for name, type in *zip(function.argument_names, signature.inputs, strict=True), *results:
+            try:
+                storage_of(type, self.target)
+            except AbiError:
+                continue  # The comment in place of the prototype says why.
+            if placed := Placed.of(type, self.target):
+                facts = describe_storage(placed.layout_text, placed.slot_bits, placed.static_bytes)
+                yield comment(f"{name} {facts}")
+                stem = self.globals.fresh(f"rt_{c_names.word(f'{function.name}_{name}')}")
+                yield from placement_functions(stem, placed, self.target.index_bits)
+
+    def _prototype(self, function: Function, symbol: str, abi: FunctionAbi) -> list[str]:
+        if symbol in self.declared:
+            raise _Inexpressible("another function above has the same symbol")
+        notes: list[str] = []
+        scope, returned = Scope(), "void"
+        if abi.convention == "xla":
+            parameters = ["void **args"]
+            notes += self._xla_notes(function, abi)
+        else:
+            parameters = []
+            if abi.leading_slots:
+                parameters.append(f"{self._frame(function, abi)} *{scope.fresh('result')}")
+            elif abi.results:
+                returned = self._returned(abi, notes)
+            for name, argument in zip(function.argument_names, abi.arguments, strict=True):
+                parameters += [
+                    declaration(c_type, scope.like(name + suffix, "arg"))
+                    for c_type, suffix in self._parameters(argument, abi.convention)
+                ]
+        if abi.leading_slots or abi.convention == "xla":
+            notes += [
+                f"Of result {i}, only {_low_bits(bits)} defined: mask it."
+                for i, result in enumerate(abi.results)
+                if (bits := self._odd_bits(result.type))
+            ]
+        name, label = self._identifier(symbol)
+        head = declaration(returned, name)
+        listed = ", ".join(parameters) or "void"
+        listed = listed if len(head + listed) < 96 else "\n    " + ",\n    ".join(parameters)
+        lines = [*map(comment, notes), f"{head}({listed}){label};"]
+        by_value = [
+            returned,
+            *(parameter.rpartition(" ")[0] for parameter in parameters if "*" not in parameter),
+        ]
+        for type, macro in _FLOAT_MACROS.items():
+            if f"rt_{type}" in by_value:
+                lacking = comment(f"This compiler cannot call {symbol}: it has no type for {type}.")
+                lines = [f"#ifdef {macro}", *lines, "#else", lacking, "#endif"]
+        self.declared.add(symbol)
+        return lines
+
+    def _identifier(self, symbol: str) -> tuple[str, str]:
+        """The name in C, and the label that binds it to a symbol which cannot be that name."""
+        if c_names.is_function_name(symbol):
+            return symbol, ""
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.$]*", symbol) or symbol == "main":
+            raise _Inexpressible("its name cannot be declared; rename the function")
+        return self.globals.like(
+            f"mlir_{c_names.word(symbol).removeprefix('mlir_')}", "f"
+        ), f' __asm__("{symbol}")'
+
+    def _frame(self, function: Function, abi: FunctionAbi) -> str:
+        """The type that the result pointer points to."""
+        types = [result.type for result in abi.results]
+        is_xla = abi.convention == "xla"
+        if len(types) == 1 and not is_xla:
+            return self.types.of(types[0])
+        rules = find_convention(abi.convention, self.target)
+        frame = rules.frame([rules.result(type) for type in types])
+        parts = ["uint8_t" if type == i1 else self.types.of(type) for type in types]
+        name = self.globals.fresh(f"rt_result_{c_names.word(function.name)}")
+        return self.types.struct(name, frame, parts, aligned=is_xla)
+
+    def _odd_bits(self, type: Attribute) -> int | None:
+        element = element_of(type, self.target.index_bits)
+        return element.bits if element and element.bits < 8 * element.size_bytes else None
+
+    def _returned(self, abi: FunctionAbi, notes: list[str]) -> str:
+        """LLVM leaves the rest of a register undefined, where C may count on an extension."""
+        type, rules = abi.results[0].type, find_convention(abi.convention, self.target)
+        if isinstance(
+            rules.returned([rules.result(result.type) for result in abi.results]), Struct
+        ):
+            raise _Inexpressible(
+                "it does not return a struct as C does; call the _mlir_ciface_ symbol"
+            )
+        if isinstance(type, MemRefType):
+            return self.types.pointer_to_elements(type)
+        c_type, element = self._by_value(type), element_of(type, self.target.index_bits)
+        if element is None or not (element.is_integer or element.bits <= 8):
+            return c_type
+        bits = 8 * element.size_bytes
+        if self.target.architecture not in _CALLER_EXTENDS_RESULTS or "apple" in self.target.triple:
+            bits = max(bits, self.target.extended_bits)
+        if bits == element.bits:
+            return c_type
+        notes.append(f"Of the result, only {_low_bits(element.bits)} defined: mask it.")
+        return f"uint{bits}_t"
+
+    def _parameters(self, argument: ArgumentAbi, convention: str) -> list[tuple[str, str]]:
+        """The C type of each parameter, and what its name adds to the argument's."""
+        type = argument.type
+        if isinstance(type, UnrankedMemRefType):  # The caller needs a descriptor to point to.
+            for rank in range(_RANKS_FOR_UNRANKED):
+                self.types.of(MemRefType(type.element_type, [DYNAMIC_INDEX] * rank))
+        if isinstance(type, AnyMemRefType):
+            if convention == "c-interface":
+                return [(f"{self.types.of(type)} *", "")]
+            pointer = (
+                self.types.pointer_to_elements(type) if isinstance(type, MemRefType) else "void *"
+            )
+            index, is_alone = f"int{self.target.index_bits}_t", len(argument.slots) == 1
+            return [
+                (
+                    pointer if slot.type == "ptr" else index,
+                    "" if is_alone else f"_{c_names.word(slot.name)}",
+                )
+                for slot in argument.slots
+            ]
+        if isinstance(type, ComplexType):  # It travels as two numbers, and C's complex does not.
+            if self.target.architecture not in _SPLITS_COMPLEX:
+                raise _not_a_value(type)
+            return [(self._by_value(type.element_type), part) for part in ("_real", "_imag")]
+        return [(self._by_value(type), "")]
+
+    def _by_value(self, type: Attribute) -> str:
+        is_foreign = (
+            str(type) in _FLOAT_MACROS and self.target.architecture not in _PASSES_16_BIT_FLOATS
+        )
+        if is_foreign or is_opaque(type, self.target):
+            raise _not_a_value(type)
+        return self.types.of(type)
+
+
+def _low_bits(count: int) -> str:
+    return "bit 0 is" if count == 1 else f"the low {count} bits are"
+
+
+def _not_a_value(type: Attribute) -> _Inexpressible:
+    return _Inexpressible(f"{type} does not travel as any C type does; pass it in a memref")

@@ -1,0 +1,1 @@
+"""Arrays and Buffers as memref descriptors, and back."""

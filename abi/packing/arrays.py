@@ -1,0 +1,199 @@
+"""Whether an array or a Buffer is a value of a memref type, and its descriptor if it is.
+
+The array is the view: its first element is the memref's first, whatever offset the type states.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Attribute
+
+from rt_types.abi.descriptor import Descriptor
+from rt_types.abi.packing import stored
+from rt_types.abi.packing.stored import Held, NDArray, Stored
+from rt_types.elements import Element
+from rt_types.errors import ArgumentError
+from rt_types.foreign.views import as_array, cast_remedy
+from rt_types.layout.algebra.strided import UNKNOWN, Static, Strided, Unknown
+from rt_types.layout.xla.values import Layout
+from rt_types.types.layouts import implied_view, placement_of
+from rt_types.types.shaped import AnyMemRefType, descriptor_view, static_sizes
+
+
+def check_value(
+    value: object,
+    type: AnyMemRefType,
+    element: Element,
+    who: str,
+    shown: Attribute | None = None,
+    lasts: bool = True,
+) -> Held:
+    """`check_array`, for a Buffer too."""
+    if not isinstance(value, Stored):
+        return check_array(value, type, element, who, shown, lasts)
+    view = check_array(stored.facade(value), type, element, who, shown)
+    return view if stored.placing(value) is None else value
+
+
+def check_array(
+    value: object,
+    type: AnyMemRefType,
+    element: Element,
+    who: str,
+    shown: Attribute | None = None,
+    lasts: bool = True,
+) -> NDArray:
+    """`value` as a plain array, once its element type, rank and sizes are those of `type`.
+
+    `lasts` tells whether it may be in use after the user has control again.
+    """
+    expected, shown = element.dtypes[0], shown or type
+    if (viewed := as_array(value, who, lasts)) is None:
+        kinds = (
+            "a Buffer, " * (placement_of(type) is not None) + "a NumPy array, a tensor or a buffer"
+        )
+        raise ArgumentError(
+            f"{who}: expected {kinds} for {shown}, got {value.__class__.__name__}\n"
+            f"note: make one with np.asarray(..., dtype='{expected}')"
+        )
+    if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
+        raise ArgumentError(
+            f"{who}: expected a plain array for {shown}, got a masked array\n"
+            "note: the kernel cannot see the mask; pass .filled(...) or .data"
+        )
+    array = np.asarray(viewed)
+    if native(array.dtype) not in element.dtypes:
+        raise ArgumentError(
+            f"{who}: expected elements of {element.name} ({expected}) for {shown}, "
+            f"got {array.dtype}\nnote: values are never cast; {cast_remedy(value, expected)}"
+        )
+    if isinstance(type, MemRefType):
+        sizes = static_sizes(type)
+        if array.ndim != len(sizes):
+            raise ArgumentError(
+                f"{who}: expected rank {len(sizes)} for {shown}, got rank {array.ndim} "
+                f"with shape {array.shape}\nnote: reshape the array"
+            )
+        for axis, (size, found) in enumerate(zip(sizes, array.shape, strict=True)):
+            if size not in (UNKNOWN, found):
+                raise ArgumentError(
+                    f"{who}, axis {axis}: expected size {size} for {shown}, got {found}\n"
+                    "note: pass an array of that size, or declare the size as '?'"
+                )
+    return array
+
+
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def stated_fields(type: AnyMemRefType, rank: int) -> Strided[Unknown]:
+    """What `type` says of its descriptors. Those of a tiled or packed one have zero strides."""
+    if not isinstance(type, MemRefType):
+        return Strided(UNKNOWN, (UNKNOWN,) * rank, (UNKNOWN,) * rank)
+    return descriptor_view(type) or Strided(0, static_sizes(type), (0,) * rank)
+
+
+def required_strides(type: AnyMemRefType, sizes: Sequence[int]) -> tuple[Static, ...]:
+    """The strides, in elements, that an array of these sizes needs to be of `type`."""
+    implied = implied_view(type, sizes) if isinstance(type, MemRefType) else None
+    return (implied or stated_fields(type, len(sizes))).strides
+
+
+def required_layout(type: AnyMemRefType, sizes: Sequence[int]) -> Layout | None:
+    """The layout that a Buffer of these sizes needs to be of `type`; None if that is strided."""
+    placement = placement_of(type)
+    return None if placement is None else placement.layout_for(sizes)
+
+
+def layout_mismatch(value: Held, type: AnyMemRefType, element: Element) -> str | None:
+    """Why a kernel cannot use `value` where it lies; None if it can."""
+    array, layout = stored.facade(value), required_layout(type, value.shape)
+    if not array.size:
+        return None
+    if layout is None and isinstance(value, Stored):
+        return f"expected an array with strides, got a Buffer of the layout {value.layout}"
+    if layout is not None and not stored.lies_as(value, layout):
+        found = f"one of {value.layout}" if isinstance(value, Stored) else "an array with strides"
+        return f"expected a Buffer of the layout {layout}, got {found}"
+    if not array.dtype.isnative:
+        return f"expected the machine's byte order, got {array.dtype.str}"
+    if excess := array.ctypes.data % element.align_bytes:
+        return (
+            f"expected an address aligned to {element.align_bytes} bytes, got one {excess} past it"
+        )
+    if isinstance(value, Stored):
+        return None
+    # An affine map may have the order of plain strides at some sizes.
+    strides = (
+        required_strides(type, array.shape)
+        if layout is None
+        else stored.strides_for(layout, array.shape)
+    )
+    axes = zip(array.shape, array.strides, strides, strict=True)
+    for axis, (size, found_bytes, stride) in enumerate(axes):
+        if size == 1:  # It is never stepped along, so any stride will do.
+            continue
+        if stride is UNKNOWN and found_bytes % array.itemsize:
+            wanted = f"a stride that is a multiple of {array.itemsize} bytes"
+            return f"expected {wanted} on axis {axis}, got {found_bytes}"
+        if stride is not UNKNOWN and found_bytes != stride * array.itemsize:
+            wanted = f"a stride of {stride * array.itemsize} bytes"
+            return f"expected {wanted} on axis {axis}, got {found_bytes}"
+    return None
+
+
+def remedy(value: Held, type: AnyMemRefType) -> str:
+    """How to end a `layout_mismatch`."""
+    if (layout := required_layout(type, value.shape)) is not None:
+        return f"convert it with rt.relayout(..., '{layout}')"
+    if isinstance(value, Stored):
+        return "convert it with np.asarray"
+    return "copy it into that layout, or declare the stride as '?'"
+
+
+def describe(array: NDArray, type: AnyMemRefType, address: int) -> Descriptor[int]:
+    """The descriptor of an array that has no `layout_mismatch`, were its first element at `address`."""
+    offset = stated_fields(type, array.ndim).offset
+    offset = 0 if offset is UNKNOWN else offset
+    strides = (
+        found_bytes // array.itemsize if stride is UNKNOWN else stride
+        for found_bytes, stride in zip(
+            array.strides, required_strides(type, array.shape), strict=True
+        )
+    )
+    return Descriptor(
+        address, address - offset * array.itemsize, offset, array.shape, tuple(strides)
+    )
+
+
+def reach(descriptor: Descriptor[int]) -> tuple[int, int]:
+    """The lowest and the highest position of an element, where there is one."""
+    axes = zip(descriptor.sizes, descriptor.strides, strict=True)
+    steps = [(size - 1) * stride for size, stride in axes]
+    low, high = (descriptor.offset + sum(pick(step, 0) for step in steps) for pick in (min, max))
+    return low, high
+
+
+def check_reach(
+    descriptor: Descriptor[int], type: AnyMemRefType, index_bits: int, who: str
+) -> None:
+    """Each field, and each position that they lead to, fits an index."""
+    ends = reach(descriptor)
+    numbers = [
+        ("its offset", descriptor.offset),
+        *((f"its size on axis {axis}", n) for axis, n in enumerate(descriptor.sizes)),
+        *((f"its stride on axis {axis}", n) for axis, n in enumerate(descriptor.strides)),
+        *(("the position of its furthest element", n) for n in ends if 0 not in descriptor.sizes),
+    ]
+    if (placement := placement_of(type)) is not None:
+        numbers.append(("its count of slots", placement.slot_count(descriptor.sizes)))
+    for name, number in numbers:
+        if not -(1 << index_bits - 1) <= number < 1 << index_bits - 1:
+            advice = "use index_bits=64, or " * (index_bits < 64) + "pass the array in parts"
+            raise ArgumentError(
+                f"{who}: {name} is {number}, which does not fit an index of {index_bits} bits\n"
+                f"note: {advice}"
+            )

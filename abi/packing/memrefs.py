@@ -1,0 +1,283 @@
+"""Arrays into descriptors and back, for any target."""
+
+import ctypes
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import SupportsIndex
+
+import numpy as np
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Attribute
+
+from rt_types.abi.descriptor import (
+    Descriptor,
+    UnrankedDescriptor,
+    field_offset_bytes,
+    ranked_storage,
+)
+from rt_types.abi.packing import arrays, stored
+from rt_types.abi.packing.stored import Held, NDArray
+from rt_types.abi.storage import Storage, leaves
+from rt_types.abi.targets import Target, find_target
+from rt_types.abi.values import storage_of
+from rt_types.arguments import diagnosed
+from rt_types.elements import Element
+from rt_types.errors import AbiError, ArgumentError
+from rt_types.foreign.dynamo import untraced
+from rt_types.layout.algebra.strided import UNKNOWN
+from rt_types.types.parser import as_type
+from rt_types.types.shaped import AnyMemRefType, element_of
+from rt_types.types.validity import MAX_RANK
+
+_Bytes = bytes | bytearray | memoryview
+
+
+@dataclass(frozen=True, slots=True)
+class PackedMemRef:
+    """A memref as slots and as bytes. It keeps alive what its pointers point to in this process."""
+
+    slots: tuple[int, ...]
+    data: bytes
+    ranked_data: bytes
+    """The ranked descriptor: `data` itself, or for an unranked memref what that points to."""
+    _alive: object = field(default=None, compare=False, repr=False)
+
+
+@untraced
+@diagnosed
+def pack_memref(
+    array: object,
+    type: Attribute | str,
+    *,
+    target: str | None = None,
+    index_bits: int = 64,
+    address: int | None = None,
+    descriptor_address: int | None = None,
+) -> PackedMemRef:
+    """Describe an array or a Buffer, where it lies, as a memref of `type`. Nothing is copied.
+
+    For another machine, give the `address` that the first element will have there, and for an
+    unranked memref the `descriptor_address` at which `ranked_data` will be put.
+    """
+    machine, who = find_target(target, index_bits), "the array"
+    memref, element = _memref(type, machine)
+    held = arrays.check_value(array, memref, element, who)
+    if mismatch := arrays.layout_mismatch(held, memref, element):
+        raise ArgumentError(
+            f"{who} does not lie as {memref} says: {mismatch}\nnote: {arrays.remedy(held, memref)}"
+        )
+    return pack_checked(held, memref, machine, who, address, descriptor_address)
+
+
+def pack_checked(
+    value: Held,
+    type: AnyMemRefType,
+    target: Target,
+    who: str,
+    address: int | None = None,
+    descriptor_address: int | None = None,
+) -> PackedMemRef:
+    """`pack_memref`, for a value that is known to be of `type`."""
+    array = stored.facade(value)
+    first = _pointer(address, stored.footprint(value), "address", target)
+    found = arrays.describe(array, type, first)
+    arrays.check_reach(found, type, target.index_bits, who)
+    storage = ranked_storage(array.ndim, target)
+    data = _encode(storage, found.slots)
+    if isinstance(type, MemRefType):
+        return PackedMemRef(_decode(storage, data), data, data, array)
+    held = np.frombuffer(data, np.uint8).copy()
+    slots = UnrankedDescriptor(
+        array.ndim, _pointer(descriptor_address, held, "descriptor_address", target)
+    )
+    return PackedMemRef(
+        slots.slots, _encode(storage_of(type, target), slots.slots), data, (array, held)
+    )
+
+
+@diagnosed
+def unpack_memref(
+    packed: PackedMemRef | _Bytes | Sequence[int],
+    type: Attribute | str,
+    *,
+    target: str | None = None,
+    index_bits: int = 64,
+    ranked_data: _Bytes | None = None,
+) -> Descriptor[int]:
+    """The fields of a memref of `type`, from its bytes or its slots.
+
+    An unranked memref points to its ranked descriptor. Give that as `ranked_data`, or else it is
+    read from this process's memory.
+    """
+    machine = find_target(target, index_bits)
+    memref, _ = _memref(type, machine)
+    if isinstance(packed, PackedMemRef):
+        ranked_data = packed.ranked_data if ranked_data is None else ranked_data
+        packed = packed.data
+    slots = _slots(storage_of(memref, machine), packed, str(memref))
+    if isinstance(memref, MemRefType):
+        return _agreeing(Descriptor.from_slots(slots), memref)
+    unranked = UnrankedDescriptor.from_slots(slots)
+    if not 0 <= unranked.rank <= MAX_RANK:
+        raise ArgumentError(f"the rank is {unranked.rank}, not one from 0 to {MAX_RANK}")
+    storage = ranked_storage(unranked.rank, machine)
+    if ranked_data is None:
+        if not _is_host(machine) or not unranked.descriptor:
+            raise ArgumentError(
+                f"the descriptor at {unranked.descriptor:#x} is not in this process\n"
+                "note: give its bytes as ranked_data"
+            )
+        ranked_data = ctypes.string_at(
+            unranked.descriptor, field_offset_bytes("end", unranked.rank, machine)
+        )
+        ranked_data = ranked_data.ljust(storage.size_bytes, b"\0")
+    return _agreeing(
+        Descriptor.from_slots(_slots(storage, ranked_data, f"rank {unranked.rank}")), memref
+    )
+
+
+@untraced
+@diagnosed
+def view_memref(
+    descriptor: Descriptor[int],
+    type: Attribute | str,
+    *,
+    target: str | None = None,
+    index_bits: int = 64,
+    memory: _Bytes | NDArray | None = None,
+    address: int = 0,
+) -> NDArray:
+    """The array that a descriptor describes, without a copy.
+
+    It views `memory`, whose first byte has `address`. Without that it views this process's memory,
+    which nothing can check, and which the caller has to keep alive.
+    """
+    machine = find_target(target, index_bits)
+    memref, element = _memref(type, machine)
+    if (layout := arrays.required_layout(memref, descriptor.sizes)) is not None:
+        shape = stored.shape_for(element.dtypes[0], descriptor.sizes, layout)
+        raise AbiError(
+            f"no array can view {memref}, because strides cannot describe it\n"
+            f"note: give the bytes from its aligned pointer to rt.Buffer.from_storage('{shape}', ...)"
+        )
+    unit, dtype = element.size_bytes, element.dtypes[0]
+    if 0 in descriptor.sizes:
+        return np.empty(descriptor.sizes, dtype)
+    low, high = arrays.reach(descriptor)
+    start, size_bytes = (
+        (descriptor.aligned + low * unit) % 256**machine.pointer_bytes,
+        (high - low + 1) * unit,
+    )
+    if memory is None and start and _is_host(machine):
+        memory, address = memoryview((ctypes.c_char * size_bytes).from_address(start)), start
+    available = np.frombuffer(b"" if memory is None else memory, np.uint8)
+    if not address <= start <= address + len(available) - size_bytes:
+        raise ArgumentError(
+            f"the elements lie from {start:#x} to {start + size_bytes:#x}, and the memory from "
+            f"{address:#x} to {address + len(available):#x}\nnote: give the memory that holds them"
+        )
+    first = start - address + (descriptor.offset - low) * unit
+    return np.ndarray(
+        descriptor.sizes, dtype, available, first, [unit * n for n in descriptor.strides]
+    )
+
+
+def _is_host(target: Target) -> bool:
+    return target.architecture == find_target().architecture
+
+
+def _integer(value: object, what: str) -> int:
+    if not isinstance(value, SupportsIndex):
+        raise ArgumentError(f"{what} must be an int, not {type(value).__name__}")
+    return operator.index(value)
+
+
+def _memref(type: Attribute | str, target: Target) -> tuple[AnyMemRefType, Element]:
+    memref = as_type(type)
+    if not isinstance(memref, AnyMemRefType):
+        raise AbiError(f"{memref} has no descriptor\nnote: give a memref type")
+    storage_of(memref, target)
+    element = element_of(memref.element_type, target.index_bits)
+    if element is None or not element.dtypes:
+        raise AbiError(f"NumPy has no dtype for the elements of {memref}\nnote: view them as bytes")
+    return memref, element
+
+
+def _pointer(given: int | None, array: NDArray, name: str, target: Target) -> int:
+    """The address of the first element, once every element's fits a pointer."""
+    address = array.ctypes.data if given is None else _integer(given, name)
+    low, high = (
+        arrays.reach(Descriptor(0, 0, 0, array.shape, array.strides)) if array.size else (0, 0)
+    )
+    if address + low < 0 or address + high + array.itemsize > 256**target.pointer_bytes:
+        raise ArgumentError(
+            f"from the address {address:#x}, the data does not fit the pointers of {target.triple}\n"
+            f"note: give the one that it will have there, as {name}="
+        )
+    return int(address)
+
+
+def _encode(storage: Storage, slots: Sequence[int]) -> bytes:
+    """The bytes of a struct of integers and pointers. Every target is little-endian."""
+    data = bytearray(storage.size_bytes)
+    for (_, _, start, scalar), number in zip(leaves(storage), slots, strict=True):
+        size = scalar.size_bytes
+        data[start : start + size] = (number % 256**size).to_bytes(size, "little")
+    return bytes(data)
+
+
+def _decode(storage: Storage, data: bytes) -> tuple[int, ...]:
+    return tuple(
+        int.from_bytes(
+            data[start : start + scalar.size_bytes], "little", signed=scalar.type != "ptr"
+        )
+        for _, _, start, scalar in leaves(storage)
+    )
+
+
+def _slots(storage: Storage, packed: _Bytes | Sequence[int], of: str) -> tuple[int, ...]:
+    fields = leaves(storage)
+    given = (
+        bytes(packed)
+        if isinstance(packed, _Bytes)
+        else tuple(_integer(n, "a slot") for n in packed)
+    )
+    unit, wanted = (
+        ("bytes", storage.size_bytes) if isinstance(given, bytes) else ("slots", len(fields))
+    )
+    if len(given) != wanted:
+        raise ArgumentError(
+            f"a descriptor of {of} has {wanted} {unit}, not {len(given)}\n"
+            "note: check the type, the target and index_bits"
+        )
+    if isinstance(given, bytes):
+        return _decode(storage, given)
+    for leaf, number, kept in zip(
+        fields, given, _decode(storage, _encode(storage, given)), strict=True
+    ):
+        if number != kept:
+            raise ArgumentError(
+                f"{leaf.name} is {number}, which does not fit its {leaf.scalar.type}"
+            )
+    return given
+
+
+def _agreeing(descriptor: Descriptor[int], type: AnyMemRefType) -> Descriptor[int]:
+    """A field that contradicts the type is the usual sign of a wrong target or index width."""
+    sizes = descriptor.sizes
+    view = arrays.stated_fields(type, len(sizes))
+    claims = [(f"size on axis {k}", n, 0 if n < 0 else view.sizes[k]) for k, n in enumerate(sizes)]
+    if 0 not in sizes:
+        claims.append(("offset", descriptor.offset, view.offset))
+        steps = enumerate(
+            zip(descriptor.strides, arrays.required_strides(type, sizes), strict=True)
+        )
+        claims += [(f"stride on axis {k}", *pair) for k, pair in steps if sizes[k] != 1]
+    for name, found, stated in claims:
+        if stated not in (UNKNOWN, found):
+            raise ArgumentError(
+                f"the {name} is {found}, which {type} cannot have\n"
+                "note: check the type, the target and index_bits"
+            )
+    return descriptor

@@ -1,0 +1,1 @@
+"""What the ops of all dialects share: properties, places, control flow and verification."""

@@ -1,0 +1,408 @@
+"""`linalg`, defined anew: xDSL has a quarter of its ops, and builds wrong bodies for some."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    ArrayAttr,
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    DictionaryAttr,
+    IndexType,
+    IntegerAttr,
+    StringAttr,
+    TensorType,
+    i64,
+)
+from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
+from xdsl.dialects.linalg.ops import YieldOp
+from xdsl.ir import Attribute, Block, Data, Dialect, Region, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    result_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from rt_types.dialects.common import reading
+from rt_types.dialects.linalg import checks
+from rt_types.dialects.linalg.form import default_maps, element_of, given_maps, implied_body
+from rt_types.dialects.linalg.named import ARITIES, CASTING, MAPPED, NAMED
+from rt_types.dialects.linalg.packing import PackOp, UnpackOp, parse_numbers
+from rt_types.dialects.registry import variants
+from rt_types.dialects.syntax.pieces import (
+    parse_arrow_types,
+    parse_typed_operands,
+    print_remaining,
+    segments,
+    show,
+)
+from rt_types.types.words import WordAttr
+
+_MEMOIZED = "linalg.memoized_indexing_maps"
+
+
+@irdl_attr_definition
+class TypeFnAttr(WordAttr):
+    name = "linalg.type_fn"
+    WORDS = ("cast_signed", "cast_unsigned")
+
+
+@irdl_attr_definition
+class ElementwiseKindAttr(WordAttr):
+    name = "linalg.elementwise_kind"
+    WORDS = tuple(ARITIES)
+
+
+def _parse_group(parser: Parser, keyword: str) -> Sequence[SSAValue]:
+    """`keyword(%a, %b : A, B)`, or nothing."""
+    return parse_typed_operands(parser) if parser.parse_optional_keyword(keyword) else ()
+
+
+def _parse_operands(parser: Parser) -> tuple[Sequence[SSAValue], Sequence[SSAValue]]:
+    return _parse_group(parser, "ins"), _parse_group(parser, "outs")
+
+
+def _print_operands(
+    printer: Printer, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]
+) -> None:
+    for keyword, values in ("ins", inputs), ("outs", outputs):
+        if values:
+            show(printer, f" {keyword}(", values, " : ", [value.type for value in values], ")")
+
+
+def _print_results(printer: Printer, types: Sequence[Attribute]) -> None:
+    if types:
+        show(printer, " -> ", *([types] if len(types) == 1 else ["(", types, ")"]))
+
+
+def _parse_extra_attributes(parser: Parser) -> dict[str, Attribute]:
+    if parser.parse_optional_keyword("attrs"):
+        parser.parse_punctuation("=")
+    return parser.parse_optional_attr_dict()
+
+
+def _parse_argument(parser: Parser) -> Parser.Argument:
+    argument = parser.parse_argument()
+    parser.parse_optional_location()
+    return argument
+
+
+def _imply_body(parser: Parser, op: IRDLOperation, start: int) -> None:
+    try:
+        op.regions[0].add_block(implied_body(op))
+    except VerifyException as error:
+        parser.raise_error(f"'{op.name}': {error}", start)
+
+
+class _Segmented(IRDLOperation):
+    inputs = var_operand_def()
+    outputs = var_operand_def()
+    res = var_result_def(TensorType)
+    body = region_def("single_block")
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+
+@irdl_op_definition
+class GenericOp(_Segmented):
+    name = "linalg.generic"
+
+    indexing_maps = prop_def(ArrayAttr[AffineMapAttr])
+    iterator_types = prop_def(ArrayAttr[IteratorTypeAttr])
+    doc = opt_prop_def(StringAttr)
+    library_call = opt_prop_def(StringAttr)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start, traits = parser.pos, parser.parse_optional_attribute()
+        kinds = traits.data.get("iterator_types") if isinstance(traits, DictionaryAttr) else None
+        if not isinstance(traits, DictionaryAttr) or not isinstance(kinds, ArrayAttr):
+            parser.raise_error("expected {indexing_maps = [...], iterator_types = [...]}", start)
+        words = [str(kind.data) if isinstance(kind, Data) else "" for kind in kinds.data]
+        if not {"parallel", "reduction"}.issuperset(words):
+            parser.raise_error('an iterator type is "parallel" or "reduction"', start)
+        iterators = ArrayAttr(IteratorTypeAttr(IteratorType(word)) for word in words)
+        attributes = {**traits.data, "iterator_types": iterators}
+        inputs, outputs = _parse_operands(parser)
+        if parser.parse_optional_keyword("attrs"):
+            parser.parse_punctuation("=")
+            attributes |= parser.parse_optional_attr_dict()
+        return cls.create(
+            operands=[*inputs, *outputs],
+            regions=[parser.parse_region()],
+            result_types=parse_arrow_types(parser),
+            properties=segments(len(inputs), len(outputs)),
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        words = ArrayAttr(StringAttr(str(kind.data)) for kind in self.iterator_types)
+        traits = {**self.properties, "iterator_types": words}
+        printer.print_op_attributes(traits, reserved_attr_names=["operandSegmentSizes"])
+        _print_operands(printer, self.inputs, self.outputs)
+        if self.attributes:
+            printer.print_string(" attrs =")
+            printer.print_op_attributes(self.attributes)
+        printer.print_string(" ")
+        printer.print_region(self.body)
+        _print_results(printer, self.result_types)
+
+
+class _Named(_Segmented):
+    LEADING: ClassVar[Sequence[str]] = ()
+    """The properties that stand first, as `name = value`."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start, attributes = parser.pos, {}
+        for name in filter(parser.parse_optional_keyword, cls.LEADING):
+            parser.parse_punctuation("=")
+            attributes[name] = parser.parse_attribute()
+        attributes |= parser.parse_optional_attr_dict()
+        inputs, outputs = _parse_operands(parser)
+        attributes |= _parse_extra_attributes(parser)
+        if "kind" in cls.LEADING and not isinstance(attributes.get("kind"), ElementwiseKindAttr):
+            parser.raise_error("expected kind = #linalg.elementwise_kind<...>", start)
+        op = cls.create(
+            operands=[*inputs, *outputs],
+            result_types=parse_arrow_types(parser),
+            properties=segments(len(inputs), len(outputs)),
+            attributes=attributes,
+            regions=[Region()],
+        )
+        _imply_body(parser, op, start)
+        if "indexing_maps" in cls.LEADING and op.name != "linalg.contract":
+            maps = ArrayAttr(map(AffineMapAttr, default_maps(op)))
+            op.attributes.setdefault("indexing_maps", maps)
+        return op
+
+    def print(self, printer: Printer) -> None:
+        is_default = self.name != "linalg.contract" and given_maps(self) == default_maps(self)
+        for name in self.LEADING:
+            if name in self.properties and not (name == "indexing_maps" and is_default):
+                show(printer, f" {name} = ", self.properties[name])
+        print_remaining(printer, self, *self.LEADING, _MEMOIZED)
+        _print_operands(printer, self.inputs, self.outputs)
+        _print_results(printer, self.result_types)
+
+
+class _Strided(_Named):
+    strides = opt_prop_def(DenseIntOrFPElementsAttr)
+    dilations = opt_prop_def(DenseIntOrFPElementsAttr)
+
+
+class _Casting(_Named):
+    cast = opt_prop_def(TypeFnAttr)
+
+
+class _Mapped(_Casting):
+    indexing_maps = opt_prop_def(ArrayAttr[AffineMapAttr])
+
+    LEADING: ClassVar = ("indexing_maps",)
+
+
+@irdl_op_definition
+class ElementwiseOp(_Named):
+    name = "linalg.elementwise"
+
+    kind = prop_def(ElementwiseKindAttr)
+    indexing_maps = opt_prop_def(ArrayAttr[AffineMapAttr])
+
+    LEADING: ClassVar = ("kind", "indexing_maps")
+
+
+class _Unsegmented(IRDLOperation):
+    """An op whose name tells which operands are outputs, and whose tensor outputs are results."""
+
+    arguments = var_operand_def()
+    res = var_result_def(TensorType)
+    body = region_def("single_block")
+
+    AXES: ClassVar[str] = ""
+    """The property that follows the operands, as `name = [1, 2]`."""
+
+    @classmethod
+    def output_count(cls, operands: int) -> int:
+        return 1
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start, attributes = parser.pos, parser.parse_optional_attr_dict()
+        op = cls.parse_head(parser)
+        op.attributes |= attributes
+        _imply_body(parser, op, start)
+        return op
+
+    @classmethod
+    def parse_head(cls, parser: Parser) -> Self:
+        start, (inputs, outputs) = parser.pos, _parse_operands(parser)
+        if not outputs or len(outputs) != cls.output_count(len(inputs) + len(outputs)):
+            counts = f"{len(inputs)} in ins and {len(outputs)} in outs"
+            parser.raise_error(f"'{cls.name}' cannot take {counts}", start)
+        return cls.create(
+            operands=[*inputs, *outputs],
+            result_types=[value.type for value in outputs if isinstance(value.type, TensorType)],
+            properties={cls.AXES: parse_numbers(parser, cls.AXES)} if cls.AXES else {},
+            attributes=parser.parse_optional_attr_dict(),
+            regions=[Region()],
+        )
+
+    def print(self, printer: Printer) -> None:
+        count = self.output_count(len(self.operands))
+        _print_operands(printer, self.operands[:-count], self.operands[-count:])
+        if self.AXES:
+            show(printer, f" {self.AXES} = {list(reading.integers(self, self.AXES))}")
+        print_remaining(printer, self, self.AXES)
+
+
+@irdl_op_definition
+class TransposeOp(_Unsegmented):
+    name = "linalg.transpose"
+
+    permutation = prop_def(DenseArrayBase.constr(i64))
+
+    AXES: ClassVar = "permutation"
+
+
+@irdl_op_definition
+class BroadcastOp(_Unsegmented):
+    name = "linalg.broadcast"
+
+    dimensions = prop_def(DenseArrayBase.constr(i64))
+
+    AXES: ClassVar = "dimensions"
+
+
+class _WithPayload(_Unsegmented):
+    """Its body follows it, or is the one op that is named in front: `{ arith.addf }`."""
+
+    @staticmethod
+    def payload_operands(arguments: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        return arguments[:-1]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        if not parser.parse_optional_punctuation("{"):
+            op = cls.parse_head(parser)
+            arguments = parser.parse_comma_separated_list(
+                parser.Delimiter.PAREN, lambda: _parse_argument(parser)
+            )
+            parser.parse_region(arguments).move_blocks(op.body)
+            return op
+        kind = parser._get_op_by_name(parser.parse_identifier())
+        given = parser.parse_optional_attr_dict()
+        parser.parse_punctuation("}")
+        op = cls.parse_head(parser)
+        block = Block(arg_types=[element_of(value) for value in op.operands])
+        known = kind.get_irdl_definition().properties if issubclass(kind, IRDLOperation) else {}
+        payload = kind.create(
+            operands=cls.payload_operands(block.args),
+            result_types=block.arg_types[-1:],
+            properties={name: value for name, value in given.items() if name in known},
+            attributes={name: value for name, value in given.items() if name not in known},
+        )
+        block.add_ops([payload, YieldOp(*payload.results)])
+        op.body.add_block(block)
+        return op
+
+    def print(self, printer: Printer) -> None:
+        _Unsegmented.print(self, printer)
+        printer.print_string(" ")
+        with printer.in_parens():
+            printer.print_list(self.body.block.args, printer.print_block_argument)
+        printer.print_string(" ")
+        printer.print_region(self.body, print_entry_block_args=False)
+
+
+@irdl_op_definition
+class MapOp(_WithPayload):
+    name = "linalg.map"
+
+
+@irdl_op_definition
+class ReduceOp(_WithPayload):
+    name = "linalg.reduce"
+
+    dimensions = prop_def(DenseArrayBase.constr(i64))
+
+    AXES: ClassVar = "dimensions"
+
+    @classmethod
+    def output_count(cls, operands: int) -> int:
+        return (operands + 1) // 2
+
+    @staticmethod
+    def payload_operands(arguments: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        return [arguments[-1], *arguments[:-1]]
+
+
+@irdl_op_definition
+class SoftmaxOp(IRDLOperation):
+    name = "linalg.softmax"
+
+    input = operand_def()
+    output = operand_def()
+    res = var_result_def(TensorType)
+    dimension = prop_def(IntegerAttr)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_keyword("dimension")
+        with parser.in_parens():
+            dimension = IntegerAttr(parser.parse_integer(), i64)
+        return cls.create(
+            operands=[value for group in _parse_operands(parser) for value in group],
+            result_types=parse_arrow_types(parser),
+            properties={"dimension": dimension},
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        print_remaining(printer, self, "dimension")
+        show(printer, f" dimension({self.dimension.value.data})")
+        _print_operands(printer, [self.input], [self.output])
+        _print_results(printer, self.result_types)
+
+
+@irdl_op_definition
+class IndexOp(IRDLOperation):
+    """Unlike xDSL's, it may stand in any structured op."""
+
+    name = "linalg.index"
+
+    dim = prop_def(IntegerAttr.constr(i64))
+    result = result_def(IndexType)
+
+    assembly_format = "$dim attr-dict `:` type($result)"
+
+
+def _base(name: str) -> type[IRDLOperation]:
+    if name in CASTING:
+        return _Mapped if name in MAPPED else _Casting
+    return _Strided if NAMED[name].is_strided else _Named
+
+
+CHECKS = checks.CHECKS
+
+DIALECT = Dialect(
+    "linalg",
+    [
+        *(BroadcastOp, ElementwiseOp, GenericOp, IndexOp, MapOp, PackOp, ReduceOp, SoftmaxOp),
+        *(TransposeOp, UnpackOp, YieldOp),
+        *(op for name in NAMED for op in variants(_base(name), name)),
+    ],
+    [ElementwiseKindAttr, IteratorTypeAttr, TypeFnAttr],
+)

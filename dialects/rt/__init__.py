@@ -1,0 +1,1 @@
+"""The `rt` dialect, and its attributes on functions."""

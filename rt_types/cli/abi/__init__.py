@@ -1,0 +1,1 @@
+"""`rt-types abi`: the command, its report, and the report's tables."""

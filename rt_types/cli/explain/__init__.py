@@ -1,0 +1,1 @@
+"""`rt-types explain`: the command, its report, and the report's tables."""

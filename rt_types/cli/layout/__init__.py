@@ -1,0 +1,1 @@
+"""`rt-types layout`: the command, its reports, and their tables and pictures."""

@@ -1,0 +1,144 @@
+"""The layout report as plain data. `--json` prints it as it is, and the text is made from it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from rt_types.elements import find_element
+from rt_types.errors import ArgumentError, ParseError
+from rt_types.layout.render.picture import leaves_of
+from rt_types.layout.xla.shapes import (
+    AnyShape,
+    OpaqueShape,
+    Shape,
+    TupleShape,
+    element_of,
+    xla_size_bytes,
+)
+from rt_types.layout.xla.text import parse_shape
+from rt_types.layout.xla.values import Layout
+from rt_types.layout.xla.waste import best_order, faults, unpadded_bytes
+
+Report: TypeAlias = dict[str, Any]
+
+HEAD = {"schema_version": 1}
+_MEMREF = re.compile(
+    r"memref<(?P<sizes>(?:(?:\d+|\?)x)*)(?P<element>\w+(?:<\w+>)?)(?:,#rt\.layout<(?P<layout>.*)>)?>"
+)
+
+
+def read_subject(text: str) -> AnyShape:
+    """A shape, or the MLIR type that stands for one."""
+    compact = "".join(text.split())
+    if compact.startswith(("memref<", "tensor<", "vector<")):
+        return _shape_of_memref(compact)
+    if compact.startswith(("{", "#rt.layout<", "sparse{")):
+        layout = Layout.parse(compact.removeprefix("#rt.layout<").removesuffix(">"))
+        example = f"f32[{','.join(['100'] * (layout.rank or layout.is_sparse))}]{layout}"
+        raise ParseError(
+            f"{layout} is only a layout, and where elements lie depends on their type and the sizes\n"
+            f"note: put those in front, as in '{example.removesuffix('{}')}'"
+        )
+    return parse_shape(text)
+
+
+def _shape_of_memref(text: str) -> AnyShape:
+    match = _MEMREF.fullmatch(text)
+    element = find_element(match["element"]) if match else None
+    if not match or not element or not element.xla_name:
+        raise ParseError(
+            "this MLIR type has no XLA shape: expected a memref of one of XLA's element types, "
+            "with no layout or an #rt.layout\n"
+            "note: write a shape such as 'f32[3,5]{1,0}', or ask `rt-types abi` about the type"
+        )
+    sizes = ",".join(match["sizes"].split("x")[:-1])
+    return parse_shape(f"{element.xla_name}[{sizes}]{match['layout'] or ''}".removesuffix("{}"))
+
+
+def of_shape(shape: AnyShape, index: Sequence[int] | None, offset: int | None) -> Report:
+    report = HEAD | (_tuple(shape) if isinstance(shape, TupleShape) else of_leaf(shape))
+    if index is None and offset is None:
+        return report
+    if not isinstance(shape, Shape):
+        raise ArgumentError(
+            f"only an array has indices and offsets, but this is of the kind '{report['kind']}'\n"
+            "note: give the shape of one array"
+        )
+    if index is not None:
+        report["at_index"] = _slot(shape, shape.offset(index))
+    if offset is not None:
+        report["at_offset"] = _slot(shape, offset)
+    return report
+
+
+def _slot(shape: Shape, offset: int) -> Report:
+    byte, bit = divmod(offset * shape.element_size_in_bits, 8)
+    return {"index": shape.index(offset), "offset": offset, "offset_bytes": byte, "bit": bit}
+
+
+def _tuple(shape: TupleShape) -> Report:
+    members: list[Report] = [{"path": path} | of_leaf(leaf) for path, leaf in leaves_of(shape)]
+    totals = {}
+    for key in ("size_bytes", "padding_bytes", "waste_bytes"):
+        parts = [member[key] for member in members]
+        totals[key] = None if None in parts else sum(parts)
+    return {"kind": "tuple", "shape": str(shape), **totals, "members": members}
+
+
+def of_leaf(shape: Shape | OpaqueShape) -> Report:
+    if isinstance(shape, OpaqueShape):
+        sizes = {"size_bytes": shape.size_bytes, "padding_bytes": 0, "waste_bytes": 0}
+        return {"kind": shape.element_type, "shape": str(shape), **sizes}
+    layout, is_sized = shape.layout, None not in shape.dimensions
+    counts = ("num_elements", "num_slots", "size_bytes", "padding_bytes", "strides")
+    return {
+        "kind": "array",
+        "shape": str(shape),
+        "element_type": shape.element_type,
+        "dimensions": shape.dimensions,
+        "dynamic_dimensions": shape.dynamic_dimensions,
+        "layout": str(layout),
+        "minor_to_major": layout.minor_to_major,
+        "tiles": [tile.dimensions for tile in layout.tiles],
+        "element_size_in_bits": shape.element_size_in_bits,
+        "memory_space": layout.memory_space,
+        "mlir_type": _mlir_type(shape),
+        **{key: getattr(shape, key) if is_sized else None for key in counts},
+        "xla_size_bytes": xla_size_bytes(shape) if is_sized else None,
+        "waste_bytes": shape.size_bytes - unpadded_bytes(shape) if is_sized else None,
+        **_advice(shape),
+    }
+
+
+def _advice(shape: Shape) -> Report:
+    if None in shape.dimensions or not shape.layout.tiles:
+        return {"faults": [], "best_order": None}
+    layout, is_proven = best_order(shape.layout, shape.sizes)
+    best = replace(shape, layout=layout)
+    return {
+        "faults": [fault._asdict() for fault in faults(shape.layout, shape.sizes)],
+        "best_order": {
+            "shape": str(best),
+            "minor_to_major": layout.minor_to_major,
+            "size_bytes": best.size_bytes,
+            "is_proven": is_proven,
+        },
+    }
+
+
+def _mlir_type(shape: Shape) -> str | None:
+    """None where no memref has the same bytes: that of `<=N` would shrink with the size."""
+    layout, element = shape.layout, element_of(shape)
+    is_bounded = sum(shape.dynamic_dimensions) > shape.dimensions.count(None)
+    if layout.is_sparse or is_bounded:
+        return None
+    if layout.element_size_in_bits not in (0, element.bits):
+        from rt_types.types import parse_type  # Only an unusual width is worth loading xDSL for.
+        from rt_types.types.layouts import layout_fault
+
+        if layout_fault(layout, shape.rank, parse_type(element.name)):
+            return None
+    sizes = "".join(f"{'?' if size is None else size}x" for size in shape.dimensions)
+    attribute = "" if layout == Layout.row_major(shape.rank) else f", #rt.layout<{layout}>"
+    return f"memref<{sizes}{element.name}{attribute}>"

@@ -1,0 +1,1 @@
+"""`rt-types relayout`: the command, and the files that it reads and writes."""

@@ -1,0 +1,1 @@
+"""From source and options to an artifact or a library."""

@@ -1,0 +1,180 @@
+"""Code for other programs: LLVM IR, assembly, an object file or a shared library."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeGuard
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from rt_types.abi.attributes import is_exported
+from rt_types.abi.bindings.c_names import is_in_libc
+from rt_types.abi.handles import C_FUNCTIONS, has_handles
+from rt_types.abi.targets import Target, find_target
+from rt_types.compiler.llvm import codegen
+from rt_types.dialects.common import reading
+from rt_types.dialects.func import argument_attributes, signature_of
+from rt_types.dialects.syntax.nesting import room_to_nest
+from rt_types.errors import ArgumentError, CompileError
+from rt_types.lowering.copier import CALLERS, ENTRIES, PLAN_ENTRY, with_copier
+from rt_types.lowering.emit.globals import INITIALIZER
+from rt_types.lowering.emit.module import emit
+from rt_types.lowering.emit.text import symbol
+from rt_types.lowering.ir.builder import refuse
+from rt_types.lowering.ir.editing import definitions
+from rt_types.lowering.ir.symbols import KEEPS_TENSORS, WAS_TENSOR
+from rt_types.lowering.pipeline import ALL_PASSES, STRUCTURE_PASSES, run_passes
+from rt_types.lowering.support import helpers, is_shared, support_ir
+
+FORMATS = (".ll", ".s", ".o", ".so")
+
+# The workers never end, so their code must stay loaded; and the pool's variables may be another's.
+_TASK_FLAGS = ("-pthread", "-Wl,-z,nodelete", "-Wl,-Bsymbolic-functions")
+
+_CONSTRUCTOR = (
+    "@llvm.global_ctors = appending global [1 x {i32, ptr, ptr}] "
+    f"[{{i32, ptr, ptr}} {{i32 0, ptr {symbol(INITIALIZER)}, ptr null}}]"
+)
+
+
+def check_format(path: Path, target: Target) -> None:
+    if path.suffix not in FORMATS:
+        raise ArgumentError(
+            f"cannot tell what to write to {path}\nnote: end it in {', '.join(FORMATS)}"
+        )
+    if path.suffix == ".so" and not (host := find_target()).runs_code_of(target):
+        raise ArgumentError(
+            f"a .so can be linked only for the host, {host.triple}, not for {target.triple}\n"
+            "note: write a .o, and link it with that target's compiler; or give --target host"
+        )
+
+
+def build(
+    module: ModuleOp,
+    path: Path,
+    target: Target,
+    cpu: str,
+    convention: str | None = None,
+    results_to_outs: bool = False,
+) -> None:
+    """Lower `module` in place, and write what the suffix of `path` asks for."""
+    machine = codegen.machine_for(target, cpu)
+    with room_to_nest():
+        run_passes(module, STRUCTURE_PASSES, target)
+        gives_handles = any(
+            is_exported(f) and has_handles(signature_of(f)) for f in definitions(module)
+        )
+        promises = [
+            KEEPS_TENSORS + reading.text(f, "sym_name")
+            for f in definitions(module)
+            if _takes_tensors(f)
+        ]
+        rest = ALL_PASSES[len(STRUCTURE_PASSES) :]
+        run_passes(module, rest, target, convention=convention, results_to_outs=results_to_outs)
+        text = emit(module, target.architecture, codegen.features_of(cpu))
+    has_tasks = gives_handles or is_shared(text.declarations)
+    if has_tasks and "linux" not in target.triple:
+        raise CompileError(
+            f"the module has async ops, whose pool needs Linux's threads, which {target.triple} lacks\n"
+            "note: build for a Linux target, or call the tasks' bodies directly"
+        )
+    if INITIALIZER in text.definitions:
+        text.definitions["llvm.global_ctors"] = _CONSTRUCTOR
+    text.definitions |= {name: f"{symbol(name)} = constant i8 1" for name in promises}
+    ir, library = f'source_filename = "rt-types"\n{text}', support_ir(target, True, has_tasks)
+    if text.declarations.keys() & CALLERS:
+        library = with_copier(library, target, codegen.features_of(cpu), [*ENTRIES, PLAN_ENTRY])
+    if gives_handles:  # Libraries that are linked together get one pool, and so can trade handles.
+        library = library.replace(" = internal global ", " = weak global ")
+    exports = {op.sym_name.data: op for op in module.ops if _is_export(op)}
+    for name in sorted(exports.keys() & text.declarations.keys()):
+        raise _shadowing(name, exports[name])
+    if any(map(is_in_libc, exports)):
+        _refuse_shadowing(exports, machine, ir, library)
+    with codegen.linked(machine, ir, library) as linked:
+        codegen.optimize(machine, linked, [*exports, *C_FUNCTIONS * gives_handles])
+        for name in C_FUNCTIONS * gives_handles:
+            linked.get_function(name).linkage = "weak_any"
+        if "bfloat" in ir and target.architecture in helpers.NARROWING_TO_MOVE:
+            codegen.link_helpers(machine, linked, str(helpers.conversions_ir(["__truncsfbf2"])))
+        if path.suffix in (".ll", ".s"):
+            path.write_text(
+                codegen.portable_text(linked, target, cpu)
+                if path.suffix == ".ll"
+                else machine.emit_assembly(linked),
+                "utf-8",
+            )
+            return
+        image = machine.emit_object(linked)
+    path.with_suffix(".o").write_bytes(image)
+    if path.suffix == ".so":
+        _link(path.with_suffix(".o"), path, has_tasks)
+
+
+def _takes_tensors(function: Operation) -> bool:
+    positions = range(len(signature_of(function).inputs))
+    return is_exported(function) and any(
+        WAS_TENSOR in argument_attributes(function, i) for i in positions
+    )
+
+
+def _is_export(op: Operation) -> TypeGuard[llvm.FuncOp]:
+    return (
+        isinstance(op, llvm.FuncOp)
+        and bool(op.body.blocks)
+        and op.linkage.linkage.data == "external"
+    )
+
+
+def _refuse_shadowing(
+    exports: Mapping[str, Operation], machine: Any, ir: str, library: str
+) -> None:
+    """An export that is named like a function of libm would be called in place of it.
+
+    Only the finished code tells what it calls, so this builds it once with the exports renamed.
+    """
+    with codegen.linked(machine, ir, library) as trial:
+        for number, name in enumerate(exports):
+            trial.get_function(name).name = f"export.{number}"
+        codegen.optimize(machine, trial, [f"export.{number}" for number in range(len(exports))])
+        instructions = re.sub(r'"[^\n]*"', "", machine.emit_assembly(trial))
+    for name in filter(is_in_libc, exports):
+        is_called = re.search(rf"[\s(]{name}(@\w+|\(\w+\))?\s*(#.*)?$", instructions, re.MULTILINE)
+        if is_called:
+            raise _shadowing(name, exports[name])
+
+
+def _shadowing(name: str, export: Operation) -> CompileError:
+    return refuse(export, f"the module needs the C library's {name}", f"rename @{name}")
+
+
+def _link(object_file: Path, library: Path, has_tasks: bool) -> None:
+    compiler = shlex.split(os.environ.get("CC", "")) or [
+        next(filter(shutil.which, ("cc", "gcc", "clang")), "cc")
+    ]
+    command = [
+        *compiler,
+        "-shared",
+        *(_TASK_FLAGS if has_tasks else ["-Wl,-Bsymbolic"]),
+        "-o",
+        str(library.absolute()),
+        str(object_file.absolute()),
+        "-lm",
+    ]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        raise CompileError(
+            f"cannot run {compiler[0]} to link: {error.strerror}\n"
+            "note: install a C compiler, name one in CC, or write a .o"
+        ) from None
+    if done.returncode:
+        raise CompileError(
+            f"{compiler[0]} failed to link, with status {done.returncode}\n{done.stderr}".strip()
+        )

@@ -1,0 +1,1 @@
+"""The generated code through which CPython calls a kernel."""

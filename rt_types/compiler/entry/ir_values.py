@@ -1,0 +1,54 @@
+"""What the writers of native entry points share: Python's objects, and descriptors in memory."""
+
+from rt_types.abi.descriptor import UnrankedDescriptor, field_offset_bytes, unranked_storage
+from rt_types.abi.storage import Storage, leaves
+from rt_types.abi.targets import Target
+from rt_types.lowering.emit.text import FunctionText, Value, symbol
+from rt_types.lowering.emit.types import type_text
+from rt_types.lowering.ir.llvm_ops import llvm_type
+
+NULL = Value("ptr", "null")
+
+
+def python_object(f: FunctionText, name: str) -> Value:
+    """An object that is imported by its address."""
+    f.module.declarations[name] = f"{symbol(name)} = external global i8"
+    return Value("ptr", symbol(name))
+
+
+def seldom(f: FunctionText, returns: str, name: str, *arguments: Value) -> Value:
+    """A call that is rarely reached. LLVM lays the other paths out straight."""
+    result = f.call(returns, name, *arguments)
+    f.lines[-1] += " cold"
+    return result
+
+
+def storage_text(storage: Storage) -> str:
+    return type_text(llvm_type(storage))
+
+
+def axes_field(
+    f: FunctionText, descriptor: Value, field: str, rank: Value, target: Target
+) -> Value:
+    """The address of the sizes or the strides in a descriptor. It is linear in the rank."""
+    start, at_rank_1 = (field_offset_bytes(field, n, target) for n in (0, 1))
+    return f.offset(descriptor, f.binary("add", f.binary("mul", rank, at_rank_1 - start), start))
+
+
+def load_unranked(f: FunctionText, memory: Value, target: Target) -> UnrankedDescriptor[Value]:
+    """The unranked memref at `memory`, with its rank as an `i64`."""
+    fields = leaves(unranked_storage(target))
+    slots = [f.load(storage_text(leaf.scalar), memory, leaf.offset_bytes) for leaf in fields]
+    found = UnrankedDescriptor.from_slots(slots)
+    return UnrankedDescriptor(f.cast("sext", found.rank, "i64"), found.descriptor)
+
+
+def pointer_field(f: FunctionText, descriptor: Value, field: str, target: Target) -> Value:
+    return f.load("ptr", descriptor, field_offset_bytes(field, 0, target))
+
+
+def first_element(f: FunctionText, descriptor: Value, unit: Value, target: Target) -> Value:
+    """Its address, where an element takes `unit` bytes."""
+    offset = f.load(f"i{target.index_bits}", descriptor, field_offset_bytes("offset", 0, target))
+    distance = f.binary("mul", f.cast("sext", offset, "i64"), unit)
+    return f.offset(pointer_field(f, descriptor, "aligned", target), distance)

@@ -1,0 +1,275 @@
+"""The native code that checks Python's arguments, and writes them into a plan's record.
+
+It never raises. On anything unusual it goes to the Python path, which has the last word.
+"""
+
+from functools import reduce
+from itertools import product
+
+import numpy as np
+from xdsl.dialects.builtin import MemRefType, NoneAttr, VectorType
+from xdsl.ir import Attribute
+
+from rt_types.abi.descriptor import Descriptor, UnrankedDescriptor, field_offset_bytes
+from rt_types.abi.packing.arrays import stated_fields
+from rt_types.abi.storage import Storage, leaves
+from rt_types.compiler.entry.ir_numbers import IrNumber, i64
+from rt_types.compiler.entry.ir_values import NULL, axes_field, python_object, seldom, storage_text
+from rt_types.compiler.plan import CallPlan, Parameter
+from rt_types.elements import Element, Kind
+from rt_types.layout.algebra.strided import UNKNOWN
+from rt_types.lowering.emit.conversions import convert_float
+from rt_types.lowering.emit.text import FunctionText, Value, double
+from rt_types.runtime.call.torch_fast_path import room_bytes
+from rt_types.runtime.jit.cpython import ROW_MAJOR_FLAG, WRITEABLE_FLAG, Offsets
+from rt_types.types.layouts import implied_view, placement_of
+from rt_types.types.shaped import AnyMemRefType
+from rt_types.types.validity import MAX_RANK
+
+_NATIVE_FLOATS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double"}
+
+
+class Reader:
+    def __init__(
+        self, f: FunctionText, plan: CallPlan, at: Offsets, record: Value, unusual: str
+    ) -> None:
+        self.f = f
+        self.plan = plan
+        self.at = at
+        self.record = record
+        self.unusual = unusual
+        self._arrays: dict[int, Value] = {}
+        """The ndarray of each memref, by its position."""
+
+    def read(self, parameter: Parameter, object: Value) -> None:
+        element, kind = parameter.element, self.f.load("ptr", object, self.at.type)
+        if isinstance(parameter.type, AnyMemRefType):
+            array = self._arrays[parameter.position] = self._unwrapped(parameter, object, kind)
+            slots = self._array(parameter, array)
+        elif isinstance(parameter.type, VectorType) or (
+            element.kind is Kind.FLOAT and element.bits <= 8
+        ):
+            self._require(Value("i1", "false"))
+            return
+        elif element.is_integer:
+            slots = [self._integer(element, object, kind)]
+        elif element.name in _NATIVE_FLOATS:
+            slots = [self._narrowed(self._number("float", "double", object, kind), element.name)]
+        else:
+            self._require(self.f.compare(kind, "eq", python_object(self.f, "py.complex")))
+            parts = (
+                self.f.call("double", f"PyComplex_{p}AsDouble", object) for p in ("Real", "Imag")
+            )
+            slots = [self._narrowed(part, f"f{element.bits // 2}") for part in parts]
+        self._store(
+            self.plan.storage(parameter.type),
+            slots,
+            self.record,
+            self.plan.value_offset_bytes(parameter),
+        )
+
+    def keep_values(self) -> None:
+        """Once all are read: a tensor that may overlap a written memref is left to Python."""
+        tensors = [p for p in self.plan.parameters if p.tensor]
+        written = [p for p in self.plan.parameters if p.is_written]
+        if not (tensors and written):
+            return
+        for (a, b), (c, d) in product(map(self._span, tensors), map(self._span, written)):
+            self._require(self._any(self.f.compare(b, "ule", c), self.f.compare(d, "ule", a)))
+
+    def _span(self, parameter: Parameter) -> tuple[Value, Value]:
+        """Addresses that enclose an argument: all there are, if its strides do not tell."""
+        f, array, type = self.f, self._arrays[parameter.position], parameter.type
+        if not isinstance(type, MemRefType) or placement_of(type) is not None:
+            return i64(0), i64(-1)
+        low = high = f.cast("ptrtoint", f.load("ptr", array, self.at.data), "i64")
+        shape, strides = f.load("ptr", array, self.at.shape), f.load("ptr", array, self.at.strides)
+        for axis in range(type.get_num_dims()):
+            last = f.binary("sub", f.load("i64", shape, 8 * axis), 1)
+            step = f.binary("mul", last, f.load("i64", strides, 8 * axis))
+            low = f.binary("add", low, f.intrinsic("smin", step, i64(0)))
+            high = f.binary("add", high, f.intrinsic("smax", step, i64(0)))
+        return low, f.binary("add", high, parameter.element.size_bytes)
+
+    def _store(
+        self, storage: Storage, slots: list[Value], memory: Value, start_bytes: int = 0
+    ) -> None:
+        for leaf, slot in zip(leaves(storage), slots, strict=True):
+            type = storage_text(leaf.scalar)
+            opcode = "sext" if type[0] == "i" and int(type[1:]) > 64 else "trunc"
+            opcode = "inttoptr" if type == "ptr" else opcode
+            self.f.store(self.f.cast(opcode, slot, type), memory, start_bytes + leaf.offset_bytes)
+
+    def _require(self, condition: Value) -> None:
+        self.f.require(condition, self.unusual)
+
+    def _any(self, *conditions: Value) -> Value:
+        return reduce(lambda a, b: self.f.binary("or", a, b), conditions, Value("i1", "false"))
+
+    def _number(self, reader: str, type: str, object: Value, kind: Value) -> Value:
+        memory = self.f.stack(8)
+        self._require(self.f.call("i1", f"py.read_{reader}", object, kind, memory))
+        return self.f.load(type, memory)
+
+    def _integer(self, element: Element, object: Value, kind: Value) -> Value:
+        number, allowed = self._number("integer", "i64", object, kind), element.integer_range
+        self._require(self.f.compare(number, "sge", max(allowed[0], -(2**63))))
+        self._require(self.f.compare(number, "sle", min(allowed[-1], 2**63 - 1)))
+        return number
+
+    def _narrowed(self, number: Value, name: str) -> Value:
+        f = self.f
+        narrow = convert_float(f, number, _NATIVE_FLOATS[name])
+        infinity = Value("double", double(float("inf")))
+        wide = (number, convert_float(f, narrow, "double"))
+        was, is_now = (f.compare(f.intrinsic("fabs", x), "oeq", infinity) for x in wide)
+        self._require(f.compare(was, "eq", is_now))
+        return narrow
+
+    def _unwrapped(self, parameter: Parameter, object: Value, kind: Value) -> Value:
+        """The ndarray that has the fields of a memref: the argument, or the one in a Buffer."""
+        f, type = self.f, parameter.type
+        if isinstance(type, MemRefType) and placement_of(type) is not None:
+            # Whether the count of slots fits a narrow index is left to Python.
+            is_known = parameter.addressing is not None and self.plan.target.index_bits == 64
+            self._require(Value("i1", str(is_known).lower()))
+            addressing = f.cast("inttoptr", i64(id(parameter.addressing)), "ptr")
+            return self._present(f.call("ptr", "py.unwrap", object, kind, addressing))
+        array = f.stack(8)
+        f.store(object, array)
+        with f.when(f.compare(kind, "ne", python_object(f, "py.ndarray"))):
+            f.store(self._present(self._stand_in(parameter, object, kind)), array)
+        return f.load("ptr", array)
+
+    def _stand_in(self, parameter: Parameter, object: Value, kind: Value) -> Value:
+        """A PyTorch tensor that a result may view is left to Python, which holds its storage."""
+        f, type = self.f, parameter.type
+        if self.plan.is_viewed(parameter):
+            return seldom(f, "ptr", "py.unwrap", object, kind, python_object(f, "py.None"))
+        rank = type.get_num_dims() if isinstance(type, MemRefType) else MAX_RANK
+        is_written = Value("i1", str(parameter.is_written or parameter.is_handed).lower())
+        room = f.stack(room_bytes(rank)), Value("i32", str(rank))
+        return seldom(f, "ptr", "py.stand_in", object, kind, *room, is_written)
+
+    def _present(self, array: Value) -> Value:
+        self._require(self.f.compare(array, "ne", NULL))
+        return array
+
+    def _array(self, parameter: Parameter, array: Value) -> list[Value]:
+        f, at, element = self.f, self.at, parameter.element
+        dtype = f.load("ptr", array, at.dtype)
+        number = f.load("i32", dtype, at.type_number)
+        self._require(self._any(*(f.compare(number, "eq", n) for n in _type_numbers(element))))
+        self._require(f.compare(f.load("i8", dtype, at.byte_order), "ne", ord(">")))
+
+        flags = f.load("i32", array, at.flags)
+        is_writable = f.compare(f.binary("and", flags, WRITEABLE_FLAG), "ne", 0)
+        needed = WRITEABLE_FLAG * parameter.is_written | ROW_MAJOR_FLAG * _is_plain(parameter.type)
+        if needed:
+            self._require(f.compare(f.binary("and", flags, needed), "eq", needed))
+        f.store(
+            Value("i8", "0") if parameter.tensor else f.cast("zext", is_writable, "i8"),
+            self.record,
+            self.plan.writable_offset_bytes(parameter),
+        )
+
+        data = f.load("ptr", array, at.data)
+        excess = f.binary("and", f.cast("ptrtoint", data, "i64"), element.align_bytes - 1)
+        self._require(f.compare(excess, "eq", 0))
+        rank = f.cast("zext", f.load("i32", array, at.rank), "i64")
+        axes = f.load("ptr", array, at.shape), f.load("ptr", array, at.strides)
+        if isinstance(parameter.type, MemRefType):
+            return self._ranked(parameter.type, element.size_bytes, data, rank, *axes)
+        return self._unranked(element.size_bytes, data, rank, *axes)
+
+    def _ranked(
+        self,
+        type: MemRefType,
+        unit: int,
+        data: Value,
+        rank: Value,
+        shape: Value,
+        byte_strides: Value,
+    ) -> list[Value]:
+        f, view = self.f, stated_fields(type, type.get_num_dims())
+        self._require(f.compare(rank, "eq", view.rank))
+        sizes = [f.load("i64", shape, 8 * axis) for axis in range(view.rank)]
+        for size, stated in zip(sizes, view.sizes, strict=True):
+            if stated is not UNKNOWN:
+                self._require(f.compare(size, "eq", stated))
+        implied = implied_view(type, [IrNumber(f, size) for size in sizes])
+        known: list[Value | None] = [*map(i64, implied.strides)] if implied else [None] * view.rank
+        known = [k if s is UNKNOWN else i64(s) for k, s in zip(known, view.strides, strict=True)]
+        if _is_plain(type):  # The array's flag has vouched for them.
+            strides = list(filter(None, known))
+        else:
+            strides = self._strides(known, sizes, byte_strides, unit)
+
+        offset = 0 if view.offset is UNKNOWN else view.offset
+        if self.plan.target.index_bits < 64:
+            self._require_reach(offset, sizes, strides)
+        aligned = f.offset(data, i64(-offset * unit))
+        return list(Descriptor(data, aligned, i64(offset), tuple(sizes), tuple(strides)).slots)
+
+    def _strides(
+        self, known: list[Value | None], sizes: list[Value], byte_strides: Value, unit: int
+    ) -> list[Value]:
+        """The array's strides, which must agree with those that its type gives."""
+        f, strides = self.f, []
+        is_empty = self._any(*(f.compare(size, "eq", 0) for size in sizes))
+        for axis, (wanted, size) in enumerate(zip(known, sizes, strict=True)):
+            counted, agrees = self._counted(f.load("i64", byte_strides, 8 * axis), unit)
+            if wanted:
+                agrees = f.binary("and", agrees, f.compare(counted, "eq", wanted))
+            self._require(self._any(agrees, f.compare(size, "eq", 1), is_empty))
+            strides.append(wanted or counted)
+        return strides
+
+    def _counted(self, bytes: Value, unit: int) -> tuple[Value, Value]:
+        """A stride in elements, and whether it is whole. If not, the number does not count."""
+        f = self.f
+        if unit.bit_count() == 1:
+            count, rest = (
+                f.binary("ashr", bytes, unit.bit_length() - 1),
+                f.binary("and", bytes, unit - 1),
+            )
+        else:
+            count, rest = f.binary("sdiv", bytes, unit), f.binary("srem", bytes, unit)
+        return count, f.compare(rest, "eq", 0)
+
+    def _require_reach(self, offset: int, sizes: list[Value], strides: list[Value]) -> None:
+        """Every position fits a narrow index, with room to spare."""
+        f, limit, reach = self.f, 1 << self.plan.target.index_bits - 1, i64(abs(offset))
+        for size, stride in zip(sizes, strides, strict=True):
+            step = f.intrinsic("abs", stride, Value("i1", "false"))
+            reach = f.binary("add", reach, f.binary("mul", size, step))
+            for number in size, step, reach:
+                self._require(f.compare(number, "ult", limit))
+
+    def _unranked(
+        self, unit: int, data: Value, rank: Value, shape: Value, byte_strides: Value
+    ) -> list[Value]:
+        f, target = self.f, self.plan.target
+        self._require(f.compare(rank, "ule", MAX_RANK))
+        self._require(Value("i1", str(target.index_bits == 64).lower()))
+        descriptor = f.stack(field_offset_bytes("end", MAX_RANK, target))
+        for field, value in ("allocated", data), ("aligned", data), ("offset", i64(0)):
+            f.store(value, descriptor, field_offset_bytes(field, 0, target))
+        sizes, strides = (
+            axes_field(f, descriptor, name, rank, target) for name in ("sizes", "strides")
+        )
+        self._require(
+            f.call("i1", "py.read_axes", rank, i64(unit), shape, byte_strides, sizes, strides)
+        )
+        return list(UnrankedDescriptor(rank, descriptor).slots)
+
+
+def _is_plain(type: Attribute) -> bool:
+    """Whether it is a memref without a layout, and so row-major."""
+    return isinstance(type, MemRefType) and isinstance(type.layout, NoneAttr)
+
+
+def _type_numbers(element: Element) -> list[int]:
+    """NumPy has two numbers for some types, such as `long` and `long long`."""
+    twins = [np.dtype(code) for code in np.typecodes["AllInteger"]]
+    return sorted({dtype.num for dtype in (*element.dtypes, *twins) if dtype in element.dtypes})

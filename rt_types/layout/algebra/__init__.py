@@ -1,0 +1,1 @@
+"""The index algebra, over ints, NumPy grids, symbols and SSA values alike."""

@@ -1,0 +1,129 @@
+"""Where XLA's layouts put an element, written once over any value with `+ * // %`.
+
+Ints give an answer, NumPy grids give a picture, symbols give a proof, and SSA values emit code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from rt_types.layout.algebra.strided import product
+
+if TYPE_CHECKING:
+    from rt_types.layout.xla.values import Layout, Tile
+
+Number: TypeAlias = Any
+"""An int, or whatever computes as one. The kinds mix freely, which no type variable can say."""
+
+
+class Axis(NamedTuple):
+    """One dimension of the storage, and where along it some element lies."""
+
+    extent: Number
+    coordinate: Number
+
+
+def linear(index: Sequence[Number], sizes: Sequence[Number]) -> Number:
+    """The position of `index` in row-major order."""
+    position: Number = 0
+    for coordinate, size in zip(index, sizes, strict=True):
+        position = position * size + coordinate
+    return position
+
+
+def unravel(position: Number, sizes: Sequence[Number]) -> tuple[Number, ...]:
+    """The inverse of `linear`. The first coordinate does not wrap around."""
+    index = []
+    for size in reversed(sizes[1:]):
+        index.append(position % size)
+        position = position // size
+    return (position, *reversed(index)) if sizes else ()
+
+
+def ceil_div(count: Number, step: int) -> Number:
+    return (count + (step - 1)) // step
+
+
+def _groups(tile: Tile) -> list[tuple[slice, int]]:
+    """Each size of a tile, with the axes that it cuts: its own, and those that `*` merges in."""
+    groups, start = [], 0
+    for end, size in enumerate(tile.dimensions, 1):
+        if isinstance(size, int):
+            groups.append((slice(start, end), size))
+            start = end
+    return groups
+
+
+def _split(axes: Sequence[Axis], tile: Tile) -> tuple[list[Axis], list[Axis]]:
+    """The axes that `tile` leaves alone, and those that it covers. It may outrank them."""
+    padded = [Axis(1, 0)] * (len(tile.dimensions) - len(axes)) + list(axes)
+    return padded[: -len(tile.dimensions)], padded[-len(tile.dimensions) :]
+
+
+def _tiled(axes: Sequence[Axis], tile: Tile) -> list[Axis]:
+    (outer, covered), inner = _split(axes, tile), []
+    for group, size in _groups(tile):
+        extents, index = zip(*covered[group], strict=True)
+        coordinate = linear(index, extents)
+        outer.append(Axis(ceil_div(product(extents), size), coordinate // size))
+        inner.append(Axis(size, coordinate % size))
+    return outer + inner
+
+
+def _stages(layout: Layout, sizes: Sequence[Number], index: Sequence[Number]) -> list[list[Axis]]:
+    """The axes before any tile, and after each."""
+    stages = [[Axis(sizes[axis], index[axis]) for axis in reversed(layout.minor_to_major)]]
+    for tile in layout.tiles:
+        stages.append(_tiled(stages[-1], tile))
+    return stages
+
+
+def physical_axes(layout: Layout, sizes: Sequence[Number], index: Sequence[Number]) -> list[Axis]:
+    """The storage as a row-major array, and where in that the element `index` lies."""
+    return _stages(layout, sizes, index)[-1]
+
+
+def row_major_position(axes: Sequence[Axis]) -> Number:
+    return linear([axis.coordinate for axis in axes], [axis.extent for axis in axes])
+
+
+def position(layout: Layout, sizes: Sequence[Number], index: Sequence[Number]) -> Number:
+    """The slot of an element. Law: distinct indices get distinct slots, below `slot_count`."""
+    return row_major_position(physical_axes(layout, sizes, index))
+
+
+def slot_count(layout: Layout, sizes: Sequence[Number]) -> Number:
+    """The elements and the padding."""
+    count = product(axis.extent for axis in physical_axes(layout, sizes, [0] * len(sizes)))
+    step = layout.tail_padding_alignment_in_elements
+    return ceil_div(count, step) * step
+
+
+def locate(layout: Layout, sizes: Sequence[Number], slot: Number) -> tuple[tuple[Number, ...], Any]:
+    """The inverse of `position`, and whether the slot holds an element at all. No size may be 0."""
+    index, limits = unplace(layout, sizes, slot)
+    is_element: Any = True
+    for extent, coordinate in limits:
+        is_element = is_element & (coordinate < extent)
+    return index, is_element
+
+
+def unplace(
+    layout: Layout, sizes: Sequence[Number], slot: Number
+) -> tuple[tuple[Number, ...], list[Axis]]:
+    """The index in a slot, and the coordinates that are below their extents unless it is padding."""
+    *earlier, last = _stages(layout, sizes, [0] * len(sizes))
+    limits = [Axis(product(axis.extent for axis in last), slot)]
+    index = list(unravel(slot, [axis.extent for axis in last]))
+    for axes, tile in zip(reversed(earlier), reversed(layout.tiles), strict=True):
+        (kept, covered), groups = _split(axes, tile), _groups(tile)
+        outer, inner = index[len(kept) : -len(groups)], index[-len(groups) :]
+        del index[len(kept) :]
+        for (group, size), tile_number, within in zip(groups, outer, inner, strict=True):
+            extents = [axis.extent for axis in covered[group]]
+            limits.append(Axis(product(extents), tile_number * size + within))
+            index += unravel(limits[-1].coordinate, extents)
+        del index[: len(index) - len(axes)]
+    by_axis = dict(zip(reversed(layout.minor_to_major), index, strict=True))
+    return tuple(by_axis[axis] for axis in range(len(sizes))), limits

@@ -1,0 +1,200 @@
+"""A shape's picture as SVG.
+
+It has no style sheet and no ids, which would leak into a page that holds several, and it brings
+its own background, so it reads the same on light and dark pages.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from html import escape
+from itertools import accumulate, islice
+
+from rt_types.elements import XLA_ELEMENTS
+from rt_types.errors import Error
+from rt_types.layout.render.picture import Cell, Drawing, Panel, Room, drawings, leaves_of
+from rt_types.layout.xla.shapes import AnyShape, Shape, TupleShape
+from rt_types.layout.xla.values import Layout
+
+MAX_MEMBERS = 4
+_MAX_PREVIEW_TEXT = 1000
+
+_FILLS = ("#cfe3fb", "#fde3c3", "#cdeed6", "#f9d3dc", "#e0d8f8", "#faf1b5", "#c6edee")
+_INK, _FAINT, _PADDING, _HATCH = "#1f2937", "#5f6b7a", "#f1f2f4", "#c9ced6"
+_FONT = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
+_MARGIN, _ROW, _GAP = 20, 26, 22
+_MAX_WIDTH, _MAX_CELLS = 860, 16
+_SIZE = 12
+_ADVANCE = 0.61
+"""The width of a character, as a part of the font's size."""
+
+
+def to_svg(shape: AnyShape) -> str:
+    """Of a tuple, the first few members. A shape without slots to show has only its heading."""
+    page = _Page()
+    members = list(islice(leaves_of(shape), MAX_MEMBERS + 1))
+    if isinstance(shape, TupleShape):
+        page.line(_shortened(str(shape)), 15, _INK, is_bold=True)
+    for path, member in members[:MAX_MEMBERS]:
+        prefix = f"{{{','.join(map(str, path))}}} " if path else ""
+        page.line(_shortened(prefix + str(member)), 15, _INK, is_bold=True)
+        if not isinstance(member, Shape) or not (panels := drawings(member)):
+            page.line("No element has a fixed place to draw.", _SIZE, _FAINT)
+            continue
+        page.line(_summary(member), _SIZE, _FAINT)
+        for drawing in panels:
+            page.panel(_fitted(drawing))
+    if len(members) > MAX_MEMBERS:
+        page.line("The other members are left out.", _SIZE, _FAINT)
+    return page.finish(str(shape))
+
+
+def preview(value: AnyShape | Layout) -> str | None:
+    """For a notebook, which shows the text instead if there is no picture."""
+    try:
+        shape = _example(value) if isinstance(value, Layout) else value
+        return to_svg(shape) if len(str(shape)) <= _MAX_PREVIEW_TEXT else None
+    except Error:
+        return None
+
+
+def _example(layout: Layout) -> Shape:
+    """A small array in this layout, of two tiles each way."""
+    tile = layout.tiles[0].dimensions[::-1] if layout.tiles else (2, "*")
+    sizes = [2] * layout.rank
+    for axis, size in zip(layout.minor_to_major, tile, strict=False):
+        sizes[axis] = 3 if size == "*" else 2 * size
+    for physical, points in layout.split_configs:
+        axis = layout.major_to_minor[physical]
+        sizes[axis] = max([sizes[axis], *(point + 1 for point in points)])
+    packed = f"u{layout.element_size_in_bits}"
+    return Shape(packed if packed in XLA_ELEMENTS else "u8", sizes, layout)
+
+
+def _shortened(heading: str) -> str:
+    return heading if len(heading) <= 90 else heading[:87] + "..."
+
+
+def _fitted(drawing: Drawing) -> Panel:
+    for columns in range(_MAX_CELLS, 0, -1):
+        panel = drawing(Room(_MAX_CELLS, columns))
+        if _edges(panel)[-1] <= _MAX_WIDTH:
+            break
+    return panel
+
+
+def _summary(shape: Shape) -> str:
+    padding = shape.num_slots - shape.num_elements
+    slots = f"{shape.num_slots:,} slot{'s' * (shape.num_slots != 1)}"
+    size = f"{shape.size_bytes:,} byte{'s' * (shape.size_bytes != 1)}"
+    return f"{size} in {slots}, " + (
+        f"{padding:,} of padding (hatched)" if padding else "no padding"
+    )
+
+
+def _width(text: str, size: int = _SIZE) -> int:
+    return round(len(text) * size * _ADVANCE)
+
+
+def _edges(panel: Panel) -> list[int]:
+    """Where each column starts, and where the last one ends."""
+    texts = [cell.text for row in panel.cells for cell in row if cell]
+    width = max(max(_width(text or "") for text in (*texts, *panel.column_labels)) + 14, 34)
+    left = _MARGIN + max(_width(label or "") for label in panel.row_labels) + 8
+    widths = (_GAP if label is None else width for label in panel.column_labels)
+    return list(accumulate(widths, initial=left))
+
+
+def _text(x: float, y: float, text: str, fill: str = _INK, extra: str = "") -> str:
+    return f'<text x="{x:g}" y="{y:g}" fill="{fill}"{extra}>{escape(text)}</text>'
+
+
+def _cell(cell: Cell, x: int, y: int, width: int) -> Iterator[str]:
+    fill = _PADDING if cell.text is None else _FILLS[cell.tile % len(_FILLS)]
+    yield f'<rect x="{x}" y="{y}" width="{width}" height="{_ROW}" fill="{fill}" stroke="#fff"/>'
+    if cell.text is not None:
+        yield _text(x + width / 2, y + 17, cell.text)
+        return
+    strokes = []
+    for reach in range(9, width + _ROW, 9):
+        start, end = max(reach - _ROW, 0), min(reach, width)
+        strokes.append(f"M{x + start} {y + reach - start}l{end - start} {start - end}")
+    yield f'<path d="{"".join(strokes)}" stroke="{_HATCH}"/>'
+
+
+def _borders(panel: Panel, xs: list[int], ys: list[int]) -> Iterator[str]:
+    """The outline, and the lines between groups. A side that faces an ellipsis stays open."""
+    groups = {
+        (r, c): cell.group
+        for r, row in enumerate(panel.cells)
+        for c, cell in enumerate(row)
+        if cell
+    }
+    open_rows = {r for r, label in enumerate(panel.row_labels) if label is None}
+    open_columns = {c for c, label in enumerate(panel.column_labels) if label is None}
+    for (r, c), group in groups.items():
+        for far in (0, 1):
+            row, column = r + 2 * far - 1, c + 2 * far - 1
+            if row not in open_rows and groups.get((row, c)) != group:
+                yield f"M{xs[c]} {ys[r + far]}H{xs[c + 1]}"
+            if column not in open_columns and groups.get((r, column)) != group:
+                yield f"M{xs[c + far]} {ys[r]}V{ys[r + 1]}"
+
+
+class _Page:
+    """Lines and panels, one below the other."""
+
+    def __init__(self) -> None:
+        self._parts: list[str] = []
+        self._right, self._bottom = 0, _MARGIN - 8
+
+    def line(self, text: str, size: int, fill: str, is_bold: bool = False) -> None:
+        self._bottom += size + (12 if is_bold and self._parts else 8)
+        style = f' font-size="{size}" text-anchor="start"' + ' font-weight="bold"' * is_bold
+        self._parts.append(_text(_MARGIN, self._bottom, text, fill, style))
+        self._right = max(self._right, _MARGIN + _width(text, size))
+
+    def panel(self, panel: Panel) -> None:
+        self._bottom += 6
+        self.line(panel.title, _SIZE, _INK, is_bold=True)
+        xs, top = _edges(panel), self._bottom + (28 if any(panel.column_labels) else 12)
+        heights = (_GAP if label is None else _ROW for label in panel.row_labels)
+        ys = list(accumulate(heights, initial=top))
+        for c, label in enumerate(panel.column_labels):
+            if label:
+                self._parts.append(_text((xs[c] + xs[c + 1]) / 2, top - 7, label, _FAINT))
+        for r, (label, row) in enumerate(zip(panel.row_labels, panel.cells, strict=True)):
+            if label:
+                self._parts.append(
+                    _text(xs[0] - 8, ys[r] + 17, label, _FAINT, ' text-anchor="end"')
+                )
+            for c, cell in enumerate(row):
+                if cell:
+                    self._parts += _cell(cell, xs[c], ys[r], xs[c + 1] - xs[c])
+                elif (label is None) != (panel.column_labels[c] is None):
+                    self._ellipsis((xs[c] + xs[c + 1]) / 2, (ys[r] + ys[r + 1]) / 2, label is None)
+        outline = "".join(dict.fromkeys(_borders(panel, xs, ys)))
+        self._parts.append(
+            f'<path d="{outline}" stroke="{_INK}" stroke-width="1.5" stroke-linecap="square"/>'
+        )
+        self._right, self._bottom = max(self._right, xs[-1]), ys[-1]
+
+    def _ellipsis(self, x: float, y: float, is_upright: bool) -> None:
+        start, step = (f"{x:g} {y - 4:g}", "0 4") if is_upright else (f"{x - 4:g} {y:g}", "4 0")
+        self._parts.append(
+            f'<path d="M{start}h.01m{step}h.01m{step}h.01" stroke="{_FAINT}" stroke-width="2" '
+            'stroke-linecap="round"/>'
+        )
+
+    def finish(self, title: str) -> str:
+        width, height = self._right + _MARGIN, self._bottom + _MARGIN
+        return "\n".join([
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+            f'viewBox="0 0 {width} {height}" role="img" font-family="{_FONT}" font-size="{_SIZE}" '
+            'text-anchor="middle">',
+            f"<title>{escape(title)}</title>",
+            f'<rect x="0.5" y="0.5" width="{width - 1}" height="{height - 1}" rx="8" fill="#fff" '
+            f'stroke="{_HATCH}"/>',
+            *self._parts,
+            "</svg>\n",
+        ])  # fmt: skip

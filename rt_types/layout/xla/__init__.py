@@ -1,0 +1,1 @@
+"""XLA's layouts and shapes: their values, text and protos."""

@@ -1,0 +1,296 @@
+"""XLA's shapes: arrays with their sizes and offsets, tuples, and the two that hold no elements."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, SupportsIndex, TypeAlias, cast, final
+
+from rt_types.arguments import diagnosed
+from rt_types.elements import XLA_ELEMENTS, Element
+from rt_types.errors import ArgumentError
+from rt_types.layout import checks
+from rt_types.layout.algebra import tiling
+from rt_types.layout.checks import INT64_MAX, shown
+from rt_types.layout.xla.values import Layout, as_layout
+from rt_types.pickles import Reduced, reduced
+
+_WORD_BYTES = 8  # Of a pointer, and of a coordinate of a sparse element.
+
+
+class _Textual:
+    """A value that is stored and shown as its text."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"parse_shape('{self}')"
+
+    def __reduce__(self) -> Reduced:
+        return reduced("shape", str(self))
+
+    def _repr_svg_(self) -> str | None:
+        from rt_types.layout.render.svg import preview
+
+        return preview(cast(AnyShape, self))
+
+
+@final
+@dataclass(frozen=True, init=False, repr=False)
+class Shape(_Textual):
+    """An array's element type, sizes and layout. The layout defaults to row-major."""
+
+    element_type: str
+    """XLA's name, such as `f32`."""
+    dimensions: tuple[int | None, ...]
+    """None is the unbounded `?`. A bounded `<=N` is N."""
+    layout: Layout
+    dynamic_dimensions: tuple[bool, ...]
+    """Which dimensions are `<=N` or `?`."""
+    is_buffer: bool
+    """Whether it is XLA's mutable `b(...)`."""
+
+    @diagnosed
+    def __init__(
+        self,
+        element_type: str,
+        dimensions: Iterable[SupportsIndex | None],
+        layout: Layout | str | None = None,
+        *,
+        dynamic_dimensions: Iterable[bool] | None = None,
+        is_buffer: bool = False,
+    ) -> None:
+        check_element_type(element_type)
+        sizes = tuple(
+            None if size is None else checks.integer(size, "a dimension's size")
+            for size in checks.items(dimensions, "dimensions")
+        )
+        if dynamic_dimensions is None:
+            dynamic_dimensions = [False] * len(sizes)
+        marks = checks.one_per_dimension(dynamic_dimensions, "dynamic_dimensions", len(sizes))
+        vars(self).update(
+            element_type=str(element_type),
+            dimensions=sizes,
+            layout=Layout.row_major(len(sizes)) if layout is None else as_layout(layout),
+            dynamic_dimensions=tuple(
+                n is None or bool(m) for n, m in zip(sizes, marks, strict=True)
+            ),
+            is_buffer=bool(is_buffer),
+        )
+        self._check_layout()
+        self._check_size()
+
+    def _check_layout(self) -> None:
+        if not self.layout.is_sparse and self.layout.rank != self.rank:
+            raise ArgumentError(
+                f"the layout {self.layout} has rank {self.layout.rank}, "
+                f"but the shape has rank {self.rank}\n"
+                "note: list each dimension once, fastest first, as in f32[3,5]{1,0}"
+            )
+        for axis, points in self.layout.split_configs:
+            size = self.dimensions[self.layout.major_to_minor[axis]]
+            if points and size is not None and points[-1] >= size:
+                raise ArgumentError(
+                    f"cannot split physical dimension {axis} at {points[-1]}: its size is {size}"
+                )
+
+    def _check_size(self) -> None:
+        if None not in self.dimensions and max(self.size_bytes, self.num_slots) > INT64_MAX:
+            raise ArgumentError("the shape's size does not fit in a signed 64-bit integer")
+
+    @property
+    def rank(self) -> int:
+        return len(self.dimensions)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The dimensions, for uses that need every one to be a number."""
+        if None in self.dimensions:
+            raise ArgumentError(
+                f"{self} has no size and no offsets: "
+                f"dimension {self.dimensions.index(None)} is unbounded\n"
+                "note: write a size, or a bound such as '<=128', in place of '?'"
+            )
+        return tuple(size for size in self.dimensions if size is not None)
+
+    @property
+    def num_elements(self) -> int:
+        return math.prod(self.sizes)
+
+    @property
+    def num_slots(self) -> int:
+        """How many elements the storage has room for, padding included."""
+        if self.layout.max_sparse_elements is not None:
+            return self.layout.max_sparse_elements
+        return int(tiling.slot_count(self.layout, self.sizes))
+
+    @property
+    def element_size_in_bits(self) -> int:
+        """The width of a slot."""
+        return self.layout.element_size_in_bits or 8 * element_of(self).size_bytes
+
+    @property
+    def size_bytes(self) -> int:
+        """The storage, padding included. A sparse element also stores its int64 coordinates."""
+        coordinates = self.num_slots * self.rank if self.layout.is_sparse else 0
+        return self._bytes(self.num_slots) + coordinates * _WORD_BYTES
+
+    @property
+    def padding_bytes(self) -> int:
+        """What tiles and tail padding add to the size."""
+        return 0 if self.layout.is_sparse else self.size_bytes - self._bytes(self.num_elements)
+
+    @property
+    def strides(self) -> tuple[int, ...] | None:
+        """The step along each dimension, in elements; None if strides cannot describe the array."""
+        from rt_types.layout.xla.conversions import strides_of
+
+        return strides_of(self)
+
+    def offset(self, index: Iterable[SupportsIndex]) -> int:
+        """The slot that holds an element."""
+        sizes = dense(self).sizes
+        return int(tiling.position(self.layout, sizes, checks.index_within(index, sizes)))
+
+    def index(self, offset: SupportsIndex) -> tuple[int, ...] | None:
+        """The element in a slot, or None for padding."""
+        slot = checks.below(offset, dense(self).num_slots, "the offset")
+        index, is_element = tiling.locate(self.layout, self.sizes, slot)
+        return index if is_element else None
+
+    def _bytes(self, slots: int) -> int:
+        return -(-slots * self.element_size_in_bits // 8)
+
+    def __str__(self) -> str:
+        sizes = checks.joined(
+            "?" if size is None else f"<={size}" if is_dynamic else size
+            for size, is_dynamic in zip(self.dimensions, self.dynamic_dimensions, strict=True)
+        )
+        array = f"{self.element_type}[{sizes}]{self.layout}".removesuffix("{}")
+        return f"b({array})" if self.is_buffer else array
+
+
+@final
+@dataclass(frozen=True, repr=False)
+class OpaqueShape(_Textual):
+    """`token[]`, which only orders effects, or `opaque[]`, which is a pointer."""
+
+    element_type: Literal["token", "opaque"]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.element_type, str) or self.element_type not in ("token", "opaque"):
+            raise ArgumentError(f"expected 'token' or 'opaque', got {shown(self.element_type)}")
+
+    @property
+    def size_bytes(self) -> int:
+        return _WORD_BYTES if self.element_type == "opaque" else 0
+
+    def __str__(self) -> str:
+        return f"{self.element_type}[]"
+
+
+@final
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class TupleShape(_Textual):
+    """A tuple of shapes. Nothing here recurses, so it may nest to any depth."""
+
+    members: tuple[AnyShape, ...]
+
+    @diagnosed
+    def __init__(self, members: Iterable[AnyShape | str]) -> None:
+        if isinstance(members, str) or not isinstance(members, Iterable):
+            raise ArgumentError(f"members must be a sequence of shapes, got {shown(members)}")
+        vars(self).update(members=tuple(map(as_any_shape, members)))
+
+    @property
+    def leaves(self) -> tuple[Shape | OpaqueShape, ...]:
+        """The members at any depth that are not tuples, in the order of the text."""
+        return tuple(piece for piece in self._pieces() if not isinstance(piece, str))
+
+    @property
+    def size_bytes(self) -> int:
+        """The sum over the leaves, without XLA's table of pointers to them."""
+        return sum(leaf.size_bytes for leaf in self.leaves)
+
+    def _pieces(self) -> Iterator[Shape | OpaqueShape | str]:
+        """The leaves and the punctuation between them."""
+        pending: list[AnyShape | str] = [self]
+        while pending:
+            if not isinstance(piece := pending.pop(), TupleShape):
+                yield piece
+                continue
+            yield "("
+            pending.append(")")
+            for number, member in reversed(list(enumerate(piece.members))):
+                pending.append(member)
+                if number:
+                    pending.append(", " if number % 5 else f", /*index={number}*/")
+
+    def __str__(self) -> str:
+        return "".join(map(str, self._pieces()))
+
+    def __eq__(self, other: object) -> bool:
+        return str(self) == str(other) if isinstance(other, TupleShape) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+
+AnyShape: TypeAlias = Shape | TupleShape | OpaqueShape
+
+
+def check_element_type(name: object) -> None:
+    if isinstance(name, str) and name in XLA_ELEMENTS:
+        return
+    spellings = {
+        spelling: element.xla_name
+        for element in reversed(XLA_ELEMENTS.values())
+        for spelling in (element.name.lower(), element.xla_name, element.dtype_name, element.c_type)
+    }
+    meant = spellings.get(name.lower()) if isinstance(name, str) else None
+    hint = f"XLA calls it {meant}" if meant else f"the types are {', '.join(XLA_ELEMENTS)}"
+    raise ArgumentError(f"unknown element type {shown(name)}\nnote: {hint}")
+
+
+def element_of(shape: Shape) -> Element:
+    return XLA_ELEMENTS[shape.element_type]
+
+
+def as_any_shape(shape: AnyShape | str) -> AnyShape:
+    if isinstance(shape, AnyShape):
+        return shape
+    if not isinstance(shape, str):
+        raise ArgumentError(f"expected a Shape, or text such as 'f32[3,5]', got {shown(shape)}")
+    from rt_types.layout.xla.text import parse_shape
+
+    return parse_shape(shape)
+
+
+def as_shape(shape: AnyShape | str) -> Shape:
+    """An array's shape, given as such or as text."""
+    if not isinstance(array := as_any_shape(shape), Shape):
+        raise ArgumentError(f"expected the shape of an array, got {shown(str(array))}")
+    return array
+
+
+def dense(shape: AnyShape | str) -> Shape:
+    """As `as_shape`, for uses that need every element to have a place."""
+    if (array := as_shape(shape)).layout.is_sparse:
+        raise ArgumentError(f"{array} is sparse, so its elements have no fixed offsets")
+    return array
+
+
+def xla_size_bytes(shape: Shape) -> int:
+    """XLA's own `ArraySize`, which can be less than the elements need.
+
+    It counts only the first tile and the largest split, and tail padding only beside a tile.
+    """
+    layout, sizes = shape.layout, list(shape.sizes)
+    if not layout.tiles:
+        return shape.size_bytes - shape.padding_bytes
+    for axis, points in layout.split_configs:
+        logical = layout.major_to_minor[axis]
+        bounds = zip((0, *points), (*points, sizes[logical]), strict=True)
+        sizes[logical] = max(end - start for start, end in bounds)
+    return shape._bytes(tiling.slot_count(layout.replace(tiles=layout.tiles[:1]), sizes))

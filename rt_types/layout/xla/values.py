@@ -1,0 +1,306 @@
+"""XLA's `Tile` and `Layout`, as immutable and interned values.
+
+Each conversion lives in a module of its own, which loads on first use.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, final
+
+from rt_types.arguments import diagnosed
+from rt_types.errors import ArgumentError
+from rt_types.layout.checks import integer, integers, items, joined, permutation, shown
+from rt_types.layout.interning import Interned
+from rt_types.pickles import Reduced, reduced
+
+TileSizes: TypeAlias = Iterable[SupportsIndex | str]
+_MAX_TILES = 16
+
+
+@final
+class Tile(Interned):
+    """The sizes of a block of the most minor dimensions. A `"*"` merges one into the next."""
+
+    __slots__ = ("dimensions",)
+
+    dimensions: tuple[int | Literal["*"], ...]
+
+    def __new__(cls, dimensions: Tile | TileSizes) -> Tile:
+        if isinstance(dimensions, Tile):
+            return dimensions
+        sizes = tuple(
+            "*" if isinstance(size, str) and size == "*" else integer(size, "a tile's size", 1)
+            for size in items(dimensions, "a tile")
+        )
+        if not sizes:
+            raise ArgumentError("a tile must have at least one size")
+        if sizes[-1] == "*":
+            raise ArgumentError("a tile cannot end in '*', which merges a dimension into the next")
+        return cls._intern(dimensions=sizes)
+
+    def to_proto(self) -> bytes:
+        """XLA's `TileProto`, serialised."""
+        from rt_types.layout.xla.protos import write_tile
+
+        return write_tile(self)
+
+    @staticmethod
+    def from_proto(data: bytes) -> Tile:
+        from rt_types.layout.xla.protos import read_tile
+
+        return read_tile(data)
+
+    def __str__(self) -> str:
+        return f"({joined(self.dimensions)})"
+
+    def __repr__(self) -> str:
+        return f"Tile({self.dimensions})"
+
+    def __reduce__(self) -> Reduced:
+        return reduced("tile", self.dimensions)
+
+
+class SplitConfig(NamedTuple):
+    """Where a physical dimension is cut between memories. Dimension 0 is the most major."""
+
+    dimension: int
+    split_indices: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"({self.dimension}:{joined(self.split_indices)})"
+
+
+@final
+class Layout(Interned):
+    """The order, tiling and packing of an array's elements. The fields have XLA's names.
+
+    Layouts whose fields are all equal are one object. `equals` is XLA's looser comparison.
+    """
+
+    __slots__ = (
+        "dynamic_shape_metadata_prefix_bytes",
+        "element_size_in_bits",
+        "max_sparse_elements",
+        "memory_space",
+        "minor_to_major",
+        "split_configs",
+        "tail_padding_alignment_in_elements",
+        "tiles",
+    )
+
+    minor_to_major: tuple[int, ...]
+    tiles: tuple[Tile, ...]
+    element_size_in_bits: int
+    """0 stands for the element's own width, rounded up to whole bytes."""
+    memory_space: int
+    tail_padding_alignment_in_elements: int
+    split_configs: tuple[SplitConfig, ...]
+    dynamic_shape_metadata_prefix_bytes: int
+    max_sparse_elements: int | None
+    """The N of the old format `sparse{N}`, which has no other field and suits any rank."""
+
+    def __new__(
+        cls,
+        minor_to_major: Iterable[SupportsIndex],
+        tiles: Iterable[Tile | TileSizes] = (),
+        *,
+        element_size_in_bits: SupportsIndex = 0,
+        memory_space: SupportsIndex = 0,
+        tail_padding_alignment_in_elements: SupportsIndex = 1,
+        split_configs: Iterable[tuple[SupportsIndex, Iterable[SupportsIndex]]] = (),
+        dynamic_shape_metadata_prefix_bytes: SupportsIndex = 0,
+        max_sparse_elements: SupportsIndex | None = None,
+    ) -> Layout:
+        order = permutation(minor_to_major, "minor_to_major")
+        if max_sparse_elements is not None:
+            max_sparse_elements = integer(max_sparse_elements, "the maximum element count")
+        layout = cls._intern(
+            minor_to_major=order,
+            tiles=_tiles(tiles),
+            element_size_in_bits=integer(element_size_in_bits, "the element size"),
+            memory_space=integer(memory_space, "the memory space"),
+            tail_padding_alignment_in_elements=integer(
+                tail_padding_alignment_in_elements, "the tail padding alignment", 1
+            ),
+            split_configs=_splits(split_configs, len(order)),
+            dynamic_shape_metadata_prefix_bytes=integer(
+                dynamic_shape_metadata_prefix_bytes, "the metadata prefix"
+            ),
+            max_sparse_elements=max_sparse_elements,
+        )
+        if layout.is_sparse and (dense := layout._dense_text()) != "{}":
+            raise ArgumentError(
+                f"a sparse layout has only a maximum element count, but this also has {dense}"
+            )
+        return layout
+
+    @staticmethod
+    def parse(text: str) -> Layout:
+        """Read text such as `{1,0:T(8,128)}`."""
+        from rt_types.layout.xla.text import parse_layout
+
+        return parse_layout(text)
+
+    @staticmethod
+    def row_major(rank: SupportsIndex) -> Layout:
+        return Layout(reversed(range(integer(rank, "the rank"))))
+
+    @property
+    def rank(self) -> int:
+        return len(self.minor_to_major)
+
+    @property
+    def major_to_minor(self) -> tuple[int, ...]:
+        return self.minor_to_major[::-1]
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.max_sparse_elements is not None
+
+    def replace(self, /, **changes: Any) -> Layout:
+        """The layout that differs from this one in the fields named."""
+        fields = {name: getattr(self, name) for name in self.__slots__}
+        if unknown := changes.keys() - fields.keys():
+            raise ArgumentError(
+                f"a layout has no field {shown(min(unknown))}\n"
+                f"note: its fields are {', '.join(fields)}"
+            )
+        return Layout(**fields | changes)
+
+    __replace__ = replace
+
+    @diagnosed
+    def equals(
+        self,
+        other: Layout | str,
+        *,
+        ignore_tiles: bool = False,
+        ignore_element_size: bool = False,
+        ignore_memory_space: bool = False,
+        ignore_tail_padding_alignment_in_elements: bool = False,
+        ignore_split_configs: bool = False,
+        minor_to_major_only: bool = False,
+    ) -> bool:
+        """XLA's `Layout::Equal`. As there, the metadata prefix never counts, and
+        `minor_to_major_only` implies every option but `ignore_split_configs`."""
+        other = as_layout(other)
+        ignored = {
+            "minor_to_major": False,
+            "max_sparse_elements": False,
+            "tiles": ignore_tiles or minor_to_major_only,
+            "element_size_in_bits": ignore_element_size or minor_to_major_only,
+            "memory_space": ignore_memory_space or minor_to_major_only,
+            "tail_padding_alignment_in_elements": (
+                ignore_tail_padding_alignment_in_elements or minor_to_major_only
+            ),
+            "split_configs": ignore_split_configs,
+        }
+        return all(ignored[name] or getattr(self, name) == getattr(other, name) for name in ignored)
+
+    def to_proto(self) -> bytes:
+        """XLA's `LayoutProto`, serialised."""
+        from rt_types.layout.xla.protos import write_layout
+
+        return write_layout(self)
+
+    @staticmethod
+    def from_proto(data: bytes) -> Layout:
+        from rt_types.layout.xla.protos import read_layout
+
+        return read_layout(data)
+
+    @staticmethod
+    def from_strides(
+        sizes: Iterable[SupportsIndex], strides: Iterable[SupportsIndex], *, itemsize: int = 1
+    ) -> Layout:
+        """The layout with these strides, in elements; or in bytes, given NumPy's `itemsize`."""
+        from rt_types.layout.xla.conversions import layout_of_strides
+
+        return layout_of_strides(sizes, strides, itemsize)
+
+    def to_jax(self) -> Any:
+        """A `jax.experimental.layout.Layout`. That has no memory space: JAX's shardings do."""
+        from rt_types.layout.xla.conversions import to_jax
+
+        return to_jax(self)
+
+    @staticmethod
+    def from_jax(layout: object, dtype: object = None) -> Layout:
+        """From JAX's `Layout` or `Format`. Given the `dtype`, narrow integers pack as in JAX."""
+        from rt_types.layout.xla.conversions import from_jax
+
+        return from_jax(layout, dtype)
+
+    def _dense_text(self) -> str:
+        attributes = ""
+        for letters, (name, default) in ATTRIBUTES.items():
+            if (value := getattr(self, name)) != default:
+                attributes += letters + (
+                    "".join(map(str, value)) if default == () else f"({value})"
+                )
+        return f"{{{joined(self.minor_to_major)}{':' if attributes else ''}{attributes}}}"
+
+    def __str__(self) -> str:
+        return f"sparse{{{self.max_sparse_elements}}}" if self.is_sparse else self._dense_text()
+
+    def __repr__(self) -> str:
+        return f"Layout.parse('{self}')"
+
+    def __reduce__(self) -> Reduced:
+        return reduced("layout", str(self))
+
+    def _repr_svg_(self) -> str | None:
+        from rt_types.layout.render.svg import preview
+
+        return preview(self)
+
+
+ATTRIBUTES: dict[str, tuple[str, object]] = {
+    "T": ("tiles", ()),
+    "L": ("tail_padding_alignment_in_elements", 1),
+    "E": ("element_size_in_bits", 0),
+    "S": ("memory_space", 0),
+    "SC": ("split_configs", ()),
+    "M": ("dynamic_shape_metadata_prefix_bytes", 0),
+}
+"""What may follow the colon, in order: each one's field, and the value that is not printed."""
+
+
+def as_layout(layout: Layout | str) -> Layout:
+    if isinstance(layout, Layout):
+        return layout
+    if isinstance(layout, str):
+        return Layout.parse(layout)
+    raise ArgumentError(
+        f"expected a Layout, or text such as '{{1,0:T(8,128)}}', got {shown(layout)}"
+    )
+
+
+def _tiles(given: object) -> tuple[Tile, ...]:
+    tiles = items(given, "tiles")
+    if any(isinstance(tile, int) for tile in tiles):
+        raise ArgumentError(
+            f"tiles must be a sequence of tiles, got {shown(given)}\n"
+            "note: write one tile as [(8, 128)]"
+        )
+    if len(tiles) > _MAX_TILES:
+        raise ArgumentError(f"a layout may have at most {_MAX_TILES} tiles, got {len(tiles)}")
+    return tuple(map(Tile, tiles))
+
+
+def _splits(given: object, rank: int) -> tuple[SplitConfig, ...]:
+    splits: dict[int, SplitConfig] = {}
+    for config in items(given, "split_configs"):
+        if len(pair := items(config, "a split")) != 2:
+            raise ArgumentError(f"a split must be (dimension, indices), got {shown(config)}")
+        axis, points = integer(pair[0], "a split's dimension"), integers(pair[1], "a split", 1)
+        if axis >= rank:
+            raise ArgumentError(f"cannot split dimension {axis} of a layout of rank {rank}")
+        if axis in splits:
+            raise ArgumentError(f"dimension {axis} is split twice")
+        if any(a >= b for a, b in pairwise(points)):
+            raise ArgumentError(f"a split's indices must increase, got {shown(list(points))}")
+        splits[axis] = SplitConfig(axis, points)
+    return tuple(splits.values())

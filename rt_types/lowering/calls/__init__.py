@@ -1,0 +1,1 @@
+"""Calls and signatures: custom calls, declarations, the context, and exported symbols."""

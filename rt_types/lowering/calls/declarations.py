@@ -1,0 +1,179 @@
+"""`rt-wrap-declarations`: calls to outside code go through a function of our own.
+
+That function takes over the memory that the outside code returns, and will follow the same
+convention as any other, so that it can also be called indirectly.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    FunctionType,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+    ModuleOp,
+    Signedness,
+    StringAttr,
+    i1,
+)
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+
+from rt_types.abi.attributes import C_INTERFACE, CONVENTION, check_call, is_bare
+from rt_types.abi.conventions import find_convention
+from rt_types.abi.descriptor import GLOBAL_MARK
+from rt_types.abi.handles import has_handles
+from rt_types.abi.targets import Target
+from rt_types.dialects.common import reading
+from rt_types.dialects.common.verifier import symbols_of
+from rt_types.dialects.func import argument_attributes, is_declaration, signature_of
+from rt_types.lowering import support
+from rt_types.lowering.analysis.calls import REFERENCES, redirect, referenced
+from rt_types.lowering.calls.marshalling import CInterface, call_bare
+from rt_types.lowering.ir import llvm_ops, symbols
+from rt_types.lowering.ir.builder import Builder, refuse
+from rt_types.lowering.ir.editing import erase, functions, ops_in
+from rt_types.lowering.ir.llvm_ops import POINTER
+from rt_types.lowering.ir.outlining import start_function
+from rt_types.lowering.ir.target_pass import TargetPass, blaming
+from rt_types.lowering.memref.failed_calls import MAY_FAIL, has_no_cause, or_zeros
+from rt_types.lowering.memref.values import Descriptors, Unranked
+from rt_types.types.shaped import AnyMemRefType
+
+_CONVENTIONS = ("unrolled", "c-interface", "bare-ptr")
+
+
+def convention_of(declaration: Operation) -> str:
+    if CONVENTION in declaration.attributes:
+        stated = declaration.attributes[CONVENTION]
+        if not isinstance(stated, StringAttr) or stated.data not in _CONVENTIONS:
+            raise refuse(
+                declaration, f"{CONVENTION} is {stated}", f"choose from {', '.join(_CONVENTIONS)}"
+            )
+        return stated.data
+    if is_bare(declaration):
+        return "bare-ptr"
+    return "c-interface" if C_INTERFACE in declaration.attributes else "unrolled"
+
+
+@dataclass(frozen=True)
+class WrapDeclarations(TargetPass):
+    name = "rt-wrap-declarations"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = self.machine_for(op)
+        users = [user for user in ops_in(op) if user.name in REFERENCES]
+        used, taken, wrappers = set(map(referenced, users)), set(symbols_of(op)), {}
+        for function in functions(op):
+            name = reading.text(function, "sym_name")
+            if not is_declaration(function) or support.is_support(function):
+                continue
+            if name not in used:
+                erase(function)
+                continue
+            wrapper = symbols.claim_name(name, ".wrapper", taken)
+            with blaming(function):
+                _wrap(function, wrapper, target)
+            wrappers[name] = wrapper
+        redirect(users, wrappers)
+        support.declare_called(op)
+
+
+def _wrap(declaration: Operation, name: str, target: Target) -> None:
+    signature, callee = signature_of(declaration), reading.text(declaration, "sym_name")
+    if callee.startswith(symbols.RESERVED_PREFIXES):
+        raise refuse(declaration, f"the name @{callee} is reserved", "give it a C name")
+    if any(isinstance(type, FunctionType) for type in (*signature.inputs, *signature.outputs)):
+        reason = f"a function value cannot pass to or from outside code, such as @{callee}"
+        raise refuse(declaration, reason, "call it from MLIR, and pass its results")
+    if has_handles(signature):
+        reason = f"an async token or value cannot pass to or from outside code, such as @{callee}"
+        raise refuse(declaration, reason, "await it and pass its content, or call from a task")
+    check_call(declaration)
+    convention, may_fail = convention_of(declaration), MAY_FAIL in declaration.attributes
+    b = Builder(declaration)
+    given, arguments = start_function(b, name, signature), []
+    for value in given:
+        attributes = argument_attributes(declaration, value.index)
+        arguments.append(extended(b, value, attributes, target))
+        # Upstream drops the attribute where it unrolls a memref.
+        if "llvm.align" in attributes and (value.type == POINTER or convention == "bare-ptr"):
+            _check_alignment(Descriptors(b, target), value, attributes["llvm.align"])
+    symbol = find_convention(convention, target).symbol(callee)
+
+    def call(operands: Sequence[SSAValue], types: Sequence[Attribute]) -> Sequence[SSAValue]:
+        """The declaration becomes that of the symbol which is really called."""
+        declaration.attributes = {}
+        declaration.properties = {
+            "sym_name": StringAttr(symbol),
+            "function_type": FunctionType.from_lists([value.type for value in operands], types),
+            "sym_visibility": StringAttr("private"),
+        }
+        return b.call(symbol, operands, types)
+
+    if convention == "c-interface":
+        results = CInterface(b, signature, target).call(call, arguments)
+    elif convention == "bare-ptr":
+        results = call_bare(b, signature, target, call, arguments)
+    else:
+        results = call(arguments, signature.outputs.data)
+    descriptors = Descriptors(b, target)
+
+    def adopted() -> Sequence[SSAValue]:
+        adopt(descriptors, given, results)
+        return results
+
+    if may_fail and results:
+        b.op("func.return", or_zeros(descriptors, has_no_cause(b), signature.outputs.data, adopted))
+    else:
+        b.op("func.return", adopted())
+
+
+def _check_alignment(descriptors: Descriptors, value: BlockArgument, stated: Attribute) -> None:
+    """The callee may use instructions that fault on any other address."""
+    b, pointer = descriptors.b, cast(SSAValue, value)
+    if isinstance(value.type, MemRefType):
+        pointer = descriptors.base(descriptors.unpack(value)).aligned
+    if pointer.type == POINTER and isinstance(stated, IntegerAttr) and stated.value.data > 1:
+        address, align_bytes = llvm_ops.number_of(b, pointer), stated.value.data
+        excess = b.value("arith.remui", [address, b.integer(align_bytes)], address.type)
+        b.check(
+            b.cmpi("eq", excess, b.integer(0)),
+            f"argument {value.index} is not aligned to {align_bytes} bytes, as its llvm.align says\n"
+            "note: pass memory that is",
+        )
+
+
+def extended(
+    b: Builder, value: SSAValue, attributes: Mapping[str, Attribute], target: Target
+) -> SSAValue:
+    """A narrow integer as C passes it. The other side may count on the upper bits."""
+    type = value.type
+    if not isinstance(type, IntegerType) or type.bitwidth >= target.extended_bits:
+        return value
+    # RISC-V extends the sign of a 32-bit integer, even of an unsigned one.
+    is_unsigned = type == i1 or (type.signedness.data is Signedness.UNSIGNED and type.bitwidth < 32)
+    has_zeros = "llvm.zeroext" in attributes or (is_unsigned and "llvm.signext" not in attributes)
+    plain = b.relabel(value, IntegerType(type.bitwidth))
+    wide = IntegerType(target.extended_bits)
+    return b.value("arith.extui" if has_zeros else "arith.extsi", [plain], wide)
+
+
+def adopt(descriptors: Descriptors, given: Sequence[SSAValue], results: Sequence[SSAValue]) -> None:
+    """By upstream's convention the caller frees a result, unless it is an argument or a global."""
+    b = descriptors.b
+    returned = [descriptors.unpack(r) for r in results if isinstance(r.type, AnyMemRefType)]
+    if not returned:
+        return
+    lent = [descriptors.unpack(value) for value in given if isinstance(value.type, AnyMemRefType)]
+    borrowed = [llvm_ops.address(b, GLOBAL_MARK), *(descriptors.base(m).allocated for m in lent)]
+    for memref in returned:
+        allocated = descriptors.base(memref).allocated
+        number = llvm_ops.number_of(b, allocated)
+        is_new = b.all(*(b.cmpi("ne", number, llvm_ops.number_of(b, other)) for other in borrowed))
+        owned = [b.choose(is_new, allocated, llvm_ops.address(b, 0))]
+        owned += [memref.descriptor] if isinstance(memref, Unranked) else []
+        for pointer in owned:
+            b.check(support.call(b, "rt.adopt", pointer)[0], "cannot allocate: out of memory")

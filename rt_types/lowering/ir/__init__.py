@@ -1,0 +1,1 @@
+"""What all passes use to build and edit IR."""

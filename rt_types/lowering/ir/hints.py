@@ -1,0 +1,49 @@
+"""The attributes by which lowered code tells LLVM what it may assume. Each may be dropped."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from xdsl.dialects.builtin import UnitAttr
+
+from rt_types.lowering.ir.builder import Builder, Extent, Index
+
+MEMORY_OPS = ("llvm.load", "llvm.store")
+
+DECLARES = "rt.declares_scopes"
+"""Where some alias scopes start to hold. Their numbers are their function's own."""
+
+WITHIN = "rt.alias_scopes"
+APART = "rt.noalias_scopes"
+"""An access touches nothing that one within these scopes does."""
+
+INVARIANT = "rt.invariant"
+"""Marks a load of memory that never changes."""
+
+INDEPENDENT = "rt.independent"
+"""Marks an innermost loop, and its accesses, if no turn touches what another writes."""
+
+AS_IT_IS = "rt.as_it_is"
+"""Marks a loop that is not worth the time to vectorise or unroll."""
+
+OF_LOOPS = (INDEPENDENT, AS_IT_IS)
+"""These go from an `scf.for` to the branch that ends its body."""
+
+UNALIASED = "llvm.noalias"
+OF_PARAMETERS = (UNALIASED, "llvm.readonly")
+"""These go from a memref argument to its aligned pointer."""
+
+PARAMETERS = "rt.parameters"
+"""What becomes a function's `arg_attrs`, once it takes the context first."""
+
+
+@contextmanager
+def hinted_loop(b: Builder, count: Extent, hint: str | None) -> Iterator[Index]:
+    with b.loop(count) as turn:
+        loop = b.block.parent_op()
+        assert loop is not None
+        yield turn
+    if hint:
+        loop.attributes[hint] = UnitAttr()
+    for op in loop.walk() if hint == INDEPENDENT else ():
+        if op.name in MEMORY_OPS:
+            op.attributes[INDEPENDENT] = UnitAttr()

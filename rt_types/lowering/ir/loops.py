@@ -1,0 +1,64 @@
+"""Nests of `scf.for`, in which the parallel loops of every dialect run in order."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from rt_types.dialects.syntax.parser import MAX_REGION_NESTING
+from rt_types.lowering.ir.builder import INDEX, Builder, Extent, refuse
+
+Range: TypeAlias = Sequence[Extent | SSAValue]
+"""A lower bound, an upper bound and a step."""
+
+Combine: TypeAlias = Callable[[Operation, Sequence[SSAValue]], Sequence[SSAValue]]
+"""From the terminator of a body and the values carried so far, to those carried on."""
+
+
+def inline(b: Builder, block: Block, arguments: Sequence[SSAValue]) -> Operation:
+    """Move the ops of `block` to the cursor. Gives its terminator, which stays behind."""
+    for argument, value in zip(block.args, arguments, strict=True):
+        argument.replace_all_uses_with(value)
+    *ops, terminator = block.ops
+    for op in ops:
+        b.insert(block.detach_op(op))
+    return terminator
+
+
+def _depth(op: Operation) -> int:
+    """How many regions lie between `op` and its module."""
+    parent = op.parent_op()
+    return 0 if parent is None or parent.name == "builtin.module" else 1 + _depth(parent)
+
+
+def _height(op: Operation) -> int:
+    """How deep the regions of `op` nest."""
+    ops = (inner for region in op.regions for block in region.blocks for inner in block.ops)
+    return 1 + max((_height(inner) for inner in ops if inner.regions), default=0)
+
+
+def run_in_order(
+    b: Builder,
+    op: Operation,
+    ranges: Sequence[Range],
+    initial: Sequence[SSAValue] = (),
+    combine: Combine = lambda terminator, carried: carried,
+) -> Sequence[SSAValue]:
+    """Run the body of `op` at each point of `ranges`, the last of which varies fastest."""
+    if (depth := _depth(op) + len(ranges) + _height(op) - 1) > MAX_REGION_NESTING:
+        reason = f"its loops would nest {depth} deep, and the limit is {MAX_REGION_NESTING}"
+        raise refuse(op, reason, "merge some of them")
+    bounds = [[b.index(bound) for bound in range] for range in ranges]
+    types = [value.type for value in initial]
+
+    def nest(counters: Sequence[SSAValue], carried: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        if len(counters) == len(bounds):
+            block = op.regions[0].block  # That of `scf.forall` also takes what is carried.
+            return combine(inline(b, block, [*counters, *carried][: len(block.args)]), carried)
+        body = Block(arg_types=[INDEX, *types])
+        loop = b.op("scf.for", [*bounds[len(counters)], *carried], types, regions=[Region(body)])
+        with b.at(body):
+            b.op("scf.yield", nest([*counters, body.args[0]], body.args[1:]))
+        return loop.results
+
+    return nest((), initial)

@@ -1,0 +1,41 @@
+"""What the passes that depend on the ABI share."""
+
+from dataclasses import dataclass
+
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from rt_types.abi.attributes import functions_in, host_target
+from rt_types.abi.targets import DEFAULT_INDEX_BITS, Target, find_target
+from rt_types.dialects.common.places import place
+from rt_types.errors import AbiError, CompileError
+
+
+@dataclass(frozen=True)
+class TargetPass(ModulePass):
+    target: str = "host"
+    index_bits: int = DEFAULT_INDEX_BITS
+
+    def machine_for(self, module: Operation) -> Target:
+        """Without the option, the index has the width that the module states."""
+        if self.index_bits is DEFAULT_INDEX_BITS:
+            return find_target(self.target, host_target(functions_in(module)).index_bits)
+        return find_target(self.target, self.index_bits)
+
+
+class blaming:
+    """Gives the place of `op` to a type that turns out to have no ABI.
+
+    It is entered for each op, and a class takes a quarter of the time of a generator.
+    """
+
+    def __init__(self, op: Operation) -> None:
+        self._op = op
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, AbiError):
+            op = self._op
+            raise CompileError(f"{place(op)}: cannot compile '{op.name}': {error}") from None

@@ -1,0 +1,1 @@
+"""The arithmetic that a CPU lacks: complex numbers, small floats and checked division."""

@@ -1,0 +1,75 @@
+"""`rt-check-division`: with `checked`, an integer division that would trap fails the call."""
+
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    IndexType,
+    IntegerType,
+    ModuleOp,
+    VectorType,
+    i1,
+)
+from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from rt_types.dialects.common import reading
+from rt_types.lowering.ir.builder import Builder, integer_attribute
+from rt_types.lowering.ir.constants import dense
+from rt_types.lowering.ir.editing import ops_in
+from rt_types.lowering.ir.target_pass import TargetPass
+from rt_types.types.shaped import lane_type
+
+_SIGNED = {f"arith.{name}" for name in ("ceildivsi", "divsi", "floordivsi", "remsi")}
+_DIVISIONS = _SIGNED | {f"arith.{name}" for name in ("ceildivui", "divui", "remui")}
+
+
+@dataclass(frozen=True)
+class CheckDivision(TargetPass):
+    name = "rt-check-division"
+
+    checked: bool = True
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for inner in ops_in(op) if self.checked else ():
+            if inner.name in _DIVISIONS and reading.constant_integer(inner.operands[1]) in (
+                None,
+                0,
+                -1,
+            ):
+                _check(inner)
+
+
+def _filled(b: Builder, type: Attribute, number: int) -> SSAValue:
+    if not isinstance(type, VectorType):
+        return b.constant(number, type)
+    lane = cast("IntegerType | IndexType", type.element_type)
+    return dense(b, type, lane.pack([integer_attribute(number, lane).value.data]))
+
+
+def _require_all(b: Builder, holds: SSAValue, message: str) -> None:
+    if isinstance(holds.type, VectorType):
+        holds = b.value(
+            "vector.reduction", [holds], i1, kind=CombiningKindAttr(CombiningKindFlag.AND)
+        )
+    b.check(holds, message)
+
+
+def _check(op: Operation) -> None:
+    b, (dividend, divisor) = Builder(op), op.operands
+    type = divisor.type
+    if not isinstance(lane_type(type), IntegerType | IndexType):
+        return  # A tensor, which a later pass refuses.
+    zero = _filled(b, type, 0)
+    _require_all(b, b.cmpi("ne", divisor, zero), f"{op.name}: division by zero")
+    if op.name in _SIGNED:
+        # Only for the least number are both it and its negative below zero.
+        both = b.value(
+            "arith.andi", [dividend, b.value("arith.subi", [zero, dividend], type)], type
+        )
+        ways_out = [b.cmpi("sge", both, zero), b.cmpi("ne", divisor, _filled(b, type, -1))]
+        fits = b.value("arith.ori", ways_out, ways_out[0].type)
+        _require_all(
+            b, fits, f"{op.name}: the division of the least {lane_type(type)} by -1 overflows"
+        )

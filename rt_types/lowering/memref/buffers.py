@@ -1,0 +1,94 @@
+"""The ops that count and lend the buffers of tensors. They work on the `allocated` pointer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from xdsl.dialects.builtin import i64
+from xdsl.ir import Operation, SSAValue
+
+from rt_types.abi.descriptor import GLOBAL_MARK, ranked_storage
+from rt_types.lowering import support
+from rt_types.lowering.ir import llvm_ops
+from rt_types.lowering.ir.builder import Builder, Extent
+from rt_types.lowering.memref.checked_sizes import Count, multiply_add
+from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
+from rt_types.lowering.memref.scratch import allocate
+from rt_types.lowering.memref.values import Ranked
+from rt_types.types.validity import MAX_RANK
+
+_HEADER_BYTES = 16
+_CACHE_LINE_BYTES = 64
+
+
+def allocate_counted(b: Builder, size_bytes: Count, align_bytes: int) -> tuple[SSAValue, SSAValue]:
+    """The header, and the elements after it."""
+    align_bytes = max(align_bytes, _CACHE_LINE_BYTES)
+    header, _ = allocate(b, multiply_add(b, size_bytes, 1, _HEADER_BYTES + align_bytes), 1)
+    support.call(b, "rt.own_buffer", header, header)
+    return header, support.call(
+        b, "rt.align", llvm_ops.advance(b, header, _HEADER_BYTES), align_bytes
+    )[0]
+
+
+def _asking(name: str) -> Rule:
+    return lambda f, op: support.call(f.b, name, f.base(op.operands[0]).allocated)
+
+
+def _changing(change: Callable[[Builder, SSAValue], SSAValue]) -> Rule:
+    """A rule that gives its operand with another `allocated` pointer."""
+
+    def rule(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+        b, memref = f.b, f.memref(op.operands[0])
+        allocated = change(b, f.descriptors.base(memref).allocated)
+        if isinstance(memref, Ranked):
+            return [replace(memref, allocated=allocated)]
+        align_bytes = ranked_storage(0, f.target).align_bytes
+        memory = f.room_for_descriptor(op)
+        b.check(b.compare(memref.rank, "ule", MAX_RANK), "a tensor has rank ", memref.rank)
+        copy = f.descriptors.moved(memref, memory)
+        llvm_ops.store(b, allocated, f.descriptors.field_address(copy, "allocated"), align_bytes)
+        return [copy]
+
+    return rule
+
+
+def _adopted(b: Builder, elements: SSAValue) -> SSAValue:
+    header, _ = allocate(b, _HEADER_BYTES, 1)
+    support.call(b, "rt.own_buffer", header, elements)
+    return header
+
+
+def _is_new(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    b = f.b
+    mine, *others = (llvm_ops.number_of(b, f.base(value).allocated) for value in op.operands)
+    return [
+        b.truth(b.all(*(b.cmpi("ne", mine, x) for x in (b.constant(GLOBAL_MARK, i64), *others))))
+    ]
+
+
+def _is_dense(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    b, memref = f.b, f.unranked(op.operands[0], op)
+    with b.fold(memref.rank, 1) as (step, wanted, carry):  # -1 once a stride has been another.
+        size, stride = (
+            f.descriptors.load_index(memref, name, memref.rank - 1 - step)
+            for name in ("sizes", "strides")
+        )
+        fits = b.any(b.compare(stride, "eq", wanted), b.compare(size, "eq", 1))
+        count: Extent = carry(b.select(b.all(fits, b.compare(wanted, "sge", 0)), wanted * size, -1))
+    offset = f.base(op.operands[0]).view.offset
+    return [b.truth(b.all(b.compare(count, "sge", 0), b.compare(offset, "eq", 0)))]
+
+
+RULES: dict[str, Rule] = {
+    "rt.adopt": _changing(_adopted),
+    "rt.as_unique": lambda f, op: [f.memref(op.operands[0])],
+    "rt.borrow": _changing(lambda b, p: support.call(b, "rt.borrow_buffer", p)[0]),
+    "rt.is_counted": _asking("rt.is_counted"),
+    "rt.is_dense": _is_dense,
+    "rt.is_new": _is_new,
+    "rt.is_unique": _asking("rt.is_unique"),
+    "rt.lend": _changing(lambda b, p: support.call(b, "rt.lend_buffer", p, b.truth(False))[0]),
+    "rt.release": _asking("rt.release_buffer"),
+    "rt.retain": _asking("rt.retain_buffer"),
+    "rt.show": _changing(lambda b, p: support.call(b, "rt.lend_buffer", p, b.truth(True))[0]),
+}

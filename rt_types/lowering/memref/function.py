@@ -1,0 +1,225 @@
+"""The state of `rt-lower-memrefs` in one function, which its rules work through."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import count
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Operation, SSAValue
+
+from rt_types.abi.descriptor import field_offset_bytes, ranked_storage
+from rt_types.abi.targets import Target
+from rt_types.abi.values import storage_of
+from rt_types.layout.algebra.placement import Placement
+from rt_types.lowering.ir import llvm_ops
+from rt_types.lowering.ir.builder import INDEX, Builder, Extent
+from rt_types.lowering.ir.editing import entry_block, erase
+from rt_types.lowering.ir.sizes import check_index
+from rt_types.lowering.memref.elements import StoredElement, stored_element
+from rt_types.lowering.memref.packed import Slot, slot_address
+from rt_types.lowering.memref.scratch import Scratch, Sharing
+from rt_types.lowering.memref.values import Descriptors, MemRef, Ranked, Unranked
+from rt_types.types.layouts import placement_of
+from rt_types.types.shaped import AnyMemRefType
+from rt_types.types.validity import MAX_RANK
+
+Result: TypeAlias = MemRef | SSAValue | Extent
+Rule: TypeAlias = Callable[["FunctionLowering", Operation], Sequence[Result]]
+"""Emits the code of an op, and gives what stands for each of its results."""
+
+_REMOVABLE = {
+    "arith.constant",
+    "arith.index_cast",
+    "builtin.unrealized_conversion_cast",
+    "llvm.extractvalue",
+}
+
+
+class FunctionLowering:
+    def __init__(
+        self,
+        function: Operation,
+        target: Target,
+        globals: Mapping[str, str],
+        constants: Collection[str],
+        sharing: Sharing,
+        checked: bool,
+    ) -> None:
+        first = entry_block(function).first_op
+        assert first is not None
+        self.function = function
+        self.target = target
+        self.globals = globals
+        self.constants = constants
+        self.checked = checked
+        self.b = Builder(first)
+        self.descriptors = Descriptors(self.b, target)
+        self.scratch = Scratch(function, self.b, target, sharing)
+        self.scopes = count()
+        """Numbers for alias scopes."""
+        self.open_positions: dict[Operation, Placement] = {}
+        """Stand-ins, of the sizes and an index. Their code depends on the loop that they end up in."""
+        self.has_tasks = bool(sharing.with_tasks)
+        self._memrefs: dict[SSAValue, MemRef] = {}
+        self._lowered: list[Operation] = []
+
+    def lower(self, op: Operation, rule: Rule) -> None:
+        for type in (*op.operand_types, *op.result_types):
+            if isinstance(type, AnyMemRefType):
+                storage_of(type, self.target)  # The rules rely on a layout that has an ABI.
+        self.b.move_before(op)
+        for result, found in zip(op.results, rule(self, op), strict=True):
+            if isinstance(found, Ranked):
+                assert isinstance(result.type, MemRefType)
+                self._memrefs[result] = found.refined(result.type)
+            elif isinstance(found, Unranked):
+                self._memrefs[result] = found
+            else:
+                result.replace_all_uses_with(self.b.index(found))
+        self._lowered.append(op)
+
+    def finish(self) -> None:
+        """Erase the lowered ops, and pack each memref that some other op still uses."""
+        for op in reversed(self._lowered):
+            self.b.move_before(op)
+            for result in op.results:
+                if result.first_use is not None:
+                    struct = self.descriptors.pack(self._memrefs[result])
+                    result.replace_all_uses_with(self.b.relabel(struct, result.type))
+            erase(op)
+        self.scratch.release()
+
+    def sweep(self) -> None:
+        """Erase the fields that nothing read."""
+        for op in list(self.function.walk(reverse=True)):
+            if op.name in _REMOVABLE and all(result.first_use is None for result in op.results):
+                erase(op)
+
+    def memref(self, value: SSAValue) -> MemRef:
+        """The fields of `value`. One that no rule gave is unpacked where it is defined."""
+        if value not in self._memrefs:
+            with self.b.after(value):
+                self._memrefs[value] = self.descriptors.unpack(value)
+        return self._memrefs[value]
+
+    def ranked(self, value: SSAValue) -> Ranked:
+        memref = self.memref(value)
+        assert isinstance(memref, Ranked)
+        return memref
+
+    def base(self, value: SSAValue) -> Ranked:
+        return self.descriptors.base(self.memref(value))
+
+    def unranked(self, value: SSAValue, op: Operation) -> Unranked:
+        """`value` with its descriptor in memory, which lasts as long as the results of `op`."""
+        memref = self.memref(value)
+        if isinstance(memref, Unranked):
+            return memref
+        storage = ranked_storage(memref.rank, self.target)
+        memory = self.scratch.memory(op, storage.size_bytes, storage.align_bytes)
+        return self.descriptors.spill(memref, memory)
+
+    def room_for_descriptor(self, op: Operation, rank: int = MAX_RANK) -> SSAValue:
+        """Memory for one of up to this rank, which lasts as long as the results of `op`."""
+        size_bytes = field_offset_bytes("end", rank, self.target)
+        return self.scratch.memory(op, size_bytes, ranked_storage(0, self.target).align_bytes)
+
+    def element(self, value: SSAValue) -> StoredElement:
+        return stored_element(value.type, self.target)
+
+    def fold_axes(
+        self, value: SSAValue, initial: Extent, step: Callable[[Extent, Extent, Extent], Extent]
+    ) -> Extent:
+        """Apply `step` to the result so far, the size and the stride of each axis, at any rank."""
+        memref, result = self.memref(value), initial
+        if isinstance(memref, Ranked):
+            for size, stride in zip(memref.view.sizes, memref.view.strides, strict=True):
+                result = step(result, size, stride)
+            return result
+        with self.b.fold(memref.rank, initial) as (axis, so_far, carry):
+            size, stride = (
+                self.descriptors.load_index(memref, name, axis) for name in ("sizes", "strides")
+            )
+            return carry(step(so_far, size, stride))
+
+    def check_index(self, value: SSAValue, index: Sequence[Extent]) -> None:
+        """In checked code, fail if `index` lies outside the memref."""
+        if self.checked:
+            check_index(self.b, index, self.ranked(value).view.sizes)
+
+    def slot_bits(self, value: SSAValue) -> int:
+        """How wide the slots of a memref are, or 0 if as wide as its elements."""
+        placement = placement_of(value.type)
+        return placement.slot_bits if placement else 0
+
+    def position(self, value: SSAValue, index: Sequence[Extent] | None = None) -> Extent:
+        """The slot of an element of a memref; by default the first."""
+        view, placement = self.base(value).view, placement_of(value.type)
+        if index is None:
+            return view.offset
+        if placement is None:
+            return view.position(index)
+        if all(isinstance(subscript, int) for subscript in index):
+            found: Extent = placement.position(view.sizes, index)
+            return found
+        numbers = [self.b.index(number) for number in (*view.sizes, *index)]
+        op = self.b.op("builtin.unrealized_conversion_cast", numbers, [INDEX])
+        self.open_positions[op] = placement
+        return self.b.extent(op.results[0])
+
+    def address_at(
+        self, value: SSAValue, position: Extent, base: SSAValue | None = None
+    ) -> SSAValue:
+        """The byte in which a slot starts."""
+        aligned, bits = base or self.base(value).aligned, self.slot_bits(value)
+        if bits:
+            return slot_address(self.b, aligned, position, bits)
+        return llvm_ops.advance(self.b, aligned, position, self.element(value).stored)
+
+    def address(self, value: SSAValue, index: Sequence[Extent] | None = None) -> SSAValue:
+        return self.address_at(value, self.position(value, index))
+
+    def load(self, value: SSAValue, index: Sequence[Extent]) -> SSAValue:
+        return self.load_at(value, self.position(value, index))
+
+    def load_at(self, value: SSAValue, position: Extent, base: SSAValue | None = None) -> SSAValue:
+        """The position counts from `base`, or else from the aligned pointer."""
+        element = self.element(value)
+        if self.slot_bits(value):
+            return element.from_bits(self.b, self._slot(value, position, base).read())
+        return element.load(self.b, self.address_at(value, position, base))
+
+    def store(
+        self, number: SSAValue, value: SSAValue, index: Sequence[Extent], is_alone: bool = False
+    ) -> None:
+        """`is_alone` promises that no other call writes the elements beside this one."""
+        self.store_at(number, value, self.position(value, index), is_alone)
+
+    def store_at(
+        self,
+        number: SSAValue,
+        value: SSAValue,
+        position: Extent,
+        is_alone: bool,
+        base: SSAValue | None = None,
+    ) -> None:
+        element = self.element(value)
+        if self.slot_bits(value):
+            self._slot(value, position, base).write(
+                element.to_bits(self.b, number), is_alone and not self.has_tasks
+            )
+        else:
+            element.store(self.b, number, self.address_at(value, position, base))
+
+    def _slot(self, value: SSAValue, position: Extent, base: SSAValue | None) -> Slot:
+        return Slot(self.b, base or self.ranked(value).aligned, position, self.slot_bits(value))
+
+    @contextmanager
+    def standing_for(self, value: SSAValue, memref: MemRef) -> Iterator[None]:
+        """Inside, `value` has the fields of `memref`."""
+        before, self._memrefs[value] = self.memref(value), memref
+        yield
+        self._memrefs[value] = before

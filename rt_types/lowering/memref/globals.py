@@ -1,0 +1,208 @@
+"""Globals: flat arrays of stored elements, or the bytes of another layout."""
+
+import mmap
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    ComplexType,
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    ModuleOp,
+    TensorType,
+    UnitAttr,
+    i8,
+    i64,
+)
+from xdsl.ir import Attribute, Operation
+
+from rt_types.abi.descriptor import GLOBAL_MARK
+from rt_types.abi.targets import Target
+from rt_types.abi.values import storage_of
+from rt_types.dialects.common import reading
+from rt_types.dialects.syntax.sparse import SparseAttr
+from rt_types.layout.algebra.strided import UNKNOWN, Strided
+from rt_types.layout.algebra.tiling import Number, ceil_div
+from rt_types.lowering.analysis.calls import call_graph
+from rt_types.lowering.analysis.effects import effects_of
+from rt_types.lowering.ir import llvm_ops, symbols
+from rt_types.lowering.ir.builder import Index, refuse
+from rt_types.lowering.ir.editing import erase
+from rt_types.lowering.ir.target_pass import blaming
+from rt_types.lowering.memref.allocation import dense_placement
+from rt_types.lowering.memref.elements import StoredElement, stored_element
+from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
+from rt_types.lowering.memref.values import Ranked
+from rt_types.types.shaped import descriptor_view, has_identity_layout, static_view
+
+MAX_GLOBAL_BYTES = 1 << 30
+"""For all the globals of a module. Code reaches them by 32-bit displacements."""
+
+_MAX_ADDED_SLOTS = 1 << 24
+"""The compiler writes out each slot of a value that has a layout, padding and splats too."""
+
+
+def symbol_of(op: Operation) -> str:
+    """The lowered name of a `memref.global`. One that is defined elsewhere keeps its own."""
+    prefix = symbols.GLOBAL if reading.has(op, "initial_value") else ""
+    return prefix + reading.text(op, "sym_name")
+
+
+def lower_globals(module: ModuleOp, target: Target) -> dict[str, str]:
+    """Replace each `memref.global`, and give the new name of each."""
+    globals = [op for op in module.ops if op.name == "memref.global"]
+    effects = effects_of(module, call_graph(module)).values() if globals else ()
+    written = {root for effect in effects for root in effect.written}
+    names, total_bytes = {}, 0
+    for op in globals:
+        name, type = reading.text(op, "sym_name"), reading.get(op, "type", MemRefType)
+        with blaming(op):
+            element, size_bytes = stored_element(type, target), size_bytes_of(op, target)
+        total_bytes += size_bytes
+        if total_bytes > MAX_GLOBAL_BYTES:
+            reason = f"the globals take {total_bytes} bytes, and the limit is {MAX_GLOBAL_BYTES}"
+            raise refuse(op, reason, "pass large arrays as arguments")
+        if reading.integer(op, "alignment") > mmap.PAGESIZE:
+            reason = f"a loader aligns a global to at most {mmap.PAGESIZE} bytes"
+            raise refuse(op, reason, "lower the alignment, or use memref.alloc")
+        names[name] = symbol_of(op)
+        value = op.properties.get("initial_value")
+        array_type, data = _contents(op, value, element, size_bytes)
+        lowered = llvm.GlobalOp(
+            array_type,
+            names[name],
+            "external" if value is None else "internal",
+            # A write to read-only memory is a crash, so a constant that may be written is not there.
+            constant=reading.has(op, "constant") and name not in written,
+            value=data,
+            alignment=max(reading.integer(op, "alignment"), element.align_bytes),
+        )
+        lowered.location = op.location
+        module.body.block.insert_op_before(lowered, op)
+        erase(op)
+    return names
+
+
+def size_bytes_of(op: Operation, target: Target) -> int:
+    """The storage of a `memref.global`, with its padding."""
+    type = reading.get(op, "type", MemRefType)
+    storage_of(type, target)
+    count, _, slot_bits = _slots(op, stored_element(type, target))
+    size_bytes: int = ceil_div(count * slot_bits, 8)
+    return size_bytes
+
+
+class _Slots(NamedTuple):
+    length: int
+    position: Callable[[Sequence[Number]], Number]
+    bits: int
+
+
+def _slots(op: Operation, element: StoredElement) -> _Slots:
+    type, bits = reading.get(op, "type", MemRefType), 8 * element.size_bytes
+    sizes = type.get_shape()
+    if placement := dense_placement(type):
+        position = partial(placement.position, sizes)
+        return _Slots(placement.slot_count(sizes), position, placement.slot_bits or bits)
+    view: Any = static_view(type)
+    if UNKNOWN in (view.offset, *view.strides):
+        raise refuse(op, f"{type} leaves a stride or the offset open", "state each as a number")
+    if 0 in sizes:
+        return _Slots(0, view.position, bits)
+    low, high = (
+        view.position(
+            [(size - 1) * (sign * n > 0) for size, n in zip(sizes, view.strides, strict=True)]
+        )
+        for sign in (-1, 1)
+    )
+    if low < 0:
+        raise refuse(op, f"{type} has elements before its storage", f"add {-low} to the offset")
+    return _Slots(high + 1, view.position, bits)
+
+
+def _contents(
+    op: Operation, value: Attribute | None, element: StoredElement, size_bytes: int
+) -> tuple[Attribute, Attribute | None]:
+    """The type of the lowered global, and its value unless that is undefined."""
+    type, slots = reading.get(op, "type", MemRefType), _slots(op, element)
+    is_packed = slots.bits != 8 * element.size_bytes
+    count, stored = (size_bytes, i8) if is_packed else (slots.length, element.stored)
+    if value is None or isinstance(value, UnitAttr):
+        return llvm_ops.array_type(count, stored), None
+    sparse = value if isinstance(value, SparseAttr) else None
+    value = value if sparse is None else sparse.values
+    if not isinstance(value, DenseIntOrFPElementsAttr):
+        raise refuse(op, f"its value is {value}", "write it as dense<...>")
+    data, lowered = value.data.data, element.lowered
+    if isinstance(element.type, IntegerType | IndexType) and isinstance(lowered, IntegerType):
+        data = _zero_extended(value, lowered.bitwidth, element.size_bytes)
+    written: Any = element.type if isinstance(element.type, ComplexType) else stored
+    if sparse is not None:
+        if is_packed:
+            raise refuse(
+                op, f"a large sparse value cannot be packed as {type}", "write it as dense<...>"
+            )
+        positions = DenseArrayBase.from_list(i64, _placed_positions(sparse, slots))
+        values = DenseIntOrFPElementsAttr(TensorType(written, [len(value)]), BytesAttr(data))
+        return llvm_ops.array_type(count, stored), SparseAttr(
+            TensorType(written, [count]), positions, values
+        )
+    fills_all = len(value) == 1 and slots.length == type.element_count() and not is_packed
+    if not has_identity_layout(type) and not fills_all:
+        if not any(data):
+            return llvm_ops.array_type(count, stored), None
+        data = _placed(op, data, len(value), slots)
+    dense = DenseIntOrFPElementsAttr(TensorType(written, [count]), BytesAttr(data))
+    return llvm_ops.array_type(count, stored), dense
+
+
+def _placed_positions(sparse: SparseAttr, slots: _Slots) -> list[int]:
+    import numpy as np
+
+    index = np.unravel_index(reading.integers_in(sparse.positions), sparse.type.get_shape())
+    return list(map(int, np.ravel(slots.position(index))))
+
+
+def _placed(op: Operation, data: bytes, given: int, slots: _Slots) -> bytes:
+    """`data` holds `given` elements: all of them in row-major order, or one that stands for all."""
+    import numpy as np
+
+    from rt_types.layout.storage import scattered
+
+    type = reading.get(op, "type", MemRefType)
+    if slots.length > given + _MAX_ADDED_SLOTS:
+        raise refuse(
+            op,
+            f"its value grows from {given} elements to {slots.length} slots when it is laid out",
+            "pass it as an argument, or leave it uninitialized and use linalg.fill",
+        )
+    grid = np.indices(type.get_shape(), sparse=True)
+    positions = np.broadcast_to(slots.position(grid), type.get_shape()).ravel()
+    if np.bincount(positions).max(initial=0) > 1:
+        reason = f"{type} gives several indices one element"
+        raise refuse(op, reason, "store it row-major, and take a view of that")
+    elements = np.frombuffer(data, np.uint8).reshape(given, -1)
+    return scattered(elements, positions, slots.length, slots.bits)
+
+
+def _zero_extended(value: DenseIntOrFPElementsAttr, bits: int, size_bytes: int) -> bytes:
+    """xDSL stores an integer sign-extended, and an index always in 64 bits."""
+    if bits == 8 * value.get_element_type().compile_time_size:
+        return value.data.data
+    numbers = (number % (1 << bits) for number in reading.integers_in(value))
+    return b"".join(number.to_bytes(size_bytes, "little") for number in numbers)
+
+
+def _get_global(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    aligned = llvm_ops.address_of(f.b, f.globals[reading.text(op, "name")])
+    view = descriptor_view(reading.type_of(op.results[0], MemRefType))
+    return [Ranked(llvm_ops.address(f.b, GLOBAL_MARK), aligned, cast("Strided[Index]", view))]
+
+
+RULES: dict[str, Rule] = {"memref.get_global": _get_global}

@@ -1,0 +1,1 @@
+"""From tensors to memrefs: layout assignment, fusion and bufferization."""

@@ -1,0 +1,159 @@
+"""Builds the graph from what the rules say of each op."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, TensorType
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from rt_types.dialects.common import reading
+from rt_types.elements import find_element
+from rt_types.layout.xla.values import Layout
+from rt_types.lowering.analysis.liveness import defining_block
+from rt_types.lowering.ir.builder import refuse
+from rt_types.lowering.tensor.assignment.graph import (
+    Constraint,
+    Graph,
+    Net,
+    Node,
+    Strength,
+    Use,
+    row_major,
+)
+from rt_types.lowering.tensor.assignment.links import SAME, Link
+from rt_types.lowering.tensor.assignment.loops import Loops
+from rt_types.types.tensors import stated_layout
+
+_ASSUMED_SIZE = 1024
+_ASSUMED_TRIPS = 8
+_DEEPEST = 32
+_REMADE = ("arith.constant", "linalg.fill", "tensor.empty", "tensor.splat", "ub.poison")
+
+
+class Ports(NamedTuple):
+    """The nodes of a function's ranked tensors, by position."""
+
+    arguments: dict[int, Node]
+    results: dict[int, Node]
+    loose: set[int]
+    """The arguments that take any strides, which have no layout of their own."""
+
+
+class _Tie(NamedTuple):
+    op: Operation
+    position: int
+    node: Node
+    link: Link
+    like: SSAValue | None
+    is_read: bool
+
+
+def ranked(types: Sequence[Attribute]) -> Iterator[tuple[int, TensorType]]:
+    return ((i, type) for i, type in enumerate(types) if isinstance(type, TensorType))
+
+
+def is_remade(value: SSAValue) -> bool:
+    op = value.owner
+    if not isinstance(op, Operation):
+        return False
+    if op.name == "bufferization.alloc_tensor":
+        return not reading.segments(op)[1]
+    return op.name in _REMADE
+
+
+def defined_by(op: Operation) -> list[SSAValue]:
+    arguments = (arg for region in op.regions for block in region.blocks for arg in block.args)
+    return [*op.results, *arguments]
+
+
+class Collector:
+    def __init__(self, module: ModuleOp) -> None:
+        self.graph, self.loops = Graph(), Loops(module)
+        self.ports: dict[str, Ports] = {}
+        self._nodes: dict[SSAValue, Node] = {}
+        self._ties: list[_Tie] = []
+        self._preferences: list[tuple[SSAValue, Constraint]] = []
+
+    def new_node(self, rank: int) -> Node:
+        self.graph.nodes.append(Node(row_major(rank)))
+        return self.graph.nodes[-1]
+
+    def node(self, value: SSAValue) -> Node:
+        if value not in self._nodes:
+            self._nodes[value] = self.new_node(reading.type_of(value, TensorType).get_num_dims())
+        return self._nodes[value]
+
+    def share(self, value: SSAValue, node: Node) -> None:
+        """Only the op that defines a value may say this, so it has no other node yet."""
+        self._nodes[value] = node
+
+    def fix(self, node: Node, layout: Layout, op: Operation, reason: str) -> Node:
+        if node.fixed and node.layout is not layout:
+            raise refuse(
+                op,
+                f"{reason} gives the layout {layout}, but {node.fixed.reason} gives {node.layout}",
+                f"drop the layout {layout} here, and let the compiler place the copy",
+            )
+        node.layout, node.fixed = layout, node.fixed or Constraint(layout, op, reason)
+        return node
+
+    def tie(
+        self,
+        op: Operation,
+        position: int,
+        node: Node,
+        link: Link = SAME,
+        like: SSAValue | None = None,
+        is_read: bool = True,
+    ) -> None:
+        self._ties.append(_Tie(op, position, node, link, like, is_read))
+
+    def demand(
+        self, op: Operation, position: int, layout: Layout, reason: str, link: Link = SAME
+    ) -> None:
+        self.tie(op, position, self.fix(self.new_node(layout.rank), layout, op, reason), link)
+
+    def prefer(self, value: SSAValue, wish: Constraint) -> None:
+        self._preferences.append((value, wish))
+
+    def finish(self, ops: Sequence[Operation]) -> Graph:
+        """A use may come before its definition in the text, so the two are joined last."""
+        for op in ops:
+            for value in defined_by(op):
+                if isinstance(value.type, TensorType):
+                    self._add_net(op, value, value.type)
+        nets = self.graph.nets
+        for value, wish in self._preferences:
+            if (node := nets[value].node).strength < Strength.MEMREF:
+                node.wish, node.strength = wish, Strength.MEMREF
+        for op, position, node, link, like, is_read in self._ties:
+            value = op.operands[position]
+            net, weight = nets[value], _weight(value, self.loops.depth(op.parent))
+            use = Use(op, position, net, node, link, nets[like or value], weight, is_read)
+            self.graph.uses.append(use)
+            if is_read and not net.is_remade:
+                net.uses.append(use)
+                node.uses.append(use)
+        return self.graph
+
+    def _add_net(self, op: Operation, value: SSAValue, type: TensorType) -> None:
+        node, weight = self.node(value), _weight(value, self.loops.depth(defining_block(value)))
+        if layout := stated_layout(type):
+            self.fix(node, layout, op, f"the type {type}")
+        self.graph.nets[value] = Net(value, node, type.get_shape(), weight, is_remade(value))
+        node.nets.append(self.graph.nets[value])
+
+
+def _weight(value: SSAValue, depth: int) -> int:
+    type = reading.type_of(value, TensorType)
+    count = prod(_ASSUMED_SIZE if size == DYNAMIC_INDEX else size for size in type.get_shape())
+    size_bytes = min(max(count * _element_bytes(type.element_type), 1), 1 << 128)
+    return size_bytes * int(_ASSUMED_TRIPS ** min(depth, _DEEPEST))
+
+
+@lru_cache(maxsize=256)
+def _element_bytes(type: Attribute) -> int:
+    element = find_element(str(type))
+    return element.size_bytes if element else 8

@@ -1,0 +1,196 @@
+"""`rt-bufferize`: each tensor becomes a memref, whose references are counted.
+
+An update happens in place if it holds the only reference, and else on a copy. That is exact through
+any control flow and across calls, and the last reference frees the buffer. Where the count is known
+to be 1, as in a loop of inserts, no code asks for it.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    FunctionType,
+    MemRefType,
+    ModuleOp,
+    StridedLayoutAttr,
+)
+from xdsl.ir import Attribute, Operation
+from xdsl.rewriter import Rewriter
+
+from rt_types.dialects.common import reading
+from rt_types.dialects.common.flow import handovers
+from rt_types.dialects.common.verifier import symbols_of
+from rt_types.dialects.func import argument_attributes, is_declaration, is_public, signature_of
+from rt_types.lowering.analysis.calls import redirect, referenced
+from rt_types.lowering.calls.sites import ANY_STRIDES
+from rt_types.lowering.ir.builder import Builder, refuse
+from rt_types.lowering.ir.editing import erase_unreachable_blocks, functions, replace, values_in
+from rt_types.lowering.ir.outlining import split_off_body
+from rt_types.lowering.ir.rules import Rule, apply_rules
+from rt_types.lowering.ir.target_pass import TargetPass
+from rt_types.lowering.tensor.bufferization import boundaries, buffers, operations, ownership
+from rt_types.lowering.tensor.bufferization.handoffs import Handoffs
+from rt_types.lowering.vector.masks import unmask_transfers
+from rt_types.types import AsyncValueType
+from rt_types.types.tensors import AnyTensorType, holder_of
+
+_UNCHANGED = {
+    "arith.select",
+    "async.start",
+    "func.call",
+    "func.call_indirect",
+    "func.return",
+    "rt.release",
+    "rt.retain",
+    "vector.gather",
+    "vector.transfer_read",
+}
+"""These do the same on a memref."""
+
+_TO_MEMREFS = "give it the elements from tensor.extract, or a memref from bufferization.to_buffer"
+
+CLONE_RULES: dict[str, Rule] = {
+    "bufferization.clone": lambda b, op: [
+        buffers.plain_copy(b, op.operands[0], op.results[0].type, "memref.alloc")
+    ]
+}
+
+
+@lru_cache(maxsize=1024)
+def _held(type: Attribute) -> Attribute:
+    if isinstance(type, FunctionType):
+        return FunctionType.from_lists(
+            list(map(_held, type.inputs)), list(map(_held, type.outputs))
+        )
+    if isinstance(type, AsyncValueType):
+        return AsyncValueType(_held(type.value_type))  # type: ignore[arg-type]
+    return holder_of(type) if isinstance(type, AnyTensorType) else type
+
+
+def _may_hold_tensors(type: Attribute) -> bool:
+    return isinstance(type, AnyTensorType) or (
+        isinstance(type, FunctionType | AsyncValueType) and _held(type) != type
+    )
+
+
+@dataclass(frozen=True)
+class BufferizeTensors(TargetPass):
+    name = "rt-bufferize"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_rules(op, CLONE_RULES)
+        affected = [
+            function
+            for function in functions(op)
+            if _may_hold_tensors(signature_of(function))
+            or any(_may_hold_tensors(value.type) for _, value in values_in(function))
+        ]
+        if affected:
+            _Bufferizer(op).run(affected)
+
+
+class _Bufferizer:
+    def __init__(self, module: ModuleOp) -> None:
+        self._module, self._taken = module, set(symbols_of(module))
+        self._declarations = {
+            reading.text(f, "sym_name"): f for f in functions(module) if is_declaration(f)
+        }
+        self._tasks = {
+            reading.text(op, "callee") for op in module.walk() if op.name == "async.start"
+        }
+        self._handoffs = Handoffs.of(module) if self._tasks else Handoffs(set(), set())
+        self._constants = boundaries.Constants(module, self._taken)
+
+    def run(self, affected: list[Operation]) -> None:
+        bodies: dict[str, str] = {}
+        for function in filter(is_declaration, affected):
+            boundaries.mark_signature(function)
+            function.properties["function_type"] = _declared_type(function)
+        for function in (f for f in affected if not is_declaration(f)):
+            before = signature_of(function)
+            if not is_public(function) or not _may_hold_tensors(before):
+                self._function(function)
+                continue
+            boundaries.mark_signature(function)
+            self._function(body := split_off_body(function, self._taken))
+            bodies[reading.text(function, "sym_name")] = reading.text(body, "sym_name")
+            _retype(function)
+            boundaries.serve(function, body, before)
+        redirect(self._module.walk(), bodies)
+
+    def _function(self, function: Operation) -> None:
+        erase_unreachable_blocks(function)
+        unmask_transfers(function)
+        boundaries.uncover_layouts(function)
+        ownership.TensorCounting(self._declarations).insert(function)
+        known = ownership.Knowledge.of(function)
+        found = [
+            (op, FunctionType.from_lists(op.operand_types, op.result_types))
+            for op in function.walk(region_first=True)
+            if op.name == "func.constant"
+            or any(isinstance(t, AnyTensorType) for t in (*op.operand_types, *op.result_types))
+        ]
+        _retype(function)
+        name = reading.text(function, "sym_name")
+        for op, before in found:
+            if op.name == "func.return" and name in self._tasks:
+                taken = [i for i in range(len(op.operands)) if (name, i) in self._handoffs.results]
+                boundaries.give_away(
+                    op, before.inputs.data, dict.fromkeys(taken, buffers.handed_on)
+                )
+            elif op.parent is not None:
+                self._op(op, before, known)
+        for op in function.walk(region_first=True):
+            if op.name in ("scf.for", "scf.if"):
+                operations.bypass(op)
+
+    def _op(self, op: Operation, before: FunctionType, known: ownership.Knowledge) -> None:
+        callee = referenced(op)
+        if op.name == "rt.call":
+            boundaries.call_outside(op, before, op.operand_types)
+        elif op.name == "func.call" and callee in self._declarations:
+            boundaries.call_outside(
+                op, before, signature_of(self._declarations[callee]).inputs.data
+            )
+        elif op.name == "func.constant":
+            if callee in self._declarations and _may_hold_tensors(before.outputs.data[0]):
+                raise refuse(
+                    op,
+                    f"@{callee} is outside code on tensors",
+                    "call it from a function of your own",
+                )
+        elif op.name == "arith.constant":
+            self._constants.lower(op)
+        elif op.name == "async.await":
+            if op not in self._handoffs.awaits:
+                boundaries.receive(op)
+        elif op.name == "scf.for":
+            operations.claim_carried(op, known)
+        elif op.name in operations.RULES or ownership.updated_positions(op):
+            results = operations.RULES.get(op.name, operations.update)(Builder(op), op, known)
+            replace(op, results)
+        elif op.name not in _UNCHANGED and handovers(op) is None:
+            is_fusible = op.dialect_name() in ("arith", "complex", "linalg", "math", "tensor")
+            remedy = "run rt-fuse-tensors first" if is_fusible else _TO_MEMREFS
+            raise refuse(op, "it has no lowering on tensors", remedy)
+
+
+def _retype(function: Operation) -> None:
+    function.properties["function_type"] = _held(signature_of(function))
+    for _, value in list(values_in(function)):
+        if _may_hold_tensors(value.type):
+            Rewriter.replace_value_with_new_type(value, _held(value.type))
+
+
+def _declared_type(declaration: Operation) -> FunctionType:
+    held = _held(signature_of(declaration))
+    assert isinstance(held, FunctionType)
+    inputs = list(held.inputs)
+    for position, type in enumerate(inputs):
+        if isinstance(type, MemRefType) and ANY_STRIDES in argument_attributes(
+            declaration, position
+        ):
+            layout = StridedLayoutAttr([None] * type.get_num_dims(), 0)
+            inputs[position] = MemRefType(type.element_type, type.shape, layout)
+    return FunctionType.from_lists(inputs, held.outputs.data)

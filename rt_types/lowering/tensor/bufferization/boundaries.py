@@ -1,0 +1,177 @@
+"""Where tensors come from outside and go there, as plain memrefs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DenseIntOrFPElementsAttr,
+    DictionaryAttr,
+    FunctionType,
+    MemRefType,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    TensorType,
+    UnitAttr,
+    i1,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from rt_types.abi.handles import innermost
+from rt_types.dialects.common import reading
+from rt_types.dialects.func import signature_of
+from rt_types.dialects.registry import op_class
+from rt_types.lowering.calls import sites
+from rt_types.lowering.ir.builder import Builder, refuse
+from rt_types.lowering.ir.conditionals import either
+from rt_types.lowering.ir.editing import entry_block, rebuilt, replace
+from rt_types.lowering.ir.symbols import WAS_TENSOR, claim_name
+from rt_types.lowering.tensor.bufferization import buffers
+from rt_types.types.shaped import AnyMemRefType
+from rt_types.types.tensors import AnyTensorType, with_layout
+
+
+def holds_tensor(type: Attribute) -> bool:
+    return isinstance(innermost(type)[0], AnyTensorType)
+
+
+def _marked(
+    entries: Attribute | None, types: Sequence[Attribute], *marks: str
+) -> ArrayAttr[Attribute]:
+    """The attributes of arguments or results, with `marks` on those that are tensors."""
+    given = entries.data if isinstance(entries, ArrayAttr) else ()
+    marked = []
+    for position, type in enumerate(types):
+        entry = given[position] if position < len(given) else None
+        added = dict.fromkeys(marks if holds_tensor(type) else (), UnitAttr())
+        marked.append(
+            DictionaryAttr({**(entry.data if isinstance(entry, DictionaryAttr) else {}), **added})
+        )
+    return ArrayAttr(marked)
+
+
+def mark_signature(function: Operation) -> None:
+    signature, properties = signature_of(function), function.properties
+    properties["arg_attrs"] = _marked(
+        properties.get("arg_attrs"), signature.inputs.data, WAS_TENSOR, sites.READ_ONLY
+    )
+    properties["res_attrs"] = _marked(
+        properties.get("res_attrs"), signature.outputs.data, WAS_TENSOR
+    )
+
+
+def serve(function: Operation, body: Operation, before: FunctionType) -> None:
+    """Fill the empty block of a public function, whose tensors were `before`, with a call of `body`."""
+    b, entry = Builder(function), entry_block(function)
+    b.move_to(entry)
+    arguments = [
+        buffers.borrowed(b, value) if isinstance(type, AnyTensorType) else value
+        for value, type in zip(entry.args, before.inputs, strict=True)
+    ]
+    results = b.call(reading.text(body, "sym_name"), arguments, signature_of(body).outputs.data)
+    returns = [block.last_op for block in body.regions[0].blocks if block.last_op]
+    returned = zip(*(op.operands for op in returns if op.name == "func.return"), strict=True)
+    fresh = [i for i, values in enumerate(returned) if all(map(buffers.is_fresh, values))]
+    # These have no other holder, and so need no code for a copy.
+    give_away(b.op("func.return", results), before.outputs.data, dict.fromkeys(fresh, buffers.lent))
+
+
+def give_away(
+    op: Operation,
+    before: Sequence[Attribute],
+    special: Mapping[int, Callable[[Builder, SSAValue], SSAValue]],
+) -> None:
+    """The operands of a return that were tensors become their receiver's. Some positions have a
+    `special` way."""
+    for position, type in enumerate(before):
+        if isinstance(type, AnyTensorType):
+            convert = special.get(position, buffers.given_away)
+            op.operands[position] = convert(Builder(op), op.operands[position])
+
+
+def receive(op: Operation) -> None:
+    """What an async value holds is shared by all who await it, and lasts as long as the call."""
+    b = Builder(op)
+    replace(op, [buffers.borrowed(b, b.value(op.name, op.operands, op.results[0].type))])
+
+
+def uncover_layouts(function: Operation) -> None:
+    """Drop the casts that only hide a layout from a callee which takes any strides."""
+    for cast in [op for op in function.walk() if op.name == "tensor.cast"]:
+        source, (result,) = cast.operands[0].type, cast.results
+        is_hiding = isinstance(source, TensorType) and with_layout(source, None) == result.type
+        if is_hiding and all(use.operation.name == "func.call" for use in result.uses):
+            replace(cast, cast.operands)
+
+
+def call_outside(op: Operation, before: FunctionType, wanted: Sequence[Attribute]) -> None:
+    """Lend the tensors to a handler or a declaration, as the types `wanted`, and own its results."""
+    b, operands, is_host = Builder(op), list(op.operands), op.name == "rt.call"
+    for position, type in enumerate(before.inputs):
+        if isinstance(type, AnyTensorType):
+            lent = buffers.view(b, "rt.show" if is_host else "rt.lend", operands[position])
+            is_same = lent.type == wanted[position]
+            operands[position] = (
+                lent if is_same else b.value("memref.cast", [lent], wanted[position])
+            )
+    if is_host:
+        for which, types, mark in (
+            (sites.ARGUMENT_MARKS, before.inputs.data[1:], sites.READ_ONLY),
+            (sites.RESULT_MARKS, before.outputs.data[1:], sites.EXCLUSIVE),
+        ):
+            op.attributes[which] = _marked(op.attributes.get(which), types, mark)
+    call = rebuilt(b, op, operands, op.result_types)
+    known = [value for value in operands if isinstance(value.type, AnyMemRefType)]
+    results: list[SSAValue] = []
+    for result, type in zip(call.results, before.outputs, strict=True):
+        results.append(
+            _owned(b, result, None if is_host else known)
+            if isinstance(type, AnyTensorType)
+            else result
+        )
+        known += [result] * isinstance(result.type, AnyMemRefType)
+    replace(op, results)
+
+
+def _owned(b: Builder, result: SSAValue, known: Sequence[SSAValue] | None) -> SSAValue:
+    """Outside code may return what it was given, or a global: those are copied."""
+    is_new = known is None or b.value("rt.is_new", [result, *known], i1)
+    adopted = either(
+        b,
+        is_new,
+        lambda: buffers.view(b, "rt.adopt", result),
+        lambda: buffers.copy_of(b, result, result.type),
+    )
+    return buffers.dense(b, adopted)
+
+
+class Constants:
+    """Each constant tensor is a global, once for each layout in which it is used."""
+
+    def __init__(self, module: ModuleOp, taken: set[str]) -> None:
+        self._module, self._taken = module, taken
+        self._names: dict[tuple[Attribute, Attribute], str] = {}
+
+    def lower(self, op: Operation) -> None:
+        value, type = op.properties["value"], reading.type_of(op.results[0], MemRefType)
+        if not isinstance(value, DenseIntOrFPElementsAttr) or not isinstance(
+            value.type, TensorType
+        ):
+            raise refuse(op, f"its value is {value}", "write it as dense<...>")
+        if (value.data, type) not in self._names:
+            name = claim_name(f"constant.{len(self._names)}", ".", self._taken)
+            self._names[value.data, type] = name
+            plain: Any = with_layout(value.type, None)
+            properties = {
+                "sym_name": StringAttr(name),
+                "sym_visibility": StringAttr("private"),
+                "type": type,
+                "initial_value": DenseIntOrFPElementsAttr(plain, value.data),
+                "constant": UnitAttr(),
+            }
+            self._module.body.block.add_op(
+                op_class("memref.global").create(properties=properties, location=op.location)
+            )
+        b, symbol = Builder(op), SymbolRefAttr(self._names[value.data, type])
+        replace(op, [buffers.borrowed(b, b.value("memref.get_global", (), type, name=symbol))])

@@ -1,0 +1,150 @@
+"""Making, copying and claiming the memrefs that hold tensors."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr, UnitAttr, i1
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from rt_types.dialects.common import reading
+from rt_types.layout.algebra.strided import UNKNOWN
+from rt_types.lowering.ir.builder import INDEX, Builder, Extent, Index, segment_sizes
+from rt_types.lowering.ir.conditionals import either
+from rt_types.lowering.ir.sizes import dynamic_sizes, new_memref, size_of
+from rt_types.lowering.ir.symbols import COUNTED
+from rt_types.types.layouts import implied_view, symbolic_sizes
+from rt_types.types.shaped import AnyMemRefType, static_view
+
+_KEEPING_NOTHING = {"func.return", "memref.copy", "memref.dim", "memref.load", "memref.store"}
+
+
+def view(b: Builder, name: str, memref: SSAValue) -> SSAValue:
+    return b.value(name, [memref], memref.type)
+
+
+def allocated(b: Builder, type: Attribute, sizes: Sequence[SSAValue]) -> SSAValue:
+    """A new buffer with one reference."""
+    op = new_memref(b, type, sizes)
+    op.attributes[COUNTED] = UnitAttr()
+    return op.results[0]
+
+
+def copy_of(b: Builder, source: SSAValue, type: Attribute) -> SSAValue:
+    """The elements of any memref, in a new buffer of `type`."""
+    return _copy(b, source, type, partial(allocated, b))
+
+
+def plain_copy(b: Builder, source: SSAValue, type: Attribute, name: str) -> SSAValue:
+    """Likewise, in a memref of any layout that the op `name` allocates, and nothing counts."""
+    return _copy(b, source, type, partial(_with_any_layout, b, name))
+
+
+def _copy(
+    b: Builder,
+    source: SSAValue,
+    type: Attribute,
+    allocate: Callable[[Attribute, Sequence[SSAValue]], SSAValue],
+) -> SSAValue:
+    assert isinstance(type, AnyMemRefType)
+    if isinstance(type, MemRefType):
+        copy = allocate(type, dynamic_sizes(b, source, type))
+    else:
+        rank = b.value("memref.rank", [source], INDEX)
+        (shape,) = new_memref(
+            b, MemRefType(INDEX, [DYNAMIC_INDEX]), [rank], "memref.alloca"
+        ).results
+        with b.fold(b.extent(rank), 1) as (axis, so_far, carry):
+            size = size_of(b, source, axis)
+            b.op("memref.store", [size.value, shape, axis.value])
+            count = carry(so_far * size)
+        flat = MemRefType(type.element_type, [DYNAMIC_INDEX], memory_space=type.memory_space)
+        copy = b.value("memref.reshape", [allocate(flat, [count.value]), shape], type)
+    b.op("memref.copy", [source, copy])
+    return copy
+
+
+def _with_any_layout(
+    b: Builder, name: str, type: Attribute, dynamic: Sequence[SSAValue]
+) -> SSAValue:
+    """A dynamic offset is 0. Axes with dynamic strides are row-major, outside all the others."""
+    assert isinstance(type, MemRefType)
+    stated = static_view(type)
+    is_open = stated is not None and UNKNOWN in (stated.offset, *stated.strides)
+    if stated is None or not is_open or implied_view(type, symbolic_sizes(type)):
+        return new_memref(b, type, dynamic, name).results[0]
+    sizes = b.extents(reading.mixed(type.get_shape(), dynamic))
+    strides: list[Extent] = [n if isinstance(n, int) else 0 for n in stated.strides]
+    span: Extent = 1
+    for size, stride in zip(sizes, strides, strict=True):
+        span += b.select(b.compare(size, "eq", 0), 0, size - 1) * stride
+    for axis in reversed([axis for axis, n in enumerate(stated.strides) if n is UNKNOWN]):
+        strides[axis], span = span, span * sizes[axis]
+    layout = StridedLayoutAttr(
+        [n if isinstance(n, int) else None for n in strides],
+        stated.offset if isinstance(stated.offset, int) else 0,
+    )
+    symbols = [n.value for n in strides if isinstance(n, Index)]
+    new = b.value(
+        name,
+        [*dynamic, *symbols],
+        MemRefType(type.element_type, type.shape, layout, type.memory_space),
+        operandSegmentSizes=segment_sizes(dynamic, symbols),
+    )
+    return b.value("memref.cast", [new], type)
+
+
+def replaced_by_copy(b: Builder, buffer: SSAValue) -> SSAValue:
+    copy = copy_of(b, buffer, buffer.type)
+    b.op("rt.release", [buffer])
+    return copy
+
+
+def writable(b: Builder, buffer: SSAValue) -> SSAValue:
+    """The buffer itself if this is the only reference to it, and else a copy."""
+    is_unique = b.value("rt.is_unique", [buffer], i1)
+    return either(
+        b, is_unique, lambda: view(b, "rt.as_unique", buffer), lambda: replaced_by_copy(b, buffer)
+    )
+
+
+def dense(b: Builder, buffer: SSAValue) -> SSAValue:
+    """The type of an unranked memref from outside does not say that it is row-major."""
+    if isinstance(buffer.type, MemRefType):
+        return buffer
+    is_dense = b.value("rt.is_dense", [buffer], i1)
+    return either(b, is_dense, lambda: buffer, lambda: replaced_by_copy(b, buffer))
+
+
+def lent(b: Builder, buffer: SSAValue) -> SSAValue:
+    return view(b, "rt.lend", buffer)
+
+
+def borrowed(b: Builder, memref: SSAValue) -> SSAValue:
+    return dense(b, view(b, "rt.borrow", memref))
+
+
+def is_fresh(buffer: SSAValue) -> bool:
+    """Whether it is a counted allocation that no op makes another reference to."""
+    owner, users = buffer.owner, (use.operation for use in buffer.uses)
+    return (
+        isinstance(owner, Operation)
+        and owner.name == "memref.alloc"
+        and COUNTED in owner.attributes
+        and all(op.name in _KEEPING_NOTHING or op.dialect_name() == "linalg" for op in users)
+    )
+
+
+def handed_on(b: Builder, buffer: SSAValue) -> SSAValue:
+    """One that is unique and has its header in its own allocation, so it is a plain memref too."""
+    is_apart = b.value("rt.is_new", [lent(b, buffer), buffer], i1)
+    is_ready = b.cmpi("ugt", b.value("rt.is_unique", [buffer], i1), is_apart)
+    return either(b, is_ready, lambda: buffer, lambda: replaced_by_copy(b, buffer))
+
+
+def given_away(b: Builder, buffer: SSAValue) -> SSAValue:
+    """A plain memref that is its receiver's alone, unless it views an argument or a constant."""
+    is_counted, is_unique = (
+        b.value(name, [buffer], i1) for name in ("rt.is_counted", "rt.is_unique")
+    )
+    is_shared = b.cmpi("ne", is_counted, is_unique)
+    return lent(b, either(b, is_shared, lambda: replaced_by_copy(b, buffer), lambda: buffer))

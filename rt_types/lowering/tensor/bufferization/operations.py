@@ -1,0 +1,103 @@
+"""Each op on tensors as ops on their buffers. Its values have their memref types already."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Operation, SSAValue
+
+from rt_types.dialects.common import reading
+from rt_types.lowering.ir.builder import Builder
+from rt_types.lowering.ir.editing import erase, rebuilt
+from rt_types.lowering.ir.loops import inline
+from rt_types.lowering.tensor.bufferization import buffers
+from rt_types.lowering.tensor.bufferization.ownership import Knowledge, updated_positions
+from rt_types.types.layouts import LayoutAttr
+
+Rule = Callable[[Builder, Operation, Knowledge], Sequence[SSAValue]]
+
+
+def _renamed(name: str) -> Rule:
+    return lambda b, op, known: b.op(name, op.operands, op.result_types).results
+
+
+def _writable(b: Builder, op: Operation, position: int, known: Knowledge) -> SSAValue:
+    buffer = op.operands[position]
+    return buffer if (op, position) in known.unique else buffers.writable(b, buffer)
+
+
+def _insert(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
+    (value, _, *index), buffer = op.operands, _writable(b, op, 1, known)
+    b.op("memref.store", [value, buffer, *index])
+    return [buffer]
+
+
+def update(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
+    """An op that works on memrefs too, and then has no results."""
+    positions = updated_positions(op)
+    for position in positions:
+        op.operands[position] = _writable(b, op, position, known)
+    rebuilt(b, op, op.operands, [])
+    return [op.operands[position] for position in positions]
+
+
+def _generate(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
+    type = reading.type_of(op.results[0], MemRefType)
+    sizes = b.extents(reading.mixed(type.get_shape(), op.operands))
+    if release := known.reused.get(op):
+        (buffer,) = release.operands
+        erase(release)
+    else:
+        buffer = buffers.allocated(b, type, op.operands)
+    layout, axes = type.layout, range(len(sizes))
+    order = layout.data.major_to_minor if isinstance(layout, LayoutAttr) else axes
+    with ExitStack() as nest:
+        counters = {axis: nest.enter_context(b.loop(sizes[axis])) for axis in order}
+        index = [counters[axis].value for axis in axes]
+        (element,) = inline(b, op.regions[0].block, index).operands
+        b.op("memref.store", [element, buffer, *index])
+    return [buffer]
+
+
+def _to_buffer(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
+    return [buffers.plain_copy(b, op.operands[0], op.results[0].type, "memref.alloca")]
+
+
+def _copy(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
+    return [buffers.copy_of(b, op.operands[0], op.results[0].type)]
+
+
+RULES: dict[str, Rule] = {
+    "bufferization.materialize_in_destination": _renamed("memref.copy"),
+    "bufferization.to_buffer": _to_buffer,
+    "bufferization.to_tensor": _copy,
+    "rt.bitcast": _renamed("rt.view_as"),
+    "rt.relayout": _copy,
+    "tensor.cast": _renamed("memref.cast"),
+    "tensor.dim": _renamed("memref.dim"),
+    "tensor.empty": lambda b, op, known: [buffers.allocated(b, op.results[0].type, op.operands)],
+    "tensor.extract": _renamed("memref.load"),
+    "tensor.generate": _generate,
+    "tensor.insert": _insert,
+    "tensor.rank": _renamed("memref.rank"),
+    "tensor.reshape": _renamed("memref.reshape"),
+}
+
+
+def claim_carried(loop: Operation, known: Knowledge) -> None:
+    """Make true what is assumed of a loop's first turn."""
+    for position in range(len(loop.operands)):
+        if (loop, position) in known.claimed:
+            loop.operands[position] = _writable(Builder(loop), loop, position, known)
+
+
+def bypass(op: Operation) -> None:
+    """A buffer that was updated in place comes out of a loop or a branch as it went in."""
+    yields = [region.block.ops.last for region in op.regions if region.blocks]
+    for result in (result for result in op.results if isinstance(result.type, MemRefType)):
+        first, *others = (last.operands[result.index] for last in yields if last is not None)
+        if op.name == "scf.if" and others == [first]:
+            result.replace_all_uses_with(first)
+        elif op.name == "scf.for" and first is op.regions[0].block.args[result.index + 1]:
+            for value in first, result:
+                value.replace_all_uses_with(op.operands[result.index + 3])

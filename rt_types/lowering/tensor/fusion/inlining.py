@@ -1,0 +1,131 @@
+"""Deciding, from the last lazy tensor to the first, whether to inline it or to store it.
+
+In that order its readers are already in the loops in which they will run, so the decision is exact,
+and its own body is still that of one op, so the time is linear and nothing recurses.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from rt_types.dialects.common.flow import in_order
+from rt_types.lowering.ir.editing import erase, replace
+from rt_types.lowering.tensor.fusion.divisions import remove_divisions
+from rt_types.lowering.tensor.fusion.lazy import Lazy, survey
+from rt_types.lowering.tensor.fusion.numbering import Numbering
+from rt_types.lowering.tensor.fusion.purity import CONDITIONALS, is_droppable
+from rt_types.lowering.tensor.fusion.tensors import TensorBuilder
+
+_MOST_COPIES = 4096
+"""A tall stack of views with many readers is stored, or the code would grow as their product."""
+_SHORT_STACK = 8
+
+
+class Inliner:
+    def __init__(self, b: TensorBuilder, function: Operation) -> None:
+        self._b, self._function, self._numbering = b, function, Numbering()
+        self._ops = list(in_order(function))
+        self._positions = {op: position for position, op in enumerate(self._ops)}
+        self._lazy = survey(self._ops, b.lazy)
+        for op in self._ops:
+            self._numbering.note(op)
+
+    def run(self) -> None:
+        stored = []
+        for op in reversed(self._ops):
+            if not self._drop(op) and op.name == "tensor.generate" and self._decide(op):
+                stored.append(op)
+        for op in stored:
+            remove_divisions(self._b, op)
+        for op in reversed(list(in_order(self._function))):
+            self._drop(op)
+
+    def _drop(self, op: Operation) -> bool:
+        is_dead = all(result.first_use is None for result in op.results) and (
+            op in self._b.droppable or is_droppable(op, self._b.checked)
+        )
+        if is_dead:
+            erase(op)
+        return is_dead
+
+    def _decide(self, op: Operation) -> bool:
+        """Tells whether the `tensor.generate` stays."""
+        tensor = op.results[0]
+        lazy, users = self._lazy[tensor], [use.operation for use in tensor.uses]
+        reads = [user for user in users if user.name == "tensor.extract"]
+        timely = [read for read in reads if self._positions[read] < lazy.deadline]
+        for group in self._inlinable(op, lazy, timely, is_stored=len(timely) < len(users)):
+            self._inline(op, group)
+        if self._drop(op):
+            return False
+        shortcut = lazy.shortcut
+        if shortcut is None or not (shortcut.is_free or self._is_stored(shortcut.source)):
+            return True
+        self._b.move_before(op)
+        replace(op, [shortcut.emit(op.operands)])
+        return False
+
+    def _is_stored(self, tensor: SSAValue) -> bool:
+        lazy = self._lazy.get(tensor)
+        if lazy is None or lazy.is_free:
+            return True
+        return lazy.views != 0 and any(u.operation.name != "tensor.extract" for u in tensor.uses)
+
+    def _inlinable(
+        self, op: Operation, lazy: Lazy, reads: Sequence[Operation], is_stored: bool
+    ) -> list[list[Operation]]:
+        """The reads that take a copy of the body, in groups that can share one."""
+        if is_stored and lazy.views is None:
+            return []
+        if lazy.is_free and lazy.divides:  # A bitcast is read without any division.
+            return []
+        if lazy.is_trivial:
+            height = lazy.views or 0
+            is_too_many = height > _SHORT_STACK and (len(reads) - 1) * height > _MOST_COPIES
+            return [] if is_too_many else [[read] for read in reads]
+        groups: dict[Hashable, list[Operation]] = defaultdict(list)
+        for read in reads:
+            groups[read.parent, self._numbering.key(read.operands)].append(read)
+        is_once = len(groups) == 1 and any(self._runs_once(read, op) for read in reads)
+        return list(groups.values()) if is_once else []
+
+    def _runs_once(self, read: Operation, definition: Operation) -> bool:
+        """Whether `read` takes no element twice, each time that the tensor is defined."""
+        span, inner = self._b.spans.get(read, 0), read
+        while inner.parent is not definition.parent:
+            outer = inner.parent_op()
+            if outer is None:  # It lies in a later block, which a branch may reach many times.
+                return False
+            span, inner = span - (outer.name not in CONDITIONALS), outer
+        return span >= 0
+
+    def _inline(self, op: Operation, reads: Sequence[Operation]) -> None:
+        b, first, body = self._b, _earliest(reads), op.regions[0].block
+        span = max(b.spans.get(read, 0) for read in reads)
+        position = self._positions[first]
+        copies: dict[SSAValue, SSAValue] = dict(zip(body.args, first.operands[1:], strict=True))
+        *ops, last = body.ops
+        b.move_before(first)
+        for original in ops:
+            b.insert(copy := original.clone(copies, clone_name_hints=False))
+            for old, new in zip(original.walk(), copy.walk(), strict=True):
+                self._numbering.note(new)
+                if new.name == "tensor.extract":
+                    self._positions[new] = position
+                    b.spans[new] = span if b.spans.get(old) else 0
+        for read in reads:
+            replace(read, [copies.get(last.operands[0], last.operands[0])])
+
+
+def _earliest(ops: Sequence[Operation]) -> Operation:
+    """The first of some ops of one block, found in a time that depends only on their distance."""
+    first, unseen = ops[0], set(ops[1:])
+    before, after = first.prev_op, first.next_op
+    while unseen:
+        if before in unseen:
+            assert before is not None
+            first = before
+        unseen -= {before, after}
+        before, after = before and before.prev_op, after and after.next_op
+    return first

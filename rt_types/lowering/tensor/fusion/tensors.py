@@ -1,0 +1,164 @@
+"""Emitting the few tensor ops that fusion leaves, and remembering what is known of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from rt_types.dialects.common import reading
+from rt_types.layout.xla.values import Layout
+from rt_types.lowering.ir.builder import INDEX, Builder, Extent, Index
+from rt_types.lowering.ir.sizes import size_of
+from rt_types.types.tensors import AnyTensorType, layout_of
+
+Extents: TypeAlias = Sequence[Extent]
+Element: TypeAlias = Callable[[Extents], SSAValue]
+"""Emits the element at an index."""
+
+Rule: TypeAlias = "Callable[[TensorBuilder, Operation], Sequence[SSAValue | Extent] | None]"
+"""Gives what stands for each result of an op, or None if the op stays."""
+
+
+def is_tensor(value: SSAValue) -> bool:
+    return isinstance(value.type, AnyTensorType)
+
+
+def ranked(value: SSAValue) -> TensorType:
+    return reading.type_of(value, TensorType)
+
+
+def shape_for(sizes: Extents) -> list[int]:
+    return [size if isinstance(size, int) and size >= 0 else DYNAMIC_INDEX for size in sizes]
+
+
+@dataclass(frozen=True, slots=True)
+class Shortcut:
+    """How to store a lazy tensor without its loops, given that `source` is stored."""
+
+    source: SSAValue
+    emit: Callable[[Sequence[SSAValue]], SSAValue]
+    """It takes the dynamic sizes of the result."""
+    is_free: bool
+    """Whether the result shares the storage of `source`."""
+
+
+class TensorBuilder(Builder):
+    def __init__(self, function: Operation, index_bits: int, checked: bool) -> None:
+        super().__init__(function)
+        self.checked = checked
+        self.largest: int = 2 ** (index_bits - 1) - 1
+        self.lazy: dict[SSAValue, Shortcut | None] = {}
+        """The results of the `tensor.generate`s that may yet be inlined."""
+        self.spans: dict[Operation, int] = {}
+        """Over how many of the loops around it a `tensor.extract` reads no element twice."""
+        self.droppable: set[Operation] = set()
+        """Ops that have no effect, though their names do not tell that."""
+        self.elements: dict[SSAValue, Sequence[SSAValue]] = {}
+        """Those of each `tensor.from_elements` of rank 1."""
+        self.flattened: dict[SSAValue, tuple[SSAValue, SSAValue]] = {}
+        """An unranked tensor as one row of elements, and its shape."""
+        self.counts: set[SSAValue] = set()
+        """The products of sizes that are checked not to overflow."""
+        self._sizes: dict[SSAValue, Extents] = {}
+
+    def sizes(self, tensor: SSAValue) -> Extents:
+        """They are read where the tensor is defined, for a later read would keep it alive."""
+        if tensor not in self._sizes:
+            with self.after(tensor):
+                self._sizes[tensor] = [
+                    size_of(self, tensor, axis) if size == DYNAMIC_INDEX else size
+                    for axis, size in enumerate(ranked(tensor).get_shape())
+                ]
+        return self._sizes[tensor]
+
+    def sized(self, tensor: SSAValue, sizes: Extents) -> SSAValue:
+        pairs = zip(ranked(tensor).get_shape(), sizes, strict=True)
+        self._sizes[tensor] = [size if known == DYNAMIC_INDEX else known for known, size in pairs]
+        return tensor
+
+    def dynamic(self, type: TensorType, sizes: Extents) -> list[SSAValue]:
+        pairs = zip(type.get_shape(), sizes, strict=True)
+        return [self.index(size) for known, size in pairs if known == DYNAMIC_INDEX]
+
+    def empty(self, type: TensorType, sizes: Extents) -> SSAValue:
+        return self.sized(self.value("tensor.empty", self.dynamic(type, sizes), type), sizes)
+
+    def read(self, tensor: SSAValue, index: Extents, span: int = 0) -> SSAValue:
+        known = self.elements.get(tensor, ())
+        if known and isinstance(index[0], int) and 0 <= index[0] < len(known):
+            return known[index[0]]
+        operands = [tensor, *map(self.index, index)]
+        op = self.op("tensor.extract", operands, [ranked(tensor).element_type])
+        self.spans[op] = span
+        return op.results[0]
+
+    def read_index(self, tensor: SSAValue, index: Extents, span: int = 0) -> Extent:
+        """An element of a tensor of integers."""
+        return self.extent(self.integer(self.read(tensor, index, span), INDEX))
+
+    def write(self, element: SSAValue, tensor: SSAValue, index: Extents) -> SSAValue:
+        return self.value("tensor.insert", [element, tensor, *map(self.index, index)], tensor.type)
+
+    def retyped(self, tensor: SSAValue, type: Attribute) -> SSAValue:
+        return tensor if tensor.type == type else self.value("tensor.cast", [tensor], type)
+
+    def generate(
+        self, type: TensorType, sizes: Extents, element: Element, shortcut: Shortcut | None = None
+    ) -> SSAValue:
+        """A lazy tensor. `element` must emit only pure ops."""
+        body = Block(arg_types=[INDEX] * len(sizes))
+        op = self.op("tensor.generate", self.dynamic(type, sizes), [type], regions=[Region(body)])
+        index = [0 if n == 1 else Index(i, self) for n, i in zip(sizes, body.args, strict=True)]
+        with self.at(body):
+            self.op("tensor.yield", [element(index)])
+        moving = {i.value for i in index if isinstance(i, Index)}
+        for inner in body.ops:
+            if inner.name == "tensor.extract" and moving.issubset(inner.operands):
+                self.spans[inner] = 1
+        self.lazy[op.results[0]] = shortcut
+        self.droppable.add(op)
+        return self.sized(op.results[0], sizes)
+
+    def update(
+        self,
+        tensor: SSAValue,
+        counts: Extents,
+        step: Callable[[SSAValue, Extents, int], SSAValue],
+        layout: Layout | None = None,
+        is_pure: bool = True,
+    ) -> SSAValue:
+        """Run `step` at each index below `counts`, in the order of `layout` or else the tensor's.
+
+        It takes the tensor so far, the index and the number of loops, and gives the next tensor.
+        """
+        if 0 in counts:
+            return tensor
+        sizes, order = self.sizes(tensor), (layout or layout_of(ranked(tensor))).major_to_minor
+        axes = [axis for axis in order if counts[axis] != 1]
+        index: list[Extent] = [0] * len(counts)
+
+        def nest(so_far: SSAValue, depth: int) -> SSAValue:
+            if depth == len(axes):
+                return step(so_far, index, depth)
+            body = Block(arg_types=[INDEX, tensor.type])
+            operands = [*map(self.index, (0, counts[axes[depth]], 1)), so_far]
+            loop = self.op("scf.for", operands, [tensor.type], regions=[Region(body)])
+            index[axes[depth]] = Index(body.args[0], self)
+            with self.at(body):
+                self.op("scf.yield", [nest(body.args[1], depth + 1)])
+            if is_pure:
+                self.droppable.add(loop)
+            return loop.results[0]
+
+        return self.sized(nest(tensor, 0), sizes)
+
+    def inline(self, body: Block, arguments: Sequence[SSAValue | None]) -> SSAValue:
+        """Copy the ops of `body` to the cursor, and give what it yields. None is an unused value."""
+        pairs = zip(body.args, arguments, strict=True)
+        copies: dict[SSAValue, SSAValue] = {old: new for old, new in pairs if new is not None}
+        *ops, last = body.ops
+        for op in ops:
+            self.insert(op.clone(copies, clone_name_hints=False))
+        return copies.get(last.operands[0], last.operands[0])

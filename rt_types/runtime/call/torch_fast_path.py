@@ -1,0 +1,115 @@
+"""PyTorch's tensors in a native entry, through DLPack's C exchange API.
+
+That API says nothing of a gradient, a negative bit or a wrapper, so `exchange.ll` asks PyTorch too.
+It is compiled when a call first meets a tensor. If PyTorch is not as expected, Python reads them.
+"""
+
+import ctypes
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import reduce
+from operator import indexOf, or_
+from typing import Any
+
+from rt_types.abi.targets import find_target
+from rt_types.elements import XLA_ELEMENTS
+from rt_types.foreign import dlpack
+from rt_types.lowering.support import from_template
+from rt_types.runtime.jit import code as jit
+from rt_types.runtime.jit.cpython import EXCHANGE, ROW_MAJOR_FLAG, WRITEABLE_FLAG, Offsets
+
+_HEAD_BYTES = Offsets().flags + 8
+_CODES, _WIDTHS = 32, 32
+_PLAIN_KEYS = ("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
+"""The dispatch keys of a dense tensor on the CPU whose memory holds its values."""
+_SEARCHED_WORDS = 24
+_PROBE_BYTES = 1237
+
+_kept: list[object] = []
+"""What the code points to. It is not empty once a tensor has been met."""
+
+
+class _Api(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        *((name, ctypes.c_void_p) for name in ("older", "allocate", "lend", "adopt", "describe")),
+    )
+
+
+def room_bytes(rank: int) -> int:
+    """What the fields, the sizes and the strides of an array take."""
+    return _HEAD_BYTES + 16 * rank
+
+
+def notice(values: Iterable[object]) -> None:
+    """Let later calls read tensors natively, if there is one among these accepted arguments."""
+    if _kept or (torch := sys.modules.get("torch")) is None:
+        return
+    for value in values:
+        if type(value) in (torch.Tensor, torch.nn.Parameter):
+            _kept.append(torch)
+            with suppress(AttributeError, RuntimeError, TypeError, ValueError):
+                EXCHANGE.value = _compiled(torch, value)
+            return
+
+
+def _compiled(torch: Any, probe: Any) -> int | None:
+    capsule = torch.Tensor.__dlpack_c_exchange_api__
+    api = _Api.from_address(dlpack.capsule_pointer(capsule, b"dlpack_exchange_api"))
+    if api.major != 1 or api.minor < 2 or not api.describe:
+        return None
+    fields: dict[str, object] = {
+        **{f"{name}_offset": offset for name, offset in Offsets()._asdict().items()},
+        **_probed_fields(torch, probe),
+        "head_bytes": _HEAD_BYTES,
+        "codes": _CODES,
+        "widths": _WIDTHS,
+        "other_flags": WRITEABLE_FLAG,
+        "row_major_flags": WRITEABLE_FLAG | ROW_MAJOR_FLAG,
+    }
+    objects = {
+        "py.False": False,
+        "py.True": True,
+        "torch.Tensor": torch.Tensor,
+        "torch.Parameter": torch.nn.Parameter,
+        "torch.requires_grad": sys.intern("requires_grad"),
+        "torch.is_grad_enabled": torch.is_grad_enabled,
+        "torch.increment_version": torch._C._increment_version,
+    }
+    _kept.extend([objects, dtypes := _dtypes()])
+    imports = {name: id(value) for name, value in objects.items()}
+    imports |= {"torch.describe": api.describe, "py.dtypes": ctypes.addressof(dtypes)}
+    text = from_template(__package__, ("exchange",), find_target(), **fields)
+    code = jit.load(text, exports=("py.exchange",), imports=imports, cpu="generic")
+    return jit.immortal(code).addresses["py.exchange"]
+
+
+def _probed_fields(torch: Any, probe: Any) -> dict[str, int]:
+    """Where a tensor keeps its dispatch keys and its storage, and a storage its memory."""
+    storage = torch.UntypedStorage(_PROBE_BYTES, device="cpu")
+    plain = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key)) for key in _PLAIN_KEYS)
+    return {
+        "body_offset": _offset_of(probe._cdata, id(probe)),
+        "keys_offset": _offset_of(torch._C._dispatch_keys(probe).raw_repr(), probe._cdata),
+        "storage_offset": _offset_of(probe.untyped_storage()._cdata, probe._cdata),
+        "start_offset": _offset_of(storage.data_ptr(), storage._cdata),
+        "length_offset": _offset_of(_PROBE_BYTES, storage._cdata),
+        "strange_keys": ~reduce(or_, plain).raw_repr(),
+    }
+
+
+def _offset_of(word: int, address: int) -> int:
+    """Where an object first has this word, in bytes. Raises `ValueError` if it has not."""
+    return 8 * indexOf((ctypes.c_uint64 * _SEARCHED_WORDS).from_address(address), word)
+
+
+def _dtypes() -> ctypes.Array[Any]:
+    """The dtypes by DLPack's code, and then by their bytes."""
+    table: ctypes.Array[Any] = (ctypes.py_object * _WIDTHS * _CODES)()
+    for element in XLA_ELEMENTS.values():
+        code, bits = dlpack.type_of(element)
+        if bits >= 8 and element.dtypes:
+            table[code][bits // 8] = element.dtypes[0]
+    return table

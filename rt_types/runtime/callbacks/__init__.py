@@ -1,0 +1,1 @@
+"""Calls that are async, or that call back into Python."""

@@ -1,0 +1,213 @@
+"""Calling a function that may reach a Python handler or a task, or that has async types."""
+
+import concurrent.futures
+import ctypes
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+from rt_types.compiler.plan import CallPlan, Parameter, Result
+from rt_types.errors import ArgumentError, KernelError
+from rt_types.foreign.dynamo import untraced
+from rt_types.lowering.support import CONTEXT_BYTES
+from rt_types.runtime.call.borrowing import Loan, endangered, keep_values, refuse_hidden_overlaps
+from rt_types.runtime.call.codecs import Plain, Viewed, codec_for, write
+from rt_types.runtime.call.slow_path import bind, checked_loan
+from rt_types.runtime.callbacks.calls import Call, Program, warn_of
+from rt_types.runtime.callbacks.futures import Future, settle, when_done
+from rt_types.runtime.callbacks.host import BIT, tasks
+from rt_types.runtime.callbacks.promises import MustWait, Promise
+from rt_types.types import AsyncTokenType
+
+_RUN = ctypes.CFUNCTYPE(BIT, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+_Checked = bytes | Loan | concurrent.futures.Future[Any]
+
+
+class HostedPath:
+    def __init__(
+        self, plan: CallPlan, may_copy: bool, program: Program, locate: Callable[[], int]
+    ) -> None:
+        self.plan = plan
+        self.waits_for_tasks = False
+        """Whether a call lasts until its last task ends, and raises a failure that is lost."""
+        self._may_copy = may_copy
+        self._program = program
+        self._locate = locate
+        self._arguments = list(map(self._codec, plan.parameters))
+        self._results = list(map(self._codec, plan.results))
+        self._argument_offsets = list(map(plan.value_offset_bytes, plan.parameters))
+        self._result_offsets = list(plan.result_record.offsets_bytes.values())
+        self._futures = [i for i, result in enumerate(plan.results) if result.is_async]
+        size_bytes = CONTEXT_BYTES + plan.record.size_bytes + plan.result_record.size_bytes
+        self._frame = ctypes.c_int64 * (size_bytes // 8 + 1)
+        if self._futures or any(parameter.is_async for parameter in plan.parameters):
+            tasks()
+
+    @cached_property
+    def _run(self) -> Callable[[int, int, int], int]:
+        return _RUN(self._locate())
+
+    def _codec(self, value: Parameter | Result) -> Plain | Viewed | None:
+        if isinstance(value.type, AsyncTokenType):
+            return None
+        return codec_for(value.type, value.element, self.plan.target, lambda o: not o.is_copy)
+
+    @untraced
+    def __call__(self, /, *positional: object, **keywords: object) -> Any:
+        values = bind(self.plan, positional, keywords)
+        checked: list[_Checked] = [
+            value
+            if parameter.is_async and isinstance(value, concurrent.futures.Future)
+            else self._check(i, value)
+            for i, (parameter, value) in enumerate(zip(self.plan.parameters, values, strict=True))
+        ]
+        loans = [value for value in checked if isinstance(value, Loan)]
+        keep_values(loans)
+        if has_copies := any(loan.mismatch for loan in loans):
+            refuse_hidden_overlaps(loans)
+        pending = [value for value in checked if isinstance(value, Future) and not value.done()]
+        futures = {i: Future() for i in self._futures}
+        if not (has_copies and pending):
+            return self._start(checked, pending, futures)
+        # A copy that was taken now would miss what those kernels have yet to write.
+        if futures and len(futures) == len(self._results):
+            when_done(pending, partial(self._start_late, checked, futures))
+            return _returned(list(futures.values()))
+        for future in pending:
+            future.exception()
+        return self._start(checked, [], futures)
+
+    def _check(self, i: int, value: object) -> bytes | Loan:
+        parameter, codec = self.plan.parameters[i], self._arguments[i]
+        if parameter.is_async and isinstance(value, Awaitable):
+            raise ArgumentError(
+                f"{parameter.who}: expected a value or a concurrent.futures.Future, got "
+                f"{type(value).__module__}.{type(value).__name__}\n"
+                "note: await it first, or pass what asyncio.run_coroutine_threadsafe returns"
+            )
+        if isinstance(codec, Viewed):
+            loan = codec.loan(value, parameter.who, parameter.is_written, parameter.tensor)
+            return checked_loan(self.plan, parameter, loan, self._may_copy)
+        if codec is not None:
+            return codec.encode(value, parameter.who)
+        if value is not None:
+            raise ArgumentError(
+                f"{parameter.who}: expected a future or None for {parameter.type}, got "
+                f"{type(value).__name__}\nnote: give a concurrent.futures.Future, or None for no wait"
+            )
+        return b""
+
+    def _lend(self, call: Call, i: int, value: bytes | Loan) -> bytes:
+        codec = self._arguments[i]
+        if isinstance(value, bytes):
+            return value
+        assert isinstance(codec, Viewed)
+        data, _ = codec.lend(value, call.owners, is_argument=True)
+        call.loans.append(value)
+        return data
+
+    def _accept(self, call: Call, i: int, pending: Sequence[Future], value: object) -> bytes:
+        """The content for the value of a future. That of a token's does not count."""
+        checked = self._check(i, None if self._arguments[i] is None else value)
+        if isinstance(checked, Loan):
+            if checked.tensor:
+                keep_values([*call.loans, checked])
+            for lent in endangered([*call.loans, checked]):
+                raise ArgumentError(
+                    f"{checked.who} is written, and overlaps {lent.who}, a tensor that is in use\n"
+                    "note: pass a copy of one of them"
+                )
+            if checked.mismatch and not all(future.done() for future in pending):
+                raise MustWait
+            refuse_hidden_overlaps([*call.loans, checked])
+        return self._lend(call, i, checked)
+
+    def _start_late(self, checked: Sequence[_Checked], futures: dict[int, Future]) -> None:
+        try:
+            self._start(checked, [], dict(futures))
+        except BaseException as error:
+            for future in futures.values():
+                settle(future, None, error.with_traceback(None))
+
+    def _start(
+        self, checked: Sequence[_Checked], pending: Sequence[Future], futures: dict[int, Future]
+    ) -> Any:
+        call, frame, host = Call(self._program), self._frame(), self._program.host
+        context, is_watched = ctypes.addressof(frame), False
+        if not host.open(context, call) & 1:
+            raise KernelError("cannot allocate: out of memory")
+        try:
+            results = self._invoke(call, context, checked, pending, futures)
+            is_watched = bool(futures)
+        finally:
+            must_wait = self.waits_for_tasks or (not is_watched and call.has_write_backs)
+            ending = call.ending = Future() if must_wait else None
+            host.close(context)
+            if call.interrupt is not None:
+                raise call.interrupt
+            lost = None if ending is None else ending.result()
+        if lost is not None:
+            if self.waits_for_tasks:
+                raise lost
+            warn_of(lost)
+        return _returned(results)
+
+    def _invoke(
+        self,
+        call: Call,
+        context: int,
+        checked: Sequence[_Checked],
+        pending: Sequence[Future],
+        futures: dict[int, Future],
+    ) -> list[object]:
+        record = context + CONTEXT_BYTES
+        returned, handles = record + self.plan.record.size_bytes, list[int]()
+        try:
+            self._pass(call, record, checked, pending, handles)
+            if not self._run(context, record, returned) & 1:
+                raise call.failure(context) or KernelError(f"@{self.plan.name} has failed")
+            at = [returned + offset_bytes for offset_bytes in self._result_offsets]
+            given = {i: ctypes.c_void_p.from_address(at[i]).value or 0 for i in futures}
+            handles += given.values()
+            results = [
+                futures[i]
+                if codec is None or i in futures
+                else codec.read(at[i], call.owners, context)
+                for i, codec in enumerate(self._results)
+            ]
+            for i, handle in given.items():
+                call.watch(context, handle, self._results[i], futures[i])
+            return results
+        finally:
+            for handle in handles:
+                tasks().drop(handle)
+
+    def _pass(
+        self,
+        call: Call,
+        record: int,
+        checked: Sequence[_Checked],
+        pending: Sequence[Future],
+        handles: list[int],
+    ) -> None:
+        """Fill the record. The futures come last, so that their values meet all the other loans."""
+        promised = []
+        for i, (parameter, value) in enumerate(zip(self.plan.parameters, checked, strict=True)):
+            at, codec = record + self._argument_offsets[i], self._arguments[i]
+            if not parameter.is_async:
+                assert isinstance(value, bytes | Loan)
+                write(at, self._lend(call, i, value))
+                continue
+            promise = Promise(call, parameter.who, codec.size_bytes if codec else 0)
+            handles.append(promise.handle)
+            ctypes.c_void_p.from_address(at).value = promise.handle
+            if isinstance(value, bytes | Loan):
+                promise.keep(self._lend(call, i, value))
+            else:
+                promised.append((i, promise, value))
+        for i, promise, future in promised:
+            promise.follow(future, partial(self._accept, call, i, pending), pending)
+
+
+def _returned(results: Sequence[object]) -> object:
+    return tuple(results) if len(results) > 1 else results[0] if results else None

@@ -1,0 +1,1 @@
+"""Machine code in this process: kernels, and the support code that they share."""

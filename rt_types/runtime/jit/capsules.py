@@ -1,0 +1,52 @@
+"""Versioned DLPack capsules, which have a read-only flag. NumPy makes none before 2.1."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rt_types.abi.targets import find_target
+from rt_types.foreign import dlpack
+from rt_types.foreign.memory import array_at
+from rt_types.lowering.support import from_template
+from rt_types.runtime.jit import code as jit
+
+_HAS_VERSIONED_CAPSULES = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+
+def versioned_capsule(array: NDArray[Any]) -> object:
+    """`array` has elements that NumPy can export, and strides that count them."""
+    if _HAS_VERSIONED_CAPSULES:
+        return array.__dlpack__(max_version=dlpack.VERSION)
+    strides = [stride // array.itemsize for stride in array.strides]
+    legacy = array_at(array.ctypes.data, array.dtype, array.shape, strides, array).__dlpack__()
+    held = dlpack.managed_in(legacy)
+    flags = 0 if array.flags.writeable else dlpack.READ_ONLY
+    capsule = _wrap()(
+        dlpack.Versioned(
+            *dlpack.VERSION, context=ctypes.addressof(held), flags=flags, tensor=held.tensor
+        )
+    )
+    dlpack.mark_used(legacy)
+    return capsule
+
+
+@cache
+def _wrap() -> Callable[[dlpack.Versioned], object]:
+    text = from_template(
+        __package__,
+        ("capsules",),
+        find_target(),
+        size_bytes=ctypes.sizeof(dlpack.Versioned),
+        context_offset=dlpack.Versioned.context.offset,
+        deleter_offset=dlpack.Versioned.deleter.offset,
+        legacy_deleter_offset=dlpack.Legacy.deleter.offset,
+    )
+    code = jit.immortal(
+        jit.load(text, exports=("py.versioned_capsule",), imports={}, cpu="generic")
+    )
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(dlpack.Versioned))
+    return prototype(code.addresses["py.versioned_capsule"])

@@ -1,0 +1,1 @@
+"""Shared libraries, and the symbols that kernels import from them."""

@@ -1,0 +1,1 @@
+"""Modules, functions and handlers in pickles."""
