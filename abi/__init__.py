@@ -1,10 +1,16 @@
 """The ABI as frozen data. The report, the header, the lowering and the call all read it."""
 
-from rt_types.abi.calculator import argument_abi, function_abi, result_abi
-from rt_types.abi.descriptor import Descriptor
-from rt_types.abi.packing.memrefs import PackedMemRef, pack_memref, unpack_memref, view_memref
-from rt_types.abi.records import ArgumentAbi, Field, FunctionAbi, ResultAbi, Slot
-from rt_types.abi.xla import xla_signature
+from typing import TYPE_CHECKING
+
+from rt_types.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from rt_types.abi.calculator import argument_abi, function_abi, result_abi
+    from rt_types.abi.descriptor import Descriptor
+    from rt_types.abi.packing import PackedMemRef
+    from rt_types.abi.packing.memrefs import pack_memref, unpack_memref, view_memref
+    from rt_types.abi.records import ArgumentAbi, Field, FunctionAbi, ResultAbi, Slot
+    from rt_types.abi.xla import xla_signature
 
 __all__ = [
     "ArgumentAbi",
@@ -22,3 +28,19 @@ __all__ = [
     "view_memref",
     "xla_signature",
 ]
+
+_HOMES = {
+    "calculator": "argument_abi function_abi result_abi",
+    "descriptor": "Descriptor",
+    "packing": "PackedMemRef",
+    "packing.memrefs": "pack_memref unpack_memref view_memref",
+    "records": "ArgumentAbi Field FunctionAbi ResultAbi Slot",
+    "xla": "xla_signature",
+}
+
+if not TYPE_CHECKING:
+    __getattr__ = lazy_names(__name__, _HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,6 +8,7 @@ from xdsl.ir import Attribute
 
 from rt_types.abi.records import ArgumentAbi, Field, Slot
 from rt_types.abi.storage import Array, Scalar, Storage, Struct, leaves, pointer
+from rt_types.abi.symbols import symbol_of
 from rt_types.abi.targets import Target
 from rt_types.abi.values import no_abi, storage_of
 from rt_types.errors import AbiError
@@ -41,11 +42,13 @@ def _text(storage: Storage) -> str:
 class Unrolled:
     """Upstream's plain symbol: each field of a descriptor is a parameter of its own."""
 
+    name = "unrolled"
+
     def __init__(self, target: Target) -> None:
         self.target = target
 
     def symbol(self, name: str) -> str:
-        return name
+        return symbol_of(name, self.name)
 
     def storage(self, type: Attribute) -> Storage:
         return storage_of(type, self.target)
@@ -85,12 +88,11 @@ class Unrolled:
 class CInterface(Unrolled):
     """`_mlir_ciface_NAME`: whatever is a descriptor or a returned struct travels by pointer."""
 
+    name = "c-interface"
+
     def memref_argument(self, type: Attribute, storage: Storage) -> ArgumentAbi:
         slot = _slot("descriptor", pointer(self.target))
         return ArgumentAbi(type, (slot,), fields_of(storage), storage.size_bytes)
-
-    def symbol(self, name: str) -> str:
-        return f"_mlir_ciface_{name}"
 
     def leading_slots(
         self, arguments: Sequence[Attribute], results: Sequence[Storage]
@@ -101,6 +103,8 @@ class CInterface(Unrolled):
 
 class BarePointer(Unrolled):
     """A memref is one pointer, so its type has to state all the rest."""
+
+    name = "bare-ptr"
 
     def storage(self, type: Attribute) -> Storage:
         storage = super().storage(type)
@@ -131,6 +135,8 @@ class BarePointer(Unrolled):
 
 class Xla(Unrolled):
     """XLA's `void f(void** args)`: each slot points to its value, and the context comes first."""
+
+    name = "xla"
 
     def storage(self, type: Attribute) -> Storage:
         if isinstance(type, UnrankedMemRefType):
@@ -169,7 +175,7 @@ class Xla(Unrolled):
         return (_slot("context", pointer(self.target)),)
 
 
-CONVENTIONS = {"unrolled": Unrolled, "c-interface": CInterface, "bare-ptr": BarePointer, "xla": Xla}
+CONVENTIONS = {kind.name: kind for kind in (Unrolled, CInterface, BarePointer, Xla)}
 
 DEFAULT_SYMBOLS = ("unrolled", "c-interface")
 """The conventions of a library and of its header, unless one is chosen."""

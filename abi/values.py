@@ -4,12 +4,15 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from xdsl.dialects.builtin import (
     ComplexType,
     Float80Type,
     Float128Type,
     FunctionType,
+    MemRefType,
+    NoneAttr,
     TensorType,
     TupleType,
     UnrankedMemRefType,
@@ -19,6 +22,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 
 from rt_types.abi.descriptor import ranked_storage, unranked_storage
+from rt_types.abi.packing.specs import MemRefSpec, Spec, TokenSpec, VectorSpec
 from rt_types.abi.storage import (
     Array,
     Scalar,
@@ -31,10 +35,17 @@ from rt_types.abi.storage import (
     pointer,
 )
 from rt_types.abi.targets import Target
+from rt_types.elements import find_element
 from rt_types.errors import AbiError, ParseError
 from rt_types.types import KernelContextType, parse_type
 from rt_types.types.handles import AsyncHandleType, AsyncValueType, StatusType
-from rt_types.types.layouts import why_unplaced
+from rt_types.types.layouts import (
+    LayoutAttr,
+    implied_view,
+    placement_of,
+    symbolic_sizes,
+    why_unplaced,
+)
 from rt_types.types.shaped import AnyMemRefType, descriptor_view, element_of
 from rt_types.types.tensors import AnyTensorType, holder_of
 
@@ -69,6 +80,34 @@ def storage_of(type: Attribute, target: Target) -> Storage:
     if isinstance(type, TupleType):
         raise no_abi(type, "a tuple is never passed whole", "pass its members one by one")
     return _scalar(type, target)[0]
+
+
+@lru_cache(maxsize=1024)
+def spec_of(type: Attribute, target: Target) -> Spec | None:
+    """What a call needs to know of `type`. None if it has no Python values."""
+    is_shaped = isinstance(type, AnyMemRefType | VectorType)
+    # A token has no content, and counts as the truth that its task has ended.
+    names = {"async.token": "i1", "llvm.ptr": f"ui{8 * target.pointer_bytes}"}
+    name = names.get(type.name) or str(getattr(type, "element_type", type) if is_shaped else type)
+    if (element := find_element(name, target.index_bits)) is None:
+        return None
+    try:
+        head = str(type), element, storage_of(type, target)
+    except AbiError:
+        return None
+    if is_shaped and not element.dtypes:
+        return None
+    if isinstance(type, VectorType):  # Lanes of other widths are packed without regard to bytes.
+        has_array = element.bits in (1, 8 * element.size_bytes)
+        return VectorSpec(*head, type.get_shape()) if has_array else None
+    if not isinstance(type, MemRefType):
+        kind = TokenSpec if type.name == "async.token" else Spec
+        return MemRefSpec(*head, None) if is_shaped else kind(*head)
+    if isinstance(type.layout, NoneAttr):
+        return MemRefSpec(*head, descriptor_view(type), is_row_major=True)
+    layout = type.layout.data if isinstance(type.layout, LayoutAttr) else None
+    formulas = implied_view(type, symbolic_sizes(type))
+    return MemRefSpec(*head, descriptor_view(type), False, formulas, placement_of(type), layout)
 
 
 def as_memref(type: Attribute) -> Attribute:

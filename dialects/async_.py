@@ -274,7 +274,7 @@ class WaitOp(IRDLOperation):
     status = opt_result_def(i1)
 
 
-DIALECT = Dialect(
+ASYNC = DIALECT = Dialect(
     "async",
     [
         AddToGroupOp,

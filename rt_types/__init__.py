@@ -3,8 +3,9 @@
 The names load on first use, so that a type or ABI query never loads LLVM.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from rt_types.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rt_types import abi as abi
@@ -53,29 +54,21 @@ __all__ = [
 ]
 
 _HOMES = {
-    "abi": ("argument_abi", "function_abi", "result_abi"),
-    "errors": ("AbiError", "ArgumentError", "CompileError", "Error", "KernelError", "ParseError"),
-    "layout": ("Layout", "Shape", "Tile", "parse_shape"),
-    "lowering.pipeline": ("parse_passes",),
-    "runtime.buffers": ("Buffer", "as_dlpack"),
-    "runtime.loading": ("load",),
-    "runtime.module": ("Module", "compile"),
-    "runtime.relayout": ("relayout",),
-    "types": ("parse_type",),
+    "abi": "abi argument_abi function_abi result_abi",
+    "dialects": "dialects",
+    "errors": "AbiError ArgumentError CompileError Error KernelError ParseError",
+    "layout": "layout Layout Shape Tile parse_shape",
+    "lowering.pipeline": "parse_passes",
+    "runtime.buffers": "Buffer as_dlpack",
+    "runtime.loading": "load",
+    "runtime.module": "Module compile",
+    "runtime.relayout": "relayout",
+    "types": "types parse_type",
 }
-_SUBPACKAGES = ("abi", "dialects", "layout", "types")
 
 if not TYPE_CHECKING:  # To a type checker, a module's __getattr__ makes every misspelling valid.
-
-    def __getattr__(name: str) -> object:
-        if name in _SUBPACKAGES:
-            return import_module(f"{__name__}.{name}")
-        for home, names in _HOMES.items():
-            if name in names:
-                globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)
-                return globals()[name]
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    __getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_SUBPACKAGES]
+    return [*__all__, "abi", "dialects", "layout", "types"]

@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any, TypeAlias
 
 from rt_types.errors import ParseError
+from rt_types.locking import LOCK
 
 VERSION = 1
 
@@ -43,4 +44,6 @@ def restore(version: int, kind: str = "", *fields: object) -> Any:
             f"this pickle holds a {kind!r}, which this release does not know\nnote: upgrade rt-types"
         )
     module, name = _READERS[kind].split(":")
-    return getattr(import_module(module), name)(*fields)
+    with LOCK:
+        reader = getattr(import_module(module), name)
+    return reader(*fields)

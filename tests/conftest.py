@@ -1,15 +1,46 @@
 """Collects `.mlir` files: each `// RUN: rt-types ...` line runs on the file, and filecheck judges it."""
 
+import os
+import pickle
 import re
 import shlex
 import subprocess
 import sys
+import tempfile
+from types import SimpleNamespace
 
 import pytest
 import upstream
 from click.testing import CliRunner
 
 from rt_types.cli import main
+from rt_types.compiler import cache
+
+
+def pytest_configure(config):
+    """A run has a cache of its own, which its workers and their subprocesses inherit."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="rt-types-cache-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["RT_TYPES_CACHE_DIR"] = folder.name
+        os.environ.pop("RT_TYPES_CACHE", None)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def kernels_as_from_the_cache():
+    """In this process each kernel is compiled anew, since a test may have patched the compiler.
+    It then goes through a pickle, so every test also shows that a hit behaves as a miss does."""
+
+    def fetch(key, make, is_valid=bool):
+        found = pickle.loads(pickle.dumps(make()))
+        assert is_valid(found)
+        return found
+
+    stand_in = SimpleNamespace(**vars(cache) | {"fetch": fetch})
+    with pytest.MonkeyPatch.context() as patch:
+        for name in "module.disk", "loading.disk", "jit.units.cache":
+            patch.setattr(f"rt_types.runtime.{name}", stand_in)
+        yield
 
 
 def pytest_collect_file(parent, file_path):

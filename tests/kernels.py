@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import rt_types as rt
+from rt_types.compiler import cache
+from rt_types.runtime.jit import copier
 
 PATIENCE = 300
 """The seconds after which a wait counts as a hang, even on a loaded machine."""
@@ -88,3 +90,9 @@ def in_fresh_python(code):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def fresh_copier(entries):
+    """The copier's addresses, compiled anew with whatever a test has patched."""
+    with cache.compiling(False):
+        return copier._load.__wrapped__(entries, "host", 64)

@@ -113,8 +113,15 @@ def interface():
     return {*names(), *passes(), *flags(), *json_keys()}
 
 
+def extends(new, old):
+    """Whether a signature only adds keywords with defaults to an older one."""
+    added = new.removeprefix(f"{old[:-1]}, ")
+    return ", *, " in old and added != new and all("=" in part for part in added.split(", "))
+
+
 def test_nothing_comes_or_goes_by_accident():
     listed, found = set(LISTED.read_text().splitlines()), interface()
+    listed -= {line for line in listed - found if any(extends(new, line) for new in found)}
     assert sorted(listed - found) == [], "these are public, and have gone or changed"
     assert sorted(found - listed) == [], "to make these public for ever, run this file"
 

@@ -7,53 +7,48 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Attribute
 
-from rt_types.abi.descriptor import Descriptor
+from rt_types.abi.descriptor import Descriptor, ranked_storage
 from rt_types.abi.packing import stored
+from rt_types.abi.packing.specs import MemRefSpec
 from rt_types.abi.packing.stored import Held, NDArray, Stored
-from rt_types.elements import Element
+from rt_types.abi.storage import Storage, leaves
+from rt_types.abi.targets import Target
 from rt_types.errors import ArgumentError
 from rt_types.foreign.views import as_array, cast_remedy
-from rt_types.layout.algebra.strided import UNKNOWN, Static, Strided, Unknown
+from rt_types.layout.algebra.strided import UNKNOWN, Static
 from rt_types.layout.xla.values import Layout
-from rt_types.types.layouts import implied_view, placement_of
-from rt_types.types.shaped import AnyMemRefType, descriptor_view, static_sizes
 
 
 def check_value(
     value: object,
-    type: AnyMemRefType,
-    element: Element,
+    type: MemRefSpec,
     who: str,
-    shown: Attribute | None = None,
+    shown: str | None = None,
     lasts: bool = True,
 ) -> Held:
     """`check_array`, for a Buffer too."""
     if not isinstance(value, Stored):
-        return check_array(value, type, element, who, shown, lasts)
-    view = check_array(stored.facade(value), type, element, who, shown)
+        return check_array(value, type, who, shown, lasts)
+    view = check_array(stored.facade(value), type, who, shown)
     return view if stored.placing(value) is None else value
 
 
 def check_array(
     value: object,
-    type: AnyMemRefType,
-    element: Element,
+    type: MemRefSpec,
     who: str,
-    shown: Attribute | None = None,
+    shown: str | None = None,
     lasts: bool = True,
 ) -> NDArray:
     """`value` as a plain array, once its element type, rank and sizes are those of `type`.
 
     `lasts` tells whether it may be in use after the user has control again.
     """
-    expected, shown = element.dtypes[0], shown or type
+    element, shown = type.element, shown or type.text
+    expected = element.dtypes[0]
     if (viewed := as_array(value, who, lasts)) is None:
-        kinds = (
-            "a Buffer, " * (placement_of(type) is not None) + "a NumPy array, a tensor or a buffer"
-        )
+        kinds = "a Buffer, " * (type.placement is not None) + "a NumPy array, a tensor or a buffer"
         raise ArgumentError(
             f"{who}: expected {kinds} for {shown}, got {value.__class__.__name__}\n"
             f"note: make one with np.asarray(..., dtype='{expected}')"
@@ -69,8 +64,8 @@ def check_array(
             f"{who}: expected elements of {element.name} ({expected}) for {shown}, "
             f"got {array.dtype}\nnote: values are never cast; {cast_remedy(value, expected)}"
         )
-    if isinstance(type, MemRefType):
-        sizes = static_sizes(type)
+    if type.stated is not None:
+        sizes = type.stated.sizes
         if array.ndim != len(sizes):
             raise ArgumentError(
                 f"{who}: expected rank {len(sizes)} for {shown}, got rank {array.ndim} "
@@ -89,26 +84,18 @@ def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-def stated_fields(type: AnyMemRefType, rank: int) -> Strided[Unknown]:
-    """What `type` says of its descriptors. Those of a tiled or packed one have zero strides."""
-    if not isinstance(type, MemRefType):
-        return Strided(UNKNOWN, (UNKNOWN,) * rank, (UNKNOWN,) * rank)
-    return descriptor_view(type) or Strided(0, static_sizes(type), (0,) * rank)
-
-
-def required_strides(type: AnyMemRefType, sizes: Sequence[int]) -> tuple[Static, ...]:
+def required_strides(type: MemRefSpec, sizes: Sequence[int]) -> tuple[Static, ...]:
     """The strides, in elements, that an array of these sizes needs to be of `type`."""
-    implied = implied_view(type, sizes) if isinstance(type, MemRefType) else None
-    return (implied or stated_fields(type, len(sizes))).strides
+    implied = type.implied_view(sizes)
+    return (implied or type.fields(len(sizes))).strides
 
 
-def required_layout(type: AnyMemRefType, sizes: Sequence[int]) -> Layout | None:
+def required_layout(type: MemRefSpec, sizes: Sequence[int]) -> Layout | None:
     """The layout that a Buffer of these sizes needs to be of `type`; None if that is strided."""
-    placement = placement_of(type)
-    return None if placement is None else placement.layout_for(sizes)
+    return None if type.placement is None else type.placement.layout_for(sizes)
 
 
-def layout_mismatch(value: Held, type: AnyMemRefType, element: Element) -> str | None:
+def layout_mismatch(value: Held, type: MemRefSpec) -> str | None:
     """Why a kernel cannot use `value` where it lies; None if it can."""
     array, layout = stored.facade(value), required_layout(type, value.shape)
     if not array.size:
@@ -120,10 +107,8 @@ def layout_mismatch(value: Held, type: AnyMemRefType, element: Element) -> str |
         return f"expected a Buffer of the layout {layout}, got {found}"
     if not array.dtype.isnative:
         return f"expected the machine's byte order, got {array.dtype.str}"
-    if excess := array.ctypes.data % element.align_bytes:
-        return (
-            f"expected an address aligned to {element.align_bytes} bytes, got one {excess} past it"
-        )
+    if excess := array.ctypes.data % type.element.align_bytes:
+        return f"expected an address aligned to {type.element.align_bytes} bytes, got one {excess} past it"
     if isinstance(value, Stored):
         return None
     # An affine map may have the order of plain strides at some sizes.
@@ -145,7 +130,7 @@ def layout_mismatch(value: Held, type: AnyMemRefType, element: Element) -> str |
     return None
 
 
-def remedy(value: Held, type: AnyMemRefType) -> str:
+def remedy(value: Held, type: MemRefSpec) -> str:
     """How to end a `layout_mismatch`."""
     if (layout := required_layout(type, value.shape)) is not None:
         return f"convert it with rt.relayout(..., '{layout}')"
@@ -154,9 +139,9 @@ def remedy(value: Held, type: AnyMemRefType) -> str:
     return "copy it into that layout, or declare the stride as '?'"
 
 
-def describe(array: NDArray, type: AnyMemRefType, address: int) -> Descriptor[int]:
+def _describe(array: NDArray, type: MemRefSpec, address: int) -> Descriptor[int]:
     """The descriptor of an array that has no `layout_mismatch`, were its first element at `address`."""
-    offset = stated_fields(type, array.ndim).offset
+    offset = type.fields(array.ndim).offset
     offset = 0 if offset is UNKNOWN else offset
     strides = (
         found_bytes // array.itemsize if stride is UNKNOWN else stride
@@ -177,9 +162,7 @@ def reach(descriptor: Descriptor[int]) -> tuple[int, int]:
     return low, high
 
 
-def check_reach(
-    descriptor: Descriptor[int], type: AnyMemRefType, index_bits: int, who: str
-) -> None:
+def _check_reach(descriptor: Descriptor[int], type: MemRefSpec, index_bits: int, who: str) -> None:
     """Each field, and each position that they lead to, fits an index."""
     ends = reach(descriptor)
     numbers = [
@@ -188,7 +171,7 @@ def check_reach(
         *((f"its stride on axis {axis}", n) for axis, n in enumerate(descriptor.strides)),
         *(("the position of its furthest element", n) for n in ends if 0 not in descriptor.sizes),
     ]
-    if (placement := placement_of(type)) is not None:
+    if (placement := type.placement) is not None:
         numbers.append(("its count of slots", placement.slot_count(descriptor.sizes)))
     for name, number in numbers:
         if not -(1 << index_bits - 1) <= number < 1 << index_bits - 1:
@@ -197,3 +180,21 @@ def check_reach(
                 f"{who}: {name} is {number}, which does not fit an index of {index_bits} bits\n"
                 f"note: {advice}"
             )
+
+
+def descriptor_bytes(
+    array: NDArray, type: MemRefSpec, address: int, target: Target, who: str
+) -> bytes:
+    """The bytes of a ranked descriptor, once they are known to fit the target's index."""
+    found = _describe(array, type, address)
+    _check_reach(found, type, target.index_bits, who)
+    return encode(ranked_storage(array.ndim, target), found.slots)
+
+
+def encode(storage: Storage, slots: Sequence[int]) -> bytes:
+    """The bytes of a struct of integers and pointers. Every target is little-endian."""
+    data = bytearray(storage.size_bytes)
+    for (_, _, start, scalar), number in zip(leaves(storage), slots, strict=True):
+        size = scalar.size_bytes
+        data[start : start + size] = (number % 256**size).to_bytes(size, "little")
+    return bytes(data)

@@ -3,11 +3,9 @@
 import ctypes
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import SupportsIndex
 
 import numpy as np
-from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute
 
 from rt_types.abi.descriptor import (
@@ -16,32 +14,20 @@ from rt_types.abi.descriptor import (
     field_offset_bytes,
     ranked_storage,
 )
-from rt_types.abi.packing import arrays, stored
-from rt_types.abi.packing.stored import Held, NDArray
+from rt_types.abi.packing import PackedMemRef, arrays, stored
+from rt_types.abi.packing.specs import MemRefSpec
+from rt_types.abi.packing.stored import NDArray
 from rt_types.abi.storage import Storage, leaves
 from rt_types.abi.targets import Target, find_target
-from rt_types.abi.values import storage_of
+from rt_types.abi.values import spec_of, storage_of
 from rt_types.arguments import diagnosed
-from rt_types.elements import Element
 from rt_types.errors import AbiError, ArgumentError
 from rt_types.foreign.dynamo import untraced
-from rt_types.layout.algebra.strided import UNKNOWN
+from rt_types.layout.algebra.strided import MAX_RANK, UNKNOWN
 from rt_types.types.parser import as_type
-from rt_types.types.shaped import AnyMemRefType, element_of
-from rt_types.types.validity import MAX_RANK
+from rt_types.types.shaped import AnyMemRefType
 
 _Bytes = bytes | bytearray | memoryview
-
-
-@dataclass(frozen=True, slots=True)
-class PackedMemRef:
-    """A memref as slots and as bytes. It keeps alive what its pointers point to in this process."""
-
-    slots: tuple[int, ...]
-    data: bytes
-    ranked_data: bytes
-    """The ranked descriptor: `data` itself, or for an unranked memref what that points to."""
-    _alive: object = field(default=None, compare=False, repr=False)
 
 
 @untraced
@@ -61,39 +47,21 @@ def pack_memref(
     unranked memref the `descriptor_address` at which `ranked_data` will be put.
     """
     machine, who = find_target(target, index_bits), "the array"
-    memref, element = _memref(type, machine)
-    held = arrays.check_value(array, memref, element, who)
-    if mismatch := arrays.layout_mismatch(held, memref, element):
+    memref = _memref(type, machine)
+    held = arrays.check_value(array, memref, who)
+    if mismatch := arrays.layout_mismatch(held, memref):
         raise ArgumentError(
             f"{who} does not lie as {memref} says: {mismatch}\nnote: {arrays.remedy(held, memref)}"
         )
-    return pack_checked(held, memref, machine, who, address, descriptor_address)
-
-
-def pack_checked(
-    value: Held,
-    type: AnyMemRefType,
-    target: Target,
-    who: str,
-    address: int | None = None,
-    descriptor_address: int | None = None,
-) -> PackedMemRef:
-    """`pack_memref`, for a value that is known to be of `type`."""
-    array = stored.facade(value)
-    first = _pointer(address, stored.footprint(value), "address", target)
-    found = arrays.describe(array, type, first)
-    arrays.check_reach(found, type, target.index_bits, who)
-    storage = ranked_storage(array.ndim, target)
-    data = _encode(storage, found.slots)
-    if isinstance(type, MemRefType):
-        return PackedMemRef(_decode(storage, data), data, data, array)
-    held = np.frombuffer(data, np.uint8).copy()
-    slots = UnrankedDescriptor(
-        array.ndim, _pointer(descriptor_address, held, "descriptor_address", target)
-    )
-    return PackedMemRef(
-        slots.slots, _encode(storage_of(type, target), slots.slots), data, (array, held)
-    )
+    viewed = stored.facade(held)
+    first = _pointer(address, stored.footprint(held), "address", machine)
+    data = arrays.descriptor_bytes(viewed, memref, first, machine, who)
+    if memref.rank is not None:
+        return PackedMemRef(_decode(memref.storage, data), data, data, viewed)
+    kept = np.frombuffer(data, np.uint8).copy()
+    pointer = _pointer(descriptor_address, kept, "descriptor_address", machine)
+    slots = UnrankedDescriptor(viewed.ndim, pointer).slots
+    return PackedMemRef(slots, arrays.encode(memref.storage, slots), data, (viewed, kept))
 
 
 @diagnosed
@@ -111,12 +79,12 @@ def unpack_memref(
     read from this process's memory.
     """
     machine = find_target(target, index_bits)
-    memref, _ = _memref(type, machine)
+    memref = _memref(type, machine)
     if isinstance(packed, PackedMemRef):
         ranked_data = packed.ranked_data if ranked_data is None else ranked_data
         packed = packed.data
-    slots = _slots(storage_of(memref, machine), packed, str(memref))
-    if isinstance(memref, MemRefType):
+    slots = _slots(memref.storage, packed, str(memref))
+    if memref.rank is not None:
         return _agreeing(Descriptor.from_slots(slots), memref)
     unranked = UnrankedDescriptor.from_slots(slots)
     if not 0 <= unranked.rank <= MAX_RANK:
@@ -154,7 +122,8 @@ def view_memref(
     which nothing can check, and which the caller has to keep alive.
     """
     machine = find_target(target, index_bits)
-    memref, element = _memref(type, machine)
+    memref = _memref(type, machine)
+    element = memref.element
     if (layout := arrays.required_layout(memref, descriptor.sizes)) is not None:
         shape = stored.shape_for(element.dtypes[0], descriptor.sizes, layout)
         raise AbiError(
@@ -193,15 +162,14 @@ def _integer(value: object, what: str) -> int:
     return operator.index(value)
 
 
-def _memref(type: Attribute | str, target: Target) -> tuple[AnyMemRefType, Element]:
+def _memref(type: Attribute | str, target: Target) -> MemRefSpec:
     memref = as_type(type)
     if not isinstance(memref, AnyMemRefType):
         raise AbiError(f"{memref} has no descriptor\nnote: give a memref type")
     storage_of(memref, target)
-    element = element_of(memref.element_type, target.index_bits)
-    if element is None or not element.dtypes:
+    if not isinstance(spec := spec_of(memref, target), MemRefSpec):
         raise AbiError(f"NumPy has no dtype for the elements of {memref}\nnote: view them as bytes")
-    return memref, element
+    return spec
 
 
 def _pointer(given: int | None, array: NDArray, name: str, target: Target) -> int:
@@ -216,15 +184,6 @@ def _pointer(given: int | None, array: NDArray, name: str, target: Target) -> in
             f"note: give the one that it will have there, as {name}="
         )
     return int(address)
-
-
-def _encode(storage: Storage, slots: Sequence[int]) -> bytes:
-    """The bytes of a struct of integers and pointers. Every target is little-endian."""
-    data = bytearray(storage.size_bytes)
-    for (_, _, start, scalar), number in zip(leaves(storage), slots, strict=True):
-        size = scalar.size_bytes
-        data[start : start + size] = (number % 256**size).to_bytes(size, "little")
-    return bytes(data)
 
 
 def _decode(storage: Storage, data: bytes) -> tuple[int, ...]:
@@ -254,7 +213,7 @@ def _slots(storage: Storage, packed: _Bytes | Sequence[int], of: str) -> tuple[i
     if isinstance(given, bytes):
         return _decode(storage, given)
     for leaf, number, kept in zip(
-        fields, given, _decode(storage, _encode(storage, given)), strict=True
+        fields, given, _decode(storage, arrays.encode(storage, given)), strict=True
     ):
         if number != kept:
             raise ArgumentError(
@@ -263,10 +222,10 @@ def _slots(storage: Storage, packed: _Bytes | Sequence[int], of: str) -> tuple[i
     return given
 
 
-def _agreeing(descriptor: Descriptor[int], type: AnyMemRefType) -> Descriptor[int]:
+def _agreeing(descriptor: Descriptor[int], type: MemRefSpec) -> Descriptor[int]:
     """A field that contradicts the type is the usual sign of a wrong target or index width."""
     sizes = descriptor.sizes
-    view = arrays.stated_fields(type, len(sizes))
+    view = type.fields(len(sizes))
     claims = [(f"size on axis {k}", n, 0 if n < 0 else view.sizes[k]) for k, n in enumerate(sizes)]
     if 0 not in sizes:
         claims.append(("offset", descriptor.offset, view.offset))

@@ -223,7 +223,7 @@ class IsOkOp(IRDLOperation):
     assembly_format = "$status attr-dict"
 
 
-DIALECT = Dialect(
+RT = DIALECT = Dialect(
     "rt",
     [
         *buffers.OPS,

@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from rt_types.dialects.syntax.parser import MAX_REGION_NESTING
 from rt_types.dialects.syntax.subnormals import keeping_subnormals
 from rt_types.errors import CompileError
+from rt_types.locking import hold_during_fork
 
 _FRAMES_PER_REGION = 24
 _nesting_lock = threading.Lock()
+hold_during_fork(_nesting_lock)
 _nesting_users: list[int] = []
 
 

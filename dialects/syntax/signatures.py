@@ -19,7 +19,8 @@ from rt_types.dialects.rt.constraints import check_constraints
 from rt_types.dialects.rt.ops import ExportOp
 from rt_types.dialects.rt.outputs import result_types, setters_in
 from rt_types.dialects.syntax.parser import ModuleParser
-from rt_types.dialects.syntax.source import Text, read_module
+from rt_types.dialects.syntax.source import read_module
+from rt_types.dialects.syntax.text import Text
 from rt_types.errors import ParseError
 from rt_types.types import KernelContextType
 from rt_types.types.parser import new_type_context

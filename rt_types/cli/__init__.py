@@ -7,6 +7,7 @@ import click
 
 from rt_types.cli.abi.command import abi
 from rt_types.cli.build_command import build
+from rt_types.cli.cache_command import cache
 from rt_types.cli.explain.command import explain
 from rt_types.cli.header_command import header
 from rt_types.cli.layout.command import layout
@@ -40,7 +41,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[abi, build, explain, header, layout, opt, relayout, run],
+    commands=[abi, build, cache, explain, header, layout, opt, relayout, run],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="rt-types", prog_name="rt-types")

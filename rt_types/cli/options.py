@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from rt_types.dialects.syntax.source import Text
+    from rt_types.dialects.syntax.text import Text
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -60,6 +60,6 @@ def standard_input() -> BinaryIO:
 
 def read_file(name: str) -> "Text":
     """The MLIR in a file, or for `-` in standard input."""
-    from rt_types.dialects.syntax.source import read_stream, read_text  # Keeps --help quick.
+    from rt_types.dialects.syntax.text import read_stream, read_text  # Keeps --help quick.
 
     return read_stream(standard_input(), "<stdin>") if name == "-" else read_text(Path(name))

@@ -13,23 +13,17 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from rt_types.abi.attributes import is_exported
 from rt_types.abi.bindings.c_names import is_in_libc
-from rt_types.abi.handles import C_FUNCTIONS, has_handles
+from rt_types.abi.handles import C_FUNCTIONS
 from rt_types.abi.targets import Target, find_target
+from rt_types.compiler import driver
+from rt_types.compiler.artifact import Options
 from rt_types.compiler.llvm import codegen
-from rt_types.dialects.common import reading
-from rt_types.dialects.func import argument_attributes, signature_of
-from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.errors import ArgumentError, CompileError
 from rt_types.lowering.copier import CALLERS, ENTRIES, PLAN_ENTRY, with_copier
-from rt_types.lowering.emit.globals import INITIALIZER
-from rt_types.lowering.emit.module import emit
 from rt_types.lowering.emit.text import symbol
 from rt_types.lowering.ir.builder import refuse
-from rt_types.lowering.ir.editing import definitions
-from rt_types.lowering.ir.symbols import KEEPS_TENSORS, WAS_TENSOR
-from rt_types.lowering.pipeline import ALL_PASSES, STRUCTURE_PASSES, run_passes
+from rt_types.lowering.ir.symbols import INITIALIZER, KEEPS_TENSORS
 from rt_types.lowering.support import helpers, is_shared, support_ir
 
 FORMATS = (".ll", ".s", ".o", ".so")
@@ -65,19 +59,11 @@ def build(
 ) -> None:
     """Lower `module` in place, and write what the suffix of `path` asks for."""
     machine = codegen.machine_for(target, cpu)
-    with room_to_nest():
-        run_passes(module, STRUCTURE_PASSES, target)
-        gives_handles = any(
-            is_exported(f) and has_handles(signature_of(f)) for f in definitions(module)
-        )
-        promises = [
-            KEEPS_TENSORS + reading.text(f, "sym_name")
-            for f in definitions(module)
-            if _takes_tensors(f)
-        ]
-        rest = ALL_PASSES[len(STRUCTURE_PASSES) :]
-        run_passes(module, rest, target, convention=convention, results_to_outs=results_to_outs)
-        text = emit(module, target.architecture, codegen.features_of(cpu))
+    artifact = driver.lower(module, target, Options(cpu, False, convention, results_to_outs), None)
+    text, functions = artifact.ir, artifact.exports
+    assert text is not None
+    gives_handles = any(function.has_handles for function in functions.values())
+    promises = [KEEPS_TENSORS + name for name, f in functions.items() if f.takes_tensors]
     has_tasks = gives_handles or is_shared(text.declarations)
     if has_tasks and "linux" not in target.triple:
         raise CompileError(
@@ -115,13 +101,6 @@ def build(
     path.with_suffix(".o").write_bytes(image)
     if path.suffix == ".so":
         _link(path.with_suffix(".o"), path, has_tasks)
-
-
-def _takes_tensors(function: Operation) -> bool:
-    positions = range(len(signature_of(function).inputs))
-    return is_exported(function) and any(
-        WAS_TENSOR in argument_attributes(function, i) for i in positions
-    )
 
 
 def _is_export(op: Operation) -> TypeGuard[llvm.FuncOp]:

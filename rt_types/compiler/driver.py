@@ -1,60 +1,80 @@
-"""From a source to loops over memrefs, with a plan for each call and an address for each import."""
+"""The whole way from a module to an artifact. The JIT, `build` and the listings all take it."""
 
-from collections.abc import Iterable, Mapping
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
-from rt_types.abi.attributes import is_bare
 from rt_types.abi.targets import Target
-from rt_types.compiler.facts import analyze
-from rt_types.compiler.plan import plan_call
-from rt_types.dialects.common import reading
-from rt_types.dialects.func import is_public, signature_of
+from rt_types.compiler import importing, planning
+from rt_types.compiler.artifact import Artifact, CallSite, Export, Imports, Linker, Options
+from rt_types.compiler.llvm import codegen
+from rt_types.compiler.plan import CallPlan
 from rt_types.dialects.syntax.nesting import room_to_nest
-from rt_types.lowering.calls.custom_calls import ConvertCustomCalls
-from rt_types.lowering.frontend.flatten import FlattenModule
-from rt_types.lowering.ir.editing import definitions
+from rt_types.lowering import pipeline
+from rt_types.lowering.emit.module import emit
+from rt_types.lowering.ir.symbols import SUPPORT
 from rt_types.lowering.pipeline import run_passes
-from rt_types.runtime.callbacks.custom_calls import Binder, Bindings, Compiler
-from rt_types.runtime.compilation import Export
-from rt_types.runtime.libraries.linking import import_private_globals, resolve_declarations
-from rt_types.runtime.libraries.opening import LibraryPath, open_libraries
 
 
-class Prepared(NamedTuple):
-    exports: dict[str, Export]
-    imports: dict[str, int]
-    bindings: Bindings
-    has_variables: bool
+def lower(module: ModuleOp, target: Target, options: Options, linker: Linker | None) -> Artifact:
+    """Lower `module` in place, to an artifact that has LLVM IR and no object code yet.
+
+    With a `linker` the code is for this process. Without one it is for a library: the signatures
+    fix the layouts, each public function gets the symbols of a convention, and the system's linker
+    will find the imports.
+    """
+    imports, is_library = Imports(), linker is None
+
+    def run(passes: Sequence[pipeline.PassClass]) -> None:
+        flags = options.checked, options.convention, options.results_to_outs
+        run_passes(module, passes, target, *flags, free_entry=not is_library)
+
+    with room_to_nest():
+        # From what tools print to the dialects that the other passes know.
+        run(pipeline.FLATTENING_PASSES)
+        importing.link_private_globals(module, target, linker, imports)
+        run(pipeline.LEGALIZING_PASSES)
+
+        # A native handler becomes a declaration, and a Python one stays an `rt.call`.
+        callbacks = importing.link_custom_calls(module, target, linker, imports)
+
+        # Layouts, fusion and buffers, down to loops over memrefs. The analyses read those.
+        run(pipeline.LOOP_PASSES)
+        facts = planning.analyze(module, target)
+        exports = planning.exports_of(module, target, facts)
+        call_sites = importing.call_sites(module, target, callbacks)
+        importing.link_declarations(module, target, linker, imports)
+
+        # Loop optimisation and descriptors, down to what the emitter knows.
+        run(pipeline.LIBRARY_PASSES if is_library else pipeline.DESCRIPTOR_PASSES)
+        return emit_artifact(module, target, options, exports, imports, call_sites, facts)
 
 
-def prepare(
+def emit_artifact(
     module: ModuleOp,
     target: Target,
-    checked: bool,
-    copies: bool,
-    handlers: Mapping[str, object] | None,
-    paths: Iterable[LibraryPath],
-    compile_stub: Compiler,
-) -> Prepared:
-    """Lowers `module` in place."""
-    with room_to_nest():
-        run_passes(module, (FlattenModule, ConvertCustomCalls), target)
-        libraries = partial(open_libraries, paths, target)
-        bindings = Binder(handlers, libraries, target, copies, compile_stub).bind(module)
-    import_private_globals(module, paths, target)
-    facts = analyze(module, target, free_entry=True, checked=checked)
-    bindings.add_sites(module, target)
-    public = {reading.text(op, "sym_name"): op for op in definitions(module) if is_public(op)}
-    exports = {
-        name: Export(
-            plan_call(f, target, facts[name]),
-            signature_of(f),
-            "bare-ptr" if is_bare(f) else "unrolled",
-        )
-        for name, f in public.items()
-    }
-    imports = resolve_declarations(module, paths, target, bindings.imports)
-    return Prepared(exports, imports, bindings, any(known.variables for known in facts.values()))
+    options: Options,
+    exports: Mapping[str, Export],
+    imports: Imports,
+    call_sites: Sequence[CallSite] = (),
+    facts: Mapping[str, planning.Facts] = {},
+) -> Artifact:
+    """The artifact of a module that has been through the last pass."""
+    ir = emit(module, target.architecture, codegen.features_of(options.cpu))
+    support = frozenset(name for name in ir.declarations if name.startswith(SUPPORT))
+    names = [name for name, export in exports.items() if isinstance(export.plan, CallPlan)]
+    # Each unit has its own copy of a function, so all that take addresses share a unit.
+    taking = {name for name, known in facts.items() if known.takes_addresses}
+    units = [[n for n in names if n in taking], *([n] for n in names if n not in taking)]
+    has_variables = any(known.variables for known in facts.values())
+    return Artifact(
+        target,
+        options,
+        exports,
+        imports,
+        call_sites,
+        has_variables,
+        support,
+        ir,
+        [*filter(None, units)],
+    )

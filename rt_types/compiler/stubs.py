@@ -1,9 +1,13 @@
 """The functions through which `rt.load` calls a library. They are compiled like any module."""
 
+import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
+    BoolAttr,
     DictionaryAttr,
     FunctionType,
     ModuleOp,
@@ -11,34 +15,195 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from rt_types.abi.attributes import CONVENTION
-from rt_types.compiler.plan import CallPlan
-from rt_types.dialects.func import argument_attributes, signature_of
+from rt_types.abi.attributes import (
+    CONVENTION,
+    check_call,
+)
+from rt_types.abi.calculator import function_abi
+from rt_types.abi.handles import has_handles
+from rt_types.abi.packing.specs import MemRefSpec
+from rt_types.abi.targets import Target
+from rt_types.abi.values import on_memrefs
+from rt_types.abi.xla import outs_of
+from rt_types.compiler.artifact import Artifact, Export, Imports, Options
+from rt_types.compiler.driver import emit_artifact
+from rt_types.compiler.plan import CallPlan, Parameter, Uncallable
+from rt_types.compiler.planning import Facts, analyze, plan_call, tensor_arguments
+from rt_types.compiler.units import with_object_code
+from rt_types.dialects.common import reading
+from rt_types.dialects.func import argument_attributes, argument_names, signature_of
+from rt_types.dialects.rt.constraints import constrained_signature
+from rt_types.dialects.syntax.nesting import room_to_nest
+from rt_types.dialects.syntax.signatures import Header
+from rt_types.dialects.syntax.source import read_module
+from rt_types.dialects.syntax.text import Text
+from rt_types.errors import AbiError, Error
+from rt_types.lowering import support
+from rt_types.lowering.analysis.effects import declared_effects
+from rt_types.lowering.analysis.work import UNBOUNDED
 from rt_types.lowering.calls.declarations import adopt
+from rt_types.lowering.calls.sites import READ_ONLY
 from rt_types.lowering.calls.xla import XlaCall
 from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.outlining import new_function
+from rt_types.lowering.ir.symbols import FUNCTION, mangled
 from rt_types.lowering.memref.values import Descriptors
+from rt_types.lowering.pipeline import DESCRIPTOR_PASSES, STRUCTURE_PASSES, run_passes
+from rt_types.lowering.tensor.bufferization.boundaries import holds_tensor, mark_signature
 from rt_types.lowering.tensor.bufferization.buffers import copy_of
+from rt_types.types.tensors import AnyTensorType
 
 
-def add_stub(
-    stubs: ModuleOp,
+class LibraryFunction(NamedTuple):
+    header: Header
+    callee: str
+    """The name under which its stub imports it."""
+    convention: str
+    keeps_tensors: bool
+    """Whether the library says that it writes no tensor argument."""
+
+
+def compile_stubs(
+    text: Text, functions: Sequence[LibraryFunction], target: Target, results_to_outs: bool
+) -> Artifact:
+    """The stubs are written as loops over memrefs are, and so skip the first passes."""
+    stubs, exports, proved = ModuleOp([]), {}, _proved(text, target)
+    for number, (header, callee, convention, keeps_tensors) in enumerate(functions):
+        name, function = header.name, header.function
+        assert function is not None
+        copied = [] if keeps_tensors else _writable_tensors(function)
+        _hold_tensors(function)
+        signature = signature_of(function)
+        try:
+            function_abi(signature, convention=convention, index_bits=target.index_bits)
+        except AbiError as error:
+            raise AbiError(f"{header.place}: @{name}: {error}") from None
+        plan = _plan(function, target, proved.get(name) if header.has_body else None)
+        if results_to_outs and isinstance(plan, CallPlan):
+            plan, signature = _with_outs(plan, signature)
+        if (
+            convention == "bare-ptr"
+            and isinstance(plan, CallPlan)
+            and _may_return_aligned(plan, text)
+        ):
+            plan = Uncallable(
+                "under 'bare-ptr' upstream returns an allocation with an alignment at the wrong address",
+                "build the library with another convention",
+            )
+        elif isinstance(plan, CallPlan):
+            plan = replace(plan, symbol=mangled(FUNCTION, f"stub.{number}"))
+            stub = new_function(f"stub.{number}", signature, Region(), is_public=True)
+            stubs.body.block.add_op(stub)
+            _write_stub(stub, function, target, callee, convention, copied, results_to_outs)
+        exports[name] = Export(plan, str(signature), convention)
+    support.declare_called(stubs)
+    # Which registers a vector travels in depends on the CPU, and upstream's default is the oldest.
+    with room_to_nest():
+        run_passes(stubs, DESCRIPTOR_PASSES, target)
+        return with_object_code(
+            emit_artifact(stubs, target, Options("generic"), exports, Imports())
+        )
+
+
+def _writable_tensors(function: Operation) -> list[int]:
+    """Upstream's bufferization updates an argument in place, unless it is told not to."""
+    marks = (argument_attributes(function, i) for i in range(len(signature_of(function).inputs)))
+    return [
+        position
+        for position, (type, marked) in enumerate(
+            zip(signature_of(function).inputs, marks, strict=True)
+        )
+        if isinstance(type, AnyTensorType)
+        and READ_ONLY not in marked
+        and marked.get("bufferization.writable") != BoolAttr.from_bool(False)
+    ]
+
+
+def _hold_tensors(function: Operation) -> None:
+    """Give a function the memrefs and the marks that `rt-bufferize` gives one."""
+    signature = signature_of(function)
+    if any(map(holds_tensor, (*signature.inputs, *signature.outputs))):
+        mark_signature(function)
+        function.properties["function_type"] = on_memrefs(constrained_signature(function))
+
+
+def _proved(text: Text, target: Target) -> dict[str, Facts]:
+    """What the bodies show. If we cannot read them, they show nothing."""
+    try:
+        module = read_module(text)
+        with room_to_nest():
+            run_passes(module, STRUCTURE_PASSES, target)
+            return analyze(module, target)
+    except Error:
+        return {}
+
+
+def _plan(function: Operation, target: Target, proved: Facts | None) -> CallPlan | Uncallable:
+    if has_handles(signature_of(function)):
+        return Uncallable(
+            "its async tokens and values belong to the library's own pool",
+            "use rt.compile, or export a function that awaits them",
+        )
+    try:
+        check_call(function)
+    except AbiError as error:
+        return Uncallable(*str(error).split("\nnote: "))
+    declared = declared_effects(function)
+    if proved is None:
+        return plan_call(function, target, Facts(declared, UNBOUNDED, {}))
+    for position, name in enumerate(argument_names(function)):
+        if position in proved.effects.freed:
+            return Uncallable(
+                f"it may free its argument '{name}', whose memory is NumPy's",
+                "use rt.compile, under which an argument is only borrowed",
+            )
+    effects = replace(proved.effects, written=proved.effects.written & declared.written)
+    # Another bufferization may return a tensor argument where ours makes a copy.
+    tensors = tensor_arguments(function)
+    effects = replace(effects, viewed=tuple(roots | tensors for roots in effects.viewed))
+    return plan_call(function, target, Facts(effects, proved.work, dict.fromkeys(proved.variables)))
+
+
+def _with_outs(plan: CallPlan, signature: FunctionType) -> tuple[CallPlan, FunctionType]:
+    """Each memref result becomes a written argument. The others are still returned."""
+    outs, outputs = outs_of(signature), signature.outputs.data
+    added = [
+        Parameter(f"out{i}", position, plan.results[i].type, is_written=True)
+        for position, i in enumerate(outs, plan.argument_count)
+    ]
+    kept = [i for i in range(len(outputs)) if i not in outs]
+    inputs = [*signature.inputs, *(outputs[i] for i in outs)]
+    plan = replace(
+        plan,
+        argument_count=len(inputs),
+        parameters=(*plan.parameters, *added),
+        results=tuple(plan.results[i] for i in kept),
+        work=None if outs else plan.work,
+    )
+    return plan, FunctionType.from_lists(inputs, [outputs[i] for i in kept])
+
+
+def _may_return_aligned(plan: CallPlan, text: Text) -> bool:
+    is_fresh = any(isinstance(r.type, MemRefSpec) and not r.viewed for r in plan.results)
+    return is_fresh and re.search(r"memref\.alloc\b[^\n]*alignment", text.content) is not None
+
+
+def _write_stub(
+    stub: Operation,
     function: Operation,
-    plan: CallPlan,
+    target: Target,
     callee: str,
     convention: str,
     copied: Collection[int],
     results_to_outs: bool,
 ) -> None:
-    """Define the body of `plan`, which calls `callee` as `function` declares it.
+    """Define the body of `stub`, which calls `callee` as `function` declares it.
 
     The arguments at the positions `copied` are passed as copies.
     """
-    body, signature = Block(arg_types=plan.signature.inputs), signature_of(function)
-    stub = new_function(plan.body, plan.signature, Region(body), is_public=True)
+    body, signature = Block(arg_types=signature_of(stub).inputs), signature_of(function)
+    stub.regions[0].add_block(body)
     stub.location = function.location
-    stubs.body.block.add_op(stub)
     b = Builder(stub)
     b.move_to(body)
     given = [copy_of(b, a, a.type) if a.index in copied else a for a in body.args]
@@ -48,10 +213,12 @@ def add_stub(
         outputs = signature.outputs.data
         b.op("func.return", _call_outside(b, callee, convention, given, outputs, marks))
         return
-    results = XlaCall(b, signature, plan.target, results_to_outs).call(
-        plan.name, lambda args: _call_outside(b, callee, "unrolled", [args], []), given
+    results = XlaCall(b, signature, target, results_to_outs).call(
+        reading.text(function, "sym_name"),
+        lambda args: _call_outside(b, callee, "unrolled", [args], []),
+        given,
     )
-    adopt(Descriptors(b, plan.target), given, results)
+    adopt(Descriptors(b, target), given, results)
     b.op("func.return", results)
 
 

@@ -3,8 +3,9 @@
 The names load on first use, since a type query needs none of them.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from rt_types.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rt_types.layout.algebra.bitcasts import (
@@ -50,15 +51,17 @@ __all__ = [
     "view_as",
 ]
 
-_HOMES = ("xla.values", "xla.shapes", "xla.text", "algebra.indices", "algebra.bitcasts")
+_HOMES = {
+    "algebra.bitcasts": "position_is_valid_on reshape_is_bitcast transpose_is_bitcast view_as",
+    "algebra.indices": """add_offset bitcast_source_index broadcast_source_index delinearize holds_element
+        linearize reshape_source_index slice_source_index transpose_source_index""",
+    "xla.shapes": "OpaqueShape Shape TupleShape",
+    "xla.text": "parse_shape",
+    "xla.values": "Layout Tile",
+}
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        modules = (vars(import_module(f"{__name__}.{home}")) for home in _HOMES)
-        return globals().setdefault(name, next(names[name] for names in modules if name in names))
+    __getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NoReturn, Self
 from weakref import WeakValueDictionary
 
 from rt_types.errors import Error
+from rt_types.locking import hold_during_fork
 
 
 class FrozenError(Error, AttributeError):
@@ -44,3 +45,6 @@ class Interned:
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
+
+
+hold_during_fork(Interned._lock)

@@ -1,8 +1,10 @@
 """The passes, in their order and by their names."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from functools import partial
+from typing import TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -46,11 +48,11 @@ from rt_types.lowering.tensor.bufferization import BufferizeTensors
 from rt_types.lowering.tensor.fusion import FuseTensors
 from rt_types.lowering.vector import LowerVectors
 
-STRUCTURE_PASSES: tuple[type[ModulePass], ...] = (
-    FlattenModule,
-    LowerMlProgram,
-    Legalize,
-    ConvertCustomCalls,
+PassClass: TypeAlias = type[ModulePass]
+
+FLATTENING_PASSES: tuple[PassClass, ...] = (FlattenModule,)
+LEGALIZING_PASSES: tuple[PassClass, ...] = (LowerMlProgram, Legalize, ConvertCustomCalls)
+LOOP_PASSES: tuple[PassClass, ...] = (
     LinkCustomCalls,
     OutlineTasks,
     LowerAffine,
@@ -65,9 +67,11 @@ STRUCTURE_PASSES: tuple[type[ModulePass], ...] = (
     LowerVectors,
     LowerComplex,
 )
+
+STRUCTURE_PASSES = (*FLATTENING_PASSES, *LEGALIZING_PASSES, *LOOP_PASSES)
 """From what people write to loops over memrefs, which is what the analyses read."""
 
-DESCRIPTOR_PASSES: tuple[type[ModulePass], ...] = (
+DESCRIPTOR_PASSES: tuple[PassClass, ...] = (
     CheckDivision,
     SplitFunctions,
     LowerMemRefs,
@@ -81,24 +85,33 @@ DESCRIPTOR_PASSES: tuple[type[ModulePass], ...] = (
 )
 """From loops over memrefs to what the emitter takes."""
 
-ALL_PASSES: tuple[type[ModulePass], ...] = (
-    *STRUCTURE_PASSES,
+LIBRARY_PASSES: tuple[PassClass, ...] = (
     ResultsToOuts,
     *DESCRIPTOR_PASSES[:-2],
     AddExports,
     *DESCRIPTOR_PASSES[-2:],
 )
-"""For code that others call. The JIT has entry points of its own, and so needs no exports."""
+"""The same for code that others call. The JIT has entry points of its own, and needs no exports."""
+
+ALL_PASSES = (*STRUCTURE_PASSES, *LIBRARY_PASSES)
+
+Observer: TypeAlias = Callable[[ModulePass, ModuleOp], AbstractContextManager[object]]
+"""Is entered around each pass."""
+
+
+def _unobserved(step: ModulePass, module: ModuleOp) -> AbstractContextManager[object]:
+    return nullcontext()
 
 
 def run_passes(
     module: ModuleOp,
-    passes: Sequence[type[ModulePass]],
+    passes: Sequence[PassClass],
     target: Target,
     checked: bool = False,
     convention: str | None = None,
     results_to_outs: bool = False,
     free_entry: bool = False,
+    observer: Observer = _unobserved,
 ) -> None:
     """Each pass gets those of the options that it has."""
     context = Context()
@@ -113,7 +126,9 @@ def run_passes(
     for kind in passes:
         if kind is ResultsToOuts and not results_to_outs:
             continue
-        kind(**{field.name: options[field.name] for field in fields(kind)}).apply(context, module)
+        step = kind(**{field.name: options[field.name] for field in fields(kind)})
+        with observer(step, module):
+            step.apply(context, module)
 
 
 @dataclass(frozen=True)
@@ -126,9 +141,10 @@ class Lower(TargetPass):
     convention: str | None = None
     results_to_outs: bool = False
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
+    def apply(self, ctx: Context, op: ModuleOp, observer: Observer = _unobserved) -> None:
         target = find_target(self.target, host_target(functions_in(op), self.index_bits).index_bits)
-        run_passes(op, ALL_PASSES, target, self.checked, self.convention, self.results_to_outs)
+        flags = self.checked, self.convention, self.results_to_outs
+        run_passes(op, ALL_PASSES, target, *flags, observer=observer)
 
 
 PASSES = {kind.name: kind for kind in ALL_PASSES} | {Lower.name: Lower}
@@ -149,13 +165,19 @@ def parse_passes(spec: str) -> Sequence[ModulePass]:
         raise ArgumentError(f"{error}\nnote: our passes are {', '.join(PASSES)}") from None
 
 
-def run_and_verify(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
+def run_and_verify(
+    module: ModuleOp, passes: Sequence[ModulePass], observer: Observer = _unobserved
+) -> None:
     """Run passes that a user chose, who may have put them in any order."""
     context = new_context()
     with room_to_nest():
         for step in passes:
             try:
-                step.apply(context, module)
+                if isinstance(step, Lower):
+                    step.apply(context, module, observer)
+                else:
+                    with observer(step, module):
+                        step.apply(context, module)
             except Error:
                 raise
             except Exception as error:

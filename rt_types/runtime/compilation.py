@@ -3,25 +3,18 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 from weakref import WeakValueDictionary
 
-from xdsl.dialects.builtin import FunctionType, ModuleOp
-
 from rt_types.abi.targets import Target
-from rt_types.compiler.plan import CallPlan, Uncallable
-from rt_types.dialects.syntax.printer import print_module
-from rt_types.dialects.syntax.source import Text
+from rt_types.compiler.artifact import Export
+from rt_types.dialects.syntax.text import Text
+from rt_types.locking import LOCK
 from rt_types.pickles import Reduced, reduced
 from rt_types.runtime.functions import Function, Maker
 from rt_types.runtime.libraries.opening import LibraryPath
-
-LOCK = threading.RLock()
-"""Held while a pickle is compiled, and while a function or a module is made."""
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 PICKLED: WeakValueDictionary[str, Compilation] = WeakValueDictionary()
 """Those that a pickle may name, by their identities."""
@@ -34,14 +27,6 @@ class Recipe:
     options: Mapping[str, Any]
     """The verb's other arguments, as plain values."""
     handlers: Callable[[], dict[str, object]] = dict
-
-
-class Export(NamedTuple):
-    """A public function."""
-
-    plan: CallPlan | Uncallable
-    signature: FunctionType
-    convention: str = "unrolled"
 
 
 @dataclass(eq=False)
@@ -67,7 +52,8 @@ class Compilation:
             return function
 
     def __reduce__(self) -> Reduced:
-        from rt_types.runtime.pickling.handler_pickles import packed_handlers
+        with LOCK:
+            from rt_types.runtime.pickling.handler_pickles import packed_handlers
 
         PICKLED[self.identity] = self
         recipe, text = self.recipe, self.recipe.text
@@ -79,10 +65,6 @@ class Compilation:
         """Dask runs only one of two tasks with the same token, so state must set them apart."""
         recipe = self.recipe
         return self.identity if self.has_state else (recipe.text.content, *recipe.options.items())
-
-
-def text_of(module: ModuleOp) -> Text:
-    return Text(print_module(module, generic=True), "<module>")
 
 
 def pinned(path: LibraryPath) -> str:

@@ -1,31 +1,32 @@
 """`rt.compile`, and the module of callable functions that it returns."""
 
+import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from xdsl.dialects.builtin import ModuleOp
-
 from rt_types import notebook
-from rt_types.abi import FunctionAbi, function_abi
-from rt_types.abi.attributes import functions_in, host_target
 from rt_types.arguments import diagnosed
-from rt_types.compiler import listings
-from rt_types.compiler.driver import prepare
+from rt_types.compiler import cache as disk
+from rt_types.compiler.artifact import Artifact, Options
 from rt_types.compiler.plan import CallPlan
-from rt_types.dialects.syntax.nesting import room_to_nest
-from rt_types.dialects.syntax.printer import print_module
-from rt_types.dialects.syntax.source import Source, read_module, read_text
+from rt_types.dialects.syntax.text import Source, Text, read_text
 from rt_types.errors import ArgumentError, NoSuchFunctionError
 from rt_types.foreign.dynamo import untraced
-from rt_types.lowering.pipeline import DESCRIPTOR_PASSES, run_passes
+from rt_types.locking import LOCK
 from rt_types.pickles import Reduced, reduced
 from rt_types.runtime.call import describing
-from rt_types.runtime.callbacks.custom_calls import check_handlers
-from rt_types.runtime.compilation import Compilation, Recipe, pinned, text_of
-from rt_types.runtime.functions import Function, build_functions, may_copy
+from rt_types.runtime.compilation import Compilation, Recipe, pinned
+from rt_types.runtime.functions import Function, load_artifact, may_copy
+from rt_types.runtime.libraries.linking import Linker
 from rt_types.runtime.libraries.opening import LibraryPath
+
+# The compiler and xDSL are imported only where they are used, which a hit in the cache never is.
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from rt_types.abi.records import FunctionAbi
 
 
 class Module:
@@ -55,32 +56,41 @@ class Module:
     def __len__(self) -> int:
         return len(self._rt_functions)
 
-    def abi(self, name: str, *, convention: str | None = None) -> FunctionAbi:
+    def abi(self, name: str, *, convention: str | None = None) -> "FunctionAbi":
         """The ABI of a function, in which a tensor is the memref that holds it.
 
         The convention defaults to the one that the function states or is called by, or to "unrolled".
         """
+        with LOCK:
+            from rt_types.abi.calculator import function_abi
+            from rt_types.dialects.syntax.source import parse_signature
+
         export, target = (
             self._rt_compilation.exports[_known(self, name)],
             self._rt_compilation.target,
         )
         convention = export.convention if convention is None else convention
-        return function_abi(export.signature, convention=convention, index_bits=target.index_bits)
+        return function_abi(
+            parse_signature(export.signature), convention=convention, index_bits=target.index_bits
+        )
 
     @untraced
     def lowered_mlir(self) -> str:
         """The module after the last pass, as the JIT hands it to the emitter of LLVM IR."""
-        return print_module(_lowered(self._rt_compilation))
+        with LOCK:
+            from rt_types.dialects.syntax.printer import print_module
+
+            return print_module(_lowered_anew(self._rt_compilation)[0])
 
     @untraced
     def llvm_ir(self, name: str | None = None) -> str:
         """The optimised LLVM IR of all public functions, or of one."""
-        return _listing(self, name, listings.as_ir)
+        return _listing(self, name, as_assembly=False)
 
     @untraced
     def assembly(self, name: str | None = None) -> str:
         """The assembly of all public functions, or of one, for the module's CPU."""
-        return _listing(self, name, listings.as_assembly)
+        return _listing(self, name, as_assembly=True)
 
     def __reduce__(self) -> Reduced:
         return reduced("module", self._rt_compilation)
@@ -127,6 +137,7 @@ def compile(
     custom_calls: Mapping[str, object] | None = None,
     shared_libs: Iterable[LibraryPath] = (),
     cpu: str = "host",
+    cache: bool = True,
 ) -> Module:
     """Compile MLIR text, a file or a `ModuleOp`, which is left as it is, to native functions.
 
@@ -134,29 +145,61 @@ def compile(
     An array that does not lie as its type says is copied in and out, or with
     `on_mismatch="error"` refused. `custom_calls` gives each custom call a handler: a Python function,
     a ctypes function, a Numba `cfunc`, or the name of a symbol. Symbols and declarations are looked
-    for in `shared_libs`. `cpu` may name an older CPU than the host, such as "x86-64".
+    for in `shared_libs`. `cpu` may name an older CPU than the host, such as "x86-64". Without `cache`,
+    the code is neither looked for on the disk nor kept there.
     """
-    copies, checked = may_copy(on_mismatch), bool(checked)
-    given = source if isinstance(source, ModuleOp) else read_text(source)
-    module = read_module(given)
-    target = host_target(functions_in(module))
-    text = text_of(module) if isinstance(given, ModuleOp) else given
-    check_handlers({} if custom_calls is None else custom_calls)
+    copies, options = may_copy(on_mismatch), Options(cpu, bool(checked))
     paths = list(shared_libs) if isinstance(shared_libs, Iterator) else shared_libs
-    exports, imports, bindings, has_variables = prepare(
-        module, target, checked, copies, custom_calls, paths, partial(_compile_stub, paths, cpu)
-    )
-    plans = {name: export.plan for name, export in exports.items()}
-    make = build_functions(module, plans, imports, target, copies, cpu, checked, bindings)
+    with disk.compiling(bool(cache)):
+        if isinstance(source, str | os.PathLike | Text):
+            source = text = read_text(source)
+            key = disk.key_of(text.content, text.name, options)
+        else:
+            from rt_types.dialects.syntax.source import origins_of, read_module, text_of
+
+            text = text_of(module := read_module(source))
+            key = disk.key_of(text.content, origins_of(module), options)
+        linker = Linker(custom_calls, paths, partial(_compile_stub, paths, cpu, bool(cache)))
+        artifact = disk.fetch(
+            key,
+            lambda: _compiled(source, options, linker),
+            lambda found: found.imports.agree_with(linker, found.target),
+        )
+        addresses = linker.addresses(artifact.imports)
+        make = load_artifact(artifact, key if cache else None, addresses, linker.handlers, copies)
     libraries = list(map(pinned, paths))
-    options = {"checked": checked, "on_mismatch": on_mismatch, "shared_libs": libraries, "cpu": cpu}
-    recipe = Recipe("compile", text, options, bindings.given)
-    has_state = bool(has_variables or libraries or bindings.named)
-    return Module(Compilation(recipe, target, exports, make, has_state))
+    given: dict[str, object] = {
+        "checked": options.checked,
+        "on_mismatch": on_mismatch,
+        "shared_libs": libraries,
+    }
+    given |= {"cpu": cpu} if cache else {"cpu": cpu, "cache": False}
+    recipe = Recipe("compile", text, given, linker.current_handlers)
+    has_state = bool(artifact.has_variables or libraries or linker.handlers)
+    return Module(Compilation(recipe, artifact.target, artifact.exports, make, has_state))
 
 
-def _compile_stub(paths: Iterable[LibraryPath], cpu: str, text: str, handler: object) -> Function:
-    return compile(text, custom_calls={"handler": handler}, shared_libs=paths, cpu=cpu)["f"]
+def _compile_stub(
+    paths: Iterable[LibraryPath], cpu: str, cache: bool, text: str, handler: object
+) -> Function:
+    return compile(
+        text, custom_calls={"handler": handler}, shared_libs=paths, cpu=cpu, cache=cache
+    ).f
+
+
+def _lowered(source: Source, options: Options, linker: Linker) -> tuple["ModuleOp", Artifact]:
+    from rt_types.abi.attributes import functions_in, host_target
+    from rt_types.compiler import driver
+    from rt_types.dialects.syntax.source import read_module
+
+    module = read_module(source)
+    return module, driver.lower(module, host_target(functions_in(module)), options, linker)
+
+
+def _compiled(source: Source, options: Options, linker: Linker) -> Artifact:
+    from rt_types.compiler.units import with_object_code
+
+    return with_object_code(_lowered(source, options, linker)[1])
 
 
 def _known(module: Module, name: str) -> str:
@@ -167,27 +210,21 @@ def _known(module: Module, name: str) -> str:
     return name
 
 
-def _lowered(compilation: Compilation) -> ModuleOp:
-    recipe, target = compilation.recipe, compilation.target
+def _lowered_anew(compilation: Compilation) -> tuple["ModuleOp", Artifact]:
+    recipe = compilation.recipe
     if recipe.verb == "load":
         raise ArgumentError(
             f"the code of this module is that of {recipe.options['library']}, which was only loaded\n"
             "note: disassemble the library, or give its source to rt.compile"
         )
     checked, paths, cpu = (recipe.options[key] for key in ("checked", "shared_libs", "cpu"))
-    module, stubs = read_module(recipe.text), partial(_compile_stub, paths, cpu)
-    prepare(module, target, checked, True, recipe.handlers(), paths, stubs)
-    with room_to_nest():
-        run_passes(module, DESCRIPTOR_PASSES, target, checked)
-    return module
+    linker = Linker(recipe.handlers(), paths, partial(_compile_stub, paths, cpu, False))
+    return _lowered(recipe.text, Options(cpu, checked), linker)
 
 
-def _listing(module: Module, name: str | None, printer: listings.Printer) -> str:
-    compilation, names = (
-        compilation_of(module),
-        [*module] if name is None else [_known(module, name)],
-    )
-    is_hosted = any(getattr(e.plan, "is_hosted", False) for e in compilation.exports.values())
-    lowered, cpu = _lowered(compilation), compilation.recipe.options["cpu"]
-    with room_to_nest():
-        return listings.optimized(lowered, names, compilation.target, cpu, is_hosted, printer)
+def _listing(module: Module, name: str | None, as_assembly: bool) -> str:
+    names = [*module] if name is None else [_known(module, name)]
+    with LOCK:
+        from rt_types.compiler.listings import listing
+
+        return listing(_lowered_anew(compilation_of(module))[1], names, as_assembly)

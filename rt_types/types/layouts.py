@@ -19,9 +19,9 @@ from xdsl.printer import Printer
 
 from rt_types.elements import Kind, find_element
 from rt_types.errors import ParseError
-from rt_types.layout.algebra.placement import Placement, XlaPlacement
+from rt_types.layout.algebra.placement import Placement, XlaPlacement, with_sizes
 from rt_types.layout.algebra.strided import Strided, strides_in_order
-from rt_types.layout.algebra.symbolic import Value, evaluate, variable
+from rt_types.layout.algebra.symbolic import Value, variable
 from rt_types.layout.algebra.tiling import Number
 from rt_types.layout.xla.values import Layout
 from rt_types.types.affine_layouts import NoInverse, read_layout
@@ -115,13 +115,7 @@ def implied_view(type: MemRefType, sizes: Sequence[Number]) -> Strided[Number] |
     if isinstance(type.layout, NoneAttr):
         return Strided.row_major(sizes)
     meaning = _meaning(type)
-    if not isinstance(meaning, Strided):
-        return None
-    offset, *strides = (
-        evaluate(formula, lambda size: sizes[int(size.name[1:])])
-        for formula in (meaning.offset, *meaning.strides)
-    )
-    return Strided(offset, tuple(sizes), tuple(strides))
+    return with_sizes(meaning, sizes) if isinstance(meaning, Strided) else None
 
 
 def why_unplaced(type: MemRefType) -> str:

@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, BuiltinAttribute
 
+from rt_types.layout.algebra.strided import MAX_RANK
 from rt_types.types.handles import (
     AsyncHandleType,
     KernelContextType,
@@ -25,7 +26,6 @@ from rt_types.types.handles import (
 from rt_types.types.layouts import LayoutAttr, layout_fault
 from rt_types.types.shaped import AnyMemRefType, has_identity_layout
 
-MAX_RANK = 64
 _MAX_INTEGER_BITS = 2**24 - 1
 _INT64 = range(-(2**63), 2**63)
 

@@ -14,6 +14,7 @@ import rt_types as rt
 from rt_types.dialects.syntax import source
 from rt_types.dialects.syntax.parser import MAX_REGION_NESTING
 from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.text import MAX_SOURCE_BYTES
 
 SNIPPETS = {
     text.split()[1]: text
@@ -167,7 +168,7 @@ def test_rank_and_nesting_at_their_limits():
 
 def test_a_source_past_the_limit():
     with refused(rt.ParseError, "64 MiB"):
-        rt.compile(" " * (source.MAX_SOURCE_BYTES + 1))
+        rt.compile(" " * (MAX_SOURCE_BYTES + 1))
 
 
 def test_a_splat_is_never_expanded():

@@ -7,7 +7,8 @@ from kernels import refused
 import rt_types as rt
 from rt_types.dialects.syntax.printer import print_module
 from rt_types.dialects.syntax.signatures import read_headers
-from rt_types.dialects.syntax.source import Text, read_module, read_with_scripts
+from rt_types.dialects.syntax.source import read_module, read_with_scripts
+from rt_types.dialects.syntax.text import Text
 
 ALIASES = """
 !function = !transform.op<"func.func">

@@ -136,7 +136,7 @@ def test_usual_arguments_never_reach_python(monkeypatch):
     f = compiled(
         "func.func @f(%a: memref<?xi64>, %u: memref<*xbf16>, %i: i8, %x: f32, %y: f16, %c: i1, %z: complex<f32>) { return }"
     )
-    monkeypatch.setattr(slow_path.PythonPath, "__call__", lambda *_: "Python")
+    monkeypatch.setattr(slow_path.DirectPath, "__call__", lambda *_: "Python")
     u = np.zeros((2, 3), ml_dtypes.bfloat16).T
     for dtype in np.int64, np.longlong, np.uint64:
         assert (

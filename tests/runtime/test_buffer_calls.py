@@ -13,7 +13,7 @@ from layout_model import Model
 
 import rt_types as rt
 from rt_types.abi import pack_memref, unpack_memref, view_memref
-from rt_types.runtime.call.slow_path import PythonPath
+from rt_types.runtime.call.slow_path import DirectPath
 
 LAYOUT, OTHER = "{1,0:T(2,2)}", "{0,1:T(4)}"
 TILED = f"memref<?x?xf32, #rt.layout<{LAYOUT}>>"
@@ -24,7 +24,7 @@ kernel = cache(compiled)
 
 
 def natively(f, *arguments):
-    with mock.patch.object(PythonPath, "__call__", side_effect=AssertionError("the Python path")):
+    with mock.patch.object(DirectPath, "__call__", side_effect=AssertionError("the Python path")):
         return f(*arguments)
 
 

@@ -11,7 +11,7 @@ from unittest import mock
 import ml_dtypes
 import numpy as np
 import pytest
-from kernels import compiled, same
+from kernels import compiled, fresh_copier, same
 from layout_model import Model, draw_layout, element_bits
 
 import rt_types as rt
@@ -20,7 +20,6 @@ from rt_types.compiler.llvm import codegen
 from rt_types.lowering import copier as generated
 from rt_types.lowering.copier import boxes, extents, sharing
 from rt_types.runtime import transfer
-from rt_types.runtime.jit import code, copier
 
 DTYPES = {
     "u8": np.uint8,
@@ -218,7 +217,7 @@ def eager_copier(features):
             PANEL_RUN_BYTES=200,
         ),
     ):
-        address = copier.addresses.__wrapped__()[generated.JOB_ENTRY]
+        address = fresh_copier(generated.ENTRIES)[generated.JOB_ENTRY]
     return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(address)
 
 
@@ -309,7 +308,7 @@ def test_matrices_that_do_not_fill_a_vector(eagerly, dtype):
 
 def test_new_shapes_and_layouts_compile_nothing():
     rt.relayout(np.zeros((3, 3)), "{0,1:T(2,2)}")
-    with mock.patch.object(code, "load", side_effect=AssertionError):
+    with mock.patch.object(codegen, "object_file", side_effect=AssertionError):
         for n in range(1, 40):
             x = np.arange(n * 300, dtype=f"i{1 << n % 4}").reshape(n, 300)
             same(np.asarray(rt.relayout(x, f"{{{n % 2},{1 - n % 2}:T({n},8)}}")), x)

@@ -10,13 +10,15 @@ import ml_dtypes
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from kernels import compiled, refused
+from kernels import compiled, fresh_copier, refused
 from layout_model import Model, draw_layout, element_bits
 
 import rt_types as rt
 from rt_types.cli import main
+from rt_types.compiler.llvm import codegen
+from rt_types.lowering.copier import PLAN_ENTRY
 from rt_types.runtime import transfer
-from rt_types.runtime.jit import code, copier
+from rt_types.runtime.jit import copier
 
 ELEMENTS = {
     "pred": ("i1", np.bool_),
@@ -192,17 +194,19 @@ def test_a_slot_may_be_longer_than_a_slab():
 def test_new_layouts_compile_nothing():
     rng = random.Random(0)
     rt.relayout(np.zeros(3), "{0:E(128)}")
-    with mock.patch.object(code, "object_file", side_effect=AssertionError):
+    with mock.patch.object(codegen, "object_file", side_effect=AssertionError):
         for n in range(2, 30):
             x, model = drawn_array(rng, (n, 9, 5), np.int16), Model((0, 2, 1), (("*", n, 3), (2,)))
             assert np.array_equal(rt.relayout(x, str(model)).storage, model.storage(x))
 
 
 def test_a_lack_of_scratch_memory_is_an_error():
-    addresses, load = copier.addresses("host", 64), code.load
+    addresses, load = copier.addresses("host", 64), codegen.object_file
     nothing = "define ptr @malloc(i64 %bytes) noinline { ret ptr null }"
-    with mock.patch.object(code, "load", lambda text, **options: load(text, nothing, **options)):
-        failing = copier.plan_addresses.__wrapped__()
+    with mock.patch.object(
+        codegen, "object_file", lambda text, **options: load(text, nothing, **options)
+    ):
+        failing = fresh_copier((PLAN_ENTRY,))
     with (
         mock.patch.object(copier, "plan_addresses", lambda *_: addresses | failing),
         mock.patch.object(transfer, "_plan_entry", transfer._plan_entry.__wrapped__),

@@ -11,10 +11,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from kernels import ANY, compiled, same
+from kernels import ANY, compiled, fresh_copier, same
 
 import rt_types as rt
 from rt_types.cli import main
+from rt_types.lowering.copier import ENTRIES, PLAN_ENTRY
 from rt_types.runtime import transfer
 from rt_types.runtime.jit import code, copier
 
@@ -44,20 +45,20 @@ class Threads:
 
 @cache
 def watched_copier():
-    threads, load = Threads(), code.load
+    threads, load = Threads(), code.link
     callbacks = {
         "pthread_create": ctypes.CFUNCTYPE(ctypes.c_int, *[POINTER] * 4)(threads.create),
         "pthread_join": ctypes.CFUNCTYPE(ctypes.c_int, POINTER, POINTER)(threads.join),
     }
     imports = {name: ctypes.cast(function, POINTER).value for name, function in callbacks.items()}
 
-    def load_with_these(*texts, **options):
-        return load(*texts, **options | {"imports": options["imports"] | imports})
+    def load_with_these(images, exports, given):
+        return load(images, exports, given | imports)
 
-    with mock.patch.object(code, "load", load_with_these):
-        addresses = copier.addresses.__wrapped__()
+    with mock.patch.object(code, "link", load_with_these):
+        addresses = fresh_copier(ENTRIES)
         with mock.patch.object(copier, "addresses", lambda *_: addresses):
-            return threads, addresses | copier.plan_addresses.__wrapped__(), callbacks
+            return threads, addresses | fresh_copier((PLAN_ENTRY,)), callbacks
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 from kernels import PATIENCE, counting, doubling, in_fresh_python, refused, same
 
 import rt_types as rt
-from rt_types.runtime.jit import code as jit
+from rt_types.compiler.llvm import codegen
 
 
 def adders(count):
@@ -50,9 +50,9 @@ def counter(name):
 def loaded(monkeypatch):
     """The IR that LLVM is given to compile from now on."""
     rt.compile(adders(1))
-    texts, load = [], jit.object_file
+    texts, load = [], codegen.object_file
     monkeypatch.setattr(
-        jit, "object_file", lambda ir, *a, **k: texts.append(ir) or load(ir, *a, **k)
+        codegen, "object_file", lambda ir, *a, **k: texts.append(ir) or load(ir, *a, **k)
     )
     return texts
 

@@ -248,9 +248,9 @@ def test_the_work_of_a_call_follows_from_its_arguments():
       scf.for %i = %c1 to %n step %c1 { }
       return
     }""")  # fmt: skip
-    assert max(plan_of(module.f).work.terms, key=len) == ((1, 0), (1, 1))
-    assert max(plan_of(module.repeat).work.terms, key=len) == ((0, 0), (0, 1), (1, -1))
-    assert not plan_of(module.loaded).work.is_finite
+    assert max(plan_of(module.f).work, key=len) == ((1, 0), (1, 1))
+    assert max(plan_of(module.repeat).work, key=len) == ((0, 0), (0, 1), (1, -1))
+    assert plan_of(module.loaded).work is None
 
 
 def test_a_module_gives_its_public_functions_by_any_name():

@@ -41,7 +41,7 @@ def on_every_path(source):
     hosted = f"{TOUCH}{head}func.call @touch() : () -> ()\nreturn{tail}"
     return [
         plain,
-        plain.__self__.python_path,
+        plain.__self__.slow_path,
         compiled(hosted, custom_calls={"touch": lambda: None}),
     ]
 

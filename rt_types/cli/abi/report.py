@@ -7,26 +7,19 @@ from typing import Any, TypeAlias
 from xdsl.dialects.builtin import FunctionType
 from xdsl.ir import Attribute
 
-from rt_types.abi import (
-    ArgumentAbi,
-    Field,
-    ResultAbi,
-    argument_abi,
-    function_abi,
-    result_abi,
-    xla_signature,
-)
 from rt_types.abi.attributes import check_call, conventions_of, is_exported, stated_target
+from rt_types.abi.calculator import argument_abi, function_abi, result_abi
 from rt_types.abi.conventions import find_convention
 from rt_types.abi.placed import Placed
+from rt_types.abi.records import ArgumentAbi, Field, ResultAbi
 from rt_types.abi.tables import holes
 from rt_types.abi.targets import Target, find_target
 from rt_types.abi.values import as_memref, on_memrefs
-from rt_types.abi.xla import check_results_to_outs
+from rt_types.abi.xla import check_results_to_outs, xla_signature
 from rt_types.dialects.func import argument_names, signature_of
 from rt_types.dialects.rt.constraints import constrained_signature
 from rt_types.dialects.syntax.signatures import Header, require_headers
-from rt_types.dialects.syntax.source import Text
+from rt_types.dialects.syntax.text import Text
 from rt_types.errors import AbiError
 from rt_types.types import parse_type
 

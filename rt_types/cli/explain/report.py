@@ -16,7 +16,7 @@ from rt_types.dialects.common.verifier import verify
 from rt_types.dialects.registry import new_context
 from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.parser import ModuleParser
-from rt_types.dialects.syntax.source import Text
+from rt_types.dialects.syntax.text import Text
 from rt_types.layout.algebra.tiling import ceil_div, slot_count
 from rt_types.lowering.calls.custom_calls import LinkCustomCalls
 from rt_types.lowering.ir.editing import definitions

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import click
 import numpy as np
-from xdsl.dialects.builtin import VectorType
 
 from rt_types.abi.packing.arrays import check_array
+from rt_types.abi.packing.specs import MemRefSpec, TokenSpec, VectorSpec
 from rt_types.abi.packing.stored import NDArray
 from rt_types.cli import npy
 from rt_types.cli.files import refuse_overwriting
@@ -23,8 +23,6 @@ from rt_types.elements import Element
 from rt_types.errors import ArgumentError
 from rt_types.runtime.buffers import Buffer
 from rt_types.runtime.call.scalars import encode_scalar
-from rt_types.types import AsyncTokenType
-from rt_types.types.shaped import AnyMemRefType
 
 _WORDS = {"true": True, "false": False, "nan": math.nan, "inf": math.inf, "infinity": math.inf}
 
@@ -40,7 +38,7 @@ class _Words(ast.NodeTransformer):
 
 
 def read_argument(word: str, parameter: Parameter) -> object:
-    if isinstance(parameter.type, AsyncTokenType) and word.lower() in ("none", "ready"):
+    if isinstance(parameter.type, TokenSpec) and word.lower() in ("none", "ready"):
         return None
     if word.lower().endswith(".npy"):
         return _load(word, parameter)
@@ -54,9 +52,7 @@ def read_argument(word: str, parameter: Parameter) -> object:
             "note: give a number, a quoted list such as '[[1, 2], [3, 4]]', or a .npy file"
         ) from None
     return (
-        _array(value, parameter)
-        if isinstance(parameter.type, AnyMemRefType | VectorType)
-        else value
+        _array(value, parameter) if isinstance(parameter.type, MemRefSpec | VectorSpec) else value
     )
 
 
@@ -73,22 +69,22 @@ def _array(value: object, parameter: Parameter) -> NDArray:
             )
         shape.append(lengths.pop())
         level = [inner for item in level for inner in item]  # type: ignore[attr-defined]
-    data = b"".join(encode_scalar(item, parameter.element, parameter.who) for item in level)
+    data = b"".join(encode_scalar(item, parameter.type.element, parameter.who) for item in level)
     try:
-        return np.frombuffer(data, parameter.element.dtypes[0]).reshape(shape).copy()
+        return np.frombuffer(data, parameter.type.element.dtypes[0]).reshape(shape).copy()
     except ValueError as error:
         raise ArgumentError(f"{parameter.who}: {error}") from None
 
 
 def _load(path: str, parameter: Parameter) -> NDArray:
     def check(array: NDArray) -> None:
-        type, element, who = parameter.type, parameter.element, parameter.who
-        if isinstance(type, AnyMemRefType):
-            check_array(array, type, element, who, parameter.tensor)
-        elif not isinstance(type, VectorType | AsyncTokenType) and array.ndim:
+        type, element, who = parameter.type, parameter.type.element, parameter.who
+        if isinstance(type, MemRefSpec):
+            check_array(array, type, who, parameter.tensor)
+        elif not isinstance(type, VectorSpec | TokenSpec) and array.ndim:
             encode_scalar(array, element, who)
 
-    return npy.load(path, parameter.element, check, f"{parameter.who}: ")
+    return npy.load(path, parameter.type.element, check, f"{parameter.who}: ")
 
 
 def settled(returned: Any, count: int) -> list[Any]:
@@ -106,11 +102,11 @@ class Output(NamedTuple):
 def outputs_of(plan: CallPlan) -> list[Output]:
     """The results, and then the arguments that the kernel may write."""
     results = [
-        Output(f"result {i}: {plan.shown.outputs.data[i]}", f"result{i}.npy", result.element)
+        Output(f"result {i}: {result.shown}", f"result{i}.npy", result.type.element)
         for i, result in enumerate(plan.results)
     ]
     return results + [
-        Output(f"{p.name}: {p.type}", f"written-{p.name}.npy", p.element)
+        Output(f"{p.name}: {p.type}", f"written-{p.name}.npy", p.type.element)
         for p in plan.parameters
         if p.is_written
     ]

@@ -1,33 +1,26 @@
 """The native code that turns a kernel's results into Python's objects."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from typing import Any
-
-from xdsl.dialects.builtin import MemRefType, VectorType
+from collections.abc import Iterable, Sequence
 
 from rt_types.abi.descriptor import GLOBAL_MARK, UnrankedDescriptor
+from rt_types.abi.packing.specs import MemRefSpec
 from rt_types.compiler.entry.ir_numbers import i64
 from rt_types.compiler.entry.ir_values import (
     NULL,
     axes_field,
     first_element,
+    imported,
     load_unranked,
     pointer_field,
-    python_object,
 )
-from rt_types.compiler.plan import CallPlan, Parameter, Result
+from rt_types.compiler.plan import CallPlan, Parameter, Result, dtype_symbol
 from rt_types.elements import Kind
 from rt_types.lowering.emit.conversions import convert_float
-from rt_types.lowering.emit.text import FunctionText, Value, symbol
-from rt_types.runtime.call.borrowing import placed_value
-from rt_types.runtime.call.scalars import decode_scalar
-from rt_types.runtime.call.vectors import decode_vector
-from rt_types.runtime.jit.cpython import Offsets
-from rt_types.runtime.jit.kernels import Kernel
-from rt_types.types.layouts import placement_of
-from rt_types.types.shaped import AnyMemRefType
+from rt_types.lowering.emit.text import FunctionText, Value
+from rt_types.native.objects import Kernel, Offsets
+
+_FIND = "py.find_array"
 
 
 def kernel_field(f: FunctionText, kernel: Value, name: str) -> Value:
@@ -36,40 +29,18 @@ def kernel_field(f: FunctionText, kernel: Value, name: str) -> Value:
 
 def _none(f: FunctionText) -> Value:
     """A new reference. From Python 3.12 on nobody counts those of None."""
-    none = python_object(f, "py.None")
+    none = imported(f, "py.None")
     if sys.version_info < (3, 12):
         count_offset = Offsets().type - 8
         f.store(f.binary("add", f.load("i64", none, count_offset), 1), none, count_offset)
     return none
 
 
-def decoder(result: Result) -> Callable[[Any], object] | None:
-    """What makes an object of the result's bytes, where CPython has no function that does.
-
-    That of a tiled or packed memref is given the array that the descriptor describes.
-    """
-    element = result.element
-    if isinstance(result.type, MemRefType) and (placement := placement_of(result.type)):
-        return partial(placed_value, placement)
-    if isinstance(result.type, VectorType):
-        return partial(decode_vector, result.type, element)
-    is_native = element.bits <= 64 if element.is_integer else element.bits >= 16
-    return (
-        None
-        if is_native or isinstance(result.type, AnyMemRefType)
-        else partial(decode_scalar, element)
-    )
-
-
-def dtype_symbol(result: Result) -> str:
-    return f"py.dtype.{result.element.dtype_name}"
-
-
 def lies_in(f: FunctionText, pointer: Value, globals: Iterable[tuple[str, int] | None]) -> Value:
     """Whether `pointer` points into any of some globals, each a symbol and a size in bytes."""
     answer, address = Value("i1", "false"), f.cast("ptrtoint", pointer, "i64")
     for name, size_bytes in filter(None, globals):
-        start = f.cast("ptrtoint", Value("ptr", symbol(name)), "i64")
+        start = f.cast("ptrtoint", imported(f, name), "i64")
         is_inside = f.compare(f.binary("sub", address, start), "ult", size_bytes)
         answer = f.binary("or", answer, is_inside)
     return answer
@@ -93,8 +64,9 @@ class Boxing:
         self.record = record
         self.owners = owners
         self.context = context
-        self.arrays: list[tuple[Value, Value]] = []
+        self._arrays = f.stack(16 * len(plan.results)) if len(plan.results) > 1 else NULL
         """The `allocated` pointer and the object of each array so far, which later ones may share."""
+        self._count = 0
 
     def all(self, values: Sequence[Value], failed: str) -> Value:
         """None, the only result, or a tuple. On a failure, goes to the block `failed`."""
@@ -115,18 +87,18 @@ class Boxing:
 
     def _one(self, position: int, value: Value) -> Value:
         f, result = self.f, self.plan.results[position]
-        kind = result.element.kind
-        if isinstance(result.type, AnyMemRefType):
+        kind = result.type.element.kind
+        if isinstance(result.type, MemRefSpec):
             array = self._array(result, value)
             return (
                 f.call("ptr", "py.convert", self._decoder(position), array)
-                if decoder(result)
+                if result.needs_decoder
                 else array
             )
-        if decoder(result):
+        if result.needs_decoder:
             return self._decoded(position, value)
         if kind is Kind.COMPLEX:
-            part = "float" if result.element.bits == 64 else "double"
+            part = "float" if result.type.element.bits == 64 else "double"
             parts = (f.value(part, f"extractvalue {value}, {i}") for i in range(2))
             return f.call(
                 "ptr", "PyComplex_FromDoubles", *(f.cast("fpext", x, "double") for x in parts)
@@ -142,7 +114,7 @@ class Boxing:
         )
 
     def _spilled(self, result: Result, value: Value) -> tuple[Value, int]:
-        storage = self.plan.storage(result.type)
+        storage = self.plan.storage(result)
         memory = self.f.stack(storage.size_bytes, storage.align_bytes)
         self.f.store(value, memory)
         return memory, storage.size_bytes
@@ -156,15 +128,15 @@ class Boxing:
         size = i64(size_bytes)
         return self.f.call("ptr", "py.decode", self._decoder(position), memory, size)
 
-    def _descriptor(self, type: AnyMemRefType, memory: Value) -> UnrankedDescriptor[Value]:
+    def _descriptor(self, type: MemRefSpec, memory: Value) -> UnrankedDescriptor[Value]:
         """The rank, and the ranked descriptor, of the memref that is stored at `memory`."""
-        if isinstance(type, MemRefType):
-            return UnrankedDescriptor(i64(type.get_num_dims()), memory)
+        if type.rank is not None:
+            return UnrankedDescriptor(i64(type.rank), memory)
         return load_unranked(self.f, memory, self.plan.target)
 
     def _array(self, result: Result, value: Value) -> Value:
-        assert isinstance(result.type, AnyMemRefType)
-        f, target, unit = self.f, self.plan.target, result.element.size_bytes
+        assert isinstance(result.type, MemRefSpec)
+        f, target, unit = self.f, self.plan.target, result.type.element.size_bytes
         found = self._descriptor(result.type, self._spilled(result, value)[0])
         rank, descriptor = found.rank, found.descriptor
         allocated = pointer_field(f, descriptor, "allocated", target)
@@ -175,20 +147,39 @@ class Boxing:
             self.context,
             allocated,
             *self._lender(result, allocated, aligned),
-            python_object(f, dtype_symbol(result)),
+            imported(f, dtype_symbol(result.type.element)),
             i64(unit),
             first_element(f, descriptor, i64(unit), target),
             rank,
             *(axes_field(f, descriptor, name, rank, target) for name in ("sizes", "strides")),
         )
-        self.arrays.append((allocated, array))
+        if self._arrays != NULL:
+            f.store(allocated, self._arrays, 16 * self._count)
+            f.store(array, self._arrays, 16 * self._count + 8)
+            self._count += 1
         return array
+
+    def _earlier(self, allocated: Value) -> Value:
+        """An earlier result with this allocation, or null. A call keeps the code's size linear."""
+        if _FIND not in self.f.module.definitions:
+            with self.f.module.function(_FIND, "ptr", ["ptr", "i64", "ptr"]) as f:
+                (pairs, count, wanted), position = f.parameters, f.stack(8)
+                f.store(count, position)
+                f.do("br label %loop")
+                f.start("loop")
+                i = f.binary("sub", f.load("i64", position), 1)
+                with f.when(f.compare(i, "slt", 0)):
+                    f.do(f"ret {NULL}")
+                f.store(i, position)
+                pair = f.offset(pairs, f.binary("mul", i, 16))
+                f.require(f.compare(f.load("ptr", pair), "eq", wanted), "loop")
+                f.do(f"ret {f.load('ptr', pair, 8)}")
+        return self.f.call("ptr", _FIND, self._arrays, i64(self._count), allocated)
 
     def _lender(self, result: Result, allocated: Value, aligned: Value) -> tuple[Value, Value]:
         """Who keeps the memory alive if the context does not own it, and whether it is writable."""
-        f, lender, is_writable = self.f, NULL, Value("i1", "true")
-        for earlier, array in self.arrays:
-            lender = f.select(f.compare(allocated, "eq", earlier), array, lender)
+        f, is_writable = self.f, Value("i1", "true")
+        lender = self._earlier(allocated) if self._count else NULL
         for i, parameter in enumerate(self.plan.parameters):
             if parameter.position in result.viewed:
                 is_viewed = f.compare(allocated, "eq", self._allocated(parameter))
@@ -210,7 +201,7 @@ class Boxing:
         return lies_in(f, aligned, map(variables.get, sorted(viewed)))
 
     def _allocated(self, parameter: Parameter) -> Value:
-        assert isinstance(parameter.type, AnyMemRefType)
+        assert isinstance(parameter.type, MemRefSpec)
         memory = self.f.offset(self.record, self.plan.value_offset_bytes(parameter))
         descriptor = self._descriptor(parameter.type, memory).descriptor
         return pointer_field(self.f, descriptor, "allocated", self.plan.target)

@@ -1,58 +1,50 @@
 """The native entry point of a function, as LLVM IR.
 
     check the arguments, and fill the record ------------------->  run
-       `-- anything unusual --> Python path --> copy its record --'
+       `-- anything unusual --> slow path --> copy its record --'
 
 To run is to open a context, call the kernel, and make objects of its results. All this is one
-function, so that the record lives in registers and the kernel is compiled once. The Python path
-comes back in through a builtin that has no Python path, with one argument more: the record.
+function, so that the record lives in registers and the kernel is compiled once. The slow path
+comes back in through a builtin that has no slow path, with one argument more: the record.
 
-A hosted function always takes the Python path, which opens the context and makes the objects
+A function with callbacks always takes the slow path, which opens the context and makes the objects
 itself. Its entry point only calls the kernel.
 """
 
 from collections.abc import Sequence
 from functools import reduce
 
-from xdsl.dialects.builtin import MemRefType
-
 from rt_types.abi.descriptor import Descriptor
-from rt_types.abi.storage import leaves
+from rt_types.abi.packing.specs import MemRefSpec
+from rt_types.abi.storage import Struct, integer, leaves
+from rt_types.compiler.artifact import IS_VARIABLE
 from rt_types.compiler.entry.boxing import Boxing, lies_in
 from rt_types.compiler.entry.ir_numbers import i64
-from rt_types.compiler.entry.ir_values import NULL, python_object, seldom, storage_text
-from rt_types.compiler.entry.unboxing import Reader
-from rt_types.compiler.facts import Variables
-from rt_types.compiler.plan import CallPlan
-from rt_types.lowering.analysis.work import Quantity
-from rt_types.lowering.calls.context import threaded
-from rt_types.lowering.calls.unrolled import native_signature
+from rt_types.compiler.entry.ir_values import NULL, imported, seldom, storage_text
+from rt_types.compiler.entry.unboxing import Unboxing
+from rt_types.compiler.plan import CallPlan, Variables
 from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, double, listed, symbol
 from rt_types.lowering.support import CONTEXT_BYTES
-from rt_types.runtime.jit.cpython import offsets
-from rt_types.runtime.jit.kernels import Kernel
-from rt_types.types.shaped import AnyMemRefType
+from rt_types.native.objects import Kernel, offsets
 
 LONG_CALL_OPS = 100_000
 """A call that may run more ops than this releases the GIL. That is some tens of microseconds:
 releasing costs less, but taking the GIL back from a busy thread can cost milliseconds."""
 
-IS_VARIABLE = "py.is_variable"
-
 _FASTCALL = ("ptr", "ptr", "i64", "ptr")  # self, the arguments, their count, the keywords' names.
 
 
 def emit_entry(text: ModuleText, plan: CallPlan, name: str) -> None:
-    if plan.is_hosted:
+    if plan.uses_callbacks:
         with text.function(name, "i1", ["ptr"] * 3, "external") as f:
-            _hosted(f, plan)
+            _with_callbacks(f, plan)
         return
     with text.function(name, "ptr", _FASTCALL, "external") as f:
         kernel, arguments, _, _ = f.parameters
         record, owners = f.stack(plan.record.size_bytes, plan.record.align_bytes), f.stack(8)
         f.store(arguments, owners)
         _read(f, plan, record)
-        _unusual(f, plan, record, owners)
+        _slow_path(f, plan, record, owners)
         f.start("run")
         _run(f, plan, kernel, record, f.load("ptr", owners))
 
@@ -60,27 +52,25 @@ def emit_entry(text: ModuleText, plan: CallPlan, name: str) -> None:
 def _read(f: FunctionText, plan: CallPlan, record: Value) -> None:
     _, arguments, count, keywords = f.parameters
     if (at := offsets()) is None:
-        f.do("br label %unusual")
+        f.do("br label %slow")
         return
-    f.require(f.compare(count, "eq", len(plan.parameters)), "unusual")
-    f.require(f.compare(keywords, "eq", NULL), "unusual")
-    reader = Reader(f, plan, at, record, "unusual")
+    f.require(f.compare(count, "eq", len(plan.parameters)), "slow")
+    f.require(f.compare(keywords, "eq", NULL), "slow")
+    unboxing = Unboxing(f, plan, at, record, "slow")
     for i, parameter in enumerate(plan.parameters):
-        reader.read(parameter, f.load("ptr", arguments, 8 * i))
-    reader.keep_values()
+        unboxing.read(parameter, f.load("ptr", arguments, 8 * i))
+    unboxing.keep_values()
     f.do("br label %run")
 
 
-def _unusual(f: FunctionText, plan: CallPlan, record: Value, owners: Value) -> None:
-    f.start("unusual")
+def _slow_path(f: FunctionText, plan: CallPlan, record: Value, owners: Value) -> None:
+    f.start("slow")
     kernel, arguments, count, keywords = f.parameters
-    python_path = seldom(
-        f, "ptr", "PyTuple_GetItem", kernel, i64(Kernel._fields.index("python_path"))
-    )
-    with f.when(f.compare(python_path, "ne", python_object(f, "py.None"))):
+    slow_path = seldom(f, "ptr", "PyTuple_GetItem", kernel, i64(Kernel._fields.index("slow_path")))
+    with f.when(f.compare(slow_path, "ne", imported(f, "py.None"))):
         # This frame holds the kernel's own stack memory, and so must not be there twice.
         f.module.declare("PyObject_Vectorcall", "ptr", _FASTCALL)
-        passed = listed([python_path, arguments, count, keywords])
+        passed = listed([slow_path, arguments, count, keywords])
         f.do(f"ret {f.value('ptr', f'musttail call ptr @PyObject_Vectorcall({passed})')}")
     data = f.call("ptr", "PyBytes_AsString", f.load("ptr", arguments))
     f.call("void", "rt.move", record, data, i64(plan.record.size_bytes))
@@ -113,7 +103,7 @@ def _run(f: FunctionText, plan: CallPlan, kernel: Value, record: Value, owners: 
     f.do(f"ret {NULL}")
 
 
-def _hosted(f: FunctionText, plan: CallPlan) -> None:
+def _with_callbacks(f: FunctionText, plan: CallPlan) -> None:
     context, given, returned = f.parameters
     record, found = (
         f.stack(s.size_bytes, s.align_bytes) for s in (plan.record, plan.result_record)
@@ -137,25 +127,24 @@ def _call_kernel(
     f: FunctionText, plan: CallPlan, context: Value, arguments: Sequence[Sequence[Value]]
 ) -> list[Value]:
     """Its results, and then its status."""
-    signature = native_signature(threaded(plan.signature), plan.target)
-    assert signature.frame is not None
+    status = ("status", integer(1, plan.target))
+    members = (*plan.result_record.members, status)
     slots = [context, *(slot for argument in arguments for slot in argument)]
-    returns = storage_text(signature.frame)
+    returns = storage_text(Struct(members)) if plan.results else "i1"
     f.module.declare(plan.symbol, returns, (slot.type for slot in slots))
     frame = f.value(returns, f"call {returns} {symbol(plan.symbol)}({listed(slots)}) alwaysinline")
     return [
-        f.value(storage_text(storage), f"extractvalue {frame}, {path[0]}") if path else frame
-        for path, storage in zip(signature.result_paths, signature.results, strict=True)
+        f.value(storage_text(storage), f"extractvalue {frame}, {i}") if plan.results else frame
+        for i, (_, storage) in enumerate(members)
     ]
 
 
 def _arguments(f: FunctionText, plan: CallPlan, record: Value, context: Value) -> list[list[Value]]:
     """The slots of each argument of the MLIR function."""
-    arguments = [[context] for _ in plan.signature.inputs]
+    arguments = [[context] for _ in range(plan.argument_count)]
     for parameter in plan.parameters:
-        type = plan.signature.inputs.data[parameter.position]
-        storage, start = plan.storage(type), plan.value_offset_bytes(parameter)
-        if isinstance(type, AnyMemRefType):
+        storage, start = plan.storage(parameter), plan.value_offset_bytes(parameter)
+        if isinstance(parameter.type, MemRefSpec) and not parameter.is_async:
             parts = [(leaf.scalar, leaf.offset_bytes) for leaf in leaves(storage)]
         else:
             parts = [(storage, 0)]  # type: ignore[list-item]
@@ -167,18 +156,17 @@ def _arguments(f: FunctionText, plan: CallPlan, record: Value, context: Value) -
 
 def _is_long(f: FunctionText, plan: CallPlan, arguments: Sequence[Sequence[Value]]) -> Value:
     """Whether the bound on this call's work, taken at its arguments, is high."""
-    if not plan.work.is_finite:
+    if plan.work is None:
         return Value("i1", "true")
 
-    def magnitude(quantity: Quantity) -> Value:
-        slots = arguments[quantity.argument]
-        is_memref = isinstance(plan.signature.inputs.data[quantity.argument], MemRefType)
-        number = Descriptor.from_slots(slots).sizes[quantity.axis] if is_memref else slots[0]
-        wide = f.cast("sitofp", number, "double")
-        return wide if is_memref else f.intrinsic("fabs", wide)
+    def magnitude(quantity: tuple[int, int]) -> Value:
+        slots, axis = arguments[quantity[0]], quantity[1]
+        if axis >= 0 and len(slots) > 2:
+            return f.cast("sitofp", Descriptor.from_slots(slots).sizes[axis], "double")
+        return f.intrinsic("fabs", f.cast("sitofp", slots[0], "double"))
 
     total = Value("double", double(0))
-    for quantities, coefficient in plan.work.terms.items():
+    for quantities, coefficient in plan.work.items():
         factors = [Value("double", double(coefficient)), *map(magnitude, quantities)]
         total = f.binary("fadd", total, reduce(lambda a, b: f.binary("fmul", a, b), factors))
     return f.compare(total, "ugt", Value("double", double(LONG_CALL_OPS)))

@@ -1,17 +1,16 @@
 """What the writers of native entry points share: Python's objects, and descriptors in memory."""
 
 from rt_types.abi.descriptor import UnrankedDescriptor, field_offset_bytes, unranked_storage
-from rt_types.abi.storage import Storage, leaves
+from rt_types.abi.storage import Array, Storage, Struct, leaves
 from rt_types.abi.targets import Target
-from rt_types.lowering.emit.text import FunctionText, Value, symbol
-from rt_types.lowering.emit.types import type_text
-from rt_types.lowering.ir.llvm_ops import llvm_type
+from rt_types.lowering.emit.text import FunctionText, Value, listed, symbol
 
 NULL = Value("ptr", "null")
+FLOATS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double"}
 
 
-def python_object(f: FunctionText, name: str) -> Value:
-    """An object that is imported by its address."""
+def imported(f: FunctionText, name: str) -> Value:
+    """The address of a Python object, or of a global."""
     f.module.declarations[name] = f"{symbol(name)} = external global i8"
     return Value("ptr", symbol(name))
 
@@ -24,7 +23,12 @@ def seldom(f: FunctionText, returns: str, name: str, *arguments: Value) -> Value
 
 
 def storage_text(storage: Storage) -> str:
-    return type_text(llvm_type(storage))
+    if isinstance(storage, Array):
+        return f"[{storage.count} x {storage_text(storage.element)}]"
+    if isinstance(storage, Struct):
+        return f"{{{listed(storage_text(member) for _, member in storage.members)}}}"
+    lanes, _, lane = storage.type.removeprefix("vector<").removesuffix(">").rpartition("x")
+    return f"<{lanes} x {FLOATS.get(lane, lane)}>" if lanes else FLOATS.get(lane, lane)
 
 
 def axes_field(

@@ -1,35 +1,36 @@
 """The native code that checks Python's arguments, and writes them into a plan's record.
 
-It never raises. On anything unusual it goes to the Python path, which has the last word.
+It never raises. On anything unusual it goes to the slow path, which has the last word.
 """
 
 from functools import reduce
 from itertools import product
 
 import numpy as np
-from xdsl.dialects.builtin import MemRefType, NoneAttr, VectorType
-from xdsl.ir import Attribute
 
 from rt_types.abi.descriptor import Descriptor, UnrankedDescriptor, field_offset_bytes
-from rt_types.abi.packing.arrays import stated_fields
+from rt_types.abi.packing.specs import MemRefSpec, VectorSpec
 from rt_types.abi.storage import Storage, leaves
 from rt_types.compiler.entry.ir_numbers import IrNumber, i64
-from rt_types.compiler.entry.ir_values import NULL, axes_field, python_object, seldom, storage_text
-from rt_types.compiler.plan import CallPlan, Parameter
+from rt_types.compiler.entry.ir_values import (
+    FLOATS,
+    NULL,
+    axes_field,
+    imported,
+    seldom,
+    storage_text,
+)
+from rt_types.compiler.plan import CallPlan, Parameter, dtype_symbol, layout_symbol
 from rt_types.elements import Element, Kind
-from rt_types.layout.algebra.strided import UNKNOWN
+from rt_types.layout.algebra.strided import MAX_RANK, UNKNOWN
 from rt_types.lowering.emit.conversions import convert_float
 from rt_types.lowering.emit.text import FunctionText, Value, double
-from rt_types.runtime.call.torch_fast_path import room_bytes
-from rt_types.runtime.jit.cpython import ROW_MAJOR_FLAG, WRITEABLE_FLAG, Offsets
-from rt_types.types.layouts import implied_view, placement_of
-from rt_types.types.shaped import AnyMemRefType
-from rt_types.types.validity import MAX_RANK
+from rt_types.native.objects import ROW_MAJOR_FLAG, WRITEABLE_FLAG, Offsets, array_bytes
 
-_NATIVE_FLOATS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double"}
+_USER_DEFINED = 2
 
 
-class Reader:
+class Unboxing:
     def __init__(
         self, f: FunctionText, plan: CallPlan, at: Offsets, record: Value, unusual: str
     ) -> None:
@@ -42,27 +43,27 @@ class Reader:
         """The ndarray of each memref, by its position."""
 
     def read(self, parameter: Parameter, object: Value) -> None:
-        element, kind = parameter.element, self.f.load("ptr", object, self.at.type)
-        if isinstance(parameter.type, AnyMemRefType):
+        element, kind = parameter.type.element, self.f.load("ptr", object, self.at.type)
+        if isinstance(parameter.type, MemRefSpec):
             array = self._arrays[parameter.position] = self._unwrapped(parameter, object, kind)
-            slots = self._array(parameter, array)
-        elif isinstance(parameter.type, VectorType) or (
+            slots = self._array(parameter, parameter.type, array)
+        elif isinstance(parameter.type, VectorSpec) or (
             element.kind is Kind.FLOAT and element.bits <= 8
         ):
             self._require(Value("i1", "false"))
             return
         elif element.is_integer:
             slots = [self._integer(element, object, kind)]
-        elif element.name in _NATIVE_FLOATS:
+        elif element.name in FLOATS:
             slots = [self._narrowed(self._number("float", "double", object, kind), element.name)]
         else:
-            self._require(self.f.compare(kind, "eq", python_object(self.f, "py.complex")))
+            self._require(self.f.compare(kind, "eq", imported(self.f, "py.complex")))
             parts = (
                 self.f.call("double", f"PyComplex_{p}AsDouble", object) for p in ("Real", "Imag")
             )
             slots = [self._narrowed(part, f"f{element.bits // 2}") for part in parts]
         self._store(
-            self.plan.storage(parameter.type),
+            self.plan.storage(parameter),
             slots,
             self.record,
             self.plan.value_offset_bytes(parameter),
@@ -80,16 +81,16 @@ class Reader:
     def _span(self, parameter: Parameter) -> tuple[Value, Value]:
         """Addresses that enclose an argument: all there are, if its strides do not tell."""
         f, array, type = self.f, self._arrays[parameter.position], parameter.type
-        if not isinstance(type, MemRefType) or placement_of(type) is not None:
+        if not isinstance(type, MemRefSpec) or type.rank is None or type.placement:
             return i64(0), i64(-1)
         low = high = f.cast("ptrtoint", f.load("ptr", array, self.at.data), "i64")
         shape, strides = f.load("ptr", array, self.at.shape), f.load("ptr", array, self.at.strides)
-        for axis in range(type.get_num_dims()):
+        for axis in range(type.rank):
             last = f.binary("sub", f.load("i64", shape, 8 * axis), 1)
             step = f.binary("mul", last, f.load("i64", strides, 8 * axis))
             low = f.binary("add", low, f.intrinsic("smin", step, i64(0)))
             high = f.binary("add", high, f.intrinsic("smax", step, i64(0)))
-        return low, f.binary("add", high, parameter.element.size_bytes)
+        return low, f.binary("add", high, parameter.type.element.size_bytes)
 
     def _store(
         self, storage: Storage, slots: list[Value], memory: Value, start_bytes: int = 0
@@ -119,7 +120,7 @@ class Reader:
 
     def _narrowed(self, number: Value, name: str) -> Value:
         f = self.f
-        narrow = convert_float(f, number, _NATIVE_FLOATS[name])
+        narrow = convert_float(f, number, FLOATS[name])
         infinity = Value("double", double(float("inf")))
         wide = (number, convert_float(f, narrow, "double"))
         was, is_now = (f.compare(f.intrinsic("fabs", x), "oeq", infinity) for x in wide)
@@ -129,42 +130,42 @@ class Reader:
     def _unwrapped(self, parameter: Parameter, object: Value, kind: Value) -> Value:
         """The ndarray that has the fields of a memref: the argument, or the one in a Buffer."""
         f, type = self.f, parameter.type
-        if isinstance(type, MemRefType) and placement_of(type) is not None:
+        if isinstance(type, MemRefSpec) and type.placement:
             # Whether the count of slots fits a narrow index is left to Python.
-            is_known = parameter.addressing is not None and self.plan.target.index_bits == 64
-            self._require(Value("i1", str(is_known).lower()))
-            addressing = f.cast("inttoptr", i64(id(parameter.addressing)), "ptr")
+            layout = parameter.addressing if self.plan.target.index_bits == 64 else None
+            self._require(Value("i1", str(layout is not None).lower()))
+            addressing = imported(f, layout_symbol(layout)) if layout else NULL
             return self._present(f.call("ptr", "py.unwrap", object, kind, addressing))
         array = f.stack(8)
         f.store(object, array)
-        with f.when(f.compare(kind, "ne", python_object(f, "py.ndarray"))):
+        with f.when(f.compare(kind, "ne", imported(f, "py.ndarray"))):
             f.store(self._present(self._stand_in(parameter, object, kind)), array)
         return f.load("ptr", array)
 
     def _stand_in(self, parameter: Parameter, object: Value, kind: Value) -> Value:
         """A PyTorch tensor that a result may view is left to Python, which holds its storage."""
         f, type = self.f, parameter.type
-        if self.plan.is_viewed(parameter):
-            return seldom(f, "ptr", "py.unwrap", object, kind, python_object(f, "py.None"))
-        rank = type.get_num_dims() if isinstance(type, MemRefType) else MAX_RANK
-        is_written = Value("i1", str(parameter.is_written or parameter.is_handed).lower())
-        room = f.stack(room_bytes(rank)), Value("i32", str(rank))
+        if parameter.position in self.plan.viewed:
+            return seldom(f, "ptr", "py.unwrap", object, kind, imported(f, "py.None"))
+        rank = MAX_RANK if not isinstance(type, MemRefSpec) or type.rank is None else type.rank
+        is_written = Value("i1", str(parameter.is_written or parameter.reaches_handler).lower())
+        room = f.stack(array_bytes(rank)), Value("i32", str(rank))
         return seldom(f, "ptr", "py.stand_in", object, kind, *room, is_written)
 
     def _present(self, array: Value) -> Value:
         self._require(self.f.compare(array, "ne", NULL))
         return array
 
-    def _array(self, parameter: Parameter, array: Value) -> list[Value]:
-        f, at, element = self.f, self.at, parameter.element
+    def _array(self, parameter: Parameter, type: MemRefSpec, array: Value) -> list[Value]:
+        f, at, element = self.f, self.at, type.element
         dtype = f.load("ptr", array, at.dtype)
         number = f.load("i32", dtype, at.type_number)
-        self._require(self._any(*(f.compare(number, "eq", n) for n in _type_numbers(element))))
+        self._require(self._any(*(f.compare(number, "eq", n) for n in self._type_numbers(element))))
         self._require(f.compare(f.load("i8", dtype, at.byte_order), "ne", ord(">")))
 
         flags = f.load("i32", array, at.flags)
         is_writable = f.compare(f.binary("and", flags, WRITEABLE_FLAG), "ne", 0)
-        needed = WRITEABLE_FLAG * parameter.is_written | ROW_MAJOR_FLAG * _is_plain(parameter.type)
+        needed = WRITEABLE_FLAG * parameter.is_written | ROW_MAJOR_FLAG * type.is_row_major
         if needed:
             self._require(f.compare(f.binary("and", flags, needed), "eq", needed))
         f.store(
@@ -178,29 +179,40 @@ class Reader:
         self._require(f.compare(excess, "eq", 0))
         rank = f.cast("zext", f.load("i32", array, at.rank), "i64")
         axes = f.load("ptr", array, at.shape), f.load("ptr", array, at.strides)
-        if isinstance(parameter.type, MemRefType):
-            return self._ranked(parameter.type, element.size_bytes, data, rank, *axes)
+        if type.rank is not None:
+            return self._ranked(type, element.size_bytes, data, rank, *axes)
         return self._unranked(element.size_bytes, data, rank, *axes)
+
+    def _type_numbers(self, element: Element) -> list[Value | int]:
+        """NumPy has two numbers for some types, such as `long` and `long long`. It numbers those
+        of other packages as they are imported, so those are read from the dtypes."""
+        if element.dtypes[0].isbuiltin == _USER_DEFINED:
+            dtypes = (
+                imported(self.f, dtype_symbol(element, i)) for i in range(len(element.dtypes))
+            )
+            return [self.f.load("i32", dtype, self.at.type_number) for dtype in dtypes]
+        twins = [np.dtype(code) for code in np.typecodes["AllInteger"]]
+        return [*sorted({d.num for d in (*element.dtypes, *twins) if d in element.dtypes})]
 
     def _ranked(
         self,
-        type: MemRefType,
+        type: MemRefSpec,
         unit: int,
         data: Value,
         rank: Value,
         shape: Value,
         byte_strides: Value,
     ) -> list[Value]:
-        f, view = self.f, stated_fields(type, type.get_num_dims())
+        f, view = self.f, type.fields(type.rank or 0)
         self._require(f.compare(rank, "eq", view.rank))
         sizes = [f.load("i64", shape, 8 * axis) for axis in range(view.rank)]
         for size, stated in zip(sizes, view.sizes, strict=True):
             if stated is not UNKNOWN:
                 self._require(f.compare(size, "eq", stated))
-        implied = implied_view(type, [IrNumber(f, size) for size in sizes])
+        implied = type.implied_view([IrNumber(f, size) for size in sizes])
         known: list[Value | None] = [*map(i64, implied.strides)] if implied else [None] * view.rank
         known = [k if s is UNKNOWN else i64(s) for k, s in zip(known, view.strides, strict=True)]
-        if _is_plain(type):  # The array's flag has vouched for them.
+        if type.is_row_major:  # The array's flag has vouched for them.
             strides = list(filter(None, known))
         else:
             strides = self._strides(known, sizes, byte_strides, unit)
@@ -262,14 +274,3 @@ class Reader:
             f.call("i1", "py.read_axes", rank, i64(unit), shape, byte_strides, sizes, strides)
         )
         return list(UnrankedDescriptor(rank, descriptor).slots)
-
-
-def _is_plain(type: Attribute) -> bool:
-    """Whether it is a memref without a layout, and so row-major."""
-    return isinstance(type, MemRefType) and isinstance(type.layout, NoneAttr)
-
-
-def _type_numbers(element: Element) -> list[int]:
-    """NumPy has two numbers for some types, such as `long` and `long long`."""
-    twins = [np.dtype(code) for code in np.typecodes["AllInteger"]]
-    return sorted({dtype.num for dtype in (*element.dtypes, *twins) if dtype in element.dtypes})

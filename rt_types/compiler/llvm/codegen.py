@@ -5,16 +5,16 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
 from rt_types.abi.targets import Target, find_target
 from rt_types.errors import ArgumentError, CompileError
+from rt_types.locking import hold_during_fork
 
-LOCK = llvm.ffi.lib._lock
-"""llvmlite holds this during each call of LLVM."""
+hold_during_fork(llvm.ffi.lib._lock)  # llvmlite holds it during each call of LLVM, Numba's too.
 
 # What each level of x86-64 adds. LLVM aborts on a CPU that it does not know, and code for one that
 # is newer than the host would crash, so only these may be asked for.
@@ -42,7 +42,7 @@ _VENDORS = ("alpine", "apple", "pc", "redhat", "suse", "unknown")
 
 
 @cache
-def _initialize() -> None:
+def initialize() -> None:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
 
@@ -65,7 +65,7 @@ def _host_features() -> str:
 
 def host_machine(cpu: str = "host", speed: int = 3) -> Any:
     """A target machine for code that runs in this process."""
-    _initialize()
+    initialize()
     if cpu not in ("host", llvm.get_host_cpu_name()) and cpu not in _host_cpus():
         known = ", ".join(map(repr, _host_cpus()))
         raise ArgumentError(f"cannot run code for cpu={cpu!r} here\nnote: choose one of {known}")
@@ -74,7 +74,7 @@ def host_machine(cpu: str = "host", speed: int = 3) -> Any:
 
 @cache
 def _host_machine(cpu: str, speed: int) -> Any:
-    """It builds its tables at its first use. Threads may share it, since `LOCK` admits one."""
+    """It builds its tables at its first use. Threads may share it, since llvmlite's lock admits one."""
     features = ""
     if cpu in ("host", llvm.get_host_cpu_name()):
         cpu, features = llvm.get_host_cpu_name(), _host_features()
@@ -173,6 +173,31 @@ def linked(machine: Any, text: str, *libraries: str) -> Iterator[Any]:
         yield module
 
 
+class Glue(NamedTuple):
+    """IR that is added once the rest is optimised, and the symbols that it needs of that."""
+
+    text: str
+    needs: Collection[str]
+
+
+def object_file(
+    text: str,
+    *libraries: str,
+    exports: Collection[str],
+    cpu: str,
+    vectorize: bool = True,
+    glue: Glue | None = None,
+) -> bytes:
+    """Object code for this process."""
+    machine = host_machine(cpu)
+    with linked(machine, text, *libraries) as module:
+        optimize(machine, module, {*exports, *(glue.needs if glue else ())}, vectorize)
+        if glue:
+            _add_glue(machine, module, glue.text, exports)
+        image: bytes = machine.emit_object(module)
+    return image
+
+
 def check(cpu: str, text: str, *libraries: str) -> None:
     """Raise what compiling `text` would, at a small part of the cost."""
     with linked(host_machine(cpu), text, *libraries):
@@ -191,7 +216,7 @@ def optimize(machine: Any, module: Any, exports: Collection[str], vectorize: boo
     _run(builder.getModulePassManager(), module, builder)
 
 
-def add_glue(machine: Any, module: Any, text: str, exports: Collection[str]) -> None:
+def _add_glue(machine: Any, module: Any, text: str, exports: Collection[str]) -> None:
     """Link code without loops into an optimised module, and inline what it asks to have inlined.
 
     A few passes do for it what O2 would, which would also go over all that it inlines again.

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from rt_types.abi.targets import Target
+from rt_types.compiler import cache as disk
+from rt_types.compiler.llvm import codegen
 from rt_types.lowering.support import support_ir
-from rt_types.runtime.jit import code
 
 # LLVM never inlines these, so a kernel loses nothing by only declaring them.
 _HEAP = ("rt.adopt", "rt.alloc", "rt.free", "rt.free_all", "rt.release_buffer")
@@ -40,7 +41,10 @@ class Support:
 
     @cached_property
     def _heap(self) -> bytes:
-        return code.object_file(self._whole, exports=_HEAP, cpu="generic", vectorize=False)
+        make = partial(
+            codegen.object_file, self._whole, exports=_HEAP, cpu="generic", vectorize=False
+        )
+        return disk.fetch(disk.key_of(self._whole), make)
 
 
 @cache

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rt_types.layout.algebra import tiling
+from rt_types.layout.algebra.strided import Strided
+from rt_types.layout.algebra.symbolic import evaluate
 from rt_types.layout.algebra.tiling import Number
 from rt_types.layout.xla.values import Layout
 
@@ -46,3 +48,12 @@ class XlaPlacement(Placement):
             if inside := [n for n in points if n < sizes[layout.major_to_minor[axis]]]:
                 splits.append((axis, inside))
         return layout.replace(split_configs=splits) if layout.split_configs else layout
+
+
+def with_sizes(formulas: Strided[Number], sizes: Sequence[Number]) -> Strided[Number]:
+    """Evaluate an offset and strides that are formulas in the variables `n0`, `n1` and so on."""
+    offset, *strides = (
+        evaluate(formula, lambda size: sizes[int(size.name[1:])])
+        for formula in (formulas.offset, *formulas.strides)
+    )
+    return Strided(offset, tuple(sizes), tuple(strides))

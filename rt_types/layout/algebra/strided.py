@@ -21,6 +21,9 @@ class Arithmetic(Protocol):
 
 Ix = TypeVar("Ix", bound=Arithmetic)
 
+MAX_RANK = 64
+"""That of a memref or a tensor, and of a NumPy array."""
+
 
 class Unknown(Enum):
     """A number that only a run will tell. It absorbs whatever it meets, except a factor of 0."""

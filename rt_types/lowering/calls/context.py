@@ -59,7 +59,7 @@ class ThreadContext(TargetPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = self.machine_for(op)
         defined = {reading.text(function, "sym_name"): function for function in definitions(op)}
-        renamed = {name: symbols.FUNCTION + name for name in defined}
+        renamed = {name: symbols.mangled(symbols.FUNCTION, name) for name in defined}
         reentrant, texts = call_graph(op).reentrant, _Texts(op)
         for name, function in defined.items():
             require_flat(function)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, MemRefType
 from xdsl.ir import Attribute, SSAValue
 
-from rt_types.abi import function_abi
+from rt_types.abi.calculator import function_abi
 from rt_types.abi.descriptor import Descriptor
 from rt_types.abi.storage import Storage, leaves
 from rt_types.abi.targets import Target

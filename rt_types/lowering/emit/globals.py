@@ -9,10 +9,7 @@ from rt_types.dialects.syntax.sparse import SparseAttr
 from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, byte_array, symbol
 from rt_types.lowering.emit.types import type_text
 from rt_types.lowering.ir.builder import refuse
-from rt_types.lowering.ir.symbols import SUPPORT
-
-INITIALIZER = "rt.initialize"
-"""The function, where there is one, that must run before any other."""
+from rt_types.lowering.ir.symbols import INITIALIZER, SUPPORT
 
 _LARGEST_WRITTEN_SPLAT_BYTES = 4096
 _LONGEST_REPEATED_CONSTANT = 1 << 14

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import struct
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,9 @@ from typing import NamedTuple
 
 _ESCAPES = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in range(256)]
 STAYS_ROLLED = '!{!"llvm.loop.unroll.runtime.disable"}'
-_LOOP = "!1000000000"
+_LOOP_NUMBER = 10**9
+_LOOP = f"!{_LOOP_NUMBER}"
+_PLAIN_SYMBOL = re.compile(r'@"([\w.]+)"')
 
 
 def escaped(data: bytes) -> str:
@@ -76,7 +79,7 @@ class ModuleText:
         self.declarations: dict[str, str] = {}
         self.references: dict[str, str] = {}
         """For each global whose address matters, what lets another LLVM module use this one's."""
-        self.node_numbers = itertools.count()
+        self.node_numbers = iter(range(_LOOP_NUMBER))
 
     def declare(self, name: str, returns: str, parameters: Iterable[str]) -> None:
         self.declarations.setdefault(
@@ -102,6 +105,10 @@ class ModuleText:
         head = f"define {linkage} {returns} {symbol(name)}({listed(stated)})"
         lines = [f"{head} nounwind {traits} {{", *body.lines, "}", *body.metadata]
         self.definitions[name] = "\n".join(lines)
+
+    def names_in(self, name: str) -> list[str]:
+        """The symbols that a definition names. Those that a module defines are all plain words."""
+        return _PLAIN_SYMBOL.findall(self.definitions[name])
 
     def __str__(self) -> str:
         needed = (text for name, text in self.declarations.items() if name not in self.definitions)

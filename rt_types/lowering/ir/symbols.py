@@ -1,11 +1,14 @@
 """The names in lowered code. Users' names get a prefix, so that they cannot take one of libc's."""
 
+import re
 from collections.abc import Container, Iterator
 from itertools import count
 
 FUNCTION = "kernel."
 GLOBAL = "global."
 SUPPORT = "rt."
+INITIALIZER = "rt.initialize"
+"""The function, where there is one, that must run before any other."""
 KEEPS_TENSORS = "rt.keeps_tensors."
 """Before a function's name, the symbol by which a library says that it writes no tensor argument."""
 
@@ -54,6 +57,12 @@ C_VARIABLE = "rt.c_variable"
 
 WAS_TENSOR = "rt.tensor"
 """Marks an argument or a result that the user's text has as a tensor."""
+
+
+def mangled(prefix: str, name: str) -> str:
+    """A user's name as a symbol that llvmlite and every linker leave as it is."""
+    is_plain = re.fullmatch(r"[\w.]+", name, re.ASCII) and not name.startswith(".")
+    return prefix + (name if is_plain else f".{name.encode(errors='surrogatepass').hex()}")
 
 
 def claim_name(name: str, suffix: str, taken: set[str]) -> str:

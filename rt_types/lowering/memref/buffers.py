@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, SSAValue
 
 from rt_types.abi.descriptor import GLOBAL_MARK, ranked_storage
+from rt_types.layout.algebra.strided import MAX_RANK
 from rt_types.lowering import support
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder, Extent
@@ -14,7 +15,6 @@ from rt_types.lowering.memref.checked_sizes import Count, multiply_add
 from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memref.scratch import allocate
 from rt_types.lowering.memref.values import Ranked
-from rt_types.types.validity import MAX_RANK
 
 _HEADER_BYTES = 16
 _CACHE_LINE_BYTES = 64

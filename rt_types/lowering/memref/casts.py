@@ -10,12 +10,11 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
 
 from rt_types.dialects.common import reading
-from rt_types.layout.algebra.strided import Strided, product
+from rt_types.layout.algebra.strided import MAX_RANK, Strided, product
 from rt_types.lowering.ir.builder import INDEX, Builder, Condition, Extent, Index
 from rt_types.lowering.memref.checked_sizes import Count, multiply_add
 from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memref.values import Ranked, Unranked
-from rt_types.types.validity import MAX_RANK
 
 
 def _is_empty(b: Builder, view: Strided[Index]) -> Condition:

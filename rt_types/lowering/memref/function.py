@@ -14,6 +14,7 @@ from rt_types.abi.descriptor import field_offset_bytes, ranked_storage
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
 from rt_types.layout.algebra.placement import Placement
+from rt_types.layout.algebra.strided import MAX_RANK
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import INDEX, Builder, Extent
 from rt_types.lowering.ir.editing import entry_block, erase
@@ -24,7 +25,6 @@ from rt_types.lowering.memref.scratch import Scratch, Sharing
 from rt_types.lowering.memref.values import Descriptors, MemRef, Ranked, Unranked
 from rt_types.types.layouts import placement_of
 from rt_types.types.shaped import AnyMemRefType
-from rt_types.types.validity import MAX_RANK
 
 Result: TypeAlias = MemRef | SSAValue | Extent
 Rule: TypeAlias = Callable[["FunctionLowering", Operation], Sequence[Result]]

@@ -50,8 +50,8 @@ _MAX_ADDED_SLOTS = 1 << 24
 
 def symbol_of(op: Operation) -> str:
     """The lowered name of a `memref.global`. One that is defined elsewhere keeps its own."""
-    prefix = symbols.GLOBAL if reading.has(op, "initial_value") else ""
-    return prefix + reading.text(op, "sym_name")
+    name = reading.text(op, "sym_name")
+    return symbols.mangled(symbols.GLOBAL, name) if reading.has(op, "initial_value") else name
 
 
 def lower_globals(module: ModuleOp, target: Target) -> dict[str, str]:

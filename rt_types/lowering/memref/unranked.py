@@ -10,13 +10,13 @@ from xdsl.dialects.builtin import UnrankedMemRefType
 from xdsl.ir import Block, Operation
 
 from rt_types.abi.descriptor import field_offset_bytes
+from rt_types.layout.algebra.strided import MAX_RANK
 from rt_types.lowering import support
 from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memref.scratch import allocate, may_repeat
 from rt_types.lowering.memref.values import Unranked
 from rt_types.types.shaped import AnyMemRefType
-from rt_types.types.validity import MAX_RANK
 
 
 def gives_unranked(op: Operation) -> bool:

@@ -33,9 +33,8 @@ def conversions_ir(names: Sequence[str] = CONVERSIONS) -> ModuleText:
     return text
 
 
-def arithmetic_ir() -> ModuleText:
-    """Division and conversion of 128-bit integers, and integer powers."""
-    text = ModuleText()
+def arithmetic_ir(text: ModuleText) -> ModuleText:
+    """Add to `text` the division and conversion of 128-bit integers, and integer powers."""
     for name, opcode in _DIVISIONS.items():
         with text.function(name, "i128", ["i128", "i128"], "weak") as f:
             a, b = (f.cast("sext" if opcode[0] == "s" else "zext", x, _WIDER) for x in f.parameters)

@@ -1,4 +1,4 @@
-"""Values of one type, between Python and the memory of a hosted call."""
+"""Values of one type, between Python and the bytes that native code reads and writes."""
 
 import ctypes
 import struct
@@ -8,29 +8,19 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import MemRefType, VectorType
-from xdsl.ir import Attribute
 
-from rt_types.abi.descriptor import (
-    UnrankedDescriptor,
-    field_offset_bytes,
-    ranked_storage,
-    unranked_storage,
-)
-from rt_types.abi.packing import stored
+from rt_types.abi.descriptor import field_offset_bytes, ranked_storage
+from rt_types.abi.packing import arrays, stored
+from rt_types.abi.packing.specs import MemRefSpec, Spec, VectorSpec
 from rt_types.abi.packing.stored import NDArray
 from rt_types.abi.storage import Storage, leaves
 from rt_types.abi.targets import Target
-from rt_types.abi.values import storage_of
-from rt_types.elements import Element, Kind
-from rt_types.errors import KernelError
-from rt_types.runtime.call.borrowing import Loan, placed_value
+from rt_types.elements import Kind
+from rt_types.errors import Error, KernelError
+from rt_types.layout.algebra.strided import Strided
+from rt_types.runtime.buffers import Buffer, buffer_at
+from rt_types.runtime.call.borrowing import Borrowed
 from rt_types.runtime.call.scalars import decode_scalar, encode_scalar
-from rt_types.runtime.call.vectors import decode_vector, encode_vector
-from rt_types.runtime.callbacks.owners import Owner, Owners
-from rt_types.runtime.jit import cpython
-from rt_types.types.layouts import placement_of
-from rt_types.types.shaped import AnyMemRefType
 
 _FORMATS = {"f32": "f", "f64": "d"} | {
     f"{prefix}{bits}": code.upper() if prefix == "ui" else code
@@ -46,25 +36,28 @@ def memory_of(size_bytes: int) -> Callable[[int], Any]:
     return (ctypes.c_char * size_bytes).from_address
 
 
-class Plain:
-    """A scalar or a vector, which is copied."""
+def write(address: int, data: bytes) -> None:
+    memory_of(len(data))(address).raw = data
 
-    def __init__(self, type: Attribute, element: Element, target: Target) -> None:
-        self.type = type
-        self.element = element
-        self.size_bytes = storage_of(type, target).size_bytes
-        self._at = memory_of(self.size_bytes)
-        name = f"i{element.bits}" if element.name == "index" else element.name
-        is_usual = name in _FORMATS and not isinstance(type, VectorType)
-        self._format = struct.Struct(f"<{_FORMATS[name]}") if is_usual else None
+
+class ScalarCodec:
+    def __init__(self, type: Spec) -> None:
+        self.size_bytes = type.storage.size_bytes
+        self._element = element = type.element
+        name = f"i{element.bits}" if element.kind is Kind.INDEX else element.name
+        self._format = struct.Struct(f"<{_FORMATS[name]}") if name in _FORMATS else None
         self._usual = int if element.is_integer else float
 
-    def read(self, address: int, owners: Owners, context: int) -> object:
+    def encode(self, value: object, who: str) -> bytes:
+        if self._format and type(value) is self._usual:
+            with suppress(struct.error, OverflowError):  # `encode_scalar` has the last word.
+                return self._format.pack(value)
+        return encode_scalar(value, self._element, who)
+
+    def decode(self, data: bytes) -> object:
         if self._format:
-            return self._format.unpack(self._at(address))[0]
-        data, element = self._at(address).raw, self.element
-        if isinstance(self.type, VectorType):
-            return decode_vector(self.type, element, data)
+            return self._format.unpack(data)[0]
+        element = self._element
         if element.kind is Kind.BOOL:
             return bool(data[0] & 1)
         if element.is_integer or element.bits <= 8:
@@ -72,94 +65,105 @@ class Plain:
         number = np.frombuffer(data, element.dtypes[0])[0]
         return complex(number) if element.kind is Kind.COMPLEX else float(number)
 
+
+class VectorCodec:
+    """A vector is an array of its shape, which is copied. Each row is padded to its alignment."""
+
+    def __init__(self, type: VectorSpec) -> None:
+        self.size_bytes = type.storage.size_bytes
+        self._type = type
+        self._lanes = (type.sizes or (1,))[-1]
+        self._array = MemRefSpec(
+            type.text, type.element, type.storage, Strided.row_major(type.sizes)
+        )
+
     def encode(self, value: object, who: str) -> bytes:
-        if self._format and type(value) is self._usual:
-            with suppress(struct.error, OverflowError):  # The long way has the last word.
-                return self._format.pack(value)
-        if isinstance(self.type, VectorType):
-            return encode_vector(value, self.type, self.element, self.size_bytes, who)
-        return encode_scalar(value, self.element, who)
+        array = arrays.check_array(value, self._array, who, lasts=False)
+        rows = np.ascontiguousarray(array, arrays.native(array.dtype)).reshape(-1, self._lanes)
+        is_mask = self._type.element.bits == 1
+        data = np.packbits(rows, axis=1, bitorder="little") if is_mask else rows.view(np.uint8)
+        padding = self.size_bytes // len(data) - data.shape[1]
+        return np.pad(data, ((0, 0), (0, padding))).tobytes()
+
+    def decode(self, data: bytes) -> NDArray:
+        lane, sizes = self._type.element, self._type.sizes
+        rows = np.frombuffer(data, np.uint8).reshape(np.prod(sizes[:-1], dtype=int), -1)
+        rows = np.unpackbits(rows, axis=1, bitorder="little") if lane.bits == 1 else rows
+        array: NDArray = rows[:, : self._lanes * lane.size_bytes].copy().view(lane.dtypes[0])
+        return array.reshape(sizes)
 
 
-class Viewed:
-    """A memref, whose memory both sides see."""
+class MemRefCodec:
+    """A memref is a descriptor of memory that both sides see."""
 
-    def __init__(
-        self,
-        type: AnyMemRefType,
-        element: Element,
-        target: Target,
-        may_write: Callable[[Owner], bool],
-    ) -> None:
-        """`may_write` tells whether a view of memory that is writable may be so too."""
+    def __init__(self, type: MemRefSpec, target: Target) -> None:
         self.type = type
-        self.element = element
-        self.size_bytes = storage_of(type, target).size_bytes
+        self.size_bytes = type.storage.size_bytes
+        self.dtype = type.element.dtypes[0]
+        self.axes_offsets_bytes = cache(partial(_axes_offsets_bytes, target))
+        """Those of the sizes and the strides, in a descriptor of some rank."""
         self._target = target
-        self._may_write = may_write
-        self._dtype = element.dtypes[0]
-        self._rank = type.get_num_dims() if isinstance(type, MemRefType) else None
-        self._placement = placement_of(type)
-        self._axes = cache(partial(_axes_offsets_bytes, target))
-        self._fitting: dict[Hashable, tuple[int, bytes]] = {}
-        self._base = _format_of(ranked_storage(0, target))
-        self._unranked = _format_of(unranked_storage(target))
-        self._base_at = memory_of(self._base.size)
-        self._view_of = cpython.viewer(target)
+        self._head = _format_of(ranked_storage(0, target))
+        self._unranked = _format_of(type.storage) if type.rank is None else None
+        self._forms: dict[Hashable, tuple[int, bytes]] = {}
+        """The offset, and the bytes of the sizes and strides, of arrays that have fitted the type."""
 
-    def read(self, address: int, owners: Owners, context: int) -> object:
-        if (rank := self._rank) is None:
-            rank, address = self._unranked.unpack(memory_of(self._unranked.size)(address))
-        allocated, aligned, offset = self._base.unpack(self._base_at(address))
-        if (owner := owners.find(context, allocated, aligned)) is None:
-            raise KernelError(
-                f"a {self.type} views memory that was freed, or that has no owner\n"
-                "note: do not deallocate it before Python has it"
-            )
-        is_writable, unit = owner.is_writable and self._may_write(owner), self.element.size_bytes
-        sizes, strides = self._axes(rank)
-        view = self._view_of(
-            *(context, None, owner, is_writable, self._dtype, unit),
-            *(aligned + offset * unit, rank, address + sizes, address + strides),
-        )
-        return placed_value(self._placement, view) if self._placement else view
+    def borrow(
+        self, value: object, who: str, is_written: bool, tensor: str | None, lasts: bool = True
+    ) -> Borrowed:
+        """`Borrowed.of`, which is quick for an array like one that has fitted before."""
+        if type(value) is np.ndarray and value.flags.aligned and _form(value) in self._forms:
+            return Borrowed(who, self.type, is_written, value, None, value, tensor, value)
+        return Borrowed.of(value, self.type, who, is_written, tensor, lasts)
 
-    def loan(
-        self, value: object, who: str, is_written: bool = False, tensor: Attribute | None = None
-    ) -> Loan:
-        """`Loan.of`, which is quick for an array like one that has fitted before."""
-        if type(value) is np.ndarray and value.flags.aligned and _form(value) in self._fitting:
-            return Loan(who, self.type, self.element, is_written, value, None, value, tensor)
-        return Loan.of(value, self.type, self.element, who, is_written, tensor)
-
-    def lend(self, loan: Loan, owners: Owners, is_argument: bool) -> tuple[bytes, int]:
-        """The memref of a loan, and its `allocated` pointer."""
-        offset, axes = self._view(loan)
-        owner = Owner.of(loan.passed, not is_argument or (loan.is_writable and not loan.tensor))
-        if is_argument:
-            owner.is_copy = bool(loan.mismatch)
-        first = stored.facade(loan.passed).ctypes.data
-        allocated, aligned = owners.add(owner, first), first - offset * self.element.size_bytes
-        data = self._base.pack(allocated, aligned % 2**64, offset) + axes
-        if self._rank is None:
-            owner.descriptor = kept = ctypes.create_string_buffer(data)
-            slots = UnrankedDescriptor(len(loan.passed.shape), ctypes.addressof(kept)).slots
-            data = self._unranked.pack(*slots)
-        return data, allocated
-
-    def _view(self, loan: Loan) -> tuple[int, bytes]:
-        """The offset, and the bytes of the sizes and strides. A copy is made if one is needed."""
-        form = (
-            None if loan.mismatch or not isinstance(loan.given, np.ndarray) else _form(loan.given)
-        )
-        if (found := self._fitting.get(form)) is None:
-            data = loan.lend(self._target).ranked_data
-            found = self._base.unpack_from(data)[2], data[self._base.size :]
-            if len(self._fitting) == _MAX_FORMS:
-                self._fitting.clear()
+    def encode(self, borrowed: Borrowed, allocated: Callable[[int], int] = int) -> bytes:
+        """The descriptor, of a copy if there is a mismatch. `allocated` gives that field from the
+        address of the first element."""
+        is_plain = not borrowed.mismatch and isinstance(borrowed.given, np.ndarray)
+        form = _form(borrowed.given) if is_plain else None
+        if (known := self._forms.get(form)) is None:
+            data = borrowed.describe(self._target)
+            known = self._head.unpack_from(data)[2], data[self._head.size :]
+            if len(self._forms) == _MAX_FORMS:
+                self._forms.clear()
             if form is not None:
-                self._fitting[form] = found
-        return found
+                self._forms[form] = known
+        (offset, axes), first = known, stored.footprint(borrowed.passed).ctypes.data
+        aligned = (first - offset * self.type.element.size_bytes) % 256**self._target.pointer_bytes
+        data = self._head.pack(allocated(first), aligned, offset) + axes
+        if self._unranked is None:
+            return data
+        borrowed.descriptor = ctypes.create_string_buffer(data)
+        return self._unranked.pack(
+            len(borrowed.passed.shape), ctypes.addressof(borrowed.descriptor)
+        )
+
+    def unpack(self, address: int) -> tuple[int, int, int, int, int]:
+        """The rank and the address of the ranked descriptor, and then its first three fields."""
+        rank = self.type.rank
+        if self._unranked:
+            rank, address = self._unranked.unpack(memory_of(self._unranked.size)(address))
+        allocated, aligned, offset = self._head.unpack(memory_of(self._head.size)(address))
+        return rank or 0, address, allocated, aligned, offset
+
+    def decode(self, view: NDArray) -> NDArray | Buffer:
+        """The value of a memref, from the array that its descriptor describes."""
+        if self.type.placement is None:
+            return view
+        try:
+            layout = self.type.placement.layout_for(view.shape)
+            return buffer_at(view, stored.shape_for(view.dtype, view.shape, layout))
+        except Error as error:
+            raise KernelError(f"a result cannot be a Buffer: {error}") from None
+
+
+Codec = ScalarCodec | VectorCodec | MemRefCodec
+
+
+def codec_for(type: Spec, target: Target) -> Codec:
+    if isinstance(type, MemRefSpec):
+        return MemRefCodec(type, target)
+    return VectorCodec(type) if isinstance(type, VectorSpec) else ScalarCodec(type)
 
 
 def _format_of(storage: Storage) -> struct.Struct:
@@ -167,22 +171,10 @@ def _format_of(storage: Storage) -> struct.Struct:
     return struct.Struct("".join(_FORMATS.get(leaf.scalar.type, "P") for leaf in leaves(storage)))
 
 
-def _form(array: NDArray) -> Hashable:
-    """All but its address that decides whether an array fits a type."""
-    return array.dtype, array.shape, array.strides
-
-
 def _axes_offsets_bytes(target: Target, rank: int) -> tuple[int, int]:
     return field_offset_bytes("sizes", rank, target), field_offset_bytes("strides", rank, target)
 
 
-def codec_for(
-    type: Attribute, element: Element, target: Target, may_write: Callable[[Owner], bool]
-) -> Plain | Viewed:
-    if isinstance(type, AnyMemRefType):
-        return Viewed(type, element, target, may_write)
-    return Plain(type, element, target)
-
-
-def write(address: int, data: bytes) -> None:
-    memory_of(len(data))(address).raw = data
+def _form(array: Any) -> Hashable:
+    """All but its address that decides whether an array fits a type."""
+    return array.dtype, array.shape, array.strides

@@ -8,11 +8,8 @@ def heading(name: str, plan: CallPlan | Uncallable) -> str:
     if isinstance(plan, Uncallable):
         return f"@{name} cannot be called from Python: {plan.reason}"
     arguments = ", ".join(f"%{p.name}: {p.shown}" for p in plan.parameters)
-    outputs = plan.shown.outputs.data
-    if len(outputs) != len(plan.results):  # Some have become arguments.
-        outputs = plan.signature.outputs.data
-    results = ", ".join(map(str, outputs))
-    results = f"({results})" if len(outputs) > 1 else results
+    results = ", ".join(result.shown for result in plan.results)
+    results = f"({results})" if len(plan.results) > 1 else results
     return f"@{name}({arguments}){results and f' -> {results}'}"
 
 
@@ -28,7 +25,9 @@ def docstring(name: str, plan: CallPlan | Uncallable) -> str:
     else:
         keywords = list(plan.keywords)
         remark = f"It may write {', '.join(written(plan)) or 'none of its arguments'}."
-        if handed := [k for k, p in zip(keywords, plan.parameters, strict=True) if p.is_handed]:
+        if handed := [
+            k for k, p in zip(keywords, plan.parameters, strict=True) if p.reaches_handler
+        ]:
             remark += f" A handler gets {', '.join(handed)}."
     head = f"{name.rpartition('.')[2]}({', '.join(keywords)})"
     return f"{head}\n--\n\n{heading(name, plan)}\n\n{remark}"

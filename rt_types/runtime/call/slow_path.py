@@ -1,44 +1,83 @@
-"""The one Python path: it converts what a native entry does not recognise, or says what is wrong."""
+"""The slow path: it converts what a native entry does not recognise, or says what is wrong."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import VectorType
 
+from rt_types.abi.packing.specs import MemRefSpec
 from rt_types.abi.packing.stored import Stored
-from rt_types.compiler.plan import CallPlan, Parameter
+from rt_types.compiler.plan import CallPlan
 from rt_types.errors import ArgumentError
 from rt_types.foreign.dynamo import untraced
 from rt_types.foreign.frameworks import mark_written
 from rt_types.foreign.views import as_array, is_consumed, writable_remedy
 from rt_types.runtime.call import torch_fast_path
-from rt_types.runtime.call.borrowing import Loan, keep_values, refuse_hidden_overlaps
-from rt_types.runtime.call.scalars import encode_scalar
-from rt_types.runtime.call.vectors import encode_vector
-from rt_types.types.shaped import AnyMemRefType
+from rt_types.runtime.call.borrowing import Borrowed, keep_values, refuse_hidden_overlaps
+from rt_types.runtime.call.codecs import Codec, MemRefCodec, codec_for
 
 _DECLINED = object()
 
 
 def decline(*arguments: object) -> object:
-    """Stands in for the Python path in `PythonPath.retry`."""
+    """Stands in for the slow path when the native entry gets another try."""
     return _DECLINED
 
 
-@dataclass(frozen=True)
-class PythonPath:
-    plan: CallPlan
-    may_copy: bool
-    run: Callable[..., Any]
-    """The native function that takes the plan's record, and then the owner of each argument."""
-    retry: Callable[..., Any]
-    """The native entry, with `decline` as its Python path."""
+class SlowPath:
+    """Checks a function's arguments. A subclass makes the call."""
+
+    def __init__(self, plan: CallPlan, may_copy: bool) -> None:
+        self.plan = plan
+        self._may_copy = may_copy
+
+    @cached_property
+    def codecs(self) -> list[Codec]:
+        return [codec_for(parameter.type, self.plan.target) for parameter in self.plan.parameters]
+
+    def check(self, i: int, value: object) -> bytes | Borrowed:
+        """The bytes of a scalar or a vector, or the array for a memref. Nothing is copied yet."""
+        plan, parameter, codec = self.plan, self.plan.parameters[i], self.codecs[i]
+        if not isinstance(codec, MemRefCodec):
+            return codec.encode(value, parameter.who)
+        lasts = plan.uses_callbacks or parameter.position in plan.viewed
+        array = codec.borrow(value, parameter.who, parameter.is_written, parameter.tensor, lasts)
+        if array.is_written and not array.is_writable:
+            raise ArgumentError(
+                f"{parameter.who}: @{plan.name} may write to it, but the array is read-only\n"
+                f"note: {writable_remedy(array.source)}"
+            )
+        if array.mismatch and not self._may_copy:
+            raise array.refusal_to_copy()
+        if parameter.reaches_handler and array.is_writable:
+            array.is_written = True
+        return array
+
+
+def check_overlaps(checked: Iterable[object]) -> list[Borrowed]:
+    """The borrowed arguments, once it is decided which of them are copied."""
+    arrays = [value for value in checked if isinstance(value, Borrowed)]
+    keep_values(arrays)
+    refuse_hidden_overlaps(arrays)
+    return arrays
+
+
+class DirectPath(SlowPath):
+    """That of a function without callbacks, whose native entry runs it and boxes its results."""
+
+    def __init__(
+        self, plan: CallPlan, may_copy: bool, run: Callable[..., Any], retry: Callable[..., Any]
+    ) -> None:
+        """`run` takes the plan's record, and then the owner of each argument. `retry` is the native
+        entry with `decline` as its slow path."""
+        super().__init__(plan, may_copy)
+        self._run = run
+        self._retry = retry
 
     @untraced
     def __call__(self, /, *positional: object, **keywords: object) -> Any:
-        """Keywords and foreign arrays may be all that is unusual, so the entry gets another turn."""
+        """Keywords and foreign arrays may be all that is unusual, so the entry gets another try."""
         values = bind(self.plan, positional, keywords)
         if (views := self._views(values)) or keywords:
             if (result := self._retried(values, views)) is not _DECLINED:
@@ -53,11 +92,11 @@ class PythonPath:
         """The array for each foreign argument, by its place."""
         views: dict[int, object] = {}
         for i, (parameter, value) in enumerate(zip(self.plan.parameters, values, strict=True)):
-            if isinstance(value, np.ndarray | Stored) or not isinstance(
-                parameter.type, AnyMemRefType
-            ):
+            if isinstance(value, np.ndarray | Stored) or not isinstance(parameter.type, MemRefSpec):
                 continue
-            if (view := as_array(value, parameter.who, self.plan.is_viewed(parameter))) is not None:
+            if (
+                view := as_array(value, parameter.who, parameter.position in self.plan.viewed)
+            ) is not None:
                 views[i] = view
         torch_fast_path.notice(values[i] for i in views)
         return views
@@ -65,68 +104,34 @@ class PythonPath:
     def _retried(self, values: Sequence[object], views: Mapping[int, object]) -> object:
         result = None
         try:
-            result = self.retry(*(views.get(i, value) for i, value in enumerate(values)))
+            result = self._retry(*(views.get(i, value) for i, value in enumerate(values)))
             return result
         finally:  # A kernel that has failed may have written too.
             for i in () if result is _DECLINED else views:
-                if self.plan.parameters[i].is_written or self.plan.parameters[i].is_handed:
+                if self.plan.parameters[i].is_written or self.plan.parameters[i].reaches_handler:
                     mark_written(values[i])
 
     def _converting(self, values: list[object]) -> Any:
-        plan = self.plan
-        record, loans = bytearray(plan.record.size_bytes), {}
-
-        def write(offset_bytes: int, data: bytes) -> None:
-            record[offset_bytes : offset_bytes + len(data)] = data
-
-        for i, (parameter, value) in enumerate(zip(plan.parameters, values, strict=True)):
-            if isinstance(parameter.type, AnyMemRefType):
-                loan = Loan.of(
-                    value,
-                    parameter.type,
-                    parameter.element,
-                    parameter.who,
-                    parameter.is_written,
-                    parameter.tensor,
-                    lasts=plan.is_viewed(parameter),
-                )
-                loans[i] = checked_loan(plan, parameter, loan, self.may_copy)
+        plan, record = self.plan, bytearray(self.plan.record.size_bytes)
+        checked = [self.check(i, value) for i, value in enumerate(values)]
+        arrays = check_overlaps(checked)
+        for i, (parameter, codec, value) in enumerate(
+            zip(plan.parameters, self.codecs, checked, strict=True)
+        ):
+            if isinstance(value, Borrowed):
+                assert isinstance(codec, MemRefCodec)
+                is_writable = not (value.mismatch or value.tensor) and value.is_writable
+                record[plan.writable_offset_bytes(parameter)] = is_writable
+                data, values[i] = codec.encode(value), value.passed
             else:
-                write(plan.value_offset_bytes(parameter), self._encode(parameter, value))
-        keep_values(list(loans.values()))
-        refuse_hidden_overlaps(list(loans.values()))
-
-        descriptors = []  # An unranked memref points into its own, until the call has ended.
-        for i, loan in loans.items():
-            descriptors.append(loan.lend(plan.target))
-            values[i] = loan.passed
-            write(plan.value_offset_bytes(plan.parameters[i]), descriptors[-1].data)
-            is_writable = not (loan.mismatch or loan.tensor) and loan.is_writable
-            write(plan.writable_offset_bytes(plan.parameters[i]), bytes([is_writable]))
+                data = value
+            start = plan.value_offset_bytes(parameter)
+            record[start : start + len(data)] = data
         try:
-            return self.run(bytes(record), *values)
+            return self._run(bytes(record), *values)
         finally:  # A kernel that fails in place keeps what it wrote until then, so this one does too.
-            for loan in loans.values():
-                loan.give_back()
-
-    def _encode(self, parameter: Parameter, value: object) -> bytes:
-        if not isinstance(parameter.type, VectorType):
-            return encode_scalar(value, parameter.element, parameter.who)
-        size_bytes = self.plan.storage(parameter.type).size_bytes
-        return encode_vector(value, parameter.type, parameter.element, size_bytes, parameter.who)
-
-
-def checked_loan(plan: CallPlan, parameter: Parameter, loan: Loan, may_copy: bool) -> Loan:
-    if loan.is_written and not loan.is_writable:
-        raise ArgumentError(
-            f"{parameter.who}: @{plan.name} may write to it, but the array is read-only\n"
-            f"note: {writable_remedy(loan.source)}"
-        )
-    if loan.mismatch and not may_copy:
-        raise loan.refusal_to_copy()
-    if parameter.is_handed and loan.is_writable:
-        loan.is_written = True
-    return loan
+            for array in arrays:
+                array.copy_back()
 
 
 def _usage(plan: CallPlan) -> str:

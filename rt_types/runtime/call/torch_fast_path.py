@@ -15,11 +15,11 @@ from typing import Any
 from rt_types.abi.targets import find_target
 from rt_types.elements import XLA_ELEMENTS
 from rt_types.foreign import dlpack
-from rt_types.lowering.support import from_template
-from rt_types.runtime.jit import code as jit
-from rt_types.runtime.jit.cpython import EXCHANGE, ROW_MAJOR_FLAG, WRITEABLE_FLAG, Offsets
+from rt_types.locking import LOCK
+from rt_types.native.objects import ROW_MAJOR_FLAG, WRITEABLE_FLAG, Offsets, array_bytes
+from rt_types.runtime.jit import code
+from rt_types.runtime.jit.cpython import EXCHANGE
 
-_HEAD_BYTES = Offsets().flags + 8
 _CODES, _WIDTHS = 32, 32
 _PLAIN_KEYS = ("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
 """The dispatch keys of a dense tensor on the CPU whose memory holds its values."""
@@ -38,11 +38,6 @@ class _Api(ctypes.Structure):
     )
 
 
-def room_bytes(rank: int) -> int:
-    """What the fields, the sizes and the strides of an array take."""
-    return _HEAD_BYTES + 16 * rank
-
-
 def notice(values: Iterable[object]) -> None:
     """Let later calls read tensors natively, if there is one among these accepted arguments."""
     if _kept or (torch := sys.modules.get("torch")) is None:
@@ -50,7 +45,7 @@ def notice(values: Iterable[object]) -> None:
     for value in values:
         if type(value) in (torch.Tensor, torch.nn.Parameter):
             _kept.append(torch)
-            with suppress(AttributeError, RuntimeError, TypeError, ValueError):
+            with LOCK, suppress(AttributeError, RuntimeError, TypeError, ValueError):
                 EXCHANGE.value = _compiled(torch, value)
             return
 
@@ -63,7 +58,7 @@ def _compiled(torch: Any, probe: Any) -> int | None:
     fields: dict[str, object] = {
         **{f"{name}_offset": offset for name, offset in Offsets()._asdict().items()},
         **_probed_fields(torch, probe),
-        "head_bytes": _HEAD_BYTES,
+        "head_bytes": array_bytes(0),
         "codes": _CODES,
         "widths": _WIDTHS,
         "other_flags": WRITEABLE_FLAG,
@@ -81,9 +76,15 @@ def _compiled(torch: Any, probe: Any) -> int | None:
     _kept.extend([objects, dtypes := _dtypes()])
     imports = {name: id(value) for name, value in objects.items()}
     imports |= {"torch.describe": api.describe, "py.dtypes": ctypes.addressof(dtypes)}
-    text = from_template(__package__, ("exchange",), find_target(), **fields)
-    code = jit.load(text, exports=("py.exchange",), imports=imports, cpu="generic")
-    return jit.immortal(code).addresses["py.exchange"]
+
+    def make_ir() -> list[str]:
+        from rt_types.lowering.support import from_template
+
+        return [from_template(__package__, ("exchange",), find_target(), **fields)]
+
+    return code.load_support(fields, make_ir, ["py.exchange"], imports, vectorize=True)[
+        "py.exchange"
+    ]
 
 
 def _probed_fields(torch: Any, probe: Any) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""One hosted call: all that must last until its last task ends, and the events that it hears."""
+"""One call with callbacks: all that must last until its last task ends, and the events that it hears."""
 
 from __future__ import annotations
 
@@ -6,32 +6,45 @@ import contextvars
 import ctypes
 import sys
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
+from rt_types.compiler.artifact import IS_VARIABLE, Artifact, CustomCall
 from rt_types.errors import Error, KernelError
 from rt_types.lowering.emit.text import c_text
 from rt_types.lowering.support import PAYLOAD_OFFSET_BYTES
-from rt_types.runtime.call.borrowing import Loan
-from rt_types.runtime.call.codecs import Plain, Viewed
+from rt_types.runtime.call.borrowing import Borrowed
+from rt_types.runtime.call.codecs import Codec
 from rt_types.runtime.callbacks.futures import Future, settle
 from rt_types.runtime.callbacks.handlers import Site
-from rt_types.runtime.callbacks.host import ENDED, FREED, IS_FORGOTTEN, READY, Host, tasks
+from rt_types.runtime.callbacks.host import (
+    BIT,
+    ENDED,
+    FREED,
+    IS_FORGOTTEN,
+    READY,
+    Host,
+    host,
+    tasks,
+)
 from rt_types.runtime.callbacks.owners import Owners
+from rt_types.runtime.jit import cpython
+from rt_types.runtime.jit.units import Units
 
 _INTERRUPTS = KeyboardInterrupt | SystemExit
 
 
-@dataclass(frozen=True)
 class Program:
-    """What the hosted functions of a module share."""
+    """What the functions of a module that use callbacks share."""
 
-    host: Host
-    code: object
-    sites: Sequence[Site]
-    is_variable: Callable[[int], int]
-    """Whether an address lies in a global that may be written."""
+    def __init__(
+        self, artifact: Artifact, code: Units, handlers: Mapping[CustomCall, Any], may_copy: bool
+    ) -> None:
+        self.host, target = host(), artifact.target
+        self.sites = [Site(s, handlers[s.call], target, may_copy) for s in artifact.call_sites]
+        is_variable = ctypes.PYFUNCTYPE(BIT, ctypes.c_void_p)(code.addresses[IS_VARIABLE])
+        self.new_owners = partial(Owners, self.host, code, is_variable, cpython.viewer(target))
 
 
 class _Cause(NamedTuple):
@@ -44,7 +57,7 @@ class _Cause(NamedTuple):
 class _Watch(NamedTuple):
     future: Future
     handle: int
-    codec: Plain | Viewed | None
+    codec: Codec | None
 
 
 def described(error: BaseException) -> str:
@@ -67,8 +80,8 @@ class Call:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.owners = Owners(program.host, program.code, program.is_variable)
-        self.loans: list[Loan] = []
+        self.owners = program.new_owners()
+        self.borrowed: list[Borrowed] = []
         self.has_ended = False
         self.ending: Future | None = None
         """What completes last of all, if somebody waits for that. Its value is a lost failure."""
@@ -83,7 +96,7 @@ class Call:
 
     @property
     def has_write_backs(self) -> bool:
-        return any(loan.is_written and loan.mismatch for loan in self.loans)
+        return any(array.is_written and array.mismatch for array in self.borrowed)
 
     def __call__(self, event: int, context: int, data: int, raised: BaseException | None) -> bool:
         if event >= 0:
@@ -114,11 +127,11 @@ class Call:
 
     def failure(self, context: int) -> BaseException | None:
         """The exception for what a context holds."""
-        host = self.program.host
-        if (message := host.message(context)) is None:
+        native = self.program.host
+        if (message := native.message(context)) is None:
             return None
         self._has_reported = True
-        if (cause := self._causes.get(host.cause(context))) is None:
+        if (cause := self._causes.get(native.cause(context))) is None:
             return KernelError(message)
         if isinstance(cause.error, _INTERRUPTS):
             return cause.error
@@ -126,9 +139,7 @@ class Call:
         error.__cause__ = cause.error
         return error
 
-    def watch(
-        self, context: int, handle: int, codec: Plain | Viewed | None, future: Future
-    ) -> None:
+    def watch(self, context: int, handle: int, codec: Codec | None, future: Future) -> None:
         if Host.is_closed:  # No worker could tell of it any more.
             tasks().block(handle)
         self._watches[id(future)] = _Watch(future, handle, codec)
@@ -157,16 +168,17 @@ class Call:
         if (failure := self.failure(context)) is not None or watch.codec is None:
             return None, failure
         try:
-            return watch.codec.read(watch.handle + PAYLOAD_OFFSET_BYTES, self.owners, context), None
+            payload = watch.handle + PAYLOAD_OFFSET_BYTES
+            return self.owners.read(watch.codec, payload, context, None), None
         except Exception as error:
             return None, error.with_traceback(None)
 
     def _end(self, first_failure: int) -> None:
         lost = None if self._has_reported else self.failure(first_failure)
         self.has_ended, failure = True, None
-        while self.loans:
+        while self.borrowed:
             try:  # A kernel that fails in place keeps what it wrote until then, so this does too.
-                self.loans.pop().give_back()
+                self.borrowed.pop().copy_back()
             except Exception as error:
                 failure = error.with_traceback(None)
         self.owners.clear()

@@ -1,7 +1,6 @@
 """The future that stands for an async result."""
 
 import concurrent.futures
-import os
 import threading
 import weakref
 from collections.abc import Callable, Generator, Sequence
@@ -9,6 +8,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from rt_types.errors import KernelError
+from rt_types.locking import after_fork
 from rt_types.runtime.callbacks.host import Host, tasks
 
 _T = TypeVar("_T")
@@ -86,4 +86,4 @@ def _fail_inherited() -> None:
         settle(future, None, KernelError(message))
 
 
-os.register_at_fork(after_in_child=_fail_inherited)
+after_fork(_fail_inherited)

@@ -2,15 +2,13 @@
 
 import atexit
 import ctypes
-import os
 import sysconfig
-import threading
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, PYFUNCTYPE, c_bool, c_char_p, c_int64, c_uint8, c_void_p, py_object
-from functools import cache
 from typing import Any
 
 from rt_types.abi.targets import find_target
+from rt_types.locking import after_fork, once
 from rt_types.lowering.support import from_template, support_ir
 from rt_types.runtime.jit import code, cpython, pool
 
@@ -28,8 +26,6 @@ _IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 _MAX_KEPT_STATES = 2**32 - 1 if _IS_FREE_THREADED else 256
 """A free-threaded worker drops its thread state after each task, so none is ever lost."""
 
-_loading = threading.RLock()
-
 
 class Host:
     """None of these waits for anything that needs the GIL, so they keep it."""
@@ -39,12 +35,16 @@ class Host:
 
     def __init__(self) -> None:
         target = find_target()
-        text = support_ir(target, shared=True)
-        text += from_template(__package__, ("host",), target, max_kept_states=_MAX_KEPT_STATES)
+
+        def make_ir() -> list[str]:
+            fields = {"max_kept_states": _MAX_KEPT_STATES}
+            return [
+                support_ir(target, shared=True)
+                + from_template(__package__, ("host",), target, **fields)
+            ]
+
         imports = cpython.imports(target) | {"py.True": id(True)}
-        at = code.immortal(
-            code.load(text, exports=_EXPORTS, imports=imports, cpu="generic")
-        ).addresses
+        at = code.load_support("host", make_ir, _EXPORTS, imports, vectorize=True)
         self.open = PYFUNCTYPE(BIT, c_void_p, py_object)(at["py.open"])
         self.close = PYFUNCTYPE(None, c_void_p)(at["rt.close"])
         self.take = PYFUNCTYPE(py_object, c_void_p, c_void_p)(at["py.take"])
@@ -53,7 +53,7 @@ class Host:
         self.set_cause = PYFUNCTYPE(None, c_void_p, c_void_p)(at["rt.set_cause"])
         self._message_bytes = PYFUNCTYPE(c_int64, c_void_p)(at["py.message_bytes"])
         self._message = PYFUNCTYPE(None, c_void_p, c_char_p, c_int64)(at["rt.message"])
-        os.register_at_fork(after_in_child=PYFUNCTYPE(None)(at["py.forget_threads"]))
+        after_fork(PYFUNCTYPE(None)(at["py.forget_threads"]))
         if _IS_FREE_THREADED:
             PYFUNCTYPE(None, c_void_p)(pool.addresses()["rt.after_each_task"])(at["py.drop_state"])
         atexit.register(_Closer(CFUNCTYPE(None)(at["py.close_gate"])).arm)
@@ -100,10 +100,5 @@ class Tasks:
         self.block = CFUNCTYPE(None, c_void_p)(at["rt.block"])
 
 
-_host = cache(Host)
-tasks = cache(Tasks)
-
-
-def host() -> Host:
-    with _loading:
-        return _host()
+host = once(Host)
+tasks = once(Tasks)

@@ -1,4 +1,4 @@
-"""Who keeps alive the memory that a hosted call and Python both see."""
+"""Who keeps alive the memory that a call with callbacks and Python both see."""
 
 import threading
 from collections.abc import Callable
@@ -7,8 +7,11 @@ import numpy as np
 
 from rt_types.abi.descriptor import GLOBAL_MARK
 from rt_types.abi.packing import stored
-from rt_types.abi.packing.stored import Held
+from rt_types.abi.packing.stored import Held, NDArray
+from rt_types.errors import KernelError
 from rt_types.runtime.buffers import Span
+from rt_types.runtime.call.borrowing import Borrowed
+from rt_types.runtime.call.codecs import Codec, MemRefCodec, memory_of
 from rt_types.runtime.callbacks.escape_check import others
 from rt_types.runtime.callbacks.host import Host
 
@@ -42,21 +45,64 @@ class Owner:
 class Owners:
     """Those of one call, by the `allocated` pointer of the memrefs that view their memory."""
 
-    def __init__(self, host: Host, code: object, is_variable: Callable[[int], int]) -> None:
+    def __init__(
+        self,
+        host: Host,
+        code: object,
+        is_variable: Callable[[int], int],
+        view: Callable[..., NDArray],
+    ) -> None:
         self.host = host
         self._code = code
+        self._view = view
         self._is_variable = is_variable
         self._known: dict[int, Owner] = {}
         self._sharing = threading.Lock()
 
-    def add(self, owner: Owner, address: int) -> int:
+    def lend(self, codec: MemRefCodec, array: Borrowed, is_argument: bool) -> tuple[bytes, int]:
+        """The memref of a borrowed array, and its `allocated` pointer."""
+        allocated, owner = 0, None
+
+        def register(address: int) -> int:
+            nonlocal allocated, owner
+            owner = Owner.of(
+                array.passed, not is_argument or (array.is_writable and not array.tensor)
+            )
+            owner.is_copy = bool(array.mismatch) if is_argument else owner.is_copy
+            allocated = self._add(owner, address)
+            return allocated
+
+        data = codec.encode(array, register)
+        assert owner is not None
+        owner.descriptor = array.descriptor
+        return data, allocated
+
+    def read(self, codec: Codec, address: int, context: int, may_write: bool | None) -> object:
+        """The value at an address. By default a view is writable unless it is of an argument's copy."""
+        if not isinstance(codec, MemRefCodec):
+            return codec.decode(memory_of(codec.size_bytes)(address).raw)
+        rank, descriptor, allocated, aligned, offset = codec.unpack(address)
+        if (owner := self._find(context, allocated, aligned)) is None:
+            raise KernelError(
+                f"a {codec.type} views memory that was freed, or that has no owner\n"
+                "note: do not deallocate it before Python has it"
+            )
+        is_writable = owner.is_writable and (not owner.is_copy if may_write is None else may_write)
+        (sizes, strides), dtype = codec.axes_offsets_bytes(rank), codec.dtype
+        first, unit = aligned + offset * dtype.itemsize, dtype.itemsize
+        axes = rank, descriptor + sizes, descriptor + strides
+        return codec.decode(
+            self._view(context, None, owner, is_writable, dtype, unit, first, *axes)
+        )
+
+    def _add(self, owner: Owner, address: int) -> int:
         """The `allocated` pointer for the memory at `address`: that, unless it is odd or taken."""
         if address % 2 or not address or self._known.setdefault(address, owner) is not owner:
             address = id(owner)
             self._known[address] = owner
         return address
 
-    def find(self, context: int, allocated: int, aligned: int) -> Owner | None:
+    def _find(self, context: int, allocated: int, aligned: int) -> Owner | None:
         """An allocation of the kernel's becomes Python's. Freed memory has no owner."""
         if allocated == GLOBAL_MARK:
             return Owner(self._code, bool(self._is_variable(aligned) & 1))

@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from numpy.typing import NDArray
 from rt_types.abi.targets import find_target
 from rt_types.foreign import dlpack
 from rt_types.foreign.memory import array_at
-from rt_types.lowering.support import from_template
-from rt_types.runtime.jit import code as jit
+from rt_types.locking import once
+from rt_types.runtime.jit import code
 
 _HAS_VERSIONED_CAPSULES = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
@@ -34,8 +33,10 @@ def versioned_capsule(array: NDArray[Any]) -> object:
     return capsule
 
 
-@cache
+@once
 def _wrap() -> Callable[[dlpack.Versioned], object]:
+    from rt_types.lowering.support import from_template
+
     text = from_template(
         __package__,
         ("capsules",),
@@ -45,8 +46,6 @@ def _wrap() -> Callable[[dlpack.Versioned], object]:
         deleter_offset=dlpack.Versioned.deleter.offset,
         legacy_deleter_offset=dlpack.Legacy.deleter.offset,
     )
-    code = jit.immortal(
-        jit.load(text, exports=("py.versioned_capsule",), imports={}, cpu="generic")
-    )
+    found = code.load_support(text, lambda: [text], ["py.versioned_capsule"], {})
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(dlpack.Versioned))
-    return prototype(code.addresses["py.versioned_capsule"])
+    return prototype(found["py.versioned_capsule"])

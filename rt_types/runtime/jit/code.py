@@ -1,15 +1,17 @@
 """Machine code in this process's memory."""
 
 import ctypes
-from collections.abc import Collection, Mapping, Sequence
-from functools import cache
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import llvmlite.binding as llvm
 
-from rt_types.compiler.llvm.codegen import add_glue, host_machine, linked, optimize
+from rt_types.compiler import cache
+from rt_types.compiler.llvm import codegen
 from rt_types.errors import CompileError
-from rt_types.lowering.support import helpers
+from rt_types.locking import once
+
+_HELPER = re.compile(rb"__(u?(div|mod)ti3|(extend|trunc)[hsd]f|float(un)?ti|fix|powi)")
 
 
 class Code:
@@ -18,6 +20,7 @@ class Code:
     def __init__(
         self, images: Sequence[bytes], exports: Collection[str], imports: Mapping[str, int]
     ) -> None:
+        codegen.initialize()
         library = llvm.JITLibraryBuilder().add_current_process()
         for image in images:
             library.add_object_img(image)
@@ -31,86 +34,49 @@ class Code:
         except RuntimeError as error:
             raise CompileError(f"cannot link the kernel: {error}") from None
         self.addresses: dict[str, int] = {name: self._tracker[name] for name in exports}
-        self.needs: list[object] = []
-        """What the code calls, and so has to outlive it."""
-
-
-def load(
-    text: str,
-    *libraries: str,
-    exports: Collection[str],
-    imports: Mapping[str, int],
-    cpu: str = "host",
-    vectorize: bool = True,
-) -> Code:
-    """Optimise LLVM IR for `cpu`, and load it."""
-    image = object_file(text, *libraries, exports=exports, cpu=cpu, vectorize=vectorize)
-    return link([image], exports, imports)
-
-
-class Glue(NamedTuple):
-    """IR that is added once the rest is optimised, and the symbols that it needs of that."""
-
-    text: str
-    needs: Collection[str]
-
-
-def object_file(
-    text: str,
-    *libraries: str,
-    exports: Collection[str],
-    cpu: str,
-    vectorize: bool = True,
-    glue: Glue | None = None,
-) -> bytes:
-    machine = host_machine(cpu)
-    with linked(machine, text, *libraries) as module:
-        optimize(machine, module, {*exports, *(glue.needs if glue else ())}, vectorize)
-        if glue:
-            add_glue(machine, module, glue.text, exports)
-        image: bytes = machine.emit_object(module)
-    return image
 
 
 def link(images: Sequence[bytes], exports: Collection[str], imports: Mapping[str, int]) -> Code:
-    return Code(images, exports, _helpers_in(b"".join(images)) | dict(imports))
+    """Most object files name none of the compiler's helpers, and then none is compiled."""
+    needed = helpers() if any(map(_HELPER.search, images)) else {}
+    return Code(images, exports, needed | dict(imports))
 
 
-def immortal(code: Code) -> Code:
+def load_support(
+    key: object,
+    make_ir: Callable[[], Sequence[str]],
+    exports: Collection[str],
+    imports: Mapping[str, int],
+    cpu: str = "generic",
+    vectorize: bool = False,
+) -> dict[str, int]:
+    """Load support code from the cache, or else compile it. Call this from a function under `once`.
+
+    `make_ir` gives modules to link together, and `key` is plain data that tells them from any others.
+    """
+    image = cache.fetch(
+        cache.key_of(key, sorted(exports), cpu, vectorize),
+        lambda: codegen.object_file(*make_ir(), exports=exports, cpu=cpu, vectorize=vectorize),
+    )
+    return _immortal(link([image], exports, imports))
+
+
+@once
+def helpers() -> dict[str, int]:
+    """The compiler's runtime library: what LLVM calls where the CPU has no instruction."""
+
+    def make() -> tuple[bytes, list[str]]:
+        from rt_types.lowering.support.helpers import arithmetic_ir, conversions_ir
+
+        text, machine = arithmetic_ir(conversions_ir()), codegen.host_machine("generic", speed=1)
+        with codegen.linked(machine, str(text)) as module:
+            return machine.emit_object(module), [n for n in text.definitions if n.startswith("__")]
+
+    image, names = cache.fetch("helpers", make)
+    return _immortal(Code([image], names, {}))
+
+
+def _immortal(code: Code) -> dict[str, int]:
     """Never free `code`: something may call it while the interpreter shuts down."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))
-    return code
-
-
-def all_helpers() -> dict[str, int]:
-    return conversions().addresses | _arithmetic().addresses
-
-
-def _helpers_in(image: bytes) -> dict[str, int]:
-    """The helpers that an object file names. Most name none, and then none is compiled."""
-    found: dict[str, int] = {}
-    for names, library in (_arithmetic_names(), _arithmetic), (helpers.CONVERSIONS, conversions):
-        if any(name.encode() in image for name in names):
-            found |= library().addresses
-    return found
-
-
-def _unoptimized(text: str, exports: Collection[str]) -> Code:
-    machine = host_machine("generic", speed=1)
-    with linked(machine, text) as module:
-        return immortal(Code([machine.emit_object(module)], exports, {}))
-
-
-@cache
-def conversions() -> Code:
-    return _unoptimized(str(helpers.conversions_ir()), helpers.CONVERSIONS)
-
-
-@cache
-def _arithmetic_names() -> list[str]:
-    return [name for name in helpers.arithmetic_ir().definitions if name.startswith("__")]
-
-
-@cache
-def _arithmetic() -> Code:
-    return _unoptimized(str(helpers.arithmetic_ir()), _arithmetic_names())
+    return code.addresses

@@ -2,28 +2,12 @@
 
 import ctypes
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from rt_types.foreign.dlpack import python_api
 from rt_types.foreign.dynamo import untraced
+from rt_types.native.objects import Kernel
 from rt_types.pickles import Reduced, reduced
-
-
-class Kernel(NamedTuple):
-    """The `self` of a native function, which reads these fields by position.
-
-    It is a tuple because the garbage collector never empties one: the function reads its
-    `definition` until it is itself freed.
-    """
-
-    name: str
-    compilation: object
-    code: object
-    locate: Callable[[], int]
-    """Gives the address of the function's code, which it compiles if need be."""
-    python_path: Callable[..., object] | None = None
-    decoders: tuple[Callable[[Any], object] | None, ...] = ()
-    definition: Any = None
 
 
 class Compiled(Kernel):

@@ -1,30 +1,36 @@
 """The process's one pool of workers, and the native functions of tasks, which all modules share."""
 
 import ctypes
-import os
-import threading
-from functools import cache
 
 from rt_types.abi.targets import find_target
-from rt_types.lowering import support
-from rt_types.runtime.jit import code as jit
-from rt_types.runtime.jit import cpython
+from rt_types.compiler.artifact import Artifact
+from rt_types.locking import after_fork, once
+from rt_types.runtime.jit import code, cpython
 
 _FOR_THE_HOST = (
     *("rt.after_each_task", "rt.forget_workers", "rt.fulfil", "rt.promise", "rt.stand_aside"),
     "rt.watch",
 )
-_loading = threading.Lock()
+_ENTRIES = (
+    *("rt.add_to_group", "rt.block", "rt.drop", "rt.handle", "rt.inherit", "rt.launch"),
+    *("rt.new_group", "rt.new_task", "rt.retain"),
+)
 
 
-@cache
-def _load() -> jit.Code:
-    target, exports = find_target(), [*support.TASK_FUNCTIONS, *_FOR_THE_HOST]
-    code = jit.load(support.tasks_ir(target), exports=exports, imports=cpython.imports(target))
-    os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(code.addresses["rt.forget_workers"]))
-    return jit.immortal(code)
+def imports_for(artifact: Artifact) -> dict[str, int]:
+    return addresses() if artifact.support.intersection(_ENTRIES) else {}
 
 
+@once
 def addresses() -> dict[str, int]:
-    with _loading:  # Two pools would have two locks, and a handle may pass between any modules.
-        return _load().addresses
+    target = find_target()
+
+    def make_ir() -> list[str]:
+        from rt_types.lowering.support import tasks_ir
+
+        return [tasks_ir(target)]
+
+    exports, imports = [*_ENTRIES, *_FOR_THE_HOST], cpython.imports(target)
+    found = code.load_support("pool", make_ir, exports, imports, "host", vectorize=True)
+    after_fork(ctypes.PYFUNCTYPE(None)(found["rt.forget_workers"]))
+    return found

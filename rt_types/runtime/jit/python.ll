@@ -306,7 +306,7 @@ failed:
 
 ; A function that always takes the Python path.
 define ptr @py.forward(ptr %kernel, ptr %arguments, i64 %count, ptr %keywords) {
-  %path = call ptr @PyTuple_GetItem(ptr %kernel, i64 $python_path_field)
+  %path = call ptr @PyTuple_GetItem(ptr %kernel, i64 $slow_path_field)
   %result = call ptr @PyObject_Vectorcall(ptr %path, ptr %arguments, i64 %count, ptr %keywords)
   ret ptr %result
 }

@@ -1,27 +1,18 @@
-"""Finding the functions and globals that a module declares and does not define."""
+"""Finding an artifact's imports: its handlers, and what it declares and does not define."""
 
 import ctypes
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Operation
-
-from rt_types.abi.attributes import CONVENTION, is_bare
-from rt_types.abi.conventions import find_convention
+from rt_types.abi.symbols import C_INTERFACE_PREFIX, symbol_of
 from rt_types.abi.targets import Target
-from rt_types.dialects.common import reading
-from rt_types.dialects.func import is_declaration, signature_of
-from rt_types.lowering.analysis.calls import REFERENCES
-from rt_types.lowering.calls.declarations import convention_of
-from rt_types.lowering.frontend.legalize.globals import is_private_without_value
-from rt_types.lowering.ir.builder import refuse
-from rt_types.lowering.ir.symbols import C_VARIABLE
-from rt_types.lowering.support import is_support
+from rt_types.compiler.artifact import CustomCall, Declaration, Imports
+from rt_types.errors import ArgumentError
+from rt_types.runtime.libraries.native_handlers import address_for, is_native
 from rt_types.runtime.libraries.opening import Library, LibraryPath, address_in, open_libraries
-from rt_types.types.shaped import AnyMemRefType
 
-_USES = {**REFERENCES, "llvm.call": "callee", "memref.get_global": "name"}
+Compiler = Callable[[str, object], Callable[..., Any]]
+"""Gives the function `f` of some text, in which the custom call 'handler' has the given one."""
 
 
 class Found(NamedTuple):
@@ -29,58 +20,95 @@ class Found(NamedTuple):
     address: int
 
 
-def resolve_declarations(
-    module: ModuleOp, paths: Iterable[LibraryPath], target: Target, known: Collection[str] = ()
-) -> dict[str, int]:
-    """The address of each one that is used, and not `known`. The JIT would name a missing one only
-    on stderr.
+class Linker:
+    """The handlers and libraries of one `rt.compile`.
 
-    A function is marked with the convention of the symbol that was found.
+    Without any handlers, a custom call is the symbol of its own name in the libraries.
     """
-    used = {reading.text(op, _USES[op.name]) for op in module.walk() if op.name in _USES}
-    external = {reading.text(op, "sym_name"): op for op in filter(_is_external, module.ops)}
-    kernels = [name for name, op in external.items() if not _could_be_c(op)]
-    libraries, addresses = open_libraries(paths, target, kernels), {}
-    for name, op in external.items():
-        symbols = symbols_for(op, name, target) if name in used else {}
-        if not symbols or any(symbol in known for symbol in symbols.values()):
-            continue
-        if (found := find_symbol(symbols, libraries, _could_be_c(op))) is None:
-            searched = ", ".join(library.name for library in libraries)
-            where = (
-                f"none of {searched} has {' or '.join(symbols.values())}"
-                if libraries
-                else "defined nowhere"
+
+    def __init__(
+        self, handlers: Mapping[str, object] | None, paths: Iterable[LibraryPath], compile: Compiler
+    ) -> None:
+        if handlers is not None and not isinstance(handlers, Mapping):
+            raise ArgumentError(
+                f"custom_calls maps names to handlers, and is no {type(handlers).__name__}\n"
+                "note: write custom_calls={'name': function}"
             )
-            raise refuse(
-                op,
-                f"@{name} is declared, but {where}",
-                "define it, or give its library in shared_libs",
-            )
-        addresses[symbols[found.convention]] = found.address
-        op.attributes[CONVENTION] = StringAttr(found.convention)
-    return addresses
+        self._given = handlers
+        self._paths = paths
+        self._compile = compile
+        self._definitions: dict[str, Found] = {}
+        self._natives: dict[CustomCall, Found] = {}
+        self.handlers: dict[CustomCall, Any] = {}
+
+    def defined_globals(self, names: tuple[str, ...], target: Target) -> tuple[str, ...]:
+        libraries = open_libraries(self._paths, target, names) if names else ()
+        return tuple(n for n in names if any(library.address(n) for library in libraries))
+
+    def handler_convention(self, call: CustomCall, target: Target) -> str | None:
+        if call not in self.handlers:
+            self.handlers[call] = self._handler(call, target)
+        if not is_native(handler := self.handlers[call]):
+            return None
+        self._natives[call] = self._native(call, handler, target)
+        return self._natives[call].convention
+
+    def conventions(self, declarations: Sequence[Declaration], target: Target) -> dict[str, str]:
+        """The JIT would name a missing symbol only on standard error."""
+        kernels = [declared.name for declared in declarations if not declared.may_be_libc]
+        libraries = open_libraries(self._paths, target, kernels)
+        self._definitions = {d.name: _define(d, libraries) for d in declarations if d.conventions}
+        return {name: found.convention for name, found in self._definitions.items()}
+
+    def addresses(self, imports: Imports) -> dict[str, int]:
+        """Those of the symbols of `imports`, which has to agree with this linker."""
+        natives = {
+            call.symbol: self._natives[call] for call, native in imports.custom_calls if native
+        }
+        found = self._definitions | natives
+        return {symbol_of(name, f.convention): f.address for name, f in found.items()}
+
+    def current_handlers(self) -> dict[str, object]:
+        """The `custom_calls` that would link the module as it is linked now."""
+        found: dict[str, object] = {}
+        for call, handler in self.handlers.items():
+            found |= handler.current() if isinstance(handler, _Dynamic) else {call.name: handler}
+        return found
+
+    def _handler(self, call: CustomCall, target: Target) -> object:
+        handlers = self._given
+        if handlers is None or not (handlers or call.stub):
+            libraries = open_libraries(self._paths, target, [call.name])
+            if _find(_symbols(call.name, call.conventions), libraries, in_process=False):
+                return call.name
+            handlers = {}
+        if call.stub:
+            return _Dynamic(call.name, handlers, call.stub, self._compile)
+        if fault := _fault(call.name, handlers):
+            raise call.place.refuse(*fault)
+        return handlers[call.name]
+
+    def _native(self, call: CustomCall, handler: object, target: Target) -> Found:
+        if not isinstance(handler, str):
+            return Found(call.conventions[0], address_for(call, handler))
+        libraries, is_whole = (
+            open_libraries(self._paths, target),
+            handler.startswith(C_INTERFACE_PREFIX),
+        )
+        best = {"c-interface": handler} if is_whole else _symbols(handler, call.conventions)
+        for wanted in best, {call.conventions[0]: handler}:
+            if found := _find(wanted, libraries, in_process=True):
+                return found
+        places = " or ".join([*(library.name for library in libraries), "the process"])
+        reason = f"the handler '{call.name}' is {handler!r}, which is not in {places}"
+        raise call.place.refuse(reason, "give the library that defines it in shared_libs")
 
 
-def import_private_globals(module: ModuleOp, paths: Iterable[LibraryPath], target: Target) -> None:
-    """A private global without a value has storage of its own, unless a library defines it."""
-    found = {
-        reading.text(op, "sym_name"): op for op in filter(is_private_without_value, module.ops)
-    }
-    for library in open_libraries(paths, target, found) if found else ():
-        for name in filter(library.address, found):
-            found[name].properties.pop("sym_visibility", None)
+def _symbols(name: str, conventions: Collection[str]) -> dict[str, str]:
+    return {convention: symbol_of(name, convention) for convention in conventions}
 
 
-def symbols_for(op: Operation, name: str, target: Target) -> dict[str, str]:
-    """The conventions that `op` allows, the best first, each with the symbol that it gives `name`."""
-    conventions = [convention_of(op)]
-    if op.name != "memref.global" and CONVENTION not in op.attributes and not is_bare(op):
-        conventions += ["unrolled", "c-interface"]
-    return {c: find_convention(c, target).symbol(name) for c in conventions}
-
-
-def find_symbol(
+def _find(
     symbols: Mapping[str, str], libraries: Sequence[Library], in_process: bool
 ) -> Found | None:
     for convention, symbol in symbols.items():
@@ -91,17 +119,55 @@ def find_symbol(
     return None
 
 
-def _is_external(op: Operation) -> bool:
-    if op.name == "memref.global":
-        return not reading.has(op, "initial_value")
-    if op.name == "llvm.func":  # Only a variadic one is left.
-        return True
-    return op.name == "func.func" and is_declaration(op) and not is_support(op)
+def _define(declared: Declaration, libraries: Sequence[Library]) -> Found:
+    symbols = _symbols(declared.name, declared.conventions)
+    if found := _find(symbols, libraries, declared.may_be_libc):
+        return found
+    searched = ", ".join(library.name for library in libraries)
+    where = f"none of {searched} has {' or '.join(symbols.values())}"
+    reason = f"@{declared.name} is declared, but {where if libraries else 'defined nowhere'}"
+    raise declared.place.refuse(reason, "define it, or give its library in shared_libs")
 
 
-def _could_be_c(op: Operation) -> bool:
-    """A function on memrefs that is named like one of libc's, such as `@select`, is not that."""
-    if op.name != "func.func":
-        return op.name == "llvm.func" or C_VARIABLE in op.attributes
-    signature = signature_of(op)
-    return not any(isinstance(t, AnyMemRefType) for t in (*signature.inputs, *signature.outputs))
+def _fault(name: str, handlers: Mapping[str, object]) -> tuple[str, str] | None:
+    """Why there is no handler of this name, and a remedy."""
+    try:
+        handler = handlers[name]
+    except KeyError:
+        given = ", ".join(map(repr, handlers)) or "none"
+        reason = f"there is no handler for the custom call '{name}'; those given are: {given}"
+        remedy = f"add one, as in rt.compile(..., custom_calls={{{name!r}: function}})"
+        return reason, remedy if handlers else f"{remedy}, or a shared library that defines it"
+    if is_native(handler) or callable(handler):
+        return None
+    reason = f"the handler '{name}' is of type {type(handler).__name__}"
+    return reason, "give a callable, a ctypes function, a Numba cfunc, or the name of a symbol"
+
+
+class _Dynamic:
+    """A handler that is looked up at each call. A native one gets a kernel that calls it."""
+
+    def __init__(
+        self, name: str, handlers: Mapping[str, Any], stub: str, compile: Compiler
+    ) -> None:
+        self._name = name
+        self._handlers = handlers
+        self._stub = stub
+        self._compile = compile
+        self._compiled: tuple[object, Callable[..., Any]] | None = None
+
+    def current(self) -> dict[str, object]:
+        try:
+            return {self._name: self._handlers[self._name]}
+        except KeyError:
+            return {}
+
+    def __call__(self, /, *arguments: object, **keywords: object) -> object:
+        if fault := _fault(self._name, self._handlers):
+            raise ArgumentError("{}\nnote: {}".format(*fault))
+        handler, compiled = self._handlers[self._name], self._compiled
+        if not is_native(handler):
+            return handler(*arguments, **keywords)
+        if compiled is None or compiled[0] is not handler:
+            compiled = self._compiled = handler, self._compile(self._stub, handler)
+        return compiled[1](*arguments)

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import tempfile
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import TypeAlias
 
 from rt_types.abi.targets import Target
 from rt_types.errors import ArgumentError, CompileError
-from rt_types.runtime.libraries import elf, upstream_helpers
+from rt_types.runtime.libraries import elf
 
 LibraryPath: TypeAlias = str | os.PathLike[str]
 
@@ -113,6 +112,10 @@ def _locate(name: str) -> tuple[str, bytes]:
 def _open_with_helpers(
     head: bytes, libraries: Sequence[Library], target: Target, mode: int
 ) -> ctypes.CDLL:
+    import tempfile
+
+    from rt_types.runtime.libraries import upstream_helpers
+
     helpers = upstream_helpers.addresses(target)
     needed = [os.fsencode(library.location) for library in libraries]
     with tempfile.NamedTemporaryFile(prefix="rt-types-", suffix=".so") as file:

@@ -1,10 +1,10 @@
 """The functions that a library built by upstream MLIR expects of the process that loads it."""
 
 import ctypes
-from functools import cache
 
 from rt_types.abi.targets import Target
 from rt_types.compiler.entry.ir_values import axes_field, first_element, load_unranked
+from rt_types.locking import once
 from rt_types.lowering.emit.text import FunctionText, ModuleText, Value
 from rt_types.lowering.support import support_ir
 from rt_types.runtime.jit import code, copier
@@ -13,7 +13,7 @@ _ALLOCATORS = {"alloc": "malloc", "aligned_alloc": "aligned_alloc", "free": "fre
 
 
 def addresses(target: Target) -> dict[str, int]:
-    libc, found = ctypes.CDLL(None), _memref_copy(target).addresses | code.all_helpers()
+    libc, found = ctypes.CDLL(None), _memref_copy(target) | code.helpers()
     for theirs, ours in _ALLOCATORS.items():
         found[f"_mlir_memref_to_llvm_{theirs}"] = (
             ctypes.cast(libc[ours], ctypes.c_void_p).value or 0
@@ -21,8 +21,8 @@ def addresses(target: Target) -> dict[str, int]:
     return found
 
 
-@cache
-def _memref_copy(target: Target) -> code.Code:
+@once
+def _memref_copy(target: Target) -> dict[str, int]:
     """Upstream's `memrefCopy(element_bytes, source, target)`, on pointers to unranked memrefs."""
     text = ModuleText()
     with text.function(
@@ -38,8 +38,8 @@ def _memref_copy(target: Target) -> code.Code:
             f.call("void", "abort")
         f.do("ret void")
     imports = copier.addresses("host", target.index_bits)
-    return code.immortal(
-        code.load(str(text), support_ir(target), exports=["memrefCopy"], imports=imports)
+    return code.load_support(
+        target, lambda: [str(text), support_ir(target)], ["memrefCopy"], imports, "host"
     )
 
 

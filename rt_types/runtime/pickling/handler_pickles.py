@@ -8,7 +8,7 @@ from importlib import import_module
 
 from rt_types.errors import PickleError
 from rt_types.pickles import Reduced, reduced
-from rt_types.runtime.callbacks.native_handlers import is_native
+from rt_types.runtime.libraries.native_handlers import is_native
 
 # A handler may refer to its own module, whose pickle then comes back to that handler.
 _on_trial: ContextVar[tuple[int, ...]] = ContextVar("on_trial", default=())

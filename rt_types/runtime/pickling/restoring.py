@@ -3,11 +3,12 @@
 from collections import OrderedDict
 from typing import Any
 
-from rt_types.dialects.syntax.source import Text
+import rt_types
+from rt_types.dialects.syntax.text import Text
 from rt_types.foreign.dynamo import untraced
-from rt_types.runtime.compilation import LOCK, PICKLED, Compilation
+from rt_types.locking import LOCK
+from rt_types.runtime.compilation import PICKLED, Compilation
 from rt_types.runtime.functions import Function
-from rt_types.runtime.loading import load
 from rt_types.runtime.module import Module, compilation_of, compile
 
 MAX_KEPT = 128
@@ -29,7 +30,7 @@ def restore_compilation(
         if (compilation := PICKLED.get(identity)) is None:
             text = Text(content, name)
             _kept[identity] = module = (
-                load(signatures=text, **options)
+                rt_types.load(signatures=text, **options)
                 if verb == "load"
                 else compile(text, custom_calls=handlers, **options)
             )

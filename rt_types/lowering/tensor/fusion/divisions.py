@@ -8,13 +8,13 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 
 from rt_types.dialects.common import reading
+from rt_types.layout.algebra.strided import MAX_RANK
 from rt_types.layout.xla.values import Layout
 from rt_types.lowering.ir.builder import INDEX, Extent
 from rt_types.lowering.ir.editing import replace
 from rt_types.lowering.tensor.fusion.lazy import DIVISIONS
 from rt_types.lowering.tensor.fusion.tensors import Extents, TensorBuilder, ranked, shape_for
 from rt_types.types.tensors import layout_of, with_layout
-from rt_types.types.validity import MAX_RANK
 
 
 def remove_divisions(b: TensorBuilder, op: Operation) -> None:

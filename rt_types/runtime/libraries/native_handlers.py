@@ -3,20 +3,8 @@
 import ctypes
 from typing import Any
 
-from xdsl.dialects.builtin import FunctionType
-from xdsl.ir import Operation
-
-from rt_types.abi.attributes import CONVENTION
-from rt_types.abi.storage import Scalar, leaves
-from rt_types.abi.targets import Target
-from rt_types.abi.values import on_memrefs
-from rt_types.dialects.common import reading
-from rt_types.lowering.calls.declarations import convention_of
-from rt_types.lowering.calls.marshalling import CInterface, pointers_for_memrefs
-from rt_types.lowering.calls.sites import call_signature
-from rt_types.lowering.calls.unrolled import NativeSignature
-from rt_types.lowering.ir.builder import Builder, refuse
-from rt_types.lowering.ir.target_pass import blaming
+from rt_types.abi.storage import Scalar
+from rt_types.compiler.artifact import CustomCall
 
 _FOREIGN = ctypes.CFUNCTYPE(None).__mro__[1]
 _NEEDS_THE_GIL = ctypes.PYFUNCTYPE(None)._flags_ & ~ctypes.CFUNCTYPE(None)._flags_
@@ -30,9 +18,9 @@ def is_native(handler: object) -> bool:
     )
 
 
-def address_for(call: Operation, handler: Any, target: Target) -> int:
+def address_for(call: CustomCall, handler: Any) -> int:
     """The handler's address, once what is known of its signature agrees with the call's."""
-    name = reading.text(call, "callee")
+    name = call.name
     if isinstance(handler, _FOREIGN):
         function: Any = handler
     else:
@@ -41,32 +29,19 @@ def address_for(call: Operation, handler: Any, target: Target) -> int:
         except TypeError:  # ctypes cannot express its signature.
             return int(handler.address)
     if not (address := ctypes.cast(function, ctypes.c_void_p).value):
-        raise refuse(call, f"the handler '{name}' is a null pointer", "give a function")
+        raise call.place.refuse(f"the handler '{name}' is a null pointer", "give a function")
     if function._flags_ & _NEEDS_THE_GIL:
         reason = f"the handler '{name}' needs the GIL, which a native one does not get"
-        raise refuse(call, reason, "call it from a Python function")
+        raise call.place.refuse(reason, "call it from a Python function")
     if function.argtypes is not None:
-        with blaming(call):
-            _check_signature(call, name, function, target)
+        _check_signature(call, function)
     return address
 
 
-def _c_signature(call: Operation, target: Target) -> FunctionType:
-    signature, convention = on_memrefs(call_signature(call)), convention_of(call)
-    if convention == "c-interface":
-        return CInterface(Builder(call), signature, target).type
-    if convention == "bare-ptr":
-        sides = (
-            pointers_for_memrefs(types.data) for types in (signature.inputs, signature.outputs)
-        )
-        return FunctionType.from_lists(*sides)
-    return signature
-
-
-def _check_signature(call: Operation, name: str, function: Any, target: Target) -> None:
-    native = NativeSignature(_c_signature(call, target), target)
-    slots = [leaf.scalar for group in native.parameters for slot in group for leaf in leaves(slot)]
-    returned = [leaf.scalar for leaf in leaves(native.frame)] if native.frame else []
+def _check_signature(call: CustomCall, function: Any) -> None:
+    if isinstance(call.prototype, str):
+        raise call.place.refuse(*call.prototype.split("\nnote: ", 1))
+    slots, returned = call.prototype
     # A library's function returns an int until somebody says otherwise.
     is_default = function.restype is ctypes.c_int and not hasattr(type(function), "_argtypes_")
     takes = len(slots) == len(function.argtypes) and all(map(_fits, slots, function.argtypes))
@@ -74,11 +49,10 @@ def _check_signature(call: Operation, name: str, function: Any, target: Target) 
     if not (takes and gives):
         wanted, result = (", ".join(slot.type for slot in side) for side in (slots, returned))
         found = ", ".join(map(_name, function.argtypes))
-        raise refuse(
-            call,
-            f"under '{convention_of(call)}' the handler '{name}' is called as "
+        raise call.place.refuse(
+            f"under '{call.conventions[0]}' the handler '{call.name}' is called as "
             f"({wanted}) -> ({result}), but it is ({found}) -> {_name(function.restype)}",
-            f'change its signature, or state another convention, such as {CONVENTION} = "c-interface"',
+            'change its signature, or state another convention, such as rt.convention = "c-interface"',
         )
 
 

@@ -6,35 +6,43 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from rt_types.compiler.plan import CallPlan, Parameter, Result
+from rt_types.abi.packing.specs import TokenSpec
+from rt_types.compiler.plan import CallPlan
 from rt_types.errors import ArgumentError, KernelError
 from rt_types.foreign.dynamo import untraced
 from rt_types.lowering.support import CONTEXT_BYTES
-from rt_types.runtime.call.borrowing import Loan, endangered, keep_values, refuse_hidden_overlaps
-from rt_types.runtime.call.codecs import Plain, Viewed, codec_for, write
-from rt_types.runtime.call.slow_path import bind, checked_loan
+from rt_types.runtime.call.borrowing import (
+    Borrowed,
+    endangered,
+    keep_values,
+    refuse_hidden_overlaps,
+)
+from rt_types.runtime.call.codecs import MemRefCodec, codec_for, write
+from rt_types.runtime.call.slow_path import SlowPath, bind, check_overlaps
 from rt_types.runtime.callbacks.calls import Call, Program, warn_of
 from rt_types.runtime.callbacks.futures import Future, settle, when_done
 from rt_types.runtime.callbacks.host import BIT, tasks
 from rt_types.runtime.callbacks.promises import MustWait, Promise
-from rt_types.types import AsyncTokenType
 
 _RUN = ctypes.CFUNCTYPE(BIT, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
-_Checked = bytes | Loan | concurrent.futures.Future[Any]
+_Checked = bytes | Borrowed | concurrent.futures.Future[Any]
 
 
-class HostedPath:
+class CallbackPath(SlowPath):
+    """The slow path that every call of such a function takes. It opens the context itself."""
+
     def __init__(
         self, plan: CallPlan, may_copy: bool, program: Program, locate: Callable[[], int]
     ) -> None:
-        self.plan = plan
+        super().__init__(plan, may_copy)
         self.waits_for_tasks = False
         """Whether a call lasts until its last task ends, and raises a failure that is lost."""
-        self._may_copy = may_copy
         self._program = program
         self._locate = locate
-        self._arguments = list(map(self._codec, plan.parameters))
-        self._results = list(map(self._codec, plan.results))
+        self._results = [
+            None if isinstance(result.type, TokenSpec) else codec_for(result.type, plan.target)
+            for result in plan.results
+        ]
         self._argument_offsets = list(map(plan.value_offset_bytes, plan.parameters))
         self._result_offsets = list(plan.result_record.offsets_bytes.values())
         self._futures = [i for i, result in enumerate(plan.results) if result.is_async]
@@ -47,24 +55,16 @@ class HostedPath:
     def _run(self) -> Callable[[int, int, int], int]:
         return _RUN(self._locate())
 
-    def _codec(self, value: Parameter | Result) -> Plain | Viewed | None:
-        if isinstance(value.type, AsyncTokenType):
-            return None
-        return codec_for(value.type, value.element, self.plan.target, lambda o: not o.is_copy)
-
     @untraced
     def __call__(self, /, *positional: object, **keywords: object) -> Any:
         values = bind(self.plan, positional, keywords)
         checked: list[_Checked] = [
             value
             if parameter.is_async and isinstance(value, concurrent.futures.Future)
-            else self._check(i, value)
+            else self.check(i, value)
             for i, (parameter, value) in enumerate(zip(self.plan.parameters, values, strict=True))
         ]
-        loans = [value for value in checked if isinstance(value, Loan)]
-        keep_values(loans)
-        if has_copies := any(loan.mismatch for loan in loans):
-            refuse_hidden_overlaps(loans)
+        has_copies = any(array.mismatch for array in check_overlaps(checked))
         pending = [value for value in checked if isinstance(value, Future) and not value.done()]
         futures = {i: Future() for i in self._futures}
         if not (has_copies and pending):
@@ -77,19 +77,16 @@ class HostedPath:
             future.exception()
         return self._start(checked, [], futures)
 
-    def _check(self, i: int, value: object) -> bytes | Loan:
-        parameter, codec = self.plan.parameters[i], self._arguments[i]
+    def check(self, i: int, value: object) -> bytes | Borrowed:
+        parameter = self.plan.parameters[i]
         if parameter.is_async and isinstance(value, Awaitable):
             raise ArgumentError(
                 f"{parameter.who}: expected a value or a concurrent.futures.Future, got "
                 f"{type(value).__module__}.{type(value).__name__}\n"
                 "note: await it first, or pass what asyncio.run_coroutine_threadsafe returns"
             )
-        if isinstance(codec, Viewed):
-            loan = codec.loan(value, parameter.who, parameter.is_written, parameter.tensor)
-            return checked_loan(self.plan, parameter, loan, self._may_copy)
-        if codec is not None:
-            return codec.encode(value, parameter.who)
+        if not isinstance(parameter.type, TokenSpec):
+            return super().check(i, value)
         if value is not None:
             raise ArgumentError(
                 f"{parameter.who}: expected a future or None for {parameter.type}, got "
@@ -97,29 +94,31 @@ class HostedPath:
             )
         return b""
 
-    def _lend(self, call: Call, i: int, value: bytes | Loan) -> bytes:
-        codec = self._arguments[i]
+    def _lend(self, call: Call, i: int, value: bytes | Borrowed) -> bytes:
+        codec = self.codecs[i]
         if isinstance(value, bytes):
             return value
-        assert isinstance(codec, Viewed)
-        data, _ = codec.lend(value, call.owners, is_argument=True)
-        call.loans.append(value)
+        assert isinstance(codec, MemRefCodec)
+        data, _ = call.owners.lend(codec, value, is_argument=True)
+        call.borrowed.append(value)
         return data
 
     def _accept(self, call: Call, i: int, pending: Sequence[Future], value: object) -> bytes:
         """The content for the value of a future. That of a token's does not count."""
-        checked = self._check(i, None if self._arguments[i] is None else value)
-        if isinstance(checked, Loan):
+        checked = self.check(
+            i, None if isinstance(self.plan.parameters[i].type, TokenSpec) else value
+        )
+        if isinstance(checked, Borrowed):
             if checked.tensor:
-                keep_values([*call.loans, checked])
-            for lent in endangered([*call.loans, checked]):
+                keep_values([*call.borrowed, checked])
+            for lent in endangered([*call.borrowed, checked]):
                 raise ArgumentError(
                     f"{checked.who} is written, and overlaps {lent.who}, a tensor that is in use\n"
                     "note: pass a copy of one of them"
                 )
             if checked.mismatch and not all(future.done() for future in pending):
                 raise MustWait
-            refuse_hidden_overlaps([*call.loans, checked])
+            refuse_hidden_overlaps([*call.borrowed, checked])
         return self._lend(call, i, checked)
 
     def _start_late(self, checked: Sequence[_Checked], futures: dict[int, Future]) -> None:
@@ -172,7 +171,7 @@ class HostedPath:
             results = [
                 futures[i]
                 if codec is None or i in futures
-                else codec.read(at[i], call.owners, context)
+                else call.owners.read(codec, at[i], context, None)
                 for i, codec in enumerate(self._results)
             ]
             for i, handle in given.items():
@@ -190,18 +189,19 @@ class HostedPath:
         pending: Sequence[Future],
         handles: list[int],
     ) -> None:
-        """Fill the record. The futures come last, so that their values meet all the other loans."""
+        """Fill the record. The futures come last, so that their values meet all the other arguments."""
         promised = []
         for i, (parameter, value) in enumerate(zip(self.plan.parameters, checked, strict=True)):
-            at, codec = record + self._argument_offsets[i], self._arguments[i]
+            at = record + self._argument_offsets[i]
             if not parameter.is_async:
-                assert isinstance(value, bytes | Loan)
+                assert isinstance(value, bytes | Borrowed)
                 write(at, self._lend(call, i, value))
                 continue
-            promise = Promise(call, parameter.who, codec.size_bytes if codec else 0)
+            size_bytes = 0 if isinstance(parameter.type, TokenSpec) else self.codecs[i].size_bytes
+            promise = Promise(call, parameter.who, size_bytes)
             handles.append(promise.handle)
             ctypes.c_void_p.from_address(at).value = promise.handle
-            if isinstance(value, bytes | Loan):
+            if isinstance(value, bytes | Borrowed):
                 promise.keep(self._lend(call, i, value))
             else:
                 promised.append((i, promise, value))

@@ -1,6 +1,5 @@
 """The attributes of a custom call, as the plain values that its handler takes by keyword."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Operation
 
+from rt_types.compiler.artifact import ArrayAttribute
 from rt_types.dialects.common import reading
 from rt_types.types.shaped import element_of
 
@@ -20,15 +20,6 @@ def keywords_of(call: Operation) -> dict[str, object]:
         for name, attribute in call.attributes.items()
         if not name.startswith("rt.") and name not in _NOT_FOR_HANDLERS
     }
-
-
-def fresh(value: Any) -> Any:
-    """A copy of the containers, so that what one call does to them never reaches the next."""
-    if isinstance(value, dict):
-        return {name: fresh(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return list(map(fresh, value))
-    return value.view() if isinstance(value, np.ndarray) else value
 
 
 def _plain(attribute: Attribute) -> object:
@@ -46,9 +37,7 @@ def _array(attribute: Any, element_type: Attribute, shape: tuple[int, ...]) -> o
     dtype, data = element.dtypes[0], attribute.data.data
     if element.is_integer and element.bits < 8:  # xDSL stores them sign-extended.
         data = np.array(reading.integers_in(attribute), np.int8).astype(dtype).tobytes()
-    numbers = np.frombuffer(data, dtype)
-    is_splat = numbers.size == 1 and math.prod(shape) != 1
-    return np.broadcast_to(numbers[0], shape) if is_splat else numbers.reshape(shape)
+    return ArrayAttribute(data, element, shape)
 
 
 _CONVERSIONS: dict[type, Callable[[Any], object]] = {

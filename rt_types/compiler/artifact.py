@@ -1,0 +1,178 @@
+"""What the driver makes of a source. It is plain data, with no address, handler or xDSL object."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from rt_types.abi.packing.specs import Spec
+from rt_types.abi.storage import Scalar
+from rt_types.abi.targets import Target
+from rt_types.compiler.plan import CallPlan, Uncallable
+from rt_types.elements import Element
+from rt_types.errors import CompileError
+
+if TYPE_CHECKING:
+    from rt_types.lowering.emit.text import ModuleText
+
+IS_VARIABLE = "py.is_variable"
+"""The function that tells whether an address is in a mutable global."""
+
+
+class Options(NamedTuple):
+    """Those that shape the code."""
+
+    cpu: str
+    checked: bool = False
+    convention: str | None = None
+    results_to_outs: bool = False
+
+
+class Export(NamedTuple):
+    """A public function."""
+
+    plan: CallPlan | Uncallable
+    signature: str
+    """With memrefs in place of its tensors."""
+    convention: str = "unrolled"
+    takes_tensors: bool = False
+    has_handles: bool = False
+    """Whether an async token or value is among its arguments or results."""
+
+
+class Place(NamedTuple):
+    """An op in the user's text, which a failure to link can blame."""
+
+    location: str
+    op_name: str
+
+    def refuse(self, reason: str, remedy: str) -> CompileError:
+        return CompileError(
+            f"{self.location}: cannot compile '{self.op_name}': {reason}\nnote: {remedy}"
+        )
+
+
+class Declaration(NamedTuple):
+    """A function or a global that the module declares, and does not define."""
+
+    name: str
+    place: Place
+    conventions: tuple[str, ...]
+    """Those that it allows, the best first. There are none if nothing uses it."""
+    may_be_libc: bool
+    """A function on memrefs that is named like one of libc's, such as `@select`, is not that."""
+
+
+class CustomCall(NamedTuple):
+    """An `rt.call`, which needs a handler."""
+
+    name: str
+    place: Place
+    conventions: tuple[str, ...]
+    """Those by which a native handler may be called, the best first."""
+    prototype: tuple[tuple[Scalar, ...], tuple[Scalar, ...]] | str
+    """The parameters and the results under the first convention, or why there are none."""
+    symbol: str
+    """The name under which a native handler is imported."""
+    stub: str | None
+    """If its handler is looked up at each call: a module whose function `f` makes this one call."""
+
+
+class Linker(Protocol):
+    """Knows the handlers and libraries of one compilation. Its answers shape the code."""
+
+    def defined_globals(self, names: tuple[str, ...], target: Target) -> tuple[str, ...]:
+        """Those that a library defines."""
+
+    def handler_convention(self, call: CustomCall, target: Target) -> str | None:
+        """None for a handler in Python."""
+
+    def conventions(self, declarations: Sequence[Declaration], target: Target) -> dict[str, str]:
+        """That of the symbol which defines each declaration in use."""
+
+
+@dataclass
+class Imports:
+    """What the driver asked of the linker, and the answers for which the code was made."""
+
+    private_globals: tuple[str, ...] = ()
+    defined_globals: tuple[str, ...] = ()
+    custom_calls: list[tuple[CustomCall, str | None]] = field(default_factory=list)
+    declarations: list[Declaration] = field(default_factory=list)
+    conventions: dict[str, str] = field(default_factory=dict)
+
+    def agree_with(self, linker: Linker, target: Target) -> bool:
+        """Whether `linker` gives the same answers. It is asked in the driver's order."""
+        return (
+            linker.defined_globals(self.private_globals, target) == self.defined_globals
+            and all(linker.handler_convention(c, target) == was for c, was in self.custom_calls)
+            and linker.conventions(self.declarations, target) == self.conventions
+        )
+
+
+class ArrayAttribute(NamedTuple):
+    """A dense attribute. A splat has the bytes of one element."""
+
+    data: bytes
+    element: Element
+    shape: tuple[int, ...]
+
+
+class SiteArgument(NamedTuple):
+    offset_bytes: int
+    type: Spec
+    is_read_only: bool
+
+
+class SiteResult(NamedTuple):
+    offset_bytes: int
+    type: Spec
+    is_exclusive: bool
+    """Whether the kernel must be the only holder of its memory."""
+    tensor: str | None
+    """The type that the user wrote, if that is a tensor."""
+    has_chosen_layout: bool
+    """Whether the compiler chose its layout, which no handler can be asked to meet."""
+
+
+class CallSite(NamedTuple):
+    """A lowered call of a Python handler, whose values travel in a record."""
+
+    call: CustomCall
+    is_reported: bool
+    """Whether the kernel makes an error of a failure, which should then tell its cause."""
+    keywords: Mapping[str, object]
+    arguments: tuple[SiteArgument, ...]
+    results: tuple[SiteResult, ...]
+
+
+class ObjectCode(NamedTuple):
+    images: tuple[bytes, ...] = ()
+    symbols: tuple[str, ...] = ()
+    """Those that it defines for others."""
+    entries: Mapping[str, str] = {}
+    """The symbol of each function's entry point."""
+
+
+@dataclass(frozen=True)
+class Artifact:
+    target: Target
+    options: Options
+    exports: Mapping[str, Export]
+    imports: Imports
+    call_sites: Sequence[CallSite]
+    """By the numbers that the code gives them."""
+    has_variables: bool
+    support: frozenset[str]
+    """The support functions that the code calls."""
+    ir: ModuleText | None
+    """None once all of it is in `object_code`."""
+    units: Sequence[Sequence[str]]
+    """The functions that are compiled together, at the first call of any."""
+    object_code: ObjectCode = field(default_factory=ObjectCode)
+    """What is loaded at once: the globals, and the functions too if they make one unit."""
+
+    @property
+    def plans(self) -> dict[str, CallPlan]:
+        return {n: e.plan for n, e in self.exports.items() if isinstance(e.plan, CallPlan)}

@@ -1,0 +1,175 @@
+"""The disk cache of artifacts and object code.
+
+An entry is one file, which holds a checksum and then a pickle. It is written under another name and
+then renamed, so processes share the folder without locks. No fault of the disk is an error: the
+code is compiled again.
+"""
+
+import hashlib
+import os
+import pickle
+import re
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TypeVar
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from rt_types.locking import LOCK, once
+
+MAX_BYTES = 512 << 20
+MAX_ENTRIES = 4096
+
+_T = TypeVar("_T")
+_CHECKSUM_BYTES = 32
+_ENTRY = re.compile(r"[0-9a-f]{64}\.rt(\.[0-9a-f]+)?")
+"""With the second suffix it is being written, or its writer has died."""
+_TRIMS_TO_FILL = 64
+"""A process trims the folder at its first write, and after it has filled this fraction of it."""
+
+_is_wanted = True
+_filled_since_trim = 1.0
+
+
+def folder() -> Path:
+    if given := os.environ.get("RT_TYPES_CACHE_DIR"):
+        return Path(os.path.expanduser(given)).absolute()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("rt-types", appauthor=False)
+
+
+def why_unused() -> str | None:
+    """Why the cache is neither read nor written, if that is so."""
+    if os.environ.get("RT_TYPES_CACHE", "").lower() in ("0", "false", "no", "off"):
+        return "RT_TYPES_CACHE turns it off"
+    with suppress(OSError):
+        if not _is_private(folder().stat()):
+            return "other users can write to its folder, and it holds machine code"
+    return None
+
+
+@contextmanager
+def compiling(use_cache: bool) -> Iterator[None]:
+    """Take `LOCK`. Without `use_cache`, nothing that is compiled meanwhile touches the disk."""
+    global _is_wanted
+    with LOCK:
+        before, _is_wanted = _is_wanted, _is_wanted and use_cache
+        try:
+            yield
+        finally:
+            _is_wanted = before
+
+
+def key_of(*parts: object) -> str:
+    """A digest of plain values."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def fetch(key: str, make: Callable[[], _T], is_valid: Callable[[_T], bool] = bool) -> _T:
+    """The value that is stored under `key`, or else the one that `make` gives, which is stored."""
+    with LOCK:
+        if not _is_wanted or why_unused():
+            return make()
+        path = folder() / f"{key_of(_fingerprint(), key)}.rt"
+        if (data := _read(path)) is not None:
+            found: _T = pickle.loads(data)
+            if is_valid(found):
+                return found
+        value = make()
+        _write(path, pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+        return value
+
+
+def entries() -> list[tuple[Path, os.stat_result]]:
+    """The latest used first. Any other file in the folder is not ours."""
+    found = []
+    with suppress(OSError):
+        for entry in os.scandir(folder()):
+            with suppress(OSError):  # Another process may have removed it.
+                if _ENTRY.fullmatch(entry.name):
+                    found.append((Path(entry), entry.stat()))
+    return sorted(found, key=lambda pair: -pair[1].st_mtime_ns)
+
+
+def _is_private(status: os.stat_result) -> bool:
+    """Windows has no such modes, and keeps the user's cache folder private by itself."""
+    is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not is_shared)
+
+
+def _checksum(path: Path, data: bytes) -> bytes:
+    digest = hashlib.sha256(path.name.encode())
+    digest.update(data)
+    return digest.digest()
+
+
+def _read(path: Path) -> bytes | None:
+    with suppress(OSError), path.open("rb") as file:
+        if _is_private(os.fstat(file.fileno())):
+            checksum, data = file.read(_CHECKSUM_BYTES), file.read(MAX_BYTES)
+            with suppress(OSError):
+                os.utime(path)
+            return data if checksum == _checksum(path, data) else None
+    return None
+
+
+def _write(path: Path, data: bytes) -> None:
+    global _filled_since_trim
+    if len(data) > MAX_BYTES // 4:
+        return
+    partial = path.with_suffix(f".rt.{os.urandom(8).hex()}")
+    with suppress(OSError):
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        try:
+            with open(
+                partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)
+            ) as file:
+                file.writelines([_checksum(path, data), data])
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    _filled_since_trim += max(len(data) / MAX_BYTES, 1 / MAX_ENTRIES)
+    if _filled_since_trim >= 1 / _TRIMS_TO_FILL:
+        _filled_since_trim, size_bytes = 0, 0
+        for count, (entry, status) in enumerate(entries(), 1):
+            size_bytes += status.st_size
+            if count > MAX_ENTRIES or size_bytes > MAX_BYTES:
+                with suppress(OSError):
+                    entry.unlink()
+
+
+@once
+def _fingerprint() -> str:
+    """All that shapes the code, besides its source and options.
+
+    Our own files are read whole, since an editable install changes them under one version.
+    """
+    digest = hashlib.sha256()
+    for package in "rt_types", "rt_types.abi", "rt_types.dialects":
+        for parent, folders, names in os.walk(_home_of(package)):
+            folders[:] = sorted(set(folders) - {"__pycache__"})
+            for name in sorted(name for name in names if name.endswith((".py", ".ll"))):
+                with open(os.path.join(parent, name), "rb", buffering=0) as file:
+                    digest.update(file.read())
+    # To import these two, or importlib.metadata, would take longer than the rest of a hit.
+    homes = map(_home_of, ("xdsl", "ml_dtypes"))
+    installed = [
+        (sorted(path.name for path in home.parent.glob(f"{home.name}-*")), str(home))
+        for home in homes
+    ]
+    cpu = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+    llvmlite = sys.modules["llvmlite"].__version__, llvm.llvm_version_info
+    python = sys.version, object.__basicsize__
+    return key_of(digest.hexdigest(), installed, cpu, llvmlite, np.__version__, python)
+
+
+def _home_of(package: str) -> Path:
+    spec = find_spec(package)
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).parent

@@ -1,0 +1,138 @@
+"""From functions on memrefs to their call plans, by way of the analyses."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Operation
+
+from rt_types.abi.attributes import is_bare, is_exported
+from rt_types.abi.handles import has_handles, is_handle
+from rt_types.abi.packing.specs import Spec
+from rt_types.abi.targets import Target
+from rt_types.abi.values import spec_of
+from rt_types.compiler.artifact import Export
+from rt_types.compiler.plan import CallPlan, Parameter, Result, Uncallable, Variables
+from rt_types.dialects.common import reading
+from rt_types.dialects.func import (
+    argument_attributes,
+    argument_names,
+    is_public,
+    result_attributes,
+    signature_of,
+)
+from rt_types.lowering.analysis.calls import call_graph
+from rt_types.lowering.analysis.effects import Effects, effects_of
+from rt_types.lowering.analysis.work import Bound, work_of
+from rt_types.lowering.ir import symbols
+from rt_types.lowering.ir.editing import definitions
+from rt_types.lowering.ir.target_pass import blaming
+from rt_types.lowering.memref.globals import size_bytes_of, symbol_of
+from rt_types.types import AsyncTokenType, AsyncValueType, KernelContextType
+from rt_types.types.shaped import AnyMemRefType
+from rt_types.types.tensors import held_in
+
+_ASYNC = AsyncTokenType | AsyncValueType
+
+
+class Facts(NamedTuple):
+    """What is known of a function without running it."""
+
+    effects: Effects
+    work: Bound
+    variables: Variables
+    uses_callbacks: bool = False
+    """Whether it may reach a Python handler or a task."""
+    takes_addresses: bool = False
+    """Whether it may take the address of a function."""
+
+
+def analyze(module: ModuleOp, target: Target) -> dict[str, Facts]:
+    """The facts of each function, in a module that has been lowered to loops over memrefs."""
+    graph = call_graph(module)
+    effects, work = effects_of(module, graph), work_of(graph)
+    calling = graph.reaching(lambda op: op.name == "rt.call" or op.dialect_name() == "async")
+    taking = graph.reaching(lambda op: op.name == "func.constant")
+    used = {reading.text(op, "name") for op in module.walk() if op.name == "memref.get_global"}
+    variables = {}
+    for op in module.ops:
+        is_variable = op.name == "memref.global" and not reading.has(op, "constant")
+        if is_variable and reading.text(op, "sym_name") in used:
+            with blaming(op):
+                variables[reading.text(op, "sym_name")] = symbol_of(op), size_bytes_of(op, target)
+    return {
+        name: Facts(effects[name], work[name], variables, name in calling, name in taking)
+        for name in graph.functions
+    }
+
+
+def exports_of(module: ModuleOp, target: Target, facts: Mapping[str, Facts]) -> dict[str, Export]:
+    exports = {}
+    for function in filter(is_public, definitions(module)):
+        name, signature = reading.text(function, "sym_name"), signature_of(function)
+        exports[name] = Export(
+            plan_call(function, target, facts[name]),
+            str(signature),
+            "bare-ptr" if is_bare(function) else "unrolled",
+            is_exported(function) and bool(tensor_arguments(function)),
+            is_exported(function) and has_handles(signature),
+        )
+    return exports
+
+
+def tensor_arguments(function: Operation) -> set[int]:
+    """The positions of those that were tensors before they became memrefs."""
+    positions = range(len(signature_of(function).inputs))
+    return {i for i in positions if symbols.WAS_TENSOR in argument_attributes(function, i)}
+
+
+def plan_call(function: Operation, target: Target, facts: Facts) -> CallPlan | Uncallable:
+    signature, names, effects = signature_of(function), argument_names(function), facts.effects
+    tensors, parameters, results = tensor_arguments(function), [], []
+    for i, (name, type) in enumerate(zip(names, signature.inputs, strict=True)):
+        if (spec := _spec(type, target)) is not None:
+            tensor = str(_content(_as_tensor(type))) if i in tensors else None
+            flags = (i in group and not tensor for group in (effects.written, effects.handed))
+            is_written, reaches_handler = flags
+            is_async = isinstance(type, _ASYNC)
+            parameters.append(
+                Parameter(name, i, spec, is_written, reaches_handler, is_async, tensor)
+            )
+        elif not isinstance(type, KernelContextType):
+            return Uncallable(f"there is no Python value for its argument of type {type}")
+    for i, (type, viewed) in enumerate(zip(signature.outputs, effects.viewed, strict=True)):
+        if (spec := _spec(type, target)) is None:
+            return Uncallable(f"there is no Python value for its result of type {type}")
+        shown = _as_tensor(type) if symbols.WAS_TENSOR in result_attributes(function, i) else type
+        results.append(Result(spec, frozenset(viewed), isinstance(type, _ASYNC), str(shown)))
+    name, terms = reading.text(function, "sym_name"), facts.work.terms.items()
+    work = {tuple((q.argument, q.axis) for q in product): factor for product, factor in terms}
+    return CallPlan(
+        name,
+        target,
+        len(signature.inputs),
+        tuple(parameters),
+        tuple(results),
+        work if facts.work.is_finite else None,
+        facts.variables,
+        symbols.mangled(symbols.FUNCTION, name),
+        facts.uses_callbacks
+        or any(p.is_async for p in parameters)
+        or any(r.is_async for r in results),
+    )
+
+
+def _spec(type: Attribute, target: Target) -> Spec | None:
+    """That of an async value is its content's, which must not be a handle again."""
+    is_nested = isinstance(type, AsyncValueType) and is_handle(type.value_type)
+    return None if is_nested else spec_of(_content(type), target)
+
+
+def _as_tensor(type: Attribute) -> Attribute:
+    if isinstance(type, AsyncValueType):
+        return AsyncValueType(_as_tensor(type.value_type))  # type: ignore[arg-type]
+    return held_in(type) if isinstance(type, AnyMemRefType) else type
+
+
+def _content(type: Attribute) -> Attribute:
+    return type.value_type if isinstance(type, AsyncValueType) else type

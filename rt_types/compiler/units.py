@@ -1,0 +1,75 @@
+"""From an artifact's IR to object code for this process, a unit at a time.
+
+A unit holds some entry points and all that they reach. Where there are several, each is compiled at
+its first call, and the globals are loaded apart from them, so that all functions share them.
+"""
+
+import copy
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from rt_types.compiler.artifact import IS_VARIABLE, Artifact, ObjectCode
+from rt_types.compiler.entry.function import emit_entry, emit_is_variable
+from rt_types.compiler.llvm import codegen
+from rt_types.compiler.llvm.prebuilt import Support, support_for
+from rt_types.lowering.emit.text import ModuleText
+from rt_types.lowering.ir.symbols import INITIALIZER
+from rt_types.lowering.support import is_shared
+
+
+def with_object_code(artifact: Artifact) -> Artifact:
+    """Compile what is loaded at once, and check the rest, so that no error waits for a call."""
+    ir = artifact.ir
+    assert ir is not None
+    for plan in [plan for plan in artifact.plans.values() if plan.uses_callbacks][:1]:
+        emit_is_variable(ir, plan.variables)
+    common = [name for name in (INITIALIZER, IS_VARIABLE) if name in ir.definitions]
+    if len(artifact.units) <= 1:
+        code = _compile(artifact, ir, list(artifact.plans), common)
+        return replace(artifact, ir=None, units=(), object_code=code)
+    codegen.check(artifact.options.cpu, str(ir), support_of(artifact).text_for(ir.declarations))
+    if not (shared := [*ir.references, *common]):
+        return artifact
+    code = _compile(artifact, _reached_from(ir, shared), [], shared)
+    ir.definitions |= ir.references
+    return replace(artifact, object_code=code)
+
+
+def compile_unit(artifact: Artifact, names: Sequence[str]) -> ObjectCode:
+    assert artifact.ir is not None
+    roots = [artifact.plans[name].symbol for name in names]
+    return _compile(artifact, _reached_from(artifact.ir, roots), names)
+
+
+def support_of(artifact: Artifact) -> Support:
+    uses_callbacks = any(plan.uses_callbacks for plan in artifact.plans.values())
+    return support_for(artifact.target, uses_callbacks or is_shared(artifact.support))
+
+
+def _compile(
+    artifact: Artifact, ir: ModuleText, names: Sequence[str], shared: Collection[str] = ()
+) -> ObjectCode:
+    entries = {name: f"py.entry.{i}" for i, name in enumerate(names)}
+    glue, support, symbols = ModuleText(), support_of(artifact), (*entries.values(), *shared)
+    for name, entry in entries.items():
+        emit_entry(glue, artifact.plans[name], entry)
+    ir.declarations = glue.declarations | ir.declarations  # The entries need support code too.
+    image = codegen.object_file(
+        str(ir),
+        support.text_for(ir.declarations),
+        exports=symbols,
+        cpu=artifact.options.cpu,
+        glue=codegen.Glue(str(glue), glue.declarations),
+    )
+    return ObjectCode((image, *support.object_files_for(image)), symbols, entries)
+
+
+def _reached_from(whole: ModuleText, roots: Iterable[str]) -> ModuleText:
+    """The IR, with only those definitions that `roots` need."""
+    part, pending = copy.copy(whole), list(roots)
+    part.definitions = {}
+    while pending:
+        if (name := pending.pop()) in whole.definitions and name not in part.definitions:
+            part.definitions[name] = whole.definitions[name]
+            pending += whole.names_in(name)
+    return part

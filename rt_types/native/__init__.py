@@ -1,0 +1,1 @@
+"""The support code that kernels call, and what it knows of CPython."""
