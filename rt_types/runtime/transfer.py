@@ -19,8 +19,8 @@ from rt_types.layout.algebra.plans import Position, divisors_of, steps_of
 from rt_types.layout.algebra.strided import Strided, product
 from rt_types.layout.xla.values import Layout
 from rt_types.lowering.copier import JOB_ENTRY, PLAN_ENTRY, jobs
-from rt_types.lowering.copier.boxes import LEAST_RUN_BYTES
 from rt_types.lowering.copier.jobs import Format, Slots
+from rt_types.lowering.copier.records import LEAST_RUN_BYTES
 from rt_types.runtime.jit import copier
 
 _LONG_BYTES = 64 << 10

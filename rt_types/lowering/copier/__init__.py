@@ -20,9 +20,6 @@ from functools import cache
 from importlib import import_module
 
 from rt_types.abi.targets import Target
-from rt_types.lowering.copier.instructions import Cpu, instructions_ir
-from rt_types.lowering.copier.translation import translate
-from rt_types.lowering.emit.text import ModuleText
 
 JOB_ENTRY, PLAN_ENTRY = "rt.copier.share_job", "rt.copier.copy_plan"
 ENTRIES = (JOB_ENTRY, "rt.copier.copy_strided")
@@ -38,6 +35,9 @@ def with_copier(
     support: str, target: Target, features: Collection[str], entries: Collection[str] = ENTRIES
 ) -> str:
     """The text of the support code, with the code of some entries in place of their declarations."""
+    from rt_types.lowering.copier.instructions import Cpu, instructions_ir
+    from rt_types.lowering.emit.text import ModuleText
+
     text, declared = ModuleText(), tuple(f"declare i64 @{name}(" for name in entries)
     text.definitions = _jobs_ir() | (_plans_ir() if PLAN_ENTRY in entries else {})
     for name in {*ENTRIES} - {*entries}:
@@ -49,6 +49,7 @@ def with_copier(
 @cache
 def _jobs_ir() -> dict[str, str]:
     from rt_types.lowering.copier import records, sharing
+    from rt_types.lowering.copier.translation import translate
 
     modules = [import_module(f"{__name__}.{name}") for name in _JOB_MODULES.split()]
     return translate(modules, [records.Job, records.Digit, records.Box, sharing.Shares]).definitions
@@ -57,6 +58,7 @@ def _jobs_ir() -> dict[str, str]:
 @cache
 def _plans_ir() -> dict[str, str]:
     from rt_types.lowering.copier import cutting, records, slabs
+    from rt_types.lowering.copier.translation import translate
 
     classes = [records.Job, records.Digit, cutting.Leg, cutting.Cutter, slabs.Plan, slabs.Walk]
     return translate([slabs, cutting], classes).definitions

@@ -2,7 +2,7 @@
 
 from rt_types.lowering.copier.blocks import copy_blocks
 from rt_types.lowering.copier.machine import LINE_BYTES, machine
-from rt_types.lowering.copier.records import APART, Box, Digit, Job
+from rt_types.lowering.copier.records import APART, LEAST_RUN_BYTES, Box, Digit, Job
 from rt_types.lowering.copier.runs import copy_short, copy_slots, is_short
 from rt_types.lowering.copier.splicing import can_splice, splice_chunks
 from rt_types.lowering.copier.streaming import write_run
@@ -12,7 +12,6 @@ PLANNED_BYTES = 2048
 """A smaller box is copied in less time than it takes to plan its blocks."""
 LONG_CHUNK_BYTES = 8192
 """A longer chunk needs no blocks, since the hardware sees it coming."""
-LEAST_RUN_BYTES = 32
 SHORT_LOOP = 8
 
 

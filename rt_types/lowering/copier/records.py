@@ -4,6 +4,7 @@ from typing import Annotated, Protocol
 
 MAX_AXES = 72
 """More than an array can have that are longer than 1, with those of an element's bytes."""
+LEAST_RUN_BYTES = 32
 APART = -1
 """In place of the count of positions that two runs share: they do not even meet."""
 
