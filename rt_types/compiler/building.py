@@ -18,13 +18,13 @@ from rt_types.abi.handles import C_FUNCTIONS
 from rt_types.abi.targets import Target, find_target
 from rt_types.compiler import driver
 from rt_types.compiler.artifact import Options
-from rt_types.compiler.llvm import codegen
+from rt_types.compiler.llvm import codegen, compiler_rt
 from rt_types.errors import ArgumentError, CompileError
 from rt_types.lowering.copier import CALLERS, ENTRIES, PLAN_ENTRY, with_copier
 from rt_types.lowering.emit.text import symbol
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.symbols import INITIALIZER, KEEPS_TENSORS
-from rt_types.lowering.support import helpers, is_shared, support_ir
+from rt_types.lowering.support import is_shared, support_ir
 
 FORMATS = (".ll", ".s", ".o", ".so")
 
@@ -87,8 +87,8 @@ def build(
         codegen.optimize(machine, linked, [*exports, *C_FUNCTIONS * gives_handles])
         for name in C_FUNCTIONS * gives_handles:
             linked.get_function(name).linkage = "weak_any"
-        if "bfloat" in ir and target.architecture in helpers.NARROWING_TO_MOVE:
-            codegen.link_helpers(machine, linked, str(helpers.conversions_ir(["__truncsfbf2"])))
+        if "bfloat" in ir and target.architecture in compiler_rt.NARROWING_TO_MOVE:
+            codegen.link_helpers(machine, linked, str(compiler_rt.conversions_ir(["__truncsfbf2"])))
         if path.suffix in (".ll", ".s"):
             path.write_text(
                 codegen.portable_text(linked, target, cpu)

@@ -66,7 +66,7 @@ def helpers() -> dict[str, int]:
     """The compiler's runtime library: what LLVM calls where the CPU has no instruction."""
 
     def make() -> tuple[bytes, list[str]]:
-        from rt_types.lowering.support.helpers import arithmetic_ir, conversions_ir
+        from rt_types.compiler.llvm.compiler_rt import arithmetic_ir, conversions_ir
 
         text, machine = arithmetic_ir(conversions_ir()), codegen.host_machine("generic", speed=1)
         with codegen.linked(machine, str(text)) as module:
