@@ -4,7 +4,7 @@ import ctypes
 from unittest import mock
 
 import rt_types as rt
-from rt_types.runtime.callbacks.host import host, tasks
+from rt_types.runtime.callbacks.bridge import bridge, tasks
 from rt_types.runtime.jit import cpython
 
 _MALLOC, _FREE = (
@@ -25,7 +25,7 @@ class Counted:
         hooks = {
             name: ctypes.cast(hook, ctypes.c_void_p).value for name, hook in self._hooks.items()
         }
-        host(), tasks()  # They last for ever, so they must not get our hooks.
+        bridge(), tasks()  # They last for ever, so they must not get our hooks.
         original = cpython.imports
         with mock.patch.object(cpython, "imports", lambda target: original(target) | hooks):
             self._function = rt.compile(source, **options)["f"]

@@ -19,9 +19,9 @@ from rt_types.runtime.call.borrowing import (
 )
 from rt_types.runtime.call.codecs import MemRefCodec, codec_for, write
 from rt_types.runtime.call.slow_path import SlowPath, bind, check_overlaps
+from rt_types.runtime.callbacks.bridge import BIT, tasks
 from rt_types.runtime.callbacks.calls import Call, Program, warn_of
 from rt_types.runtime.callbacks.futures import Future, settle, when_done
-from rt_types.runtime.callbacks.host import BIT, tasks
 from rt_types.runtime.callbacks.promises import MustWait, Promise
 
 _RUN = ctypes.CFUNCTYPE(BIT, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
@@ -131,9 +131,9 @@ class CallbackPath(SlowPath):
     def _start(
         self, checked: Sequence[_Checked], pending: Sequence[Future], futures: dict[int, Future]
     ) -> Any:
-        call, frame, host = Call(self._program), self._frame(), self._program.host
+        call, frame, bridge = Call(self._program), self._frame(), self._program.bridge
         context, is_watched = ctypes.addressof(frame), False
-        if not host.open(context, call) & 1:
+        if not bridge.open(context, call) & 1:
             raise KernelError("cannot allocate: out of memory")
         try:
             results = self._invoke(call, context, checked, pending, futures)
@@ -141,7 +141,7 @@ class CallbackPath(SlowPath):
         finally:
             must_wait = self.waits_for_tasks or (not is_watched and call.has_write_backs)
             ending = call.ending = Future() if must_wait else None
-            host.close(context)
+            bridge.close(context)
             if call.interrupt is not None:
                 raise call.interrupt
             lost = None if ending is None else ending.result()

@@ -16,18 +16,18 @@ from rt_types.lowering.emit.text import c_text
 from rt_types.lowering.support import PAYLOAD_OFFSET_BYTES
 from rt_types.runtime.call.borrowing import Borrowed
 from rt_types.runtime.call.codecs import Codec
-from rt_types.runtime.callbacks.futures import Future, settle
-from rt_types.runtime.callbacks.handlers import Site
-from rt_types.runtime.callbacks.host import (
+from rt_types.runtime.callbacks.bridge import (
     BIT,
     ENDED,
     FREED,
     IS_FORGOTTEN,
     READY,
-    Host,
-    host,
+    Bridge,
+    bridge,
     tasks,
 )
+from rt_types.runtime.callbacks.futures import Future, settle
+from rt_types.runtime.callbacks.handlers import Site
 from rt_types.runtime.callbacks.owners import Owners
 from rt_types.runtime.jit import cpython
 from rt_types.runtime.jit.units import Units
@@ -41,10 +41,10 @@ class Program:
     def __init__(
         self, artifact: Artifact, code: Units, handlers: Mapping[CustomCall, Any], may_copy: bool
     ) -> None:
-        self.host, target = host(), artifact.target
+        self.bridge, target = bridge(), artifact.target
         self.sites = [Site(s, handlers[s.call], target, may_copy) for s in artifact.call_sites]
         is_variable = ctypes.PYFUNCTYPE(BIT, ctypes.c_void_p)(code.addresses[IS_VARIABLE])
-        self.new_owners = partial(Owners, self.host, code, is_variable, cpython.viewer(target))
+        self.new_owners = partial(Owners, self.bridge, code, is_variable, cpython.viewer(target))
 
 
 class _Cause(NamedTuple):
@@ -127,7 +127,7 @@ class Call:
 
     def failure(self, context: int) -> BaseException | None:
         """The exception for what a context holds."""
-        native = self.program.host
+        native = self.program.bridge
         if (message := native.message(context)) is None:
             return None
         self._has_reported = True
@@ -140,7 +140,7 @@ class Call:
         return error
 
     def watch(self, context: int, handle: int, codec: Codec | None, future: Future) -> None:
-        if Host.is_closed:  # No worker could tell of it any more.
+        if Bridge.is_closed:  # No worker could tell of it any more.
             tasks().block(handle)
         self._watches[id(future)] = _Watch(future, handle, codec)
         if not tasks().watch(context, handle, id(future)) & 1:
@@ -149,7 +149,7 @@ class Call:
 
     def _fail(self, site: Site, context: int, error: BaseException) -> bool:
         if site.is_reported:
-            self.program.host.set_cause(context, self.cause(described(error), error))
+            self.program.bridge.set_cause(context, self.cause(described(error), error))
         elif isinstance(error, _INTERRUPTS):
             self.interrupt = error
         return False

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from rt_types.errors import KernelError
 from rt_types.locking import after_fork
-from rt_types.runtime.callbacks.host import Host, tasks
+from rt_types.runtime.callbacks.bridge import Bridge, tasks
 
 _T = TypeVar("_T")
 _pending: "weakref.WeakSet[Future]" = weakref.WeakSet()
@@ -40,7 +40,7 @@ class Future(concurrent.futures.Future[Any]):
     def _waiting(self, wait: Callable[[float | None], _T], timeout: float | None) -> _T:
         """A worker that waits in a handler or a callback has another take its place."""
         must_wait = not self.done()
-        if must_wait and Host.is_closed:
+        if must_wait and Bridge.is_closed:
             raise KernelError(
                 "the interpreter is exiting, so this result will never arrive\n"
                 "note: wait for it earlier, such as in an atexit callback"

@@ -12,8 +12,8 @@ from rt_types.errors import KernelError
 from rt_types.runtime.buffers import Span
 from rt_types.runtime.call.borrowing import Borrowed
 from rt_types.runtime.call.codecs import Codec, MemRefCodec, memory_of
+from rt_types.runtime.callbacks.bridge import Bridge
 from rt_types.runtime.callbacks.escape_check import others
-from rt_types.runtime.callbacks.host import Host
 
 
 class Owner:
@@ -47,12 +47,12 @@ class Owners:
 
     def __init__(
         self,
-        host: Host,
+        bridge: Bridge,
         code: object,
         is_variable: Callable[[int], int],
         view: Callable[..., NDArray],
     ) -> None:
-        self.host = host
+        self.bridge = bridge
         self._code = code
         self._view = view
         self._is_variable = is_variable
@@ -109,7 +109,7 @@ class Owners:
         if (known := self._known.get(allocated)) is not None:
             return known
         with self._sharing:
-            if (capsule := self.host.take(context, allocated)) is not None:
+            if (capsule := self.bridge.take(context, allocated)) is not None:
                 self._known[allocated] = Owner(capsule, True)
             return self._known.get(allocated)
 

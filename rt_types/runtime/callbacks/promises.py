@@ -10,9 +10,9 @@ from rt_types.errors import KernelError
 from rt_types.foreign.dynamo import untraced
 from rt_types.lowering.support import PAYLOAD_OFFSET_BYTES
 from rt_types.runtime.call.codecs import write
+from rt_types.runtime.callbacks.bridge import tasks
 from rt_types.runtime.callbacks.calls import Call, described
 from rt_types.runtime.callbacks.futures import Future, when_done
-from rt_types.runtime.callbacks.host import tasks
 
 
 class MustWait(Exception):

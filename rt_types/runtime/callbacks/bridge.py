@@ -27,7 +27,7 @@ _MAX_KEPT_STATES = 2**32 - 1 if _IS_FREE_THREADED else 256
 """A free-threaded worker drops its thread state after each task, so none is ever lost."""
 
 
-class Host:
+class Bridge:
     """None of these waits for anything that needs the GIL, so they keep it."""
 
     is_closed = False
@@ -82,7 +82,7 @@ class _Closer:
 
     def __del__(self) -> None:
         if self._is_armed:
-            Host.is_closed = True
+            Bridge.is_closed = True
             self._close_gate()
 
 
@@ -100,5 +100,5 @@ class Tasks:
         self.block = CFUNCTYPE(None, c_void_p)(at["rt.block"])
 
 
-host = once(Host)
+bridge = once(Bridge)
 tasks = once(Tasks)
