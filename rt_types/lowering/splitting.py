@@ -16,10 +16,10 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.common.verifier import symbols_of
 from rt_types.lowering.analysis.calls import call_graph
 from rt_types.lowering.analysis.effects import viewed_operand
-from rt_types.lowering.analysis.regions import LOOPS
 from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.outlining import add_function, capture
 from rt_types.lowering.ir.symbols import NO_INLINE, numbered_names
+from rt_types.lowering.ir.traits import LOOPS
 from rt_types.types.shaped import AnyMemRefType
 
 MAX_LOOPS_PER_FUNCTION = 64

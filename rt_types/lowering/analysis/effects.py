@@ -1,6 +1,6 @@
 """Which arguments and globals a function may write or free, and which its results may view.
 
-The answer errs on the safe side: an op that is not known here writes all its memref operands, and
+The answer errs on the safe side: an op without traits writes all its memref operands, and
 its results view them all.
 """
 
@@ -18,6 +18,7 @@ from rt_types.dialects.common.flow import handovers
 from rt_types.dialects.func import argument_attributes, is_declaration, signature_of
 from rt_types.lowering.analysis.calls import CallGraph
 from rt_types.lowering.calls.sites import READ_ONLY, writable_operands
+from rt_types.lowering.ir import traits
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.editing import entry_block
 from rt_types.types.shaped import AnyMemRefType
@@ -25,47 +26,8 @@ from rt_types.types.shaped import AnyMemRefType
 Root: TypeAlias = int | str
 """An argument by its position, or a global by its name."""
 
-_VIEWS = {
-    "arith.bitcast",
-    "arith.select",
-    "memref.assume_alignment",
-    "memref.cast",
-    "memref.collapse_shape",
-    "memref.distinct_objects",
-    "memref.expand_shape",
-    "memref.extract_strided_metadata",
-    "memref.memory_space_cast",
-    "memref.reinterpret_cast",
-    "memref.reshape",
-    "memref.subview",
-    "memref.transpose",
-    "memref.view",
-    *(f"rt.{name}" for name in ("adopt", "borrow", "lend", "show", "view_as")),
-    "vector.type_cast",
-}
+_WRITES_NOTHING = traits.VIEWS | traits.READS
 _RELABEL = "builtin.unrealized_conversion_cast"
-_CALLS = ("async.start", "func.call", "func.call_indirect")
-_READS = {
-    "rt.call",
-    # A buffer that is unique is no argument and no global, whatever its operand might have been.
-    *(f"rt.{name}" for name in ("as_unique", "release", "retain")),
-    *(f"rt.is_{name}" for name in ("counted", "dense", "new", "unique")),
-    "async.add_to_group",
-    "async.wait",
-    "bufferization.dealloc",
-    *(f"memref.{name}" for name in ("dealloc", "dim", "load", "prefetch", "rank", "realloc")),
-    *(f"vector.{name}" for name in ("expandload", "gather", "load", "maskedload", "transfer_read")),
-}
-_WRITTEN_OPERAND = {
-    "memref.atomic_rmw": 1,
-    "memref.copy": 1,
-    "memref.generic_atomic_rmw": 0,
-    "memref.store": 1,
-    "vector.maskedstore": 0,
-    "vector.scatter": 0,
-    "vector.store": 1,
-    "vector.transfer_write": 1,
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +42,7 @@ class Effects:
 
 def viewed_operand(result: OpResult) -> SSAValue | None:
     """The one memref of which `result` is certainly a view."""
-    if result.op.name not in _VIEWS or result.op.name == "arith.select":
+    if result.op.name not in traits.VIEWS or result.op.name == "arith.select":
         return None
     return result.op.operands[result.index if result.op.name == "memref.distinct_objects" else 0]
 
@@ -200,7 +162,7 @@ class _Analysis:
             ):
                 for target in targets:
                     found.update(roots[target] if isinstance(target, SSAValue) else [target])
-            if op.name in _WRITTEN_OPERAND:
+            if op.name in traits.WRITTEN_OPERAND:
                 self._refuse_write_to_constant(op)
             if op.name == "func.return":
                 for result, operand in zip(viewed, op.operands, strict=True):
@@ -216,13 +178,13 @@ class _Analysis:
                 yield from zip(given, received, strict=True)
         elif op.name == "memref.get_global":
             yield reading.text(op, "name"), op.results[0]
-        elif op.name in _CALLS:
+        elif op.name in traits.CALLS:
             for callee in self._callees(op):
                 for result, roots in zip(
                     op.results[op.name == "async.start" :], callee.viewed, strict=True
                 ):
                     yield from ((_at_call(op, root), result) for root in roots)
-        elif op.name not in _READS:
+        elif op.name not in traits.READS:
             for result in op.results:
                 certain = viewed_operand(result)
                 yield from (
@@ -236,9 +198,9 @@ class _Analysis:
         return [self.known[name] for name in self.values.get(call.operands[0].type, ())]
 
     def _writes(self, op: Operation) -> Iterable[SSAValue | Root]:
-        if op.name in _WRITTEN_OPERAND:
-            return [op.operands[_WRITTEN_OPERAND[op.name]]]
-        if op.name in _CALLS:
+        if op.name in traits.WRITTEN_OPERAND:
+            return [op.operands[traits.WRITTEN_OPERAND[op.name]]]
+        if op.name in traits.CALLS:
             return [_at_call(op, root) for callee in self._callees(op) for root in callee.written]
         if op.name == "memref.extract_aligned_pointer_as_index" and (
             not self.addresses_escape
@@ -248,10 +210,10 @@ class _Analysis:
         if op.name == _RELABEL and not _takes_address(op):
             return ()
         passes_on = op.name in ("async.await", "func.return") or handovers(op) is not None
-        return () if passes_on or op.name in _VIEWS or op.name in _READS else _memrefs(op.operands)
+        return () if passes_on or op.name in _WRITES_NOTHING else _memrefs(op.operands)
 
     def _frees(self, op: Operation) -> Iterable[SSAValue | Root]:
-        if op.name in _CALLS:
+        if op.name in traits.CALLS:
             return [_at_call(op, root) for callee in self._callees(op) for root in callee.freed]
         if op.name == "bufferization.dealloc":
             pairs = zip(*reading.segments(op)[:2], strict=True)
@@ -260,12 +222,12 @@ class _Analysis:
         return filter(_may_be_borrowed, op.operands[:is_free])
 
     def _hands(self, op: Operation) -> Iterable[SSAValue | Root]:
-        if op.name in _CALLS:
+        if op.name in traits.CALLS:
             return [_at_call(op, root) for callee in self._callees(op) for root in callee.handed]
         return _memrefs(writable_operands(op)) if op.name == "rt.call" else ()
 
     def _refuse_write_to_constant(self, op: Operation) -> None:
-        source = origin_of(op.operands[_WRITTEN_OPERAND[op.name]]).owner
+        source = origin_of(op.operands[traits.WRITTEN_OPERAND[op.name]]).owner
         if isinstance(source, Operation) and source.name == "memref.get_global":
             name = reading.text(source, "name")
             if name in self.constants:

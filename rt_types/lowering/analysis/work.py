@@ -20,8 +20,8 @@ from rt_types.dialects.common.flow import has_cycle, reverse_postorder
 from rt_types.dialects.func import is_declaration
 from rt_types.dialects.memref.view_checks import kept_axes, permutation
 from rt_types.lowering.analysis.calls import CallGraph
-from rt_types.lowering.analysis.regions import RUN_ONCE
 from rt_types.lowering.ir.editing import entry_block
+from rt_types.lowering.ir.traits import RUN_ONCE, UNBOUNDED_TIME
 from rt_types.types.shaped import static_sizes
 
 _MAX_TERMS = 32
@@ -155,15 +155,12 @@ class _Estimate:
             return sum(map(self._region, op.regions), _ZERO)
         if op.name in ("memref.copy", "memref.realloc"):
             return _product(self._sizes(op.operands[0]))
-        if op.name == "llvm.call" or op.name.startswith("llvm.intr.mem"):
-            return UNBOUNDED
-        # A print may wait for a Python thread to empty a pipe, and a task for the GIL.
-        if op.name in ("async.start", "async.wait", "vector.print"):
+        if op.name in UNBOUNDED_TIME or op.name.startswith("llvm.intr.mem"):
             return UNBOUNDED
         if op.name == "func.call":
             bound = self.callees.get(reading.text(op, "callee"), UNBOUNDED)
             return bound.substitute(lambda at: self._quantity(op.operands[at.argument], at.axis))
-        return UNBOUNDED if op.regions or op.name == "func.call_indirect" else None
+        return UNBOUNDED if op.regions else None
 
     def _quantity(self, value: SSAValue, axis: int | None) -> Bound:
         if axis == -1:

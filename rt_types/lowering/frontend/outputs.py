@@ -20,13 +20,13 @@ from rt_types.dialects.common.verifier import symbols_of
 from rt_types.dialects.func import is_public, signature_of
 from rt_types.dialects.rt.outputs import Setters, result_types, setters_in
 from rt_types.lowering.analysis.calls import referenced
-from rt_types.lowering.analysis.regions import LOOPS, RUN_ONCE
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder, refuse, segment_sizes
 from rt_types.lowering.ir.constants import placeholder
 from rt_types.lowering.ir.editing import entry_block, erase, fill_if_empty, rebuilt, replace
 from rt_types.lowering.ir.outlining import split_off_body
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
+from rt_types.lowering.ir.traits import LOOPS, RUN_ONCE
 from rt_types.types.handles import StatusType
 from rt_types.types.tensors import AnyTensorType
 

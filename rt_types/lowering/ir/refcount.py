@@ -13,9 +13,9 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from rt_types.dialects.common.flow import branch_operands
 from rt_types.lowering.analysis.liveness import live_at_entry
-from rt_types.lowering.analysis.regions import RUN_ONCE
 from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.editing import fill_if_empty
+from rt_types.lowering.ir.traits import RUN_ONCE
 
 _FEW = 8
 

@@ -13,10 +13,10 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from rt_types.dialects.common import reading
 from rt_types.layout.algebra.placement import Placement
 from rt_types.layout.algebra.tiling import Number
-from rt_types.lowering.analysis.regions import LOOPS, RUN_ONCE
 from rt_types.lowering.control_flow import check_step
 from rt_types.lowering.ir.builder import INDEX, Builder, Extent, Index
 from rt_types.lowering.ir.editing import erase, ops_in, rebuilt, replace, values_in
+from rt_types.lowering.ir.traits import LOOPS, RUN_ONCE, SPECULATABLE
 from rt_types.lowering.loops.induction import Course, Segment
 from rt_types.lowering.loops.space import turns_of
 from rt_types.lowering.memref.function import FunctionLowering
@@ -26,11 +26,6 @@ _SHORT = 16
 _MOST_SUBSCRIPTS = 12
 """To follow more that move takes longer than to divide, and far longer to compile."""
 _LINEAR = {"arith.addi": operator.add, "arith.muli": operator.mul, "arith.subi": operator.sub}
-_NEVER_FAILING = {
-    *_LINEAR,
-    *(f"arith.{name}" for name in ("cmpi", "constant", "index_cast", "index_castui", "select")),
-    *(f"arith.{name}" for name in ("maxsi", "maxui", "minsi", "minui")),
-}
 
 
 def settle_positions(f: FunctionLowering) -> None:
@@ -82,7 +77,7 @@ def _courses(b: Builder, loop: Operation, counter: Course) -> dict[SSAValue, Cou
     courses: dict[SSAValue, Course] = {loop.regions[0].block.args[0]: counter}
     inside = {value for _, value in values_in(loop)}
     for op in ops_in(loop)[1:]:
-        if op.name in _NEVER_FAILING and inside.isdisjoint(op.operands):
+        if op.name in SPECULATABLE and inside.isdisjoint(op.operands):
             op.properties.pop("overflowFlags", None)  # It may have stood under a condition.
             op.detach()
             b.insert(op)

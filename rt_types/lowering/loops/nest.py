@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from rt_types.dialects.common import reading
 from rt_types.lowering.ir.builder import INDEX
+from rt_types.lowering.ir.traits import is_pure
 from rt_types.types.shaped import AnyMemRefType
 
 Form: TypeAlias = tuple[tuple[SSAValue | None, int], ...]
@@ -25,14 +26,6 @@ _MOST_PAIRS = 32
 _LARGEST_FACTOR = 2**16
 _LINEAR = ("arith.addi", "arith.subi", "arith.muli")
 _HOISTED = {*_LINEAR, "arith.constant", "arith.index_cast", "memref.dim"}
-_PURE = {
-    *ACCESSES,
-    "builtin.unrealized_conversion_cast",
-    "memref.dim",
-    "scf.if",
-    "scf.yield",
-    *(f"llvm.{name}" for name in ("extractvalue", "insertvalue", "mlir.undef")),
-}
 _REGROUPED_INTEGERS = ("addi", "andi", "maxsi", "maxui", "minsi", "minui", "muli", "ori", "xori")
 _REGROUPED_FLOATS = ("addf", "maximumf", "maxnumf", "minimumf", "minnumf", "mulf")
 
@@ -132,7 +125,7 @@ def _is_pure(op: Operation) -> bool:
     if op.name == "memref.dim":
         type, axis = op.operand_types[0], reading.constant_integer(op.operands[1])
         return isinstance(type, MemRefType) and axis in range(type.get_num_dims())
-    is_known = op.name in _PURE or op.dialect_name() in ("arith", "math")
+    is_known = op.name == "scf.if" if op.regions else op.name in ACCESSES or is_pure(op)
     return is_known and not any(isinstance(type, AnyMemRefType) for type in op.result_types)
 
 

@@ -19,10 +19,8 @@ from rt_types.lowering.ir.builder import Builder, integer_attribute
 from rt_types.lowering.ir.constants import dense
 from rt_types.lowering.ir.editing import ops_in
 from rt_types.lowering.ir.target_pass import TargetPass
+from rt_types.lowering.ir.traits import DIVISIONS
 from rt_types.types.shaped import lane_type
-
-_SIGNED = {f"arith.{name}" for name in ("ceildivsi", "divsi", "floordivsi", "remsi")}
-_DIVISIONS = _SIGNED | {f"arith.{name}" for name in ("ceildivui", "divui", "remui")}
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class CheckDivision(TargetPass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for inner in ops_in(op) if self.checked else ():
-            if inner.name in _DIVISIONS and reading.constant_integer(inner.operands[1]) in (
+            if inner.name in DIVISIONS and reading.constant_integer(inner.operands[1]) in (
                 None,
                 0,
                 -1,
@@ -63,7 +61,7 @@ def _check(op: Operation) -> None:
         return  # A tensor, which a later pass refuses.
     zero = _filled(b, type, 0)
     _require_all(b, b.cmpi("ne", divisor, zero), f"{op.name}: division by zero")
-    if op.name in _SIGNED:
+    if op.name.endswith("si"):
         # Only for the least number are both it and its negative below zero.
         both = b.value(
             "arith.andi", [dividend, b.value("arith.subi", [zero, dividend], type)], type

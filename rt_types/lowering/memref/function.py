@@ -19,6 +19,7 @@ from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import INDEX, Builder, Extent
 from rt_types.lowering.ir.editing import entry_block, erase
 from rt_types.lowering.ir.sizes import check_index
+from rt_types.lowering.ir.traits import SPECULATABLE
 from rt_types.lowering.memref.elements import StoredElement, stored_element
 from rt_types.lowering.memref.packed import Slot, slot_address
 from rt_types.lowering.memref.scratch import Scratch, Sharing
@@ -30,12 +31,7 @@ Result: TypeAlias = MemRef | SSAValue | Extent
 Rule: TypeAlias = Callable[["FunctionLowering", Operation], Sequence[Result]]
 """Emits the code of an op, and gives what stands for each of its results."""
 
-_REMOVABLE = {
-    "arith.constant",
-    "arith.index_cast",
-    "builtin.unrealized_conversion_cast",
-    "llvm.extractvalue",
-}
+_REMOVABLE = SPECULATABLE | {"builtin.unrealized_conversion_cast"}
 
 
 class FunctionLowering:

@@ -16,11 +16,11 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.common.flow import handovers
 from rt_types.lowering import support
 from rt_types.lowering.analysis.calls import call_graph
-from rt_types.lowering.analysis.regions import RUN_ONCE
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.editing import entry_block
 from rt_types.lowering.ir.llvm_ops import POINTER
+from rt_types.lowering.ir.traits import RUN_ONCE
 from rt_types.types.shaped import AnyMemRefType
 
 _STACK_BYTES_PER_FUNCTION = 16 << 10

@@ -10,7 +10,7 @@ from xdsl.rewriter import InsertPoint
 from rt_types.dialects.common.flow import reverse_postorder
 from rt_types.lowering.analysis.calls import call_graph, referenced
 from rt_types.lowering.analysis.liveness import defining_block
-from rt_types.lowering.analysis.regions import RUN_ONCE
+from rt_types.lowering.ir.traits import RUN_ONCE
 
 
 class Loops:

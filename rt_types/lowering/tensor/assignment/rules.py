@@ -14,13 +14,13 @@ from rt_types.dialects.rt.constraints import is_laid_out_as
 from rt_types.dialects.tensor.checks import kept_axes, sizes_of
 from rt_types.layout.xla.values import Layout
 from rt_types.lowering.ir.builder import refuse
+from rt_types.lowering.ir.traits import ARITHMETIC
 from rt_types.lowering.tensor.assignment import functions
 from rt_types.lowering.tensor.assignment.bitcasts import RESHAPES, axes_between, reshape_of
 from rt_types.lowering.tensor.assignment.checks import tensors_of
 from rt_types.lowering.tensor.assignment.collecting import Collector, defined_by, is_remade, ranked
 from rt_types.lowering.tensor.assignment.graph import Constraint, row_major
 from rt_types.lowering.tensor.assignment.links import Axes, inverse
-from rt_types.lowering.tensor.fusion.purity import ARITHMETIC
 from rt_types.types.layouts import LayoutAttr, implied_view
 from rt_types.types.shaped import static
 from rt_types.types.tensors import layout_of, stated_layout

@@ -29,6 +29,7 @@ from rt_types.lowering.ir.editing import erase_unreachable_blocks, functions, re
 from rt_types.lowering.ir.outlining import split_off_body
 from rt_types.lowering.ir.rules import Rule, apply_rules
 from rt_types.lowering.ir.target_pass import TargetPass
+from rt_types.lowering.ir.traits import ARITHMETIC
 from rt_types.lowering.tensor.bufferization import boundaries, buffers, operations, ownership
 from rt_types.lowering.tensor.bufferization.handoffs import Handoffs
 from rt_types.lowering.vector.masks import unmask_transfers
@@ -171,7 +172,7 @@ class _Bufferizer:
             results = operations.RULES.get(op.name, operations.update)(Builder(op), op, known)
             replace(op, results)
         elif op.name not in _UNCHANGED and handovers(op) is None:
-            is_fusible = op.dialect_name() in ("arith", "complex", "linalg", "math", "tensor")
+            is_fusible = op.dialect_name() in (*ARITHMETIC, "linalg", "tensor")
             remedy = "run rt-fuse-tensors first" if is_fusible else _TO_MEMREFS
             raise refuse(op, "it has no lowering on tensors", remedy)
 

@@ -14,8 +14,8 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.common.flow import Handover, handovers
 from rt_types.dialects.func import is_public
 from rt_types.lowering.analysis.liveness import defining_block
-from rt_types.lowering.analysis.regions import RUN_ONCE
 from rt_types.lowering.ir.editing import definitions, entry_block, values_in
+from rt_types.lowering.ir.traits import RUN_ONCE
 from rt_types.types import AsyncValueType
 
 _LEAVE_THE_CONTENT = ("async.add_to_group", "async.wait")

@@ -10,18 +10,19 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from rt_types.dialects.common import reading
 from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.refcount import Counting
+from rt_types.lowering.ir.traits import WRITTEN_OPERAND
 from rt_types.types.tensors import AnyTensorType
 
 _SAME_BUFFER = ("rt.bitcast", "tensor.cast", "tensor.reshape")
 _FRESH = ("bufferization.to_tensor", "rt.relayout", "tensor.empty", "tensor.generate")
-_UPDATED_OPERAND = {"tensor.insert": 1, "vector.scatter": 0, "vector.transfer_write": 1}
 
 
 def updated_positions(op: Operation) -> Sequence[int]:
     """For each result, the operand that it is a changed copy of."""
     if op.dialect_name() == "linalg" and op.name != "linalg.index":
         return range(len(op.operands) - len(op.results), len(op.operands))
-    return [_UPDATED_OPERAND[op.name]] if op.name in _UPDATED_OPERAND and op.results else []
+    is_update = op.name in WRITTEN_OPERAND and op.results and op.dialect_name() != "memref"
+    return [WRITTEN_OPERAND[op.name]] if is_update else []
 
 
 class TensorCounting(Counting):

@@ -11,8 +11,8 @@ from rt_types.lowering.ir.builder import INDEX, Extent, Index
 from rt_types.lowering.ir.conditionals import either
 from rt_types.lowering.ir.rules import signless
 from rt_types.lowering.ir.sizes import size_of
+from rt_types.lowering.ir.traits import ARITHMETIC
 from rt_types.lowering.tensor.fusion import checks
-from rt_types.lowering.tensor.fusion.purity import ARITHMETIC
 from rt_types.lowering.tensor.fusion.tensors import Extents, TensorBuilder, is_tensor, ranked
 
 

@@ -7,14 +7,15 @@ and its own body is still that of one op, so the time is linear and nothing recu
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
+from xdsl.dialects.builtin import UnrankedTensorType
 from xdsl.ir import Operation, SSAValue
 
 from rt_types.dialects.common.flow import in_order
+from rt_types.lowering.ir import traits
 from rt_types.lowering.ir.editing import erase, replace
 from rt_types.lowering.tensor.fusion.divisions import remove_divisions
 from rt_types.lowering.tensor.fusion.lazy import Lazy, survey
 from rt_types.lowering.tensor.fusion.numbering import Numbering
-from rt_types.lowering.tensor.fusion.purity import CONDITIONALS, is_droppable
 from rt_types.lowering.tensor.fusion.tensors import TensorBuilder
 
 _MOST_COPIES = 4096
@@ -43,7 +44,7 @@ class Inliner:
 
     def _drop(self, op: Operation) -> bool:
         is_dead = all(result.first_use is None for result in op.results) and (
-            op in self._b.droppable or is_droppable(op, self._b.checked)
+            op in self._b.droppable or _is_droppable(op, self._b.checked)
         )
         if is_dead:
             erase(op)
@@ -97,7 +98,7 @@ class Inliner:
             outer = inner.parent_op()
             if outer is None:  # It lies in a later block, which a branch may reach many times.
                 return False
-            span, inner = span - (outer.name not in CONDITIONALS), outer
+            span, inner = span - (outer.name not in traits.CONDITIONALS), outer
         return span >= 0
 
     def _inline(self, op: Operation, reads: Sequence[Operation]) -> None:
@@ -116,6 +117,15 @@ class Inliner:
                     b.spans[new] = span if b.spans.get(old) else 0
         for read in reads:
             replace(read, [copies.get(last.operands[0], last.operands[0])])
+
+
+def _is_droppable(op: Operation, checked: bool) -> bool:
+    """Whether `op` may be erased if its results are unused, without losing a failed check."""
+    if op.regions or not op.results or not traits.is_pure(op):
+        return False
+    if op.name == "tensor.cast":
+        return not isinstance(op.operand_types[0], UnrankedTensorType)
+    return not (checked and op.name in traits.CHECKED)
 
 
 def _earliest(ops: Sequence[Operation]) -> Operation:

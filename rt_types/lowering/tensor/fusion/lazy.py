@@ -10,19 +10,13 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from rt_types.dialects.common import reading
 from rt_types.lowering.ir.builder import INDEX
+from rt_types.lowering.ir.traits import READS_TENSORS
 from rt_types.lowering.tensor.fusion.structured import RULES as STRUCTURED
 from rt_types.lowering.tensor.fusion.structured import form_of
 from rt_types.lowering.tensor.fusion.tensors import Shortcut, is_tensor
 
 DIVISIONS = ("arith.divui", "arith.remui")
 _MOST_TRIVIAL_OPS = 4
-_READS = {
-    "bufferization.materialize_in_destination",
-    "func.return",
-    "rt.relayout",
-    *(f"tensor.{name}" for name in ("dim", "extract", "rank")),
-    *(f"vector.{name}" for name in ("gather", "transfer_read")),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +50,7 @@ def _is_tiny(body: Block) -> bool:
 
 def _updated(op: Operation) -> Sequence[SSAValue]:
     """The tensors whose storage `op` may write, or hand to something that may."""
-    if op.name in _READS or reading.has(op, "read_only"):
+    if op.name in READS_TENSORS or reading.has(op, "read_only"):
         return ()
     tensors = [operand for operand in op.operands if is_tensor(operand)]
     return form_of(op).outputs if tensors and op.name in STRUCTURED else tensors

@@ -12,8 +12,14 @@ from rt_types.lowering.ir.conditionals import either
 from rt_types.lowering.ir.loops import inline
 from rt_types.lowering.ir.sizes import check_index
 from rt_types.lowering.tensor.fusion import checks
-from rt_types.lowering.tensor.fusion.purity import is_pure
-from rt_types.lowering.tensor.fusion.tensors import Element, Extents, Rule, TensorBuilder, ranked
+from rt_types.lowering.tensor.fusion.tensors import (
+    Element,
+    Extents,
+    Rule,
+    TensorBuilder,
+    is_pure,
+    ranked,
+)
 
 
 def run_body(b: TensorBuilder, op: Operation, index: Extents) -> SSAValue:

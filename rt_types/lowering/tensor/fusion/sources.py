@@ -13,8 +13,7 @@ from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.ir.constants import number
 from rt_types.lowering.ir.sizes import check_index
 from rt_types.lowering.tensor.fusion import checks, nests, views
-from rt_types.lowering.tensor.fusion.purity import is_pure
-from rt_types.lowering.tensor.fusion.tensors import Rule, TensorBuilder, ranked
+from rt_types.lowering.tensor.fusion.tensors import Rule, TensorBuilder, is_pure, ranked
 
 
 def _empty(b: TensorBuilder, op: Operation) -> None:

@@ -20,12 +20,12 @@ from rt_types.lowering.linalg.bounds import Bounds
 from rt_types.lowering.linalg.loops import evaluate
 from rt_types.lowering.tensor.assignment.bitcasts import is_bitcast
 from rt_types.lowering.tensor.fusion import packing, shortcuts
-from rt_types.lowering.tensor.fusion.purity import is_pure
 from rt_types.lowering.tensor.fusion.tensors import (
     Extents,
     Rule,
     Shortcut,
     TensorBuilder,
+    is_pure,
     is_tensor,
     ranked,
 )

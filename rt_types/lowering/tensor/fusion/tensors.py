@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from rt_types.dialects.common import reading
 from rt_types.layout.xla.values import Layout
+from rt_types.lowering.ir import traits
 from rt_types.lowering.ir.builder import INDEX, Builder, Extent, Index
 from rt_types.lowering.ir.sizes import size_of
 from rt_types.types.tensors import AnyTensorType, layout_of
@@ -23,6 +24,11 @@ Rule: TypeAlias = "Callable[[TensorBuilder, Operation], Sequence[SSAValue | Exte
 
 def is_tensor(value: SSAValue) -> bool:
     return isinstance(value.type, AnyTensorType)
+
+
+def is_pure(body: Block) -> bool:
+    """Whether `body` only computes scalars, from scalars and the elements of tensors."""
+    return all(traits.is_pure(op) and not any(map(is_tensor, op.results)) for op in body.walk())
 
 
 def ranked(value: SSAValue) -> TensorType:
