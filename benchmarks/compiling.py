@@ -57,7 +57,7 @@ def compile_and_check(kind: str, ops: int) -> float:
     text, expected = source(kind, ops)
     x = np.ones(ops if kind == "straight code" else 2, np.float32)
     start = time.perf_counter()
-    module = rt.compile(text)
+    module = rt.compile(text, cache=False)
     # A function's machine code is made at its first call.
     for number in range(text.count("func.func")):
         assert module[f"f{number}"](x, 0.0) == expected

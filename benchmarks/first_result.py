@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
@@ -18,6 +19,14 @@ import rt_types as rt
 
 ROUNDS = 15
 TARGET = 1.5
+CACHES = ("NUMBA_CACHE_DIR", "PYTHONPYCACHEPREFIX", "RT_TYPES_CACHE_DIR")
+TRANSPOSE = """
+def f(x):
+    out = np.empty((x.shape[1], x.shape[0]), x.dtype)
+    for i in range(x.shape[0]):
+        for j in range(x.shape[1]):
+            out[j, i] = x[i, j]
+    return out"""
 
 
 class Kernel(NamedTuple):
@@ -133,7 +142,7 @@ def with_numba(kernel: Kernel) -> Callable[..., Any]:
 
 
 def with_rt(kernel: Kernel) -> Callable[..., Any]:
-    return rt.compile(kernel.mlir)["f"]
+    return rt.compile(kernel.mlir, cache=False)["f"]
 
 
 def first_result_seconds(kernel: Kernel, build: Callable[[Kernel], Callable[..., Any]]) -> float:
@@ -146,29 +155,51 @@ def first_result_seconds(kernel: Kernel, build: Callable[[Kernel], Callable[...,
 
 
 def compared(
-    name: str, theirs: Callable[[], float], ours: Callable[[], float], rounds: int
+    name: str,
+    theirs: Callable[[], float],
+    ours: Callable[[], float],
+    rounds: int,
+    target: float | None,
 ) -> list[str]:
     """The best time of each. They take turns, so a slow spell hits both."""
     numba_seconds, seconds = map(
         min, zip(*((theirs(), ours()) for _ in range(rounds)), strict=True)
     )
-    if name in KERNELS:
-        record("First result / Numba", numba_seconds / seconds, TARGET)
-    else:
-        record(f"First result: {name} / Numba", numba_seconds / seconds)
+    title = "First result" if name in KERNELS else f"First result: {name}"
+    record(f"{title} / Numba", numba_seconds / seconds, target)
     times = (f"{x * 1e3:,.1f} ms" for x in (numba_seconds, seconds))
-    return [name, *times, f"{numba_seconds / seconds:.2f}"]
+    return [name, *times, f"{numba_seconds / seconds:.2f}", f"≥ {target}" if target else ""]
 
 
-def process_seconds(program: str, cache: str) -> float:
-    """A fresh process, from its start to its end, which runs the saxpy that `program` defines."""
-    call = "x = np.ones(9, np.float32); f(np.float32(2), x, x); assert (x == 3).all()"
-    command = [sys.executable, "-c", f"import numpy as np\n{program}\n{call}"]
+def process_seconds(program: Path) -> float:
+    """A new process, from its start to its end. Its caches are beside the program."""
+    folders = {name: str(program.parent / name) for name in CACHES}
     # Both keep their bytecode, as an installed package does.
-    environment = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+    environment = os.environ | folders | {"PYTHONDONTWRITEBYTECODE": "", "RT_TYPES_CACHE": "1"}
     start = time.perf_counter()
-    subprocess.run(command, env=environment, check=True)
+    subprocess.run([sys.executable, program], env=environment, check=True)
     return time.perf_counter() - start
+
+
+def programs() -> dict[str, tuple[str, str, float | None]]:
+    """Numba's and ours, and the target. A comment that never repeats keeps a kernel out of our cache."""
+    saxpy, cached = KERNELS["saxpy"], "import numba\n@numba.njit(cache=True)"
+    call = "\nx = np.ones(9, np.float32); f(np.float32(2), x, x); assert (x == 3).all()"
+    ours = f"import os, rt_types as rt\nf = rt.compile({saxpy.mlir!r}%s).f{call}"
+    matrix = "x = np.arange(512 * 512, dtype=np.float32).reshape(512, 512)\n"
+    return {
+        "saxpy in a new process": (
+            f"import numba\n@numba.njit{saxpy.python}{call}",
+            ours % " + '//' + os.urandom(8).hex()",
+            None,
+        ),
+        "saxpy from the cache": (cached + saxpy.python + call, ours % "", TARGET),
+        "a relayout from the cache": (
+            f"{matrix}{cached}{TRANSPOSE}\nassert f(x)[1, 0] == 1",
+            f"{matrix}import rt_types as rt\nassert np.asarray(rt.relayout(x, '{{0,1}}'))[0, 1] == 1",
+            TARGET,
+        ),
+    }
 
 
 def one_of_many(kernel: Kernel, count: int) -> Kernel:
@@ -177,20 +208,19 @@ def one_of_many(kernel: Kernel, count: int) -> Kernel:
 
 
 def main() -> None:
-    def warm(name: str, kernel: Kernel, rounds: int) -> list[str]:
+    def warm(name: str, kernel: Kernel, rounds: int, target: float | None) -> list[str]:
         theirs, ours = (partial(first_result_seconds, kernel, x) for x in (with_numba, with_rt))
-        return compared(name, theirs, ours, rounds)
+        return compared(name, theirs, ours, rounds, target)
 
-    saxpy = KERNELS["saxpy"]
-    rows = [[*warm(name, kernel, ROUNDS), f"≥ {TARGET}"] for name, kernel in KERNELS.items()]
-    rows.append(warm("saxpy, one of 200 in a module", one_of_many(saxpy, 200), 3))
-    programs = (
-        f"import numba\n@numba.njit{saxpy.python}",
-        f"import rt_types as rt\nf = rt.compile({saxpy.mlir!r}).f",
-    )
-    with tempfile.TemporaryDirectory() as cache:
-        theirs, ours = (partial(process_seconds, program, cache) for program in programs)
-        rows.append(compared("saxpy, in a fresh process", theirs, ours, 4))
+    rows = [warm(name, kernel, ROUNDS, TARGET) for name, kernel in KERNELS.items()]
+    rows.append(warm("saxpy, one of 200 in a module", one_of_many(KERNELS["saxpy"], 200), 3, None))
+    with tempfile.TemporaryDirectory() as folder:
+        for number, (name, (*texts, target)) in enumerate(programs().items()):
+            paths = [Path(folder, f"{side}{number}.py") for side in ("theirs", "ours")]
+            for path, text in zip(paths, texts, strict=True):
+                path.write_text(f"import numpy as np\n{text}")
+            theirs, ours = (partial(process_seconds, path) for path in paths)
+            rows.append(compared(name, theirs, ours, 6, target))
     columns = ["kernel", "Numba", "rt.compile", "times Numba's speed", "target"]
     show("From source text to the first result", columns, rows)
 
