@@ -54,7 +54,7 @@ TILED = [
 ]
 
 
-def drawn(rng: random.Random, number: int) -> Case:
+def random_case(rng: random.Random, number: int) -> Case:
     """Ranks 2 to 6 in any other order, of 16 to 80 MiB. Each third is tiled or packed."""
     is_plain = number % 3
     dtype, attributes = (
@@ -179,7 +179,9 @@ def compare(title: str, cases: list[Case]) -> None:
 def main(seed: int = 0, count: int = 24) -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # JAX has no other switch for threads.
     rng = random.Random(seed)
-    compare("Relayout", [*TABLE * (not seed), *(drawn(rng, number) for number in range(count))])
+    compare(
+        "Relayout", [*TABLE * (not seed), *(random_case(rng, number) for number in range(count))]
+    )
     if not seed:
         compare("Awkward relayouts", AWKWARD)
 

@@ -137,7 +137,7 @@ class SiteResult(NamedTuple):
 
 
 class CallSite(NamedTuple):
-    """A lowered call of a Python handler, whose values travel in a record."""
+    """A lowered call of a Python handler, whose values are passed in a record."""
 
     call: CustomCall
     is_reported: bool

@@ -97,7 +97,7 @@ def compile_stubs(
             _write_stub(stub, function, target, callee, convention, copied, results_to_outs)
         exports[name] = Export(plan, str(signature), convention)
     support.declare_called(stubs)
-    # Which registers a vector travels in depends on the CPU, and upstream's default is the oldest.
+    # Which registers a vector is passed in depends on the CPU, and upstream's default is the oldest.
     with room_to_nest():
         run_passes(stubs, DESCRIPTOR_PASSES, target)
         return with_object_code(

@@ -142,7 +142,7 @@ def compile(
     """Compile MLIR text, a file or a `ModuleOp`, which is left as it is, to native functions.
 
     With `checked`, an index or a view out of bounds and a division that would trap are errors.
-    An array that does not lie as its type says is copied in and out, or with
+    An array that does not have the layout of its type is copied in and out, or with
     `on_mismatch="error"` refused. `custom_calls` gives each custom call a handler: a Python function,
     a ctypes function, a Numba `cfunc`, or the name of a symbol. Symbols and declarations are looked
     for in `shared_libs`. `cpu` may name an older CPU than the host, such as "x86-64". Without `cache`,

@@ -146,7 +146,7 @@ class Boxing:
             "py.view",
             self.context,
             allocated,
-            *self._lender(result, allocated, aligned),
+            *self._owner(result, allocated, aligned),
             imported(f, dtype_symbol(result.type.element)),
             i64(unit),
             first_element(f, descriptor, i64(unit), target),
@@ -176,21 +176,21 @@ class Boxing:
                 f.do(f"ret {f.load('ptr', pair, 8)}")
         return self.f.call("ptr", _FIND, self._arrays, i64(self._count), allocated)
 
-    def _lender(self, result: Result, allocated: Value, aligned: Value) -> tuple[Value, Value]:
+    def _owner(self, result: Result, allocated: Value, aligned: Value) -> tuple[Value, Value]:
         """Who keeps the memory alive if the context does not own it, and whether it is writable."""
         f, is_writable = self.f, Value("i1", "true")
-        lender = self._earlier(allocated) if self._count else NULL
+        owner = self._earlier(allocated) if self._count else NULL
         for i, parameter in enumerate(self.plan.parameters):
             if parameter.position in result.viewed:
                 is_viewed = f.compare(allocated, "eq", self._allocated(parameter))
-                lender = f.select(is_viewed, f.load("ptr", self.owners, 8 * i), lender)
+                owner = f.select(is_viewed, f.load("ptr", self.owners, 8 * i), owner)
                 flag = f.load("i8", self.record, self.plan.writable_offset_bytes(parameter))
                 is_allowed = f.binary("and", is_writable, f.cast("trunc", flag, "i1"))
                 is_writable = f.select(is_viewed, is_allowed, is_writable)
 
         is_global = f.compare(f.cast("ptrtoint", allocated, "i64"), "eq", GLOBAL_MARK)
         code, is_mutable = kernel_field(f, self.kernel, "code"), self._is_variable(result, aligned)
-        return f.select(is_global, code, lender), f.select(is_global, is_mutable, is_writable)
+        return f.select(is_global, code, owner), f.select(is_global, is_mutable, is_writable)
 
     def _is_variable(self, result: Result, aligned: Value) -> Value:
         """Whether the global that a result views may be written."""

@@ -20,7 +20,7 @@ from rt_types.abi.storage import Struct, integer, leaves
 from rt_types.compiler.artifact import IS_VARIABLE
 from rt_types.compiler.entry.boxing import Boxing, lies_in
 from rt_types.compiler.entry.ir_numbers import i64
-from rt_types.compiler.entry.ir_values import NULL, imported, seldom, storage_text
+from rt_types.compiler.entry.ir_values import NULL, cold_call, imported, storage_text
 from rt_types.compiler.entry.unboxing import Unboxing
 from rt_types.compiler.plan import CallPlan, Variables
 from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, double, listed, symbol
@@ -59,14 +59,16 @@ def _read(f: FunctionText, plan: CallPlan, record: Value) -> None:
     unboxing = Unboxing(f, plan, at, record, "slow")
     for i, parameter in enumerate(plan.parameters):
         unboxing.read(parameter, f.load("ptr", arguments, 8 * i))
-    unboxing.keep_values()
+    unboxing.protect_tensors()
     f.do("br label %run")
 
 
 def _slow_path(f: FunctionText, plan: CallPlan, record: Value, owners: Value) -> None:
     f.start("slow")
     kernel, arguments, count, keywords = f.parameters
-    slow_path = seldom(f, "ptr", "PyTuple_GetItem", kernel, i64(Kernel._fields.index("slow_path")))
+    slow_path = cold_call(
+        f, "ptr", "PyTuple_GetItem", kernel, i64(Kernel._fields.index("slow_path"))
+    )
     with f.when(f.compare(slow_path, "ne", imported(f, "py.None"))):
         # This frame holds the kernel's own stack memory, and so must not be there twice.
         f.module.declare("PyObject_Vectorcall", "ptr", _FASTCALL)
@@ -96,7 +98,7 @@ def _run(f: FunctionText, plan: CallPlan, kernel: Value, record: Value, owners: 
     f.call("void", "rt.close", context)
     f.do(f"ret {boxed}")
     f.start("raise")
-    seldom(f, "void", "py.raise", context)
+    cold_call(f, "void", "py.raise", context)
     f.do("br label %failed")
     f.start("failed")
     f.call("void", "rt.close", context)

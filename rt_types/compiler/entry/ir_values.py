@@ -15,7 +15,7 @@ def imported(f: FunctionText, name: str) -> Value:
     return Value("ptr", symbol(name))
 
 
-def seldom(f: FunctionText, returns: str, name: str, *arguments: Value) -> Value:
+def cold_call(f: FunctionText, returns: str, name: str, *arguments: Value) -> Value:
     """A call that is rarely reached. LLVM lays the other paths out straight."""
     result = f.call(returns, name, *arguments)
     f.lines[-1] += " cold"

@@ -1,6 +1,6 @@
-"""The native code that checks Python's arguments, and writes them into a plan's record.
+"""The fast path: native code that checks Python's arguments, and writes them into a plan's record.
 
-It never raises. On anything unusual it goes to the slow path, which has the last word.
+It never raises. If a check fails it branches to the slow path, which converts or refuses.
 """
 
 from functools import reduce
@@ -16,8 +16,8 @@ from rt_types.compiler.entry.ir_values import (
     FLOATS,
     NULL,
     axes_field,
+    cold_call,
     imported,
-    seldom,
     storage_text,
 )
 from rt_types.compiler.plan import CallPlan, Parameter, dtype_symbol, layout_symbol
@@ -32,13 +32,13 @@ _USER_DEFINED = 2
 
 class Unboxing:
     def __init__(
-        self, f: FunctionText, plan: CallPlan, at: Offsets, record: Value, unusual: str
+        self, f: FunctionText, plan: CallPlan, at: Offsets, record: Value, slow_path: str
     ) -> None:
         self.f = f
         self.plan = plan
         self.at = at
         self.record = record
-        self.unusual = unusual
+        self.slow_path = slow_path
         self._arrays: dict[int, Value] = {}
         """The ndarray of each memref, by its position."""
 
@@ -69,7 +69,7 @@ class Unboxing:
             self.plan.value_offset_bytes(parameter),
         )
 
-    def keep_values(self) -> None:
+    def protect_tensors(self) -> None:
         """Once all are read: a tensor that may overlap a written memref is left to Python."""
         tensors = [p for p in self.plan.parameters if p.tensor]
         written = [p for p in self.plan.parameters if p.is_written]
@@ -79,7 +79,7 @@ class Unboxing:
             self._require(self._any(self.f.compare(b, "ule", c), self.f.compare(d, "ule", a)))
 
     def _span(self, parameter: Parameter) -> tuple[Value, Value]:
-        """Addresses that enclose an argument: all there are, if its strides do not tell."""
+        """Addresses that enclose an argument: the whole address space, if it has no strides."""
         f, array, type = self.f, self._arrays[parameter.position], parameter.type
         if not isinstance(type, MemRefSpec) or type.rank is None or type.placement:
             return i64(0), i64(-1)
@@ -102,7 +102,7 @@ class Unboxing:
             self.f.store(self.f.cast(opcode, slot, type), memory, start_bytes + leaf.offset_bytes)
 
     def _require(self, condition: Value) -> None:
-        self.f.require(condition, self.unusual)
+        self.f.require(condition, self.slow_path)
 
     def _any(self, *conditions: Value) -> Value:
         return reduce(lambda a, b: self.f.binary("or", a, b), conditions, Value("i1", "false"))
@@ -146,11 +146,11 @@ class Unboxing:
         """A PyTorch tensor that a result may view is left to Python, which holds its storage."""
         f, type = self.f, parameter.type
         if parameter.position in self.plan.viewed:
-            return seldom(f, "ptr", "py.unwrap", object, kind, imported(f, "py.None"))
+            return cold_call(f, "ptr", "py.unwrap", object, kind, imported(f, "py.None"))
         rank = MAX_RANK if not isinstance(type, MemRefSpec) or type.rank is None else type.rank
         is_written = Value("i1", str(parameter.is_written or parameter.reaches_handler).lower())
-        room = f.stack(array_bytes(rank)), Value("i32", str(rank))
-        return seldom(f, "ptr", "py.stand_in", object, kind, *room, is_written)
+        scratch = f.stack(array_bytes(rank)), Value("i32", str(rank))
+        return cold_call(f, "ptr", "py.stand_in", object, kind, *scratch, is_written)
 
     def _present(self, array: Value) -> Value:
         self._require(self.f.compare(array, "ne", NULL))

@@ -12,7 +12,6 @@ import numpy as np
 from rt_types.abi.packing import arrays, stored
 from rt_types.abi.packing.specs import MemRefSpec
 from rt_types.abi.packing.stored import Held, NDArray
-from rt_types.abi.targets import Target
 from rt_types.errors import ArgumentError
 from rt_types.foreign.frameworks import mark_written
 from rt_types.layout.xla.values import Layout
@@ -76,12 +75,11 @@ class Borrowed:
         """That of a tensor."""
         return self.type.layout or Layout.row_major(len(self.given.shape))
 
-    def describe(self, target: Target) -> bytes:
-        """The ranked descriptor, of a copy if there is a mismatch."""
+    def copy_in(self) -> None:
+        """Make the copy that is passed in place of the array, if there is a mismatch."""
         if self.mismatch:
             self.passed = self._allocate_copy()
             transfer(self.given, self.passed, self.type.element)
-        return arrays.descriptor_bytes(stored.facade(self.passed), self.type, 0, target, self.who)
 
     def copy_back(self) -> None:
         """Pass on what was written to a copy, and tell its library of the write."""
@@ -125,8 +123,8 @@ def _number_as_tensor(number: object, type: MemRefSpec, who: str, tensor: str) -
     return np.frombuffer(encode_scalar(number, element, who), element.dtypes[0]).reshape(()).copy()
 
 
-def endangered(arguments: Sequence[Borrowed]) -> list[Borrowed]:
-    """The tensors that would change where they lie, since a memref over them is written."""
+def overwritten_tensors(arguments: Sequence[Borrowed]) -> list[Borrowed]:
+    """The tensors whose values would change, since they overlap a memref that is written."""
     return [
         argument
         for argument in arguments
@@ -138,8 +136,8 @@ def endangered(arguments: Sequence[Borrowed]) -> list[Borrowed]:
     ]
 
 
-def keep_values(arguments: Sequence[Borrowed]) -> None:
-    for argument in endangered(arguments):
+def protect_tensors(arguments: Sequence[Borrowed]) -> None:
+    for argument in overwritten_tensors(arguments):
         argument.mismatch = "it overlaps a memref that the kernel writes"
 
 

@@ -50,7 +50,7 @@ class ScalarCodec:
 
     def encode(self, value: object, who: str) -> bytes:
         if self._format and type(value) is self._usual:
-            with suppress(struct.error, OverflowError):  # `encode_scalar` has the last word.
+            with suppress(struct.error, OverflowError):  # `encode_scalar` converts or refuses it.
                 return self._format.pack(value)
         return encode_scalar(value, self._element, who)
 
@@ -116,13 +116,13 @@ class MemRefCodec:
             return Borrowed(who, self.type, is_written, value, None, value, tensor, value)
         return Borrowed.of(value, self.type, who, is_written, tensor, lasts)
 
-    def encode(self, borrowed: Borrowed, allocated: Callable[[int], int] = int) -> bytes:
-        """The descriptor, of a copy if there is a mismatch. `allocated` gives that field from the
-        address of the first element."""
+    def encode(self, borrowed: Borrowed, allocated: int | None = None) -> bytes:
+        """The descriptor of what is passed. By default `allocated` is the first element's address."""
         is_plain = not borrowed.mismatch and isinstance(borrowed.given, np.ndarray)
         form = _form(borrowed.given) if is_plain else None
         if (known := self._forms.get(form)) is None:
-            data = borrowed.describe(self._target)
+            passed = stored.facade(borrowed.passed)
+            data = arrays.descriptor_bytes(passed, self.type, 0, self._target, borrowed.who)
             known = self._head.unpack_from(data)[2], data[self._head.size :]
             if len(self._forms) == _MAX_FORMS:
                 self._forms.clear()
@@ -130,7 +130,7 @@ class MemRefCodec:
                 self._forms[form] = known
         (offset, axes), first = known, stored.footprint(borrowed.passed).ctypes.data
         aligned = (first - offset * self.type.element.size_bytes) % 256**self._target.pointer_bytes
-        data = self._head.pack(allocated(first), aligned, offset) + axes
+        data = self._head.pack(allocated or first, aligned, offset) + axes
         if self._unranked is None:
             return data
         borrowed.descriptor = ctypes.create_string_buffer(data)

@@ -14,7 +14,7 @@ from rt_types.foreign.dynamo import untraced
 from rt_types.foreign.frameworks import mark_written
 from rt_types.foreign.views import as_array, is_consumed, writable_remedy
 from rt_types.runtime.call import torch_fast_path
-from rt_types.runtime.call.borrowing import Borrowed, keep_values, refuse_hidden_overlaps
+from rt_types.runtime.call.borrowing import Borrowed, protect_tensors, refuse_hidden_overlaps
 from rt_types.runtime.call.codecs import Codec, MemRefCodec, codec_for
 
 _DECLINED = object()
@@ -58,7 +58,7 @@ class SlowPath:
 def check_overlaps(checked: Iterable[object]) -> list[Borrowed]:
     """The borrowed arguments, once it is decided which of them are copied."""
     arrays = [value for value in checked if isinstance(value, Borrowed)]
-    keep_values(arrays)
+    protect_tensors(arrays)
     refuse_hidden_overlaps(arrays)
     return arrays
 
@@ -122,6 +122,7 @@ class DirectPath(SlowPath):
                 assert isinstance(codec, MemRefCodec)
                 is_writable = not (value.mismatch or value.tensor) and value.is_writable
                 record[plan.writable_offset_bytes(parameter)] = is_writable
+                value.copy_in()
                 data, values[i] = codec.encode(value), value.passed
             else:
                 data = value

@@ -1,4 +1,4 @@
-"""Copies of arguments that do not lie as their type says."""
+"""Copies of arguments that do not have the layout of their type."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ def complete_strides(shape: Sequence[int], required: Sequence[Static]) -> list[i
 
 
 def empty(shape: Sequence[int], dtype: np.dtype[Any], strides: Sequence[int]) -> NDArray:
-    """Room for a copy: aligned, in the machine's byte order, and with these strides in elements."""
+    """Memory for a copy: aligned, in the machine's byte order, and with these strides in elements."""
     steps = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
     memory = np.empty(1 + sum(map(abs, steps)), native(dtype))
     first = -sum(min(step, 0) for step in steps)

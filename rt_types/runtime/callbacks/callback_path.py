@@ -13,8 +13,8 @@ from rt_types.foreign.dynamo import untraced
 from rt_types.lowering.support import CONTEXT_BYTES
 from rt_types.runtime.call.borrowing import (
     Borrowed,
-    endangered,
-    keep_values,
+    overwritten_tensors,
+    protect_tensors,
     refuse_hidden_overlaps,
 )
 from rt_types.runtime.call.codecs import MemRefCodec, codec_for, write
@@ -110,8 +110,8 @@ class CallbackPath(SlowPath):
         )
         if isinstance(checked, Borrowed):
             if checked.tensor:
-                keep_values([*call.borrowed, checked])
-            for lent in endangered([*call.borrowed, checked]):
+                protect_tensors([*call.borrowed, checked])
+            for lent in overwritten_tensors([*call.borrowed, checked]):
                 raise ArgumentError(
                     f"{checked.who} is written, and overlaps {lent.who}, a tensor that is in use\n"
                     "note: pass a copy of one of them"

@@ -1,4 +1,4 @@
-"""One call with callbacks: all that must last until its last task ends, and the events that it hears."""
+"""One call with callbacks: what must live until its last task ends, and the events that it handles."""
 
 from __future__ import annotations
 
@@ -140,7 +140,7 @@ class Call:
         return error
 
     def watch(self, context: int, handle: int, codec: Codec | None, future: Future) -> None:
-        if Bridge.is_closed:  # No worker could tell of it any more.
+        if Bridge.is_closed:  # No worker could report it any more.
             tasks().block(handle)
         self._watches[id(future)] = _Watch(future, handle, codec)
         if not tasks().watch(context, handle, id(future)) & 1:

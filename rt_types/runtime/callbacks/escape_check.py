@@ -1,4 +1,4 @@
-"""Whether anybody else holds some memory, which CPython's reference counts tell."""
+"""Whether anything else refers to some memory, by CPython's reference counts."""
 
 import sys
 import weakref
@@ -10,22 +10,22 @@ import numpy as np
 from rt_types.abi.packing import stored
 
 
-def _references(holder: Sequence[object], position: int) -> int:
-    return sys.getrefcount(holder[position])
+def _references(container: Sequence[object], position: int) -> int:
+    return sys.getrefcount(container[position])
 
 
 _OF_COUNTING = _references([object()], 0) - 1
 """The references that counting itself makes, which differ between versions of Python."""
 
 
-def others(holder: Sequence[object], position: int) -> int:
-    """How many references there are to an item, besides that of `holder`."""
-    return _references(holder, position) - _OF_COUNTING - 1
+def others(container: Sequence[object], position: int) -> int:
+    """How many references there are to an item, besides that of `container`."""
+    return _references(container, position) - _OF_COUNTING - 1
 
 
-def is_alone(holder: Sequence[object], position: int) -> bool:
-    """Whether an item is an array or a Buffer whose memory can be reached through `holder` alone."""
-    if (found := _reached(holder[position])) is None:
+def is_alone(container: Sequence[object], position: int) -> bool:
+    """Whether an item is an array or a Buffer whose memory can be reached through `container` alone."""
+    if (found := _reached(container[position])) is None:
         return False
     objects, counts = found
     return all(

@@ -61,19 +61,12 @@ class Owners:
 
     def lend(self, codec: MemRefCodec, array: Borrowed, is_argument: bool) -> tuple[bytes, int]:
         """The memref of a borrowed array, and its `allocated` pointer."""
-        allocated, owner = 0, None
-
-        def register(address: int) -> int:
-            nonlocal allocated, owner
-            owner = Owner.of(
-                array.passed, not is_argument or (array.is_writable and not array.tensor)
-            )
-            owner.is_copy = bool(array.mismatch) if is_argument else owner.is_copy
-            allocated = self._add(owner, address)
-            return allocated
-
-        data = codec.encode(array, register)
-        assert owner is not None
+        array.copy_in()
+        owner = Owner.of(array.passed, not is_argument or (array.is_writable and not array.tensor))
+        if is_argument:
+            owner.is_copy = bool(array.mismatch)
+        allocated = self._add(owner, stored.footprint(array.passed).ctypes.data)
+        data = codec.encode(array, allocated)
         owner.descriptor = array.descriptor
         return data, allocated
 

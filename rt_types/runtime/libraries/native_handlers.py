@@ -11,7 +11,7 @@ _NEEDS_THE_GIL = ctypes.PYFUNCTYPE(None)._flags_ & ~ctypes.CFUNCTYPE(None)._flag
 
 
 def is_native(handler: object) -> bool:
-    """Numba is not imported to tell."""
+    """It recognises a `cfunc` without importing Numba."""
     kind = type(handler)
     return isinstance(handler, str | _FOREIGN) or (
         hasattr(kind, "address") and hasattr(kind, "ctypes")
@@ -61,7 +61,7 @@ def _name(kind: object) -> str:
 
 
 def _fits(slot: Scalar, kind: Any) -> bool:
-    """Whether both travel in the same register. An address may be taken for an integer."""
+    """Whether both are passed in the same register. An address may be taken for an integer."""
     if kind is None:
         return False
     if not isinstance(kind, type) or not issubclass(kind, ctypes._SimpleCData):
