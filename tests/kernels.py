@@ -70,9 +70,26 @@ def counting(*shape, dtype=np.float32):
     return np.arange(1, np.prod(shape, dtype=int) + 1).astype(dtype).reshape(shape)
 
 
+def has_dtype(value):
+    return any(map(has_dtype, value)) if type(value) in (list, tuple) else hasattr(value, "dtype")
+
+
 def same(actual, expected):
-    assert np.shape(actual) == np.shape(expected)
-    np.testing.assert_array_equal(actual, expected)
+    """Asserts equal shapes, element types and values. Byte order is no part of an element type.
+
+    Python's numbers have no width, so they state only a kind: a bool must meet a bool, a float a
+    float or a complex number, and an int any number.
+    """
+    found, wanted = np.asarray(actual), np.asarray(expected)
+    assert found.shape == wanted.shape
+    assert not found.dtype.hasobject, f"{actual!r} is no array of numbers"
+    if has_dtype(expected):
+        assert found.dtype.name == wanted.dtype.name
+    elif wanted.size:
+        kind = "f" if "float" in found.dtype.name else found.dtype.kind  # Those of ml_dtypes are V.
+        allowed = {"b": "b", "i": "iufcV", "u": "iufcV", "f": "fc", "c": "c"}[wanted.dtype.kind]
+        assert kind in allowed, f"{found.dtype} does not hold {expected!r}"
+    np.testing.assert_array_equal(found, wanted)
 
 
 @contextmanager

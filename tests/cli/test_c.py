@@ -98,7 +98,7 @@ def test_a_library_exports_what_upstream_does_and_needs_no_python(command):
         text="int main(void) { return 0; }",
     )
     library = rt.load("k.so", source)
-    same(library.sevens(), np.full(9000, 7))
+    same(library.sevens(), np.full(9000, 7, np.int32))
     library.f(counting(3, dtype=float), out := np.zeros(3, "bfloat16"))
     same(out.astype(float), [1, 2, 3])
 

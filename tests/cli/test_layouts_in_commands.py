@@ -142,7 +142,7 @@ def test_a_built_kernel_is_called_from_c_and_from_python(command):
     command("header", "k.mlir", "-o", "k.h")
     command("build", "k.mlir", "-o", "k.o")
     upstream.run("gcc", *STRICT, "-I.", "k.o", "-o", "caller", "-xc", "-", text=CALLER)
-    same(list(map(float, upstream.run(Path("caller").resolve()).split())), 2 * counting(15))
+    same(np.float32(upstream.run(Path("caller").resolve()).split()), 2 * counting(15))
     command("build", "k.mlir", "-o", "k.so", "--index-bits", 32)
     f = rt.load(Path("k.so").resolve(), Path("k.mlir"), index_bits=32).f
     for argument in counting(3, 5), rt.relayout(counting(3, 5), SHAPE):

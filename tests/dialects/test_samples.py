@@ -91,19 +91,24 @@ def test_xdsl_opt_reads_and_prints_async_with_its_own_parser():
     assert upstream.generic(printed) == upstream.generic(sample("async"))
 
 
-def mutant(text, draw):
-    """`text` with one of its words, numbers or signs dropped, or replaced by another of them."""
-    tokens = list(re.finditer(r"%?[a-wyz_.]+\d*|\d+|\S", text))
-    old = draw.choice(tokens)
-    kin = [token[0] for token in tokens if token[0][0].isalpha() == old[0][0].isalpha()]
-    return text[: old.start()] + draw.choice(["", *draw.choices(kin, k=3)]) + text[old.end() :]
+def mutant(text, rng):
+    """`text` with one token dropped, or replaced by another of its kind."""
+    kind = rng.choice([r"%\w+", r"(?<![\w%])\d+", r"(?<![\w%])[a-z_.]+\d*", r"[^\w\s]"])
+    tokens = list(re.finditer(kind, text))
+    old, *others = rng.choices(tokens, k=4)
+    new = rng.choice(["", *(token[0] for token in others)])
+    return text[: old.start()] + new + text[old.end() :]
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_mutant_is_refused_with_our_error_or_can_be_read_again(dialect):
-    draw, text = random.Random(4), sample(dialect)
-    for _ in range(30):
-        printed = None
+    rng, text = random.Random(4), sample(dialect)
+    accepted = {print_module(read_module(text))}
+    for attempt in range(300):
         with suppress(rt.ParseError):
-            printed = print_module(read_module(mutant(text, draw)))
-        assert printed is None or print_module(read_module(printed)) == printed
+            accepted.add(print_module(read_module(mutant(text, rng))))
+        if attempt >= 30 and len(accepted) > 3:
+            break
+    assert len(accepted) > 3, "too few mutants were accepted to test the round trip"
+    for printed in accepted:
+        assert print_module(read_module(printed)) == printed

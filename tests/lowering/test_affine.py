@@ -150,7 +150,7 @@ def test_a_parallel_loop_reduces_from_the_neutral_value(kind):
     x = (counting(3, 5) * 2 - 23).astype(np.float32 if kind[-1] == "f" else np.int32)
     if "num" in kind:
         x[1, 0] = np.nan
-    same(reductions()[kind](x, 3), reference(x[1:, ::2].ravel()))
+    same(reductions()[kind](x, 3), reference(x[1:, ::2].ravel()).item())
     same(reductions()[kind](x, 0), neutral)
 
 
@@ -186,7 +186,7 @@ def test_two_results_of_one_op_are_two_subscripts():
       return %v : f32
     }""")
     x = counting(3, 4)
-    same([f(x, i) for i in range(12)], x.ravel())
+    same([f(x, i) for i in range(12)], x.ravel().tolist())
 
 
 def test_vectors_are_loaded_and_stored():

@@ -50,11 +50,13 @@ def test_a_sparse_literal(literal):
     same(compiled(as_global(literal))(), SPARSE[literal])
 
 
-@pytest.mark.parametrize("element", ["f32", "index", "i1", "complex<f64>"])
-def test_a_large_sparse_literal(element):
+@pytest.mark.parametrize(
+    ("element", "dtype"), [("f32", "f4"), ("index", "i8"), ("i1", "?"), ("complex<f64>", "c16")]
+)
+def test_a_large_sparse_literal(element, dtype):
     value = {"f32": "1.0", "complex<f64>": "(1.0, 0.0)"}.get(element, "1")
     literal = f"sparse<[[0, 3], [299, 398]], {value}> : tensor<300x400x{element}>"
-    expected = np.zeros((300, 400))
+    expected = np.zeros((300, 400), dtype)
     expected[0, 3] = expected[299, 398] = 1
     for text in constant(literal), as_global(literal), as_global(literal, ", strided<[1, 300]>"):
         same(compiled(print_module(read_module(text), generic=True))(), expected)
@@ -135,7 +137,8 @@ def test_a_cast_of_signedness(shape, before, after):
     x = np.uint8(200 if shape == "{}" else [[1, 200], [255, 0]]).view(dtypes[0])
     if shape != "{}":
         x.flags.writeable = False
-    same(compiled(cast(shape.format(before), shape.format(after)))(x), x.view(dtypes[1]))
+    expected = x.view(dtypes[1]).item() if shape == "{}" else x.view(dtypes[1])
+    same(compiled(cast(shape.format(before), shape.format(after)))(x), expected)
 
 
 def test_casts_of_vectors_and_a_write_through_a_cast_memref():

@@ -210,7 +210,7 @@ def test_complex_elements_multiply_and_widen():
     a, b = draw(rng, (2, 3), "complex64"), draw(rng, (3, 2), "complex64")
     np.testing.assert_allclose(run("linalg.matmul", a, b, np.zeros((2, 2), a.dtype)), a @ b, 1e-5)
     for source in a, a.real:
-        same(run("linalg.copy", source, np.ones((2, 3), np.complex128)), source)
+        same(run("linalg.copy", source, np.ones((2, 3), np.complex128)), np.complex128(source))
 
 
 def test_an_index_belongs_to_the_nearest_op_around_it():

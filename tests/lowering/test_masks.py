@@ -55,7 +55,7 @@ def test_the_passthru_of_a_read_follows_its_permutation_and_broadcast():
       }} : vector<2x3xi1> -> vector<3x4x2xf32>
       {returned("3x4x2")}"""
     x = counting(2, 3)
-    read = np.where(MASK, [x[1], [-1] * 3], 99)
+    read = np.float32(np.where(MASK, [x[1], [-1] * 3], 99))
     same(masked(body, "tensor<3x4x2xf32>")(x, MASK, 1), np.repeat(read.T[:, None], 4, 1))
 
 

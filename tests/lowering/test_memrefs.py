@@ -164,7 +164,7 @@ def test_copy(element, dtype, form):
         assert not whole[:, 1::2].any()
     square = counting(5, 5, dtype=dtype)
     f(square.T, square)  # As if all was read first.
-    same(square, counting(5, 5).T)
+    same(square, counting(5, 5, dtype=dtype).T)
     with refused(rt.KernelError, "size 5 to size 4 on axis 1"):
         f(square, square[:, :4].copy())
 
@@ -267,7 +267,7 @@ def test_an_alloca_that_is_carried_around_a_loop_is_fresh_each_time():
     [
         ("2x2xi16", "[[1, -2], [3, 65535]]", [[1, -2], [3, -1]]),
         ("3xi1", "[true, false, true]", [True, False, True]),
-        ("10xi1", '"0x0502"', [1, 0, 1, 0, 0, 0, 0, 0, 0, 1]),
+        ("10xi1", '"0x0502"', np.bool_([1, 0, 1, 0, 0, 0, 0, 0, 0, 1])),
         ("2xui8", "[255, 0]", [255, 0]),
         ("2xi4", "[-8, 7]", [-8, 7]),
         ("index", "-5", -5),
@@ -276,7 +276,7 @@ def test_an_alloca_that_is_carried_around_a_loop_is_fresh_each_time():
         ("2xbf16", "1.5", [1.5, 1.5]),
         ("2xcomplex<f32>", "[(1.0, 2.0), (3.0, -4.0)]", [1 + 2j, 3 - 4j]),
         ("5000xcomplex<f64>", "(1.0, -2.0)", [1 - 2j] * 5000),
-        ("1000x1000xi32", "7", np.full((1000, 1000), 7)),
+        ("1000x1000xi32", "7", np.full((1000, 1000), 7, np.int32)),
         ("0x3xf64", "", np.zeros((0, 3))),
     ],
 )
@@ -287,7 +287,7 @@ def test_globals(type, literal, expected):
       %g = memref.get_global @malloc : memref<{type}>
       return %g : memref<{type}>
     }}""")()
-    same(result.astype(complex), expected)
+    same(result, expected)
     assert (result.flags.writeable, result.ctypes.data % 128) == (False, 0)
 
 

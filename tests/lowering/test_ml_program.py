@@ -42,11 +42,11 @@ X = np.int32([10, 20])
 @pytest.mark.parametrize(
     ("source", "x", "first"),
     [
-        (STATEFUL, X, [1, 2]),
-        (accumulator(f"public mutable @g(dense<7> : {T})"), X, [7, 7]),
-        (accumulator("private mutable @g"), X, [0, 0]),
+        (STATEFUL, X, np.int32([1, 2])),
+        (accumulator(f"public mutable @g(dense<7> : {T})"), X, np.int32([7, 7])),
+        (accumulator("private mutable @g"), X, np.int32([0, 0])),
         (accumulator("nested mutable @g(-3 : i16)", "i16"), 5, -3),
-        (accumulator(f"private mutable @g(dense<[1, 2]> : {T})", "tensor<2xi32, #rt.layout<{0:T(4)}>>"), X, [1, 2]),
+        (accumulator(f"private mutable @g(dense<[1, 2]> : {T})", "tensor<2xi32, #rt.layout<{0:T(4)}>>"), X, np.int32([1, 2])),
     ],
 )  # fmt: skip
 def test_a_loaded_value_does_not_change_at_a_later_store(source, x, first):

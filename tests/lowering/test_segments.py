@@ -246,7 +246,7 @@ def test_a_tile_that_only_a_run_will_tell_may_be_returned():
       %left = arith.muli %n, %c5 : index
       %tile = memref.subview %a[0, %left] [3, 5] [1, 1] : {TILED} to {view}
       return %tile : {view}"""
-    same(on_small_tiles(f"%n: index) -> {view}", body)(2), counting(20, 30)[:3, 10:15])
+    same(on_small_tiles(f"%n: index) -> {view}", body)(2), np.int64(counting(20, 30)[:3, 10:15]))
 
 
 @pytest.mark.parametrize("step", ["%c1", "%step"])

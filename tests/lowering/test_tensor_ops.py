@@ -230,7 +230,8 @@ def program(name, dynamic, layout=""):
 )
 def test_an_op_gives_numpys_values(name, dynamic, layout, checked):
     x, y = X.copy(), Y.copy()
-    same(run(program(name, dynamic, layout), x, y, V, checked=checked), CASES[name][2])
+    expected = np.asarray(CASES[name][2], np.uint32 if name == "bitcast" else np.float32)
+    same(run(program(name, dynamic, layout), x, y, V, checked=checked), expected)
     same(x, X)
     same(y, Y)
 
