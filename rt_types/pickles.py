@@ -18,8 +18,8 @@ Reduced: TypeAlias = tuple[Callable[..., Any], tuple[object, ...]]
 # By name, so that a layout's pickle does not load LLVM.
 _READERS = {
     "tile": "rt_types.layout.xla.values:Tile",
-    "layout": "rt_types.layout.xla.text:parse_layout",
-    "shape": "rt_types.layout.xla.text:parse_shape",
+    "layout": "rt_types.layout.xla.values:as_layout",
+    "shape": "rt_types.layout.xla.shapes:parse_shape",
     "buffer": "rt_types.runtime.buffers:restore_buffer",
     "compilation": "rt_types.runtime.pickling.restoring:restore_compilation",
     "module": "rt_types.runtime.pickling.restoring:restore_module",

@@ -25,8 +25,7 @@ if TYPE_CHECKING:
         slice_source_index,
         transpose_source_index,
     )
-    from rt_types.layout.xla.shapes import OpaqueShape, Shape, TupleShape
-    from rt_types.layout.xla.text import parse_shape
+    from rt_types.layout.xla.shapes import OpaqueShape, Shape, TupleShape, parse_shape
     from rt_types.layout.xla.values import Layout, Tile
 
 __all__ = [
@@ -55,8 +54,7 @@ _HOMES = {
     "algebra.bitcasts": "position_is_valid_on reshape_is_bitcast transpose_is_bitcast view_as",
     "algebra.indices": """add_offset bitcast_source_index broadcast_source_index delinearize holds_element
         linearize reshape_source_index slice_source_index transpose_source_index""",
-    "xla.shapes": "OpaqueShape Shape TupleShape",
-    "xla.text": "parse_shape",
+    "xla.shapes": "OpaqueShape Shape TupleShape parse_shape",
     "xla.values": "Layout Tile",
 }
 

@@ -11,7 +11,7 @@ import pytest
 from rich.console import Console
 
 from rt_types.cli.layout.pictures import draw
-from rt_types.layout.xla.text import parse_shape
+from rt_types.layout.xla.shapes import parse_shape
 
 ROOT = Path(__file__).parents[2]
 LOG = (ROOT / "tests/vectors/oom.log").read_text()

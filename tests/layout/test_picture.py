@@ -8,7 +8,12 @@ import pytest
 
 from rt_types.layout.render.picture import Room, drawings
 from rt_types.layout.render.svg import to_svg
-from rt_types.layout.xla.text import parse_shape
+from rt_types.layout.xla.shapes import figures_of, parse_shape
+
+
+def panels(text, room):
+    [(_, _, array)] = figures_of(parse_shape(text))
+    return [drawing(room) for drawing in drawings(array)]
 
 
 def storage(rows, columns, height, width):
@@ -27,11 +32,11 @@ def shown(panel):
 
 @pytest.mark.parametrize("room", [Room(1, 1), Room(5, 4), Room(16, 16)])
 @pytest.mark.parametrize("sizes", [(3, 5, 2, 2), (20, 300, 8, 128), (33, 7, 3, 5), (1, 1, 4, 4)])
-def test_each_cell_tells_the_truth(sizes, room):
+def test_each_cell_matches_the_storage(sizes, room):
     rows, columns, height, width = sizes
     slots = storage(*sizes)
-    shape = parse_shape(f"f32[{rows},{columns}]{{1,0:T({height},{width})}}")
-    offsets, *overview, memory = (drawing(room) for drawing in drawings(shape))
+    shape = f"f32[{rows},{columns}]{{1,0:T({height},{width})}}"
+    offsets, *overview, memory = panels(shape, room)
     for row, column, cell in shown(offsets):
         if int(row) < rows and int(column) < columns:
             assert slots[int(cell.text)] == int(row) * columns + int(column)
@@ -51,7 +56,7 @@ def test_each_cell_tells_the_truth(sizes, room):
 
 def test_a_high_rank_shows_its_first_and_last_planes():
     numbers = np.arange(120).reshape(5, 2, 4, 3).transpose(1, 3, 2, 0)
-    first, last, _ = (d(Room(9, 9)) for d in drawings(parse_shape("s8[2,3,4,5]{1,2,0,3}")))
+    first, last, _ = panels("s8[2,3,4,5]{1,2,0,3}", Room(9, 9))
     for panel, name, plane in (first, "[0,:,:,0]", 0), (last, "[1,:,:,4]", -1):
         assert name in panel.title
         cells = [[int(cell.text) for cell in row] for row in panel.cells]
@@ -74,7 +79,7 @@ def test_a_high_rank_shows_its_first_and_last_planes():
 )
 def test_the_svg_is_well_formed_small_and_self_contained(text):
     shape = parse_shape(text)
-    svg = to_svg(shape)
+    svg = to_svg(str(shape), figures_of(shape))
     root = ElementTree.fromstring(svg)
     assert root.find("{*}title").text == str(shape)
     assert len(svg) < 100_000

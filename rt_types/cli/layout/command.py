@@ -97,8 +97,9 @@ def layout(
     report = layout_report.of_shape(shape, index, offset)
     if svg is not None:
         from rt_types.layout.render.svg import to_svg
+        from rt_types.layout.xla.shapes import figures_of
 
-        _write(svg, to_svg(shape))
+        _write(svg, to_svg(str(shape), figures_of(shape)))
     if as_json:
         _print_json(report)
     elif svg != "-":

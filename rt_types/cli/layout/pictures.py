@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from rt_types.layout.render.picture import Cell, Panel, Room, drawings
-from rt_types.layout.xla.shapes import Shape
+from rt_types.layout.xla.shapes import Shape, figures_of
 
 _COLOURS = ("blue", "yellow", "green", "magenta", "cyan", "red")
 _MAX_WIDTH = 100
@@ -33,7 +33,8 @@ _ASCII = _Glyphs(".", "...", ":", "|", "-", "+++", "+++", "+++")
 def draw(console: Console, shape: Shape) -> None:
     glyphs = _ASCII if console.options.ascii_only else _UNICODE
     width = min(console.width, _MAX_WIDTH)
-    panels = drawings(shape)
+    [(_, _, array)] = figures_of(shape)
+    panels = drawings(array) if array else []
     for drawing in panels:
         for columns in range(_COLUMNS, 0, -1):
             panel = drawing(Room(_ROWS, columns))

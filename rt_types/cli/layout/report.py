@@ -7,16 +7,16 @@ from typing import Any, TypeAlias
 
 from rt_types.elements import find_element
 from rt_types.errors import ArgumentError, ParseError
-from rt_types.layout.render.picture import leaves_of
 from rt_types.layout.xla.shapes import (
     AnyShape,
     OpaqueShape,
     Shape,
     TupleShape,
     element_of,
+    leaves_of,
+    parse_shape,
     xla_size_bytes,
 )
-from rt_types.layout.xla.text import parse_shape
 from rt_types.layout.xla.values import Layout
 from rt_types.layout.xla.waste import best_order, faults, unpadded_bytes
 

@@ -6,15 +6,28 @@ Ints give an answer, NumPy grids give a picture, symbols give a proof, and SSA v
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from rt_types.layout.algebra.strided import product
 
-if TYPE_CHECKING:
-    from rt_types.layout.xla.values import Layout, Tile
-
 Number: TypeAlias = Any
 """An int, or whatever computes as one. The kinds mix freely, which no type variable can say."""
+
+
+class Tile(Protocol):
+    @property
+    def dimensions(self) -> Sequence[int | str]: ...
+
+
+class Tiling(Protocol):
+    """The fields of a layout that determine positions."""
+
+    @property
+    def minor_to_major(self) -> Sequence[int]: ...
+    @property
+    def tiles(self) -> Sequence[Tile]: ...
+    @property
+    def tail_padding_alignment_in_elements(self) -> int: ...
 
 
 class Axis(NamedTuple):
@@ -71,7 +84,7 @@ def _tiled(axes: Sequence[Axis], tile: Tile) -> list[Axis]:
     return outer + inner
 
 
-def _stages(layout: Layout, sizes: Sequence[Number], index: Sequence[Number]) -> list[list[Axis]]:
+def _stages(layout: Tiling, sizes: Sequence[Number], index: Sequence[Number]) -> list[list[Axis]]:
     """The axes before any tile, and after each."""
     stages = [[Axis(sizes[axis], index[axis]) for axis in reversed(layout.minor_to_major)]]
     for tile in layout.tiles:
@@ -79,7 +92,7 @@ def _stages(layout: Layout, sizes: Sequence[Number], index: Sequence[Number]) ->
     return stages
 
 
-def physical_axes(layout: Layout, sizes: Sequence[Number], index: Sequence[Number]) -> list[Axis]:
+def physical_axes(layout: Tiling, sizes: Sequence[Number], index: Sequence[Number]) -> list[Axis]:
     """The storage as a row-major array, and where in that the element `index` lies."""
     return _stages(layout, sizes, index)[-1]
 
@@ -88,19 +101,19 @@ def row_major_position(axes: Sequence[Axis]) -> Number:
     return linear([axis.coordinate for axis in axes], [axis.extent for axis in axes])
 
 
-def position(layout: Layout, sizes: Sequence[Number], index: Sequence[Number]) -> Number:
+def position(layout: Tiling, sizes: Sequence[Number], index: Sequence[Number]) -> Number:
     """The slot of an element. Law: distinct indices get distinct slots, below `slot_count`."""
     return row_major_position(physical_axes(layout, sizes, index))
 
 
-def slot_count(layout: Layout, sizes: Sequence[Number]) -> Number:
+def slot_count(layout: Tiling, sizes: Sequence[Number]) -> Number:
     """The elements and the padding."""
     count = product(axis.extent for axis in physical_axes(layout, sizes, [0] * len(sizes)))
     step = layout.tail_padding_alignment_in_elements
     return ceil_div(count, step) * step
 
 
-def locate(layout: Layout, sizes: Sequence[Number], slot: Number) -> tuple[tuple[Number, ...], Any]:
+def locate(layout: Tiling, sizes: Sequence[Number], slot: Number) -> tuple[tuple[Number, ...], Any]:
     """The inverse of `position`, and whether the slot holds an element at all. No size may be 0."""
     index, limits = unplace(layout, sizes, slot)
     is_element: Any = True
@@ -110,7 +123,7 @@ def locate(layout: Layout, sizes: Sequence[Number], slot: Number) -> tuple[tuple
 
 
 def unplace(
-    layout: Layout, sizes: Sequence[Number], slot: Number
+    layout: Tiling, sizes: Sequence[Number], slot: Number
 ) -> tuple[tuple[Number, ...], list[Axis]]:
     """The index in a slot, and the coordinates that are below their extents unless it is padding."""
     *earlier, last = _stages(layout, sizes, [0] * len(sizes))

@@ -5,18 +5,43 @@ Only the cells that are shown are computed, so the size of the array does not ma
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from math import gcd, lcm, prod
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from rt_types.layout.algebra.tiling import ceil_div, position, slot_count, unravel
-from rt_types.layout.xla.shapes import AnyShape, OpaqueShape, Shape, TupleShape
-from rt_types.layout.xla.values import Layout
+from rt_types.layout.algebra.tiling import Tile, ceil_div, locate, position, slot_count, unravel
 
 MAX_PLANES = 3
 _MAX_LABEL = 24
+
+
+class _Tiling(NamedTuple):
+    minor_to_major: Sequence[int]
+    tiles: Sequence[Tile]
+    tail_padding_alignment_in_elements: int = 1
+
+
+class Array(NamedTuple):
+    """All that a picture shows of a dense array."""
+
+    layout: _Tiling
+    sizes: tuple[int, ...]
+    slot_bits: int
+    num_slots: int
+
+    @staticmethod
+    def of(layout: Any, sizes: Sequence[Any], slot_bits: int) -> Array | None:
+        """None if the array is sparse, empty or unbounded, and so has no offsets to draw."""
+        if layout.is_sparse or not all(sizes):
+            return None
+        tiling = _Tiling(*(getattr(layout, name) for name in _Tiling._fields))
+        return Array(tiling, tuple(sizes), slot_bits, slot_count(tiling, sizes))
+
+
+Figure: TypeAlias = tuple[tuple[int, ...], str, Array | None]
+"""A leaf of a shape: its path of member indices, its text, and what to draw."""
 
 
 class Cell(NamedTuple):
@@ -49,22 +74,9 @@ Picks: TypeAlias = list[int | None]
 Drawing: TypeAlias = Callable[[Room], Panel]
 
 
-def leaves_of(shape: AnyShape) -> Iterator[tuple[tuple[int, ...], Shape | OpaqueShape]]:
-    """What is not a tuple, each with the member numbers that lead to it."""
-    pending: list[tuple[tuple[int, ...], AnyShape]] = [((), shape)]
-    while pending:
-        path, member = pending.pop()
-        if isinstance(member, TupleShape):
-            pending += reversed([((*path, n), inner) for n, inner in enumerate(member.members)])
-        else:
-            yield path, member
-
-
-def drawings(shape: Shape) -> list[Drawing]:
-    """The panels, each ready to fit the room that it gets. None if no element has a fixed place."""
-    if shape.layout.is_sparse or not all(shape.dimensions):
-        return []
-    grid = _Grid(shape)
+def drawings(array: Array) -> list[Drawing]:
+    """The panels, each as a function of the rows and columns that it may take."""
+    grid = _Grid(array)
     panels: list[Drawing] = [_Plane(grid, number).offsets for number in grid.plane_numbers]
     if grid.needs_overview:
         panels.append(_Plane(grid, 0).tiles)
@@ -120,13 +132,13 @@ def _joined(parts: Iterable[object]) -> str:
 class _Grid:
     """The array as planes of its two most minor dimensions. A lower rank gains leading ones."""
 
-    def __init__(self, shape: Shape) -> None:
-        self.shape = shape
-        self.added = max(2 - shape.rank, 0)
-        self.sizes = (1,) * self.added + shape.sizes
-        order = [d + self.added for d in shape.layout.minor_to_major]
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.added = max(2 - len(array.sizes), 0)
+        self.sizes = (1,) * self.added + array.sizes
+        order = [d + self.added for d in array.layout.minor_to_major]
         order += reversed(range(self.added))
-        self.layout = Layout(order, shape.layout.tiles)
+        self.layout = _Tiling(order, array.layout.tiles)
         self.row, self.column = sorted(order[:2])
         self.others = sorted(order[2:])
         self.plane_count = prod(self.sizes[d] for d in self.others)
@@ -135,7 +147,7 @@ class _Grid:
 
         tile = self.layout.tiles[0].dimensions if self.layout.tiles else ()
         self._run = prod(n for n in tile if isinstance(n, int)) if tile else self.sizes[order[0]]
-        self._first_tiling = Layout(order, self.layout.tiles[:1])
+        self._first_tiling = _Tiling(order, self.layout.tiles[:1])
         # A dimension that is merged with another has no tile size, and no padding, of its own.
         self.steps = {self.row: 1, self.column: 1}
         for d, size, before in zip(order[:2], tile[::-1], (*tile[-2::-1], 1), strict=False):
@@ -159,20 +171,22 @@ class _Grid:
         return number
 
     def memory(self, room: Room) -> Panel:
-        shape, bits = self.shape, self.shape.element_size_in_bits
-        width = min(self._row_length(room.columns), shape.num_slots)
-        tile_slots = self._tile_slots() or shape.num_slots
+        array, bits = self.array, self.array.slot_bits
+        width = min(self._row_length(room.columns), array.num_slots)
+        tile_slots = self._tile_slots() or array.num_slots
         tile_edge = self._run // width
-        last_element = shape.offset([size - 1 for size in shape.sizes]) // width
+        last_element = (
+            position(array.layout, array.sizes, [size - 1 for size in array.sizes]) // width
+        )
         landmarks = (tile_edge - 1, tile_edge, last_element, last_element + 1)
 
         def cell(row: int, column: int) -> Cell | None:
             slot = row * width + column
-            if slot >= shape.num_slots:
+            if slot >= array.num_slots:
                 return None
-            index = shape.index(slot)
+            index, is_element = locate(array.layout, array.sizes, slot)
             group = slot * bits // lcm(bits, 8) if bits % 8 else slot // tile_slots
-            if index is None:
+            if not is_element:
                 return Cell(None, 0, group)
             return Cell(_joined(index) or "()", self.tile_of((0,) * self.added + index), group)
 
@@ -185,7 +199,7 @@ class _Grid:
             "Memory: the index at each offset"
             + ", boxed in whole bytes, low bits first" * bool(bits % 8)
         )
-        rows = _pick(ceil_div(shape.num_slots, width), room.rows, landmarks)
+        rows = _pick(ceil_div(array.num_slots, width), room.rows, landmarks)
         return _panel(title, rows, list(range(width)), cell, (label, "+{}".format))
 
     def _tile_slots(self) -> int | None:
@@ -196,12 +210,12 @@ class _Grid:
         inside = [size for size in first.dimensions if isinstance(size, int)]
         if any(len(tile.dimensions) > len(inside) for tile in later):
             return None
-        count: int = slot_count(Layout.row_major(len(inside)).replace(tiles=later), inside)
+        count: int = slot_count(_Tiling(range(len(inside))[::-1], later), inside)
         return count
 
     def _row_length(self, room: int) -> int:
         """Whole bytes, and whole tiles or runs, if they fit; otherwise a power of two."""
-        unit = lcm(self._run, 8 // gcd(self.shape.element_size_in_bits, 8))
+        unit = lcm(self._run, 8 // gcd(self.array.slot_bits, 8))
         if 1 < unit <= room:
             return unit * max(min(room, 8) // unit, 1)
         return 1 << min(room, 8).bit_length() - 1

@@ -6,15 +6,14 @@ its own background, so it reads the same on light and dark pages.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import escape
 from itertools import accumulate, islice
+from math import prod
 
-from rt_types.elements import XLA_ELEMENTS
-from rt_types.errors import Error
-from rt_types.layout.render.picture import Cell, Drawing, Panel, Room, drawings, leaves_of
-from rt_types.layout.xla.shapes import AnyShape, Shape, TupleShape
-from rt_types.layout.xla.values import Layout
+from rt_types.layout.algebra.tiling import ceil_div
+from rt_types.layout.checks import INT64_MAX
+from rt_types.layout.render.picture import Array, Cell, Drawing, Figure, Panel, Room, drawings
 
 MAX_MEMBERS = 4
 _MAX_PREVIEW_TEXT = 1000
@@ -29,46 +28,32 @@ _ADVANCE = 0.61
 """The width of a character, as a part of the font's size."""
 
 
-def to_svg(shape: AnyShape) -> str:
-    """Of a tuple, the first few members. A shape without slots to show has only its heading."""
-    page = _Page()
-    members = list(islice(leaves_of(shape), MAX_MEMBERS + 1))
-    if isinstance(shape, TupleShape):
-        page.line(_shortened(str(shape)), 15, _INK, is_bold=True)
-    for path, member in members[:MAX_MEMBERS]:
+def to_svg(title: str, leaves: Iterable[Figure]) -> str:
+    """A tuple shows its first few members. A leaf without slots has only its heading."""
+    page, figures = _Page(), list(islice(leaves, MAX_MEMBERS + 1))
+    if not figures or figures[0][0]:  # It is a tuple.
+        page.line(_shortened(title), 15, _INK, is_bold=True)
+    for path, text, array in figures[:MAX_MEMBERS]:
         prefix = f"{{{','.join(map(str, path))}}} " if path else ""
-        page.line(_shortened(prefix + str(member)), 15, _INK, is_bold=True)
-        if not isinstance(member, Shape) or not (panels := drawings(member)):
-            page.line("No element has a fixed place to draw.", _SIZE, _FAINT)
+        page.line(_shortened(prefix + text), 15, _INK, is_bold=True)
+        if array is None:
+            page.line("No element has a fixed offset to draw.", _SIZE, _FAINT)
             continue
-        page.line(_summary(member), _SIZE, _FAINT)
-        for drawing in panels:
+        page.line(_summary(array), _SIZE, _FAINT)
+        for drawing in drawings(array):
             page.panel(_fitted(drawing))
-    if len(members) > MAX_MEMBERS:
+    if len(figures) > MAX_MEMBERS:
         page.line("The other members are left out.", _SIZE, _FAINT)
-    return page.finish(str(shape))
+    return page.finish(title)
 
 
-def preview(value: AnyShape | Layout) -> str | None:
-    """For a notebook, which shows the text instead if there is no picture."""
-    try:
-        shape = _example(value) if isinstance(value, Layout) else value
-        return to_svg(shape) if len(str(shape)) <= _MAX_PREVIEW_TEXT else None
-    except Error:
+def preview(title: str, leaves: Iterable[Figure]) -> str | None:
+    """For a notebook, which shows the text instead if the shape is too long or too large."""
+    if len(title) > _MAX_PREVIEW_TEXT:
         return None
-
-
-def _example(layout: Layout) -> Shape:
-    """A small array in this layout, of two tiles each way."""
-    tile = layout.tiles[0].dimensions[::-1] if layout.tiles else (2, "*")
-    sizes = [2] * layout.rank
-    for axis, size in zip(layout.minor_to_major, tile, strict=False):
-        sizes[axis] = 3 if size == "*" else 2 * size
-    for physical, points in layout.split_configs:
-        axis = layout.major_to_minor[physical]
-        sizes[axis] = max([sizes[axis], *(point + 1 for point in points)])
-    packed = f"u{layout.element_size_in_bits}"
-    return Shape(packed if packed in XLA_ELEMENTS else "u8", sizes, layout)
+    figures = list(leaves)
+    is_huge = any(array and array.num_slots > INT64_MAX for _, _, array in figures)
+    return None if is_huge else to_svg(title, figures)
 
 
 def _shortened(heading: str) -> str:
@@ -83,10 +68,11 @@ def _fitted(drawing: Drawing) -> Panel:
     return panel
 
 
-def _summary(shape: Shape) -> str:
-    padding = shape.num_slots - shape.num_elements
-    slots = f"{shape.num_slots:,} slot{'s' * (shape.num_slots != 1)}"
-    size = f"{shape.size_bytes:,} byte{'s' * (shape.size_bytes != 1)}"
+def _summary(array: Array) -> str:
+    count, size_bytes = array.num_slots, ceil_div(array.num_slots * array.slot_bits, 8)
+    padding = count - prod(array.sizes)
+    slots = f"{count:,} slot{'s' * (count != 1)}"
+    size = f"{size_bytes:,} byte{'s' * (size_bytes != 1)}"
     return f"{size} in {slots}, " + (
         f"{padding:,} of padding (hatched)" if padding else "no padding"
     )

@@ -1,54 +1,35 @@
-"""Layouts to and from strides, and to and from JAX's layouts."""
+"""A layout's fields, from strides, and to and from JAX's layouts."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 from rt_types.elements import XLA_ELEMENTS, Element, Kind, element_for_dtype
 from rt_types.errors import ArgumentError, Error
 from rt_types.layout import checks
-from rt_types.layout.algebra import tiling
-from rt_types.layout.algebra.proofs import agree
-from rt_types.layout.algebra.strided import Strided
+from rt_types.layout.algebra.strided import strides_in_order
 from rt_types.layout.checks import INT64_MIN, shown
-from rt_types.layout.xla.shapes import Shape, element_of
-from rt_types.layout.xla.values import Layout
+
+Fields: TypeAlias = dict[str, Any]
+"""The keyword arguments of `Layout`."""
 
 
 class MissingPackageError(Error, ImportError):
     """An optional package is not installed."""
 
 
-def strides_of(shape: Shape) -> tuple[int, ...] | None:
-    """Tiles leave an array strided if all that they do is to pad it."""
-    if shape.layout.is_sparse or shape.element_size_in_bits != 8 * element_of(shape).size_bytes:
-        return None
-    sizes = shape.sizes
-    position, strides = partial(tiling.position, shape.layout, sizes), _steps(shape.layout, sizes)
-    if shape.layout.tiles and not agree(position, Strided(0, sizes, strides).position, sizes):
-        return None
-    return strides
-
-
-def _steps(layout: Layout, sizes: Sequence[int]) -> tuple[int, ...]:
-    """How far the first step along each dimension goes."""
-    axes = range(len(sizes))
-    return tuple(tiling.position(layout, sizes, [int(a == axis) for a in axes]) for axis in axes)
-
-
-def layout_of_strides(given_sizes: object, given_strides: object, given_unit: object) -> Layout:
+def from_strides(given_sizes: object, given_strides: object, given_unit: object) -> Fields:
     sizes, unit = checks.integers(given_sizes, "sizes"), checks.integer(given_unit, "itemsize", 1)
     per_axis = checks.one_per_dimension(given_strides, "strides", len(sizes))
     strides = checks.integers(per_axis, "strides", INT64_MIN)
     order = sorted(range(len(sizes)), key=lambda axis: (strides[axis], sizes[axis] > 1, -axis))
-    if strides == tuple(step * unit for step in _steps(Layout(order), sizes)):
-        return Layout(order)
+    if strides == tuple(step * unit for step in strides_in_order(sizes, order[::-1])):
+        return {"minor_to_major": order}
     if 0 in sizes:
-        return Layout.row_major(len(sizes))
+        return {"minor_to_major": range(len(sizes))[::-1]}
     try:
         extents = _padded_extents(order, sizes, strides, unit)
     except ArgumentError as error:
@@ -56,17 +37,17 @@ def layout_of_strides(given_sizes: object, given_strides: object, given_unit: ob
             f"no layout gives sizes {shown(sizes)} the strides {shown(strides)}: {error}\n"
             "note: copy the array, or pass itemsize if these strides count bytes"
         ) from None
-    order = _with_idle_axes(list(extents), len(sizes))
+    order = _with_unit_axes(list(extents), len(sizes))
     tile = [extents.get(axis, 1) for axis in order]
     while tile and tile[-1] == sizes[order[len(tile) - 1]]:
         tile.pop()
-    return Layout(order, [tile[::-1]] if tile else [])
+    return {"minor_to_major": order, "tiles": [tile[::-1]] if tile else []}
 
 
 def _padded_extents(
     order: Sequence[int], sizes: Sequence[int], strides: Sequence[int], unit: int
 ) -> dict[int, int]:
-    """The room along each dimension that matters, fastest first.
+    """The padded extent of each dimension that affects addresses, fastest first.
 
     The stride of a dimension of size 1 is never used, but the dimension may be a padded row.
     """
@@ -86,8 +67,8 @@ def _padded_extents(
     return extents
 
 
-def _with_idle_axes(order: list[int], rank: int) -> list[int]:
-    """Complete an order with the dimensions whose place in it makes no difference."""
+def _with_unit_axes(order: list[int], rank: int) -> list[int]:
+    """Complete an order with the dimensions of size 1, whose position makes no difference."""
     if order == sorted(order, reverse=True):
         return list(reversed(range(rank)))
     if order == sorted(order):
@@ -95,26 +76,26 @@ def _with_idle_axes(order: list[int], rank: int) -> list[int]:
     return order + [axis for axis in reversed(range(rank)) if axis not in order]
 
 
-def to_jax(layout: Layout) -> Any:
-    tiles = tuple(tile.dimensions for tile in layout.tiles)
+def to_jax(layout: Fields, text: str) -> Any:
+    tiles = tuple(tile.dimensions for tile in layout["tiles"])
     beyond_jax: dict[str, object] = {
-        "the sparse format": layout.is_sparse,
+        "the sparse format": layout["max_sparse_elements"] is not None,
         "'*' in a tile": any("*" in tile for tile in tiles),
-        "tail padding": layout.tail_padding_alignment_in_elements != 1,
-        "splits": layout.split_configs,
-        "a metadata prefix": layout.dynamic_shape_metadata_prefix_bytes,
+        "tail padding": layout["tail_padding_alignment_in_elements"] != 1,
+        "splits": layout["split_configs"],
+        "a metadata prefix": layout["dynamic_shape_metadata_prefix_bytes"],
     }
     for feature, is_used in beyond_jax.items():
         if is_used:
-            raise ArgumentError(f"{layout} has {feature}, which JAX's layouts cannot state")
+            raise ArgumentError(f"{text} has {feature}, which JAX's layouts cannot state")
     try:
         from jax.experimental.layout import Layout as JaxLayout
     except ImportError as error:
         raise MissingPackageError(f"to_jax needs JAX: {error}\nnote: pip install -U jax") from None
-    return JaxLayout(layout.major_to_minor, tiles, layout.element_size_in_bits)
+    return JaxLayout(layout["minor_to_major"][::-1], tiles, layout["element_size_in_bits"])
 
 
-def from_jax(given: Any, dtype: object) -> Layout:
+def from_jax(given: Any, dtype: object) -> Fields:
     layout = getattr(given, "layout", given)  # A Format holds one.
     if not hasattr(layout, "major_to_minor") or not hasattr(layout, "tiling"):
         raise ArgumentError(
@@ -129,7 +110,7 @@ def from_jax(given: Any, dtype: object) -> Layout:
         if is_narrow and layout.tiling is not None:
             bits = bits or element.bits
     tiles = () if layout.tiling is None else layout.tiling
-    return Layout(order[::-1], tiles, element_size_in_bits=bits)
+    return {"minor_to_major": order[::-1], "tiles": tiles, "element_size_in_bits": bits}
 
 
 def _element(dtype: Any) -> Element:

@@ -5,7 +5,8 @@ The descriptors are built here, in a private pool, so they cannot clash with XLA
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, unknown_fields
@@ -13,7 +14,6 @@ from google.protobuf.message import DecodeError
 
 from rt_types.errors import ArgumentError, ParseError
 from rt_types.layout.checks import INT64_MIN, shown
-from rt_types.layout.xla.values import Layout, Tile
 
 T = TypeVar("T")
 
@@ -76,30 +76,24 @@ def _build_classes() -> dict[str, Any]:
 _CLASSES = _build_classes()
 
 
-def write_tile(tile: Tile) -> bytes:
-    return _write("TileProto", _tile_fields(tile))
+def write_tile(sizes: Iterable[int | str]) -> bytes:
+    return _write("TileProto", _tile_fields(sizes))
 
 
-def write_layout(layout: Layout) -> bytes:
-    if layout.is_sparse:
-        count = layout.max_sparse_elements
+def write_layout(layout: Mapping[str, Any]) -> bytes:
+    if (count := layout["max_sparse_elements"]) is not None:
         return _write("LayoutProto", {"format": _SPARSE, "max_sparse_elements": count or None})
-    fields = {
-        "minor_to_major": layout.minor_to_major,
-        "tiles": [_tile_fields(tile) for tile in layout.tiles],
-        "tail_padding_alignment_in_elements": layout.tail_padding_alignment_in_elements,
-        "split_configs": [
-            {"dimension": axis or None, "split_indices": points}
-            for axis, points in layout.split_configs
-        ],
-    }
-    return _write(
-        "LayoutProto", fields | {name: getattr(layout, name) or None for name in _NUMBERS}
-    )
+    fields = {name: value or None for name, value in layout.items()}
+    fields["tiles"] = [_tile_fields(tile.dimensions) for tile in layout["tiles"]]
+    fields["split_configs"] = [
+        {"dimension": axis or None, "split_indices": points}
+        for axis, points in layout["split_configs"]
+    ]
+    return _write("LayoutProto", fields)
 
 
-def _tile_fields(tile: Tile) -> dict[str, object]:
-    return {"dimensions": [_STAR if size == "*" else size for size in tile.dimensions]}
+def _tile_fields(sizes: Iterable[int | str]) -> dict[str, object]:
+    return {"dimensions": [_STAR if size == "*" else size for size in sizes]}
 
 
 def _write(name: str, fields: dict[str, object]) -> bytes:
@@ -107,12 +101,12 @@ def _write(name: str, fields: dict[str, object]) -> bytes:
     return bytes(_CLASSES[name](**fields).SerializeToString())
 
 
-def read_tile(data: bytes) -> Tile:
-    return _read("TileProto", data, _tile)
+def read_tile(data: bytes, construct: Callable[[Any], T]) -> T:
+    return _read("TileProto", data, lambda message: construct(_tile_sizes(message)))
 
 
-def read_layout(data: bytes) -> Layout:
-    return _read("LayoutProto", data, _layout)
+def read_layout(data: bytes, construct: Callable[..., T]) -> T:
+    return _read("LayoutProto", data, partial(_layout, construct))
 
 
 def _read(name: str, data: object, convert: Callable[[Any], T]) -> T:
@@ -143,15 +137,15 @@ def _known(message: Any) -> Any:
     return message
 
 
-def _tile(message: Any) -> Tile:
-    return Tile("*" if size == _STAR else size for size in _known(message).dimensions)
+def _tile_sizes(message: Any) -> list[int | str]:
+    return ["*" if size == _STAR else size for size in _known(message).dimensions]
 
 
-def _layout(message: Any) -> Layout:
+def _layout(construct: Callable[..., T], message: Any) -> T:
     _check_old_fields(_known(message))
-    return Layout(
+    return construct(
         message.minor_to_major,
-        map(_tile, message.tiles),
+        map(_tile_sizes, message.tiles),
         tail_padding_alignment_in_elements=message.tail_padding_alignment_in_elements or 1,
         split_configs=[(s.dimension, s.split_indices) for s in map(_known, message.split_configs)],
         max_sparse_elements=message.max_sparse_elements if message.format == _SPARSE else None,

@@ -1,20 +1,26 @@
-"""XLA's shapes: arrays with their sizes and offsets, tuples, and the two that hold no elements."""
+"""XLA's shapes (arrays, tuples, tokens and opaque handles), with their printer and parser."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, SupportsIndex, TypeAlias, cast, final
+from functools import partial
+from typing import TYPE_CHECKING, Literal, SupportsIndex, TypeAlias, cast, final
 
 from rt_types.arguments import diagnosed
 from rt_types.elements import XLA_ELEMENTS, Element
 from rt_types.errors import ArgumentError
 from rt_types.layout import checks
 from rt_types.layout.algebra import tiling
+from rt_types.layout.algebra.strided import Strided
 from rt_types.layout.checks import INT64_MAX, shown
-from rt_types.layout.xla.values import Layout, as_layout
+from rt_types.layout.xla.cursor import Cursor
+from rt_types.layout.xla.values import Layout, as_layout, read_layout
 from rt_types.pickles import Reduced, reduced
+
+if TYPE_CHECKING:
+    from rt_types.layout.render.picture import Figure
 
 _WORD_BYTES = 8  # Of a pointer, and of a coordinate of a sparse element.
 
@@ -31,9 +37,9 @@ class _Textual:
         return reduced("shape", str(self))
 
     def _repr_svg_(self) -> str | None:
-        from rt_types.layout.render.svg import preview
+        from rt_types.layout.render import svg
 
-        return preview(cast(AnyShape, self))
+        return svg.preview(str(self), figures_of(cast(AnyShape, self)))
 
 
 @final
@@ -144,9 +150,17 @@ class Shape(_Textual):
     @property
     def strides(self) -> tuple[int, ...] | None:
         """The step along each dimension, in elements; None if strides cannot describe the array."""
-        from rt_types.layout.xla.conversions import strides_of
+        from rt_types.layout.algebra.proofs import agree
 
-        return strides_of(self)
+        if self.layout.is_sparse or self.element_size_in_bits != 8 * element_of(self).size_bytes:
+            return None
+        sizes, axes = self.sizes, range(self.rank)
+        position = partial(tiling.position, self.layout, sizes)
+        strides = tuple(position([int(other == axis) for other in axes]) for axis in axes)
+        # A tiled array is still strided if the tiles only pad it.
+        if self.layout.tiles and not agree(position, Strided(0, sizes, strides).position, sizes):
+            return None
+        return strides
 
     def offset(self, index: Iterable[SupportsIndex]) -> int:
         """The slot that holds an element."""
@@ -262,8 +276,6 @@ def as_any_shape(shape: AnyShape | str) -> AnyShape:
         return shape
     if not isinstance(shape, str):
         raise ArgumentError(f"expected a Shape, or text such as 'f32[3,5]', got {shown(shape)}")
-    from rt_types.layout.xla.text import parse_shape
-
     return parse_shape(shape)
 
 
@@ -281,6 +293,28 @@ def dense(shape: AnyShape | str) -> Shape:
     return array
 
 
+def leaves_of(shape: AnyShape) -> Iterator[tuple[tuple[int, ...], Shape | OpaqueShape]]:
+    """The shapes that are not tuples, each with its path of member indices."""
+    pending: list[tuple[tuple[int, ...], AnyShape]] = [((), shape)]
+    while pending:
+        path, member = pending.pop()
+        if isinstance(member, TupleShape):
+            pending += reversed([((*path, n), inner) for n, inner in enumerate(member.members)])
+        else:
+            yield path, member
+
+
+def figures_of(shape: AnyShape) -> Iterator[Figure]:
+    """The leaves, in the form that the renderers take."""
+    from rt_types.layout.render.picture import Array
+
+    for path, leaf in leaves_of(shape):
+        if isinstance(leaf, Shape):
+            yield path, str(leaf), Array.of(leaf.layout, leaf.dimensions, leaf.element_size_in_bits)
+        else:
+            yield path, str(leaf), None
+
+
 def xla_size_bytes(shape: Shape) -> int:
     """XLA's own `ArraySize`, which can be less than the elements need.
 
@@ -294,3 +328,85 @@ def xla_size_bytes(shape: Shape) -> int:
         bounds = zip((0, *points), (*points, sizes[logical]), strict=True)
         sizes[logical] = max(end - start for start, end in bounds)
     return shape._bytes(tiling.slot_count(layout.replace(tiles=layout.tiles[:1]), sizes))
+
+
+def parse_shape(text: str) -> AnyShape:
+    """Read a shape such as `f32[3,5]{1,0:T(2,2)}`, a tuple of shapes, `token[]` or `opaque[]`."""
+    cursor = Cursor(text)
+    shape = _shape(cursor)
+    if cursor.token == "{":
+        if not isinstance(shape, Shape):
+            cursor.fail("only an array has a layout")
+        if text[cursor.end - 1] == "]":
+            cursor.advance()
+            example = f"write {shape}" if shape.rank else "a scalar needs no braces"
+            cursor.unexpected("a dimension's number or ':'", example)
+    cursor.expect("", "the end of the shape")
+    return shape
+
+
+def _shape(cursor: Cursor) -> AnyShape:
+    open_tuples: list[list[AnyShape]] = []  # In place of recursion, which deep nesting would end.
+    while True:
+        shape: AnyShape
+        if not cursor.accept("("):
+            shape = _leaf(cursor)
+        elif cursor.accept(")"):
+            shape = TupleShape(())
+        else:
+            open_tuples.append([])
+            continue
+        while open_tuples and cursor.accept(")"):
+            shape = TupleShape([*open_tuples.pop(), shape])
+        if not open_tuples:
+            return shape
+        open_tuples[-1].append(shape)
+        cursor.expect(",", "',' or ')'")
+
+
+def _leaf(cursor: Cursor) -> Shape | OpaqueShape:
+    if cursor.token in ("token", "opaque"):
+        shape = OpaqueShape("token" if cursor.advance() == "token" else "opaque")
+        cursor.expect("[")
+        cursor.expect("]", f"']', since {shape} has no dimensions")
+        return shape
+    if cursor.accept("b"):
+        cursor.expect("(")
+        array = _array(cursor, is_buffer=True)
+        cursor.expect(")")
+        return array
+    return _array(cursor, is_buffer=False)
+
+
+def _array(cursor: Cursor, is_buffer: bool) -> Shape:
+    if not cursor.token.isidentifier():
+        cursor.unexpected("an element type", "a shape looks like f32[3,5]{1,0:T(2,2)}")
+    with cursor.blaming(cursor.start):
+        check_element_type(element_type := cursor.advance())
+    place = cursor.start
+    cursor.expect("[")
+    dimensions = cursor.separated(lambda: _dimension(cursor), "]")
+    cursor.advance()
+    layout = None
+    if _layout_follows(cursor):
+        place, layout = cursor.start, read_layout(cursor)
+    sizes, marks = [size for size, _ in dimensions], [mark for _, mark in dimensions]
+    with cursor.blaming(place):
+        return Shape(element_type, sizes, layout, dynamic_dimensions=marks, is_buffer=is_buffer)
+
+
+def _dimension(cursor: Cursor) -> tuple[int | None, bool]:
+    """A size, and whether it is dynamic."""
+    if cursor.accept("?"):
+        return None, True
+    is_bound = cursor.accept("<=")
+    with cursor.blaming(cursor.start):
+        size = cursor.integer("a bound" if is_bound else "a size, '<=' or '?'")
+        return checks.integer(size, "a dimension's size"), is_bound
+
+
+def _layout_follows(cursor: Cursor) -> bool:
+    """In HLO, a brace after a shape may instead open the body of a computation."""
+    if cursor.token == "{":
+        return cursor.peek() == ":" or cursor.peek().lstrip("-").isdigit()
+    return cursor.token in ("sparse", "invalid") and cursor.peek() == "{"

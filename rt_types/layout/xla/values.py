@@ -1,18 +1,20 @@
-"""XLA's `Tile` and `Layout`, as immutable and interned values.
+"""XLA's `Tile` and `Layout`, as immutable, interned values, with their printer and parser.
 
-Each conversion lives in a module of its own, which loads on first use.
+Protos, conversions and pictures work on the plain fields, in modules that load on first use.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, final
 
 from rt_types.arguments import diagnosed
+from rt_types.elements import XLA_ELEMENTS
 from rt_types.errors import ArgumentError
 from rt_types.layout.checks import integer, integers, items, joined, permutation, shown
 from rt_types.layout.interning import Interned
+from rt_types.layout.xla.cursor import Cursor
 from rt_types.pickles import Reduced, reduced
 
 TileSizes: TypeAlias = Iterable[SupportsIndex | str]
@@ -42,15 +44,15 @@ class Tile(Interned):
 
     def to_proto(self) -> bytes:
         """XLA's `TileProto`, serialised."""
-        from rt_types.layout.xla.protos import write_tile
+        from rt_types.layout.xla import protos
 
-        return write_tile(self)
+        return protos.write_tile(self.dimensions)
 
     @staticmethod
     def from_proto(data: bytes) -> Tile:
-        from rt_types.layout.xla.protos import read_tile
+        from rt_types.layout.xla import protos
 
-        return read_tile(data)
+        return protos.read_tile(data, Tile)
 
     def __str__(self) -> str:
         return f"({joined(self.dimensions)})"
@@ -139,9 +141,10 @@ class Layout(Interned):
     @staticmethod
     def parse(text: str) -> Layout:
         """Read text such as `{1,0:T(8,128)}`."""
-        from rt_types.layout.xla.text import parse_layout
-
-        return parse_layout(text)
+        cursor = Cursor(text)
+        layout = read_layout(cursor)
+        cursor.expect("", "the end of the layout")
+        return layout
 
     @staticmethod
     def row_major(rank: SupportsIndex) -> Layout:
@@ -159,9 +162,13 @@ class Layout(Interned):
     def is_sparse(self) -> bool:
         return self.max_sparse_elements is not None
 
+    @property
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__}
+
     def replace(self, /, **changes: Any) -> Layout:
         """The layout that differs from this one in the fields named."""
-        fields = {name: getattr(self, name) for name in self.__slots__}
+        fields = self._fields
         if unknown := changes.keys() - fields.keys():
             raise ArgumentError(
                 f"a layout has no field {shown(min(unknown))}\n"
@@ -201,37 +208,37 @@ class Layout(Interned):
 
     def to_proto(self) -> bytes:
         """XLA's `LayoutProto`, serialised."""
-        from rt_types.layout.xla.protos import write_layout
+        from rt_types.layout.xla import protos
 
-        return write_layout(self)
+        return protos.write_layout(self._fields)
 
     @staticmethod
     def from_proto(data: bytes) -> Layout:
-        from rt_types.layout.xla.protos import read_layout
+        from rt_types.layout.xla import protos
 
-        return read_layout(data)
+        return protos.read_layout(data, Layout)
 
     @staticmethod
     def from_strides(
         sizes: Iterable[SupportsIndex], strides: Iterable[SupportsIndex], *, itemsize: int = 1
     ) -> Layout:
         """The layout with these strides, in elements; or in bytes, given NumPy's `itemsize`."""
-        from rt_types.layout.xla.conversions import layout_of_strides
+        from rt_types.layout.xla import conversions
 
-        return layout_of_strides(sizes, strides, itemsize)
+        return Layout(**conversions.from_strides(sizes, strides, itemsize))
 
     def to_jax(self) -> Any:
         """A `jax.experimental.layout.Layout`. That has no memory space: JAX's shardings do."""
-        from rt_types.layout.xla.conversions import to_jax
+        from rt_types.layout.xla import conversions
 
-        return to_jax(self)
+        return conversions.to_jax(self._fields, str(self))
 
     @staticmethod
     def from_jax(layout: object, dtype: object = None) -> Layout:
         """From JAX's `Layout` or `Format`. Given the `dtype`, narrow integers pack as in JAX."""
-        from rt_types.layout.xla.conversions import from_jax
+        from rt_types.layout.xla import conversions
 
-        return from_jax(layout, dtype)
+        return Layout(**conversions.from_jax(layout, dtype))
 
     def _dense_text(self) -> str:
         attributes = ""
@@ -252,9 +259,20 @@ class Layout(Interned):
         return reduced("layout", str(self))
 
     def _repr_svg_(self) -> str | None:
-        from rt_types.layout.render.svg import preview
+        """A small array in this layout, of two tiles each way."""
+        from rt_types.layout.render import picture, svg
 
-        return preview(self)
+        tile = self.tiles[0].dimensions[::-1] if self.tiles else (2, "*")
+        sizes = [2] * self.rank
+        for axis, size in zip(self.minor_to_major, tile, strict=False):
+            sizes[axis] = 2 * size if isinstance(size, int) else 3
+        for physical, points in self.split_configs:
+            axis = self.major_to_minor[physical]
+            sizes[axis] = max([sizes[axis], *(point + 1 for point in points)])
+        bits = self.element_size_in_bits or 8
+        element = f"u{bits}" if f"u{bits}" in XLA_ELEMENTS else "u8"
+        text = f"{element}[{joined(sizes)}]{self}".removesuffix("{}")
+        return svg.preview(text, [((), text, picture.Array.of(self, sizes, bits))])
 
 
 ATTRIBUTES: dict[str, tuple[str, object]] = {
@@ -304,3 +322,90 @@ def _splits(given: object, rank: int) -> tuple[SplitConfig, ...]:
             raise ArgumentError(f"a split's indices must increase, got {shown(list(points))}")
         splits[axis] = SplitConfig(axis, points)
     return tuple(splits.values())
+
+
+def read_layout(cursor: Cursor) -> Layout:
+    if cursor.token == "invalid":
+        cursor.fail(
+            "'invalid{}' is how old XLA printed a layout that was never set",
+            "give a layout such as {1,0}, or leave it out of a shape for row-major order",
+        )
+    if cursor.accept("sparse"):
+        cursor.expect("{")
+        with cursor.blaming(cursor.start):
+            layout = Layout((), max_sparse_elements=cursor.integer("the maximum element count"))
+    else:
+        cursor.expect("{", "a layout such as {1,0:T(8,128)}")
+        with cursor.blaming(cursor.start):
+            order = cursor.separated(lambda: cursor.integer("a dimension's number"), ":", "}")
+            layout = Layout(order)
+        if cursor.accept(":"):
+            layout = _with_attributes(cursor, layout)
+    cursor.expect("}")
+    return layout
+
+
+def _with_attributes(cursor: Cursor, layout: Layout) -> Layout:
+    if cursor.accept("D"):  # XLA reads the sparse levels, and drops them.
+        _group(cursor, _level)
+    for letters, (field, _) in ATTRIBUTES.items():
+        with cursor.blaming(cursor.start):
+            if cursor.accept(letters):
+                layout = layout.replace(**{field: _READERS.get(letters, _number)(cursor)})
+    order = f"the attributes are D, {', '.join(ATTRIBUTES)}: once each, and in that order"
+    if cursor.token in _REMOVED:
+        what = f"{cursor.token}(...) gives {_REMOVED[cursor.token]} of a sparse array"
+        cursor.fail(f"{what}, which XLA no longer accepts", "leave it out")
+    if cursor.token in ("D", *ATTRIBUTES):
+        cursor.fail(f"'{cursor.token}' is repeated or out of order", order)
+    if cursor.token != "}":
+        cursor.unexpected("an attribute or '}'", order)
+    return layout
+
+
+def _group(cursor: Cursor, item: Callable[[Cursor], object]) -> list[object]:
+    cursor.expect("(")
+    items = cursor.separated(lambda: item(cursor), ")")
+    cursor.advance()
+    return items
+
+
+def _repeated(cursor: Cursor, group: Callable[[Cursor], object]) -> list[object]:
+    groups = [group(cursor)]
+    while cursor.token == "(":
+        groups.append(group(cursor))
+    return groups
+
+
+def _level(cursor: Cursor) -> None:
+    if not any(map(cursor.accept, "DCSH")):
+        cursor.unexpected("a level type: D, C, S or H")
+    cursor.accept("+")
+    cursor.accept("~")
+
+
+def _number(cursor: Cursor) -> int:
+    cursor.expect("(")
+    number = cursor.integer("a number")
+    cursor.expect(")")
+    return number
+
+
+def _tile(cursor: Cursor) -> list[object]:
+    return _group(cursor, lambda at: "*" if at.accept("*") else at.integer("a tile's size or '*'"))
+
+
+def _split(cursor: Cursor) -> tuple[int, list[int]]:
+    cursor.expect("(")
+    dimension = cursor.integer("a dimension's number")
+    cursor.expect(":")
+    indices = cursor.separated(lambda: cursor.integer("an index to split at"), ")")
+    cursor.advance()
+    return dimension, indices
+
+
+_READERS: dict[str, Callable[[Cursor], object]] = {
+    "T": lambda cursor: _repeated(cursor, _tile),
+    "SC": lambda cursor: _repeated(cursor, _split),
+}
+_REMOVED = {"#": "an index type", "*": "a pointer type", "P": "a physical shape"}
