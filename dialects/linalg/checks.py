@@ -34,12 +34,12 @@ from rt_types.dialects.linalg.sizes import (
     Axis,
     axes_of,
     disagreement,
-    linear,
     loop_sources,
     shortfall,
     stray,
 )
 from rt_types.dialects.registry import Check
+from rt_types.types.affine import formula_of
 
 
 def _fault(parts: Iterable[object]) -> VerifyException:
@@ -116,11 +116,11 @@ def _check_reach(axis: Axis, size: int, lengths: Sequence[int | None]) -> None:
     factors = axis.linear.factors if axis.linear else dict.fromkeys(used, 1)
     for sign in 1, -1:
         corner = [n - 1 if n and factors.get(i, 0) * sign > 0 else 0 for i, n in enumerate(lengths)]
-        reached = linear(axis.subscript, corner)
-        if reached and reached.constant >= size:
-            raise _fault(shortfall(axis, size, reached.constant + 1))
-        if reached and reached.constant < 0:
-            raise _fault(stray(axis, size, reached.constant))
+        reached = formula_of(axis.subscript, corner)
+        if isinstance(reached, int) and reached >= size:
+            raise _fault(shortfall(axis, size, reached + 1))
+        if isinstance(reached, int) and reached < 0:
+            raise _fault(stray(axis, size, reached))
 
 
 def _check_form(op: Operation, form: Generic) -> None:

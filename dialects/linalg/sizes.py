@@ -1,66 +1,30 @@
 """What a generic form asks of its operands' sizes. The verifier holds static sizes to this, and the
 lowered code holds the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeVar
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
-from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr
-from xdsl.ir.affine import AffineBinaryOpKind as Kind
+from xdsl.ir.affine import AffineExpr
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.linalg.form import Generic, shape_of
+from rt_types.layout.algebra.symbolic import Linear, as_linear
+from rt_types.types.affine import formula_of
 
 _Size = TypeVar("_Size")
 
 
-@dataclass(frozen=True, slots=True)
-class Linear:
-    """`constant`, plus each loop's index times its factor, which is not 0."""
-
-    factors: Mapping[int, int]
-    constant: int = 0
-
-    def plus(self, other: "Linear") -> "Linear":
-        loops = sorted({*self.factors, *other.factors})
-        sums = {loop: self.factors.get(loop, 0) + other.factors.get(loop, 0) for loop in loops}
-        return Linear({loop: n for loop, n in sums.items() if n}, self.constant + other.constant)
-
-    def times(self, number: int) -> "Linear":
-        factors = {loop: factor * number for loop, factor in self.factors.items() if number}
-        return Linear(factors, self.constant * number)
-
-
-def linear(expr: AffineExpr, known: Sequence[int] = ()) -> Linear | None:
-    """None if `expr` divides an index. With the indices `known`, the result is a constant."""
-    if isinstance(expr, AffineConstantExpr):
-        return Linear({}, expr.value)
-    if isinstance(expr, AffineDimExpr):
-        return Linear({}, known[expr.position]) if known else Linear({expr.position: 1})
-    assert isinstance(expr, AffineBinaryOpExpr)
-    left, right = linear(expr.lhs, known), linear(expr.rhs, known)
-    if expr.kind not in (Kind.Add, Kind.Mul):
-        if right is None or right.factors or right.constant <= 0:
-            raise VerifyException(f"{expr} must divide by a positive constant")
-        return left and _divided(expr.kind, left, right.constant)
-    if left is None or right is None:
-        return None
-    if expr.kind is Kind.Add:
-        return left.plus(right)
-    if left.factors and right.factors:
-        return None
-    return left.times(right.constant) if left.factors else right.times(left.constant)
-
-
-def _divided(kind: Kind, dividend: Linear, divisor: int) -> Linear | None:
-    if any(factor % divisor for factor in dividend.factors.values()):
-        return None
-    if kind is Kind.Mod:
-        return Linear({}, dividend.constant % divisor)
-    rounding = divisor - 1 if kind is Kind.CeilDiv else 0
-    factors = {loop: factor // divisor for loop, factor in dividend.factors.items()}
-    return Linear(factors, (dividend.constant + rounding) // divisor)
+@lru_cache(maxsize=1024)
+def linear(expr: AffineExpr) -> Linear | None:
+    """A subscript in terms of the loops' numbers, unless it is not linear."""
+    try:
+        formula = formula_of(expr)
+    except ValueError as error:
+        raise VerifyException(str(error)) from None
+    return None if formula is None else as_linear(formula)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,10 @@
-"""Reading affine maps and sets as they are written.
+"""Reading affine maps and sets as they are written, and their expressions as formulas.
 
 xDSL's reader simplifies as it goes, and refuses a product with a symbol, such as `d0 * s1`, which
 is how a dynamic stride is spelled.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -20,6 +20,8 @@ from xdsl.ir.affine import (
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 from xdsl.parser import AttrParser
 
+from rt_types.layout.algebra.symbolic import Value, variable
+
 MAX_AFFINE_OPERATORS = 256
 
 _FACTORS = {"*": Kind.Mul, "mod": Kind.Mod, "floordiv": Kind.FloorDiv, "ceildiv": Kind.CeilDiv}
@@ -27,6 +29,37 @@ _FACTORS = {"*": Kind.Mul, "mod": Kind.Mod, "floordiv": Kind.FloorDiv, "ceildiv"
 
 def _has_dimension(expr: AffineExpr) -> bool:
     return any(isinstance(part, AffineDimExpr) for part in expr.dfs())
+
+
+def formula_of(expr: AffineExpr, point: Sequence[int] = ()) -> Value | None:
+    """`expr` as a polynomial, or None if it is not linear in the dimensions.
+
+    A dimension is the variable named by its number, or else its coordinate in `point`. Raises
+    `ValueError` if a divisor is not a positive constant.
+    """
+    match expr:
+        case AffineConstantExpr(value):
+            return value
+        case AffineDimExpr(position):
+            return point[position] if point else variable(str(position))
+    if not _has_dimension(expr) and any(isinstance(e, AffineSymExpr) for e in expr.dfs()):
+        return variable(f"({expr})")  # Multiplying out sums of symbols could take for ever.
+    assert isinstance(expr, AffineBinaryOpExpr)
+    left, right = formula_of(expr.lhs, point), formula_of(expr.rhs, point)
+    if expr.kind not in (Kind.Add, Kind.Mul):
+        if not isinstance(right, int) or right <= 0:
+            raise ValueError(f"{expr} must divide by a positive constant")
+        if left is None or not isinstance(left % right, int):
+            return None
+        rounding = right - 1 if expr.kind is Kind.CeilDiv else 0
+        return left % right if expr.kind is Kind.Mod else (left + rounding) // right
+    if left is None or right is None:
+        return None
+    if expr.kind is Kind.Add:
+        return left + right
+    sides = (left, expr.lhs), (right, expr.rhs)
+    is_linear = any(isinstance(value, int) or not _has_dimension(side) for value, side in sides)
+    return left * right if is_linear else None
 
 
 def _negated(expr: AffineExpr) -> AffineExpr:
@@ -98,11 +131,11 @@ def _read_variables(parser: AttrParser) -> tuple[AffineReader, int, int]:
     if len(known) != len(dimensions) + len(symbols):
         parser.raise_error("each dimension and symbol needs a name of its own", start)
 
-    def variable() -> AffineExpr | None:
+    def named() -> AffineExpr | None:
         word = parser.parse_optional_keyword_in(known)
         return None if word is None else known[word]
 
-    return AffineReader(parser, variable), len(dimensions), len(symbols)
+    return AffineReader(parser, named), len(dimensions), len(symbols)
 
 
 def read_map(parser: AttrParser) -> AffineMap:

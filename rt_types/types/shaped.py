@@ -1,5 +1,6 @@
 """What a shaped type states about its elements and where they lie."""
 
+from collections import defaultdict
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import (
@@ -13,16 +14,13 @@ from xdsl.dialects.builtin import (
     VectorType,
 )
 from xdsl.ir import Attribute
-from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
-    AffineBinaryOpKind,
-    AffineConstantExpr,
-    AffineDimExpr,
-    AffineExpr,
-)
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineDimExpr, AffineExpr
+from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
 from rt_types.elements import Element, find_element
 from rt_types.layout.algebra.strided import UNKNOWN, Static, Strided, Unknown
+from rt_types.layout.algebra.symbolic import terms_of, variables_in
+from rt_types.types.affine import formula_of
 from rt_types.types.layouts import implied_view, placement_of, symbolic_sizes
 
 AnyMemRefType: TypeAlias = MemRefType | UnrankedMemRefType
@@ -62,11 +60,9 @@ def static_view(type: MemRefType) -> Strided[Unknown] | None:
         return Strided.row_major(sizes)
     if isinstance(layout, StridedLayoutAttr):
         return Strided(static(layout.get_offset()), sizes, tuple(map(static, layout.get_strides())))
-    if isinstance(layout, AffineMapAttr) and len(layout.data.results) == 1:
-        terms = _linear_terms(layout.data.results[0])
-        if terms is not None:
-            strides = tuple(terms.get(axis, 0) for axis in range(len(sizes)))
-            return Strided(terms.get(None, 0), sizes, strides)
+    results = layout.data.results if isinstance(layout, AffineMapAttr) else ()
+    if len(results) == 1 and (linear := _linear_view(results[0], sizes)):
+        return linear
     if (view := implied_view(type, symbolic_sizes(type))) is None:
         return None
     offset, *steps = (n if isinstance(n, int) else UNKNOWN for n in (view.offset, *view.strides))
@@ -80,19 +76,13 @@ def descriptor_view(type: MemRefType) -> Strided[Unknown] | None:
     return Strided(0, static_sizes(type), (0,) * type.get_num_dims())
 
 
-def _linear_terms(expr: AffineExpr) -> dict[int | None, Static] | None:
-    """The coefficient of each dimension, and under None the rest; None if `expr` is not linear."""
-    if isinstance(expr, AffineDimExpr):
-        return {expr.position: 1}
-    if not isinstance(expr, AffineBinaryOpExpr):
-        return {None: expr.value if isinstance(expr, AffineConstantExpr) else UNKNOWN}
-    left, right = _linear_terms(expr.lhs), _linear_terms(expr.rhs)
-    if left is None or right is None:
+def _linear_view(expr: AffineExpr, sizes: tuple[Static, ...]) -> Strided[Unknown] | None:
+    """The offset and strides of a sum of products. Those that have a symbol are dynamic."""
+    kinds = {part.kind for part in expr.dfs() if isinstance(part, AffineBinaryOpExpr)}
+    if not kinds <= {Kind.Add, Kind.Mul} or (formula := formula_of(expr)) is None:
         return None
-    if expr.kind is AffineBinaryOpKind.Add:
-        return {key: left.get(key, 0) + right.get(key, 0) for key in left | right}
-    if expr.kind is AffineBinaryOpKind.Mul:
-        for terms, factor in (left, right), (right, left):
-            if list(factor) == [None]:
-                return {key: term * factor[None] for key, term in terms.items()}
-    return None
+    factors: dict[str, Static] = defaultdict(int)
+    for term, factor in terms_of(formula).items():
+        axes = [each.name for each in variables_in(term) if each.name.isdigit()]
+        factors["".join(axes)] += factor if len(axes) == len(term) else UNKNOWN
+    return Strided(factors[""], sizes, tuple(factors[str(axis)] for axis in range(len(sizes))))

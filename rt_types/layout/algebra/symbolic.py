@@ -11,7 +11,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +120,26 @@ def as_quotient(atom: Atom) -> tuple[Variable, int] | None:
     if others or factor != 1 or len(term) != 1 or not isinstance(term[0], Variable):
         return None
     return (term[0], atom.divisor) if isinstance(atom.divisor, int) else None
+
+
+class Linear(NamedTuple):
+    """`constant`, plus a multiple of each of some variables, whose names are numbers."""
+
+    factors: Mapping[int, int]
+    """By the variable's number, in ascending order. None of them is 0."""
+    constant: int
+
+
+def as_linear(value: Value) -> Linear | None:
+    """None if `value` has a product of variables, or a quotient."""
+    terms, factors = terms_of(value), {}
+    for term, factor in terms.items():
+        match term:
+            case (Variable(name),):
+                factors[int(name)] = factor
+            case (_, *_):
+                return None
+    return Linear(dict(sorted(factors.items())), terms.get((), 0))
 
 
 def evaluate(value: Value, given: Callable[[Variable], Any]) -> Any:

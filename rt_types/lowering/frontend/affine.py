@@ -22,7 +22,7 @@ from xdsl.ir.affine import AffineConstraintKind
 
 from rt_types.abi.targets import Target
 from rt_types.dialects.common import reading
-from rt_types.lowering.frontend.affine_arithmetic import (
+from rt_types.lowering.ir.affine import (
     divisor,
     evaluator,
     extreme,

@@ -7,13 +7,13 @@ from xdsl.ir import SSAValue
 from rt_types.dialects.linalg.form import Generic
 from rt_types.dialects.linalg.sizes import (
     Axis,
-    Linear,
     axes_of,
     disagreement,
     loop_sources,
     shortfall,
     stray,
 )
+from rt_types.layout.algebra.symbolic import Linear
 from rt_types.lowering.ir.builder import Builder, Extent
 from rt_types.lowering.ir.sizes import size_of
 

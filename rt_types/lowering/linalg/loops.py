@@ -5,12 +5,12 @@ from contextlib import ExitStack
 
 from xdsl.dialects.builtin import MemRefType, UnitAttr, UnknownLoc
 from xdsl.ir import Block, SSAValue
-from xdsl.ir.affine import AffineBinaryOpExpr, AffineDimExpr, AffineExpr
-from xdsl.ir.affine import AffineBinaryOpKind as Kind
+from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
 from rt_types.dialects.common import reading
 from rt_types.dialects.linalg.form import Generic
 from rt_types.dialects.linalg.sizes import linear
+from rt_types.lowering.ir.affine import emit_affine
 from rt_types.lowering.ir.builder import Builder, Extent, Index
 from rt_types.lowering.ir.editing import erase, replace
 from rt_types.lowering.ir.symbols import WRITES_ALL
@@ -44,19 +44,10 @@ def emit_loops(b: Builder, form: Generic, name: str) -> None:
 
 
 def evaluate(b: Builder, expr: AffineExpr, point: Sequence[Extent]) -> Extent:
+    """A linear subscript is emitted in the simplified form whose range `Bounds` has checked."""
     if line := linear(expr):
         return sum((point[loop] * factor for loop, factor in line.factors.items()), line.constant)
-    assert isinstance(expr, AffineBinaryOpExpr)
-    left, right = evaluate(b, expr.lhs, point), evaluate(b, expr.rhs, point)
-    match expr.kind:
-        case Kind.Add:
-            return left + right
-        case Kind.Mul:
-            return left * right
-        case Kind.CeilDiv:
-            return b.arithmetic("arith.ceildivsi", left, right)
-    quotient = b.arithmetic("arith.floordivsi", left, right)
-    return quotient if expr.kind is Kind.FloorDiv else left - quotient * right
+    return emit_affine(b, expr, point)
 
 
 def _inline(b: Builder, body: Block, point: Sequence[Index]) -> Sequence[SSAValue]:

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from rt_types.layout.algebra.plans import Divisors, common_divisors
 from rt_types.layout.algebra.tiling import Number, ceil_div
-from rt_types.lowering.frontend.affine_arithmetic import extreme
+from rt_types.lowering.ir.affine import extreme
 from rt_types.lowering.ir.builder import Builder, Extent
 from rt_types.lowering.loops.nest import ACCESSES, Access, Form, Nest, index_of
 from rt_types.lowering.memref.function import FunctionLowering

@@ -1,8 +1,8 @@
-"""The values of affine expressions, as `arith` ops. What is constant is folded."""
+"""Emitting affine expressions as `arith` ops, with constants folded."""
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import (
@@ -60,20 +60,24 @@ _OPERATORS: dict[Kind, Callable[[Builder, Extent, Extent], Extent]] = {
 }
 
 
+def emit_affine(
+    b: Builder, expr: AffineExpr, dimensions: Sequence[Extent], symbols: Sequence[Extent] = ()
+) -> Extent:
+    match expr:
+        case AffineDimExpr(position):
+            return dimensions[position]
+        case AffineSymExpr(position):
+            return symbols[position]
+        case AffineBinaryOpExpr(kind, left, right):
+            sides = (emit_affine(b, side, dimensions, symbols) for side in (left, right))
+            return _OPERATORS[kind](b, *sides)
+    assert isinstance(expr, AffineConstantExpr)
+    return expr.value
+
+
 def evaluator(
     b: Builder, space: AffineMap | AffineSet, operands: Sequence[SSAValue]
 ) -> Callable[[AffineExpr], Extent]:
-    """What gives the value of an expression of `space`, with `operands` for its variables."""
-
-    def evaluate(expr: AffineExpr) -> Extent:
-        match expr:
-            case AffineDimExpr(position):
-                return b.extent(operands[position])
-            case AffineSymExpr(position):
-                return b.extent(operands[space.num_dims + position])
-            case AffineBinaryOpExpr(kind, left, right):
-                return _OPERATORS[kind](b, evaluate(left), evaluate(right))
-        assert isinstance(expr, AffineConstantExpr)
-        return expr.value
-
-    return evaluate
+    """A function that emits expressions of `space`, with `operands` for its variables."""
+    values, count = b.extents(operands), space.num_dims
+    return partial(emit_affine, b, dimensions=values[:count], symbols=values[count:])
