@@ -14,7 +14,7 @@ from rt_types.elements import Element
 from rt_types.errors import CompileError
 
 if TYPE_CHECKING:
-    from rt_types.lowering.emit.text import ModuleText
+    from rt_types.native.ir_text import ModuleText
 
 IS_VARIABLE = "py.is_variable"
 """The function that tells whether an address is in a mutable global."""

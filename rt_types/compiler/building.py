@@ -21,10 +21,10 @@ from rt_types.compiler.artifact import Options
 from rt_types.compiler.llvm import codegen, compiler_rt
 from rt_types.errors import ArgumentError, CompileError
 from rt_types.lowering.copier import CALLERS, ENTRIES, PLAN_ENTRY, with_copier
-from rt_types.lowering.emit.text import symbol
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.symbols import INITIALIZER, KEEPS_TENSORS
 from rt_types.lowering.support import is_shared, support_ir
+from rt_types.native.ir_text import symbol
 
 FORMATS = (".ll", ".s", ".o", ".so")
 

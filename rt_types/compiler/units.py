@@ -12,9 +12,9 @@ from rt_types.compiler.artifact import IS_VARIABLE, Artifact, ObjectCode
 from rt_types.compiler.entry.function import emit_entry, emit_is_variable
 from rt_types.compiler.llvm import codegen
 from rt_types.compiler.llvm.prebuilt import Support, support_for
-from rt_types.lowering.emit.text import ModuleText
 from rt_types.lowering.ir.symbols import INITIALIZER
 from rt_types.lowering.support import is_shared
+from rt_types.native.ir_text import ModuleText
 
 
 def with_object_code(artifact: Artifact) -> Artifact:

@@ -17,7 +17,7 @@ from rt_types.compiler.entry.ir_values import (
 from rt_types.compiler.plan import CallPlan, Parameter, Result, dtype_symbol
 from rt_types.elements import Kind
 from rt_types.lowering.emit.conversions import convert_float
-from rt_types.lowering.emit.text import FunctionText, Value
+from rt_types.native.ir_text import FunctionText, Value
 from rt_types.native.objects import Kernel, Offsets
 
 _FIND = "py.find_array"

@@ -23,8 +23,8 @@ from rt_types.compiler.entry.ir_numbers import i64
 from rt_types.compiler.entry.ir_values import NULL, cold_call, imported, storage_text
 from rt_types.compiler.entry.unboxing import Unboxing
 from rt_types.compiler.plan import CallPlan, Variables
-from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, double, listed, symbol
 from rt_types.lowering.support import CONTEXT_BYTES
+from rt_types.native.ir_text import FunctionText, ModuleText, Value, double, listed, symbol
 from rt_types.native.objects import Kernel, offsets
 
 LONG_CALL_OPS = 100_000

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rt_types.lowering.emit.text import FunctionText, Value
+from rt_types.native.ir_text import FunctionText, Value
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -3,7 +3,7 @@
 from rt_types.abi.descriptor import UnrankedDescriptor, field_offset_bytes, unranked_storage
 from rt_types.abi.storage import Array, Storage, Struct, leaves
 from rt_types.abi.targets import Target
-from rt_types.lowering.emit.text import FunctionText, Value, listed, symbol
+from rt_types.native.ir_text import FunctionText, Value, listed, symbol
 
 NULL = Value("ptr", "null")
 FLOATS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double"}

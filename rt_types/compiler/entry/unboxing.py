@@ -24,7 +24,7 @@ from rt_types.compiler.plan import CallPlan, Parameter, dtype_symbol, layout_sym
 from rt_types.elements import Element, Kind
 from rt_types.layout.algebra.strided import MAX_RANK, UNKNOWN
 from rt_types.lowering.emit.conversions import convert_float
-from rt_types.lowering.emit.text import FunctionText, Value, double
+from rt_types.native.ir_text import FunctionText, Value, double
 from rt_types.native.objects import ROW_MAJOR_FLAG, WRITEABLE_FLAG, Offsets, array_bytes
 
 _USER_DEFINED = 2

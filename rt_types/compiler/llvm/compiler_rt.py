@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from rt_types.lowering.emit.conversions import convert_float, float_to_integer, integer_to_float
 from rt_types.lowering.emit.math import power
-from rt_types.lowering.emit.text import ModuleText
+from rt_types.native.ir_text import ModuleText
 
 CONVERSIONS = (
     "__extendhfdf2", "__extendhfsf2", "__truncdfbf2", "__truncdfhf2", "__truncsfbf2", "__truncsfhf2",

@@ -24,7 +24,6 @@ from rt_types.dialects.func import signature_of
 from rt_types.dialects.rt.ops import MAX_CHECK_VALUES
 from rt_types.lowering import support
 from rt_types.lowering.analysis.calls import call_graph, redirect, referenced
-from rt_types.lowering.emit.text import c_text
 from rt_types.lowering.ir import hints, llvm_ops, symbols
 from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.editing import (
@@ -38,6 +37,7 @@ from rt_types.lowering.ir.editing import (
 )
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
 from rt_types.lowering.legality import require_flat
+from rt_types.native.ir_text import c_text
 from rt_types.types.handles import AsyncHandleType
 
 PUBLIC_NAME = "rt.public_name"

@@ -36,7 +36,7 @@ def with_copier(
 ) -> str:
     """The text of the support code, with the code of some entries in place of their declarations."""
     from rt_types.lowering.copier.instructions import Cpu, instructions_ir
-    from rt_types.lowering.emit.text import ModuleText
+    from rt_types.native.ir_text import ModuleText
 
     text, declared = ModuleText(), tuple(f"declare i64 @{name}(" for name in entries)
     text.definitions = _jobs_ir() | (_plans_ir() if PLAN_ENTRY in entries else {})

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from rt_types.abi.targets import Target
 from rt_types.lowering.copier.machine import LANE_BYTES, LINE_BYTES, PACKED_AT_ONCE
 from rt_types.lowering.copier.translation import PREFIX
-from rt_types.lowering.emit.text import FunctionText, ModuleText, Value
 from rt_types.lowering.support import from_template
+from rt_types.native.ir_text import FunctionText, ModuleText, Value
 
 _SHUFFLES = {
     "avx2": "x86.avx2.pshuf.b",

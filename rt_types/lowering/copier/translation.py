@@ -12,7 +12,7 @@ from functools import reduce
 from types import ModuleType
 from typing import TypeVar, get_type_hints
 
-from rt_types.lowering.emit.text import FunctionText, ModuleText, Value
+from rt_types.native.ir_text import FunctionText, ModuleText, Value
 
 PREFIX = "rt.copier."
 _Function = TypeVar("_Function", bound=Callable[..., object])

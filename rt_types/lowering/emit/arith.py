@@ -17,8 +17,8 @@ from rt_types.lowering.emit.conversions import (
     with_sign,
 )
 from rt_types.lowering.emit.rule import Rule, flags, result_type
-from rt_types.lowering.emit.text import FunctionText, Value
 from rt_types.lowering.emit.types import constant, type_text
+from rt_types.native.ir_text import FunctionText, Value
 from rt_types.types.shaped import lane_type
 
 _BINARY = {

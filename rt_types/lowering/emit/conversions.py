@@ -9,7 +9,7 @@ subnormal, so flush-to-zero and denormals-are-zero do not change its results.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rt_types.lowering.emit.text import FunctionText, Value, double
+from rt_types.native.ir_text import FunctionText, Value, double
 
 
 class _Format(NamedTuple):

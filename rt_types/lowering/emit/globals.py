@@ -6,10 +6,10 @@ from xdsl.dialects import llvm
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, StringAttr
 
 from rt_types.dialects.syntax.sparse import SparseAttr
-from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, byte_array, symbol
 from rt_types.lowering.emit.types import type_text
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.symbols import INITIALIZER, SUPPORT
+from rt_types.native.ir_text import FunctionText, ModuleText, Value, byte_array, symbol
 
 _LARGEST_WRITTEN_SPLAT_BYTES = 4096
 _LONGEST_REPEATED_CONSTANT = 1 << 14

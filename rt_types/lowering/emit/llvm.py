@@ -5,9 +5,9 @@ from xdsl.ir import Operation
 
 from rt_types.dialects.common import reading
 from rt_types.lowering.emit.rule import Rule, result_type
-from rt_types.lowering.emit.text import FunctionText, Value, listed, mangled, symbol
 from rt_types.lowering.emit.types import type_text
 from rt_types.lowering.ir.builder import refuse
+from rt_types.native.ir_text import FunctionText, Value, listed, mangled, symbol
 
 
 def _alignment(op: Operation) -> str:

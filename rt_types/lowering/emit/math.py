@@ -15,7 +15,7 @@ from rt_types.lowering.emit.conversions import (
     with_sign,
 )
 from rt_types.lowering.emit.rule import Rule, each_lane, flags
-from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, mangled
+from rt_types.native.ir_text import FunctionText, ModuleText, Value, mangled
 
 _EXACT_INTRINSICS = {"absf": "fabs", "copysign": "copysign", "ctpop": "ctpop"}
 _INTRINSICS = {

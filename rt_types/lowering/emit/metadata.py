@@ -4,8 +4,8 @@ from xdsl.dialects import llvm
 from xdsl.ir import Operation
 
 from rt_types.dialects.common import reading
-from rt_types.lowering.emit.text import STAYS_ROLLED, FunctionText, Value, listed
 from rt_types.lowering.ir import hints
+from rt_types.native.ir_text import STAYS_ROLLED, FunctionText, Value, listed
 
 _SCOPE_LISTS = {hints.WITHIN: "alias.scope", hints.APART: "noalias"}
 _AS_IT_IS = ('!{!"llvm.loop.isvectorized", i32 1}', '!{!"llvm.loop.unroll.disable"}')

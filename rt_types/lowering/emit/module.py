@@ -14,10 +14,10 @@ from rt_types.lowering.emit.conversions import as_bits, is_emulated
 from rt_types.lowering.emit.globals import emit_globals
 from rt_types.lowering.emit.metadata import Metadata, promises_of
 from rt_types.lowering.emit.rule import Rule
-from rt_types.lowering.emit.text import FunctionText, ModuleText, Value, listed
 from rt_types.lowering.emit.types import type_text
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.target_pass import blaming
+from rt_types.native.ir_text import FunctionText, ModuleText, Value, listed
 
 TOP_LEVEL = ("llvm.func", "llvm.mlir.global")
 

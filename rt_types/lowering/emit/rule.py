@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 from xdsl.ir import Operation
 
-from rt_types.lowering.emit.text import FunctionText, Value
 from rt_types.lowering.emit.types import type_text
+from rt_types.native.ir_text import FunctionText, Value
 
 Rule: TypeAlias = Callable[..., Value | Sequence[Value] | None]
 """Takes the function, the op and its operands, writes instructions, and gives the results."""

@@ -16,7 +16,7 @@ from xdsl.ir import Attribute
 
 from rt_types.abi.values import no_abi
 from rt_types.dialects.llvm.types import AnyStructType, PackedStructType
-from rt_types.lowering.emit.text import Value, listed
+from rt_types.native.ir_text import Value, listed
 
 _NAMES = {
     "f16": "half",

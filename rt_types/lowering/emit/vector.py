@@ -13,8 +13,8 @@ from rt_types.lowering.emit.arith import extreme, needs_expansion
 from rt_types.lowering.emit.conversions import as_bits, computed, is_emulated
 from rt_types.lowering.emit.math import fused
 from rt_types.lowering.emit.rule import Rule, flags, result_type
-from rt_types.lowering.emit.text import FunctionText, Value, listed, mangled, symbol
 from rt_types.lowering.ir.builder import refuse
+from rt_types.native.ir_text import FunctionText, Value, listed, mangled, symbol
 
 # LLVM's names for the reduction, and for the intrinsic that combines two values.
 _EXTREMES = {

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from rt_types.compiler.artifact import IS_VARIABLE, Artifact, CustomCall
 from rt_types.errors import Error, KernelError
-from rt_types.lowering.emit.text import c_text
 from rt_types.lowering.support import PAYLOAD_OFFSET_BYTES
+from rt_types.native.ir_text import c_text
 from rt_types.runtime.call.borrowing import Borrowed
 from rt_types.runtime.call.codecs import Codec
 from rt_types.runtime.callbacks.bridge import (

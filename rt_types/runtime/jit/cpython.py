@@ -59,8 +59,8 @@ _MESSAGES = {
 
 
 def _shared_ir(target: Target) -> str:
-    from rt_types.lowering.emit.text import escaped
     from rt_types.lowering.support import from_template, support_ir
+    from rt_types.native.ir_text import escaped
 
     fields: dict[str, object] = {"writeable_flag": WRITEABLE_FLAG}
     fields |= {f"{name}_offset": offset for name, offset in Offsets()._asdict().items()}

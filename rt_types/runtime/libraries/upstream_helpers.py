@@ -5,8 +5,8 @@ import ctypes
 from rt_types.abi.targets import Target
 from rt_types.compiler.entry.ir_values import axes_field, first_element, load_unranked
 from rt_types.locking import once
-from rt_types.lowering.emit.text import FunctionText, ModuleText, Value
 from rt_types.lowering.support import support_ir
+from rt_types.native.ir_text import FunctionText, ModuleText, Value
 from rt_types.runtime.jit import code, copier
 
 _ALLOCATORS = {"alloc": "malloc", "aligned_alloc": "aligned_alloc", "free": "free"}
