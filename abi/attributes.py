@@ -19,6 +19,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation
 
+from rt_types.abi.conventions import BARE_POINTER, C_INTERFACE, CONVENTIONS, UNROLLED, Convention
 from rt_types.abi.targets import DEFAULT_INDEX_BITS, Target, find_target
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.places import place
@@ -28,41 +29,59 @@ from rt_types.types.shaped import element_of
 
 CONVENTION = "rt.convention"
 """The attribute in which a declaration may state how it is called."""
-BARE_POINTERS = "llvm.bareptr"
+_BARE_POINTERS = "llvm.bareptr"
 """Upstream looks only at whether a function has it, so `false` counts too."""
-C_INTERFACE = "llvm.emit_c_interface"
-EXTENSIONS = ("llvm.signext", "llvm.zeroext")
-
-# Each of these moves a parameter to another register, or onto the stack.
-_MOVES_PARAMETER = "alignstack byval inalloca inreg nest preallocated sret".split()
+_EMIT_C_INTERFACE = "llvm.emit_c_interface"
 _CPU = ("target_cpu", "target_features", "passthrough")
-OF_FUNCTION = (CONVENTION, BARE_POINTERS, C_INTERFACE, "CConv", "func.varargs", *_CPU)
 _LINKAGE = ("llvm.linkage", "linkage")
+
+OF_FUNCTION = (CONVENTION, _BARE_POINTERS, _EMIT_C_INTERFACE, "CConv", "func.varargs", *_CPU)
+EXTENSIONS = ("llvm.signext", "llvm.zeroext")
+PASSING_MODES = (
+    "llvm.alignstack", "llvm.byval", "llvm.inalloca", "llvm.inreg", "llvm.nest", "llvm.preallocated",
+    "llvm.sret", "llvm.swiftasync", "llvm.swifterror", "llvm.swiftself",
+)  # fmt: skip
+"""Each of these moves a parameter to another register, or onto the stack."""
 
 
 def call_attributes(function: Operation) -> dict[str, Attribute]:
-    """Those attributes of a function, its arguments and its results that bear on a call of it."""
-    signature, moving = signature_of(function), [f"llvm.{name}" for name in _MOVES_PARAMETER]
+    """Those attributes of a function, its arguments and its results that affect a call of it."""
+    signature = signature_of(function)
     arguments = (argument_attributes(function, i) for i in range(len(signature.inputs)))
     result = result_attributes(function, 0) if len(signature.outputs) == 1 else {}
     groups = [
-        (function.attributes, (*OF_FUNCTION, *_LINKAGE, *moving, *EXTENSIONS)),
-        (result, (*moving, *EXTENSIONS)),
-        *((found, moving) for found in arguments),
+        (function.attributes, (*OF_FUNCTION, *_LINKAGE, *PASSING_MODES, *EXTENSIONS)),
+        (result, (*PASSING_MODES, *EXTENSIONS)),
+        *((found, PASSING_MODES) for found in arguments),
     ]
     return {name: found[name] for found, names in groups for name in names if name in found}
 
 
+def stated_convention(op: Operation) -> Convention | None:
+    """The convention that a function or a custom call states, if it is a known one."""
+    if (stated := op.attributes.get(CONVENTION)) is not None:
+        return CONVENTIONS.get(stated.data) if isinstance(stated, StringAttr) else None
+    return BARE_POINTER if _BARE_POINTERS in op.attributes else None
+
+
+def callee_convention(op: Operation) -> Convention:
+    """The convention by which a declaration or a custom call is called."""
+    stated = stated_convention(op)
+    if CONVENTION in op.attributes and not (stated and stated.can_be_declared):
+        known = ", ".join(c.name for c in CONVENTIONS.values() if c.can_be_declared)
+        raise AbiError(f"{CONVENTION} is {op.attributes[CONVENTION]}\nnote: choose from {known}")
+    return stated or (C_INTERFACE if _EMIT_C_INTERFACE in op.attributes else UNROLLED)
+
+
 def is_bare(function: Operation) -> bool:
-    """Whether a function, or a custom call, says that it has the `bare-ptr` convention."""
-    if CONVENTION in function.attributes:
-        return function.attributes[CONVENTION] == StringAttr("bare-ptr")
-    return BARE_POINTERS in function.attributes
+    """Whether a function states bare pointers, which replace its default symbols."""
+    stated = stated_convention(function)
+    return stated is not None and not stated.has_descriptors
 
 
 def has_local_linkage(function: Operation) -> bool:
     """Whether upstream gives a function no symbol, whatever its visibility."""
-    has_wrapper = C_INTERFACE in function.attributes and not is_bare(function)
+    has_wrapper = _EMIT_C_INTERFACE in function.attributes and not is_bare(function)
     stated = (str(function.attributes.get(name)) for name in _LINKAGE)
     return not has_wrapper and any(re.search("internal|private", text) for text in stated)
 
@@ -72,15 +91,19 @@ def is_exported(function: Operation) -> bool:
 
 
 def conventions_of(
-    function: Operation, chosen: str | None, default: Sequence[str], name: str | None = None
-) -> Sequence[str]:
+    function: Operation,
+    chosen: Convention | None,
+    default: Sequence[Convention] = (UNROLLED,),
+    name: str | None = None,
+) -> Sequence[Convention]:
     """The conventions under which a function has symbols."""
-    if chosen is None:
-        return ("bare-ptr",) if is_bare(function) else default
-    if is_bare(function) and chosen != "bare-ptr":
-        name = name or reading.text(function, "sym_name")
-        _overridden(function, f"@{name} states the convention 'bare-ptr'", f"convention={chosen!r}")
-    return (chosen,)
+    stated = stated_convention(function) if is_bare(function) else None
+    if stated and chosen and chosen is not stated:
+        said = (
+            f"@{name or reading.text(function, 'sym_name')} states the convention {stated.name!r}"
+        )
+        _warn_overridden(function, said, f"convention={chosen.name!r}")
+    return [only] if (only := chosen or stated) else default
 
 
 def check_call(function: Operation) -> None:
@@ -94,7 +117,7 @@ def check_call(function: Operation) -> None:
 
 
 def _fault(name: str, value: Attribute, signature: FunctionType) -> str | None:
-    if name.removeprefix("llvm.") in _MOVES_PARAMETER:
+    if name in PASSING_MODES:
         return "changes where a parameter is passed"
     if name == "CConv" and not re.search(r"\bccc\b", str(value)):
         return f"is {value}, a calling convention other than C's"
@@ -111,13 +134,8 @@ def _is_wide_vector(type: Attribute) -> bool:
     return element is not None and prod(type.get_shape()[-1:]) * element.size_bytes > 16  # type: ignore[attr-defined]
 
 
-class _Statement(NamedTuple):
-    value: Any
-    module: Operation
-
-
 def functions_in(module: Operation) -> list[Operation]:
-    """Those of nested modules too."""
+    """The functions of a module and of the modules nested in it."""
     inner = [op for block in module.regions[0].blocks for op in block.ops]
     nested = (f for op in inner if op.name == "builtin.module" for f in functions_in(op))
     return [*(op for op in inner if op.name in (*reading.FUNCTIONS, "llvm.func")), *nested]
@@ -128,75 +146,88 @@ def host_target(functions: Iterable[Operation], index_bits: int = DEFAULT_INDEX_
 
     It is for code that runs in this process, which cannot be another machine's.
     """
-    return find_target(None, _index_bits(_statements(functions), index_bits))
+    return find_target(None, _index_bits(_modules_of(functions), index_bits))
 
 
 def stated_target(functions: Iterable[Operation], triple: str | None, index_bits: int) -> Target:
     """The target that the options give, or else the modules around `functions`."""
-    stated = _statements(functions)
-    target = find_target(triple, _index_bits(stated, index_bits))
-    for statement in _one_unless(triple is not None, stated, "target", "--target"):
-        said = f"the module states the target {statement.value!r}"
+    modules, option = _modules_of(functions), None if triple is None else f"target={triple!r}"
+    target = find_target(triple, _index_bits(modules, index_bits))
+    for stated in _settings(modules, "target", must_agree=not option):
         try:
-            theirs = find_target(statement.value, target.index_bits)
+            theirs = find_target(stated.value, target.index_bits)
         except AbiError:
-            if triple is None:
-                raise _refusal(statement, f"{said}, which is unknown", "--target") from None
             theirs = None
-        if triple is None and theirs is not None:
+        if theirs and not option:
             target = theirs
-        elif theirs is None or not target.runs_code_of(theirs):
-            _overridden(statement.module, said, f"target={triple!r}")
+        elif not (theirs and target.runs_code_of(theirs)):
+            stated.reject("which is unknown", option)
             return target
     for what, ours in ("endianness", "little"), ("pointer width", 8 * target.pointer_bytes):
-        for statement in (s for s in stated.get(what, ()) if s.value not in (ours, None)):
-            said = f"the module states the {what} {statement.value!r}"
-            if triple is None:
-                raise _refusal(statement, f"{said}, but {target.triple} has {ours!r}", "--target")
-            _overridden(statement.module, said, f"target={triple!r}")
+        for stated in _settings(modules, what, must_agree=False):
+            if stated.value != ours:
+                stated.reject(f"but {target.triple} has {ours!r}", option)
     return target
 
 
-def _index_bits(stated: dict[str, list[_Statement]], given: int) -> int:
-    is_given = given is not DEFAULT_INDEX_BITS
-    for statement in _one_unless(is_given, stated, "index width", "--index-bits"):
-        said = f"the module states the index width {statement.value!r}"
-        if not is_given and statement.value not in (32, 64):
-            raise _refusal(statement, f"{said}, and only 32 and 64 are known", "--index-bits")
-        if not is_given:
-            return int(statement.value)
-        if statement.value != find_target(None, given).index_bits:
-            _overridden(statement.module, said, f"index_bits={given}")
+def _index_bits(modules: Sequence[Operation], given: int) -> int:
+    option = None if given is DEFAULT_INDEX_BITS else f"index_bits={given}"
+    for stated in _settings(modules, "index width", must_agree=not option):
+        if not option and stated.value in (32, 64):
+            return int(stated.value)
+        if stated.value != find_target(None, given).index_bits:
+            stated.reject("and only 32 and 64 are known", option)
     return given
 
 
-def _one_unless(
-    is_given: bool, stated: dict[str, list[_Statement]], what: str, flag: str
-) -> list[_Statement]:
-    """One call of ours has one target, so without an option all the modules have to agree."""
-    found = stated.get(what, [])
-    if len(found) > 1 and not is_given:
-        first, second = (repr(s.value) if s.value is not None else "the default" for s in found[:2])
-        said = f"the {what} is {second} here, and {first} in the module at {place(found[0].module)}"
-        raise _refusal(found[1], said, flag)
-    return [statement for statement in found if statement.value is not None]
+def _modules_of(functions: Iterable[Operation]) -> list[Operation]:
+    return list(dict.fromkeys(filter(None, (function.parent_op() for function in functions))))
 
 
-def _statements(functions: Iterable[Operation]) -> dict[str, list[_Statement]]:
-    """The distinct values of each thing that is stated. A module inherits from those around it."""
-    scopes: list[tuple[Operation, dict[str, _Statement]]] = []
-    for module in dict.fromkeys(filter(None, (f.parent_op() for f in functions))):
-        scope, outer = dict[str, _Statement](), module
-        while outer is not None:
-            scope = {what: _Statement(value, outer) for what, value in _read(outer)} | scope
-            outer = outer.parent_op()  # type: ignore[assignment]
-        scopes.append((module, scope))
-    stated = {}
-    for what in {what for _, scope in scopes for what in scope}:
-        default = 64 if what == "index width" else None
-        found = [scope.get(what, _Statement(None, module)) for module, scope in scopes]
-        stated[what] = list({default if s.value is None else s.value: s for s in found}.values())
-    return stated
+class _Setting(NamedTuple):
+    """One property of the target, as a module states it. The value is None if it does not."""
+
+    what: str
+    value: Any
+    module: Operation
+
+    def reject(self, why: str, option: str | None) -> None:
+        """Warn that `option` overrides the setting, or raise if the user gave no option."""
+        said = f"the module states the {self.what} {self.value!r}"
+        if option is None:
+            raise self.error(f"{said}, {why}")
+        _warn_overridden(self.module, said, option)
+
+    def error(self, said: str) -> AbiError:
+        flag = "--index-bits" if self.what == "index width" else "--target"
+        return AbiError(
+            f"{place(self.module)}: {said}\n"
+            f"note: change the module's attribute, or override it with {flag}"
+        )
+
+
+def _settings(modules: Sequence[Operation], what: str, must_agree: bool) -> list[_Setting]:
+    """The distinct values that the modules state. A compilation has only one target."""
+    default = 64 if what == "index width" else None
+    settings = (_inherited(module, what) or _Setting(what, None, module) for module in modules)
+    found = list({default if s.value is None else s.value: s for s in settings}.values())
+    if must_agree and len(found) > 1:
+        first, second = ("the default" if s.value is None else repr(s.value) for s in found[:2])
+        there = place(found[0].module)
+        raise found[1].error(f"the {what} is {second} here, and {first} in the module at {there}")
+    return [setting for setting in found if setting.value is not None]
+
+
+def _inherited(module: Operation | None, what: str) -> _Setting | None:
+    """The setting of the innermost module that has one."""
+    if module is None:
+        return None
+    stated = dict(_read(module))
+    return (
+        _Setting(what, stated[what], module)
+        if what in stated
+        else _inherited(module.parent_op(), what)
+    )
 
 
 def _read(module: Operation) -> Iterator[tuple[str, object]]:
@@ -225,12 +256,5 @@ def _plain(value: Attribute) -> object:
     return value.data if isinstance(value, StringAttr) else str(value)
 
 
-def _refusal(statement: _Statement, said: str, flag: str) -> AbiError:
-    return AbiError(
-        f"{place(statement.module)}: {said}\n"
-        f"note: change the module's attribute, or override it with {flag}"
-    )
-
-
-def _overridden(op: Operation, said: str, option: str) -> None:
+def _warn_overridden(op: Operation, said: str, option: str) -> None:
     warnings.warn(f"{place(op)}: {said}, but the option {option} wins", stacklevel=2)

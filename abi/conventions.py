@@ -1,188 +1,169 @@
-"""The calling conventions: how each passes an argument and places the results."""
+"""The calling conventions. The queries, the lowering, the linker and the header ask these objects.
+
+The runtime's linker imports this module, so it must not import xDSL.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import TYPE_CHECKING, TypeAlias
 
-from xdsl.dialects.builtin import FunctionType, MemRefType, UnrankedMemRefType, VectorType
-from xdsl.ir import Attribute
+from rt_types.abi.storage import Scalar, Storage, Struct
+from rt_types.errors import AbiError, ArgumentError
 
-from rt_types.abi.records import ArgumentAbi, Field, Slot
-from rt_types.abi.storage import Array, Scalar, Storage, Struct, leaves, pointer
-from rt_types.abi.symbols import symbol_of
-from rt_types.abi.targets import Target
-from rt_types.abi.values import no_abi, storage_of
-from rt_types.errors import AbiError
-from rt_types.layout.algebra.strided import UNKNOWN
-from rt_types.types import KernelContextType
-from rt_types.types.layouts import placement_of
-from rt_types.types.shaped import AnyMemRefType, has_identity_layout, static_view
+if TYPE_CHECKING:
+    from xdsl.ir import Attribute
+
+Refusal: TypeAlias = tuple[str, str]
+"""A reason and a remedy."""
 
 _XLA_RESULT_STEP_BYTES = 8
+_USE_DESCRIPTORS = "use the 'unrolled' or 'c-interface' convention"
 
 
-def fields_of(storage: Storage) -> tuple[Field, ...]:
-    return tuple(
-        Field(leaf.name or "value", leaf.scalar.type, leaf.offset_bytes, leaf.scalar.size_bytes)
-        for leaf in leaves(storage)
-    )
+class Convention:
+    """Upstream's plain symbol, which has a parameter for each field of a descriptor.
 
-
-def _slot(name: str, storage: Storage) -> Slot:
-    return Slot(name, _text(storage), storage.size_bytes)
-
-
-def _text(storage: Storage) -> str:
-    if isinstance(storage, Array):
-        return f"array<{storage.count} x {_text(storage.element)}>"
-    if isinstance(storage, Struct):
-        return f"struct<({', '.join(_text(member) for _, member in storage.members)})>"
-    return storage.type
-
-
-class Unrolled:
-    """Upstream's plain symbol: each field of a descriptor is a parameter of its own."""
+    Every other convention is a subclass that overrides what differs.
+    """
 
     name = "unrolled"
-
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    """How options, attributes, JSON, pickles and artifacts refer to it."""
+    prefix = ""
+    """What a function's symbol has in front of its name."""
+    has_descriptors = True
+    """Otherwise a memref is a single pointer, and its type states the rest."""
+    passes_descriptors_by_pointer = False
+    packs_arguments = False
+    """Whether the only parameter is an array of pointers, one to the value of each slot."""
+    can_be_declared = True
+    """Whether a declaration or a custom call may state it in `rt.convention`."""
+    allows_outs = False
+    """Whether `results_to_outs` applies to it."""
 
     def symbol(self, name: str) -> str:
-        return symbol_of(name, self.name)
+        return self.prefix + name
 
-    def storage(self, type: Attribute) -> Storage:
-        return storage_of(type, self.target)
-
-    def argument(self, type: Attribute) -> ArgumentAbi:
-        storage = self.storage(type)
-        if isinstance(type, AnyMemRefType):
-            return self.memref_argument(type, storage)
-        name = "context" if isinstance(type, KernelContextType) else "value"
-        return ArgumentAbi(type, (_slot(name, storage),))
-
-    def memref_argument(self, type: Attribute, storage: Storage) -> ArgumentAbi:
-        return ArgumentAbi(type, tuple(_slot(leaf.name, leaf.scalar) for leaf in leaves(storage)))
-
-    def result(self, type: Attribute) -> Storage:
-        if isinstance(type, KernelContextType):
-            raise no_abi(
-                type,
-                "it cannot be a result, since it ends with the call",
-                "take it as an argument instead",
-            )
-        return self.storage(type)
+    def refusal(self, type: Attribute, storage: Storage, is_result: bool) -> Refusal | None:
+        """Why a type that has storage cannot be passed or returned, if it cannot."""
+        return None
 
     def frame(self, results: Sequence[Storage]) -> Struct:
+        """The layout of all the results."""
         return Struct(tuple((f"result{i}", result) for i, result in enumerate(results)))
 
     def returned(self, results: Sequence[Storage]) -> Storage | None:
-        """What the native function returns: nothing, its only result, or the frame of several."""
+        """What the function gives back: nothing, its only result, or the frame of several."""
         return self.frame(results) if len(results) > 1 else next(iter(results), None)
 
-    def leading_slots(
-        self, arguments: Sequence[Attribute], results: Sequence[Storage]
-    ) -> tuple[Slot, ...]:
-        return ()
+    def returns_by_pointer(self, results: Sequence[Storage]) -> bool:
+        """Whether the caller passes, first of all, the address at which to store the results."""
+        return False
+
+    def leading_slots(self, takes_context: bool, results: Sequence[Storage]) -> Sequence[str]:
+        """The names of the pointers that come before the arguments."""
+        return ["result"] if self.returns_by_pointer(results) else []
 
 
-class CInterface(Unrolled):
-    """`_mlir_ciface_NAME`: whatever is a descriptor or a returned struct travels by pointer."""
+class CInterface(Convention):
+    """Upstream's C wrapper, which passes descriptors and returns structs by pointer."""
 
     name = "c-interface"
+    prefix = "_mlir_ciface_"
+    passes_descriptors_by_pointer = True
 
-    def memref_argument(self, type: Attribute, storage: Storage) -> ArgumentAbi:
-        slot = _slot("descriptor", pointer(self.target))
-        return ArgumentAbi(type, (slot,), fields_of(storage), storage.size_bytes)
-
-    def leading_slots(
-        self, arguments: Sequence[Attribute], results: Sequence[Storage]
-    ) -> tuple[Slot, ...]:
-        is_struct = isinstance(self.returned(results), Struct)
-        return (_slot("result", pointer(self.target)),) if is_struct else ()
+    def returns_by_pointer(self, results: Sequence[Storage]) -> bool:
+        return isinstance(self.returned(results), Struct)
 
 
-class BarePointer(Unrolled):
-    """A memref is one pointer, so its type has to state all the rest."""
+class BarePointer(Convention):
+    """Upstream's `llvm.bareptr`."""
 
     name = "bare-ptr"
+    has_descriptors = False
 
-    def storage(self, type: Attribute) -> Storage:
-        storage = super().storage(type)
+    def refusal(self, type: Attribute, storage: Storage, is_result: bool) -> Refusal | None:
+        from xdsl.dialects.builtin import MemRefType
+
+        from rt_types.layout.algebra.strided import UNKNOWN
+        from rt_types.types.layouts import placement_of
+        from rt_types.types.shaped import AnyMemRefType, has_identity_layout, static_view
+
         if not isinstance(type, AnyMemRefType):
-            return storage
-        if isinstance(type, MemRefType) and placement_of(type) is not None:
-            raise no_abi(
-                type,
-                "'bare-ptr' is only for layouts that strides describe",
-                "use the 'unrolled' or 'c-interface' convention",
+            return None
+        if isinstance(type, MemRefType):
+            if placement_of(type) is not None:
+                return "'bare-ptr' is only for layouts that strides describe", _USE_DESCRIPTORS
+            # Upstream treats the strides outside an axis of size 0 as dynamic.
+            view = (
+                None
+                if has_identity_layout(type) and 0 in type.get_shape()[1:]
+                else static_view(type)
             )
-        view = static_view(type) if isinstance(type, MemRefType) else None
-        # Upstream takes the strides outside an axis of length 0 for dynamic.
-        hollow = (
-            isinstance(type, MemRefType) and has_identity_layout(type) and 0 in type.get_shape()[1:]
-        )
-        if view is None or hollow or UNKNOWN in (view.offset, *view.sizes, *view.strides):
-            raise no_abi(
-                type,
-                "under 'bare-ptr' the rank, sizes, strides and offset must all be static",
-                "make them static, or use the 'unrolled' or 'c-interface' convention",
-            )
-        return pointer(self.target)
-
-    def memref_argument(self, type: Attribute, storage: Storage) -> ArgumentAbi:
-        return ArgumentAbi(type, (_slot("aligned", storage),))
+            if view is not None and UNKNOWN not in (view.offset, *view.sizes, *view.strides):
+                return None
+        reason = "under 'bare-ptr' the rank, sizes, strides and offset must all be static"
+        return reason, f"make them static, or {_USE_DESCRIPTORS}"
 
 
-class Xla(Unrolled):
-    """XLA's `void f(void** args)`: each slot points to its value, and the context comes first."""
+class Xla(Convention):
+    """XLA's `void f(void** args)`. The context comes first, and points to the result buffer."""
 
     name = "xla"
+    packs_arguments = True
+    can_be_declared = False
+    allows_outs = True
 
-    def storage(self, type: Attribute) -> Storage:
-        if isinstance(type, UnrankedMemRefType):
-            raise no_abi(type, "under 'xla' a memref needs a rank", "cast it to a ranked memref")
-        if isinstance(type, VectorType | FunctionType):
-            raise no_abi(
-                type,
-                "XLA's runtime has no such type",
-                "pass a memref, or use the 'unrolled' or 'c-interface' convention",
-            )
-        return super().storage(type)
-
-    def result(self, type: Attribute) -> Storage:
-        if type.name == "llvm.ptr":
-            raise no_abi(type, "under 'xla' a pointer cannot be a result", "return a memref")
-        storage = super().result(type)
-        if max(storage.size_bytes, _XLA_RESULT_STEP_BYTES) % _XLA_RESULT_STEP_BYTES:
-            raise no_abi(
-                type,
-                f"under 'xla' a result takes a multiple of 8 bytes, not {storage.size_bytes}",
-                "use index_bits=64 on a 64-bit target, or another convention",
-            )
-        return storage
+    def refusal(self, type: Attribute, storage: Storage, is_result: bool) -> Refusal | None:
+        if type.name == "unranked_memref":
+            return "under 'xla' a memref needs a rank", "cast it to a ranked memref"
+        if type.name in ("vector", "fun"):
+            return "XLA's runtime has no such type", f"pass a memref, or {_USE_DESCRIPTORS}"
+        if is_result and type.name == "llvm.ptr":
+            return "under 'xla' a pointer cannot be a result", "return a memref"
+        if is_result and max(storage.size_bytes, _XLA_RESULT_STEP_BYTES) % _XLA_RESULT_STEP_BYTES:
+            reason = f"under 'xla' a result takes a multiple of 8 bytes, not {storage.size_bytes}"
+            return reason, "use index_bits=64 on a 64-bit target, or another convention"
+        return None
 
     def frame(self, results: Sequence[Storage]) -> Struct:
         """Each result advances by its size, or 8 bytes at least, whatever its alignment."""
-        word = Scalar("i64", _XLA_RESULT_STEP_BYTES, _XLA_RESULT_STEP_BYTES)
-        steps = [replace(word, size_bytes=max(r.size_bytes, word.size_bytes)) for r in results]
-        return super().frame(steps)
+        step = _XLA_RESULT_STEP_BYTES
+        return super().frame([Scalar("i64", max(r.size_bytes, step), step) for r in results])
 
-    def leading_slots(
-        self, arguments: Sequence[Attribute], results: Sequence[Storage]
-    ) -> tuple[Slot, ...]:
-        if arguments and isinstance(arguments[0], KernelContextType):
-            return ()
-        return (_slot("context", pointer(self.target)),)
+    def leading_slots(self, takes_context: bool, results: Sequence[Storage]) -> Sequence[str]:
+        return [] if takes_context else ["context"]
 
 
-CONVENTIONS = {kind.name: kind for kind in (Unrolled, CInterface, BarePointer, Xla)}
+UNROLLED, C_INTERFACE, BARE_POINTER, XLA = Convention(), CInterface(), BarePointer(), Xla()
 
-DEFAULT_SYMBOLS = ("unrolled", "c-interface")
+CONVENTIONS = {
+    convention.name: convention
+    for convention in (
+        UNROLLED,
+        C_INTERFACE,
+        BARE_POINTER,
+        XLA,
+    )
+}
+
+DEFAULT_SYMBOLS = (UNROLLED, C_INTERFACE)
 """The conventions of a library and of its header, unless one is chosen."""
 
 
-def find_convention(name: str, target: Target) -> Unrolled:
+def find_convention(name: str) -> Convention:
     if not isinstance(name, str) or name not in CONVENTIONS:
         known = ", ".join(CONVENTIONS)
         raise AbiError(f"unknown convention {name!r}\nnote: the conventions are {known}")
-    return CONVENTIONS[name](target)
+    return CONVENTIONS[name]
+
+
+def chosen_convention(name: str | None, results_to_outs: bool = False) -> Convention | None:
+    """The convention that a user's options choose, if any. Raises if the options conflict."""
+    convention = None if name is None else find_convention(name)
+    if results_to_outs and not (convention and convention.allows_outs):
+        raise ArgumentError(
+            "results become arguments only under 'xla'\n"
+            "note: add --convention xla, or in Python convention='xla'"
+        )
+    return convention

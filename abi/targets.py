@@ -1,8 +1,9 @@
-"""The machines that we know, and how each aligns its scalars. The figures are LLVM 22's."""
+"""The known targets: their systems, their alignments, which are LLVM 22's, and their C ABIs."""
 
 import platform
 import sys
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from rt_types.errors import AbiError
 
@@ -20,6 +21,24 @@ _SYSTEMS = {
 }  # fmt: skip
 
 
+class CAbi(NamedTuple):
+    """Where a target's C compilers agree with LLVM's lowering of a value. The defaults are safe."""
+
+    passes_16_bit_floats: bool = False
+    """Whether `_Float16` and `__bf16` are passed as LLVM's `half` and `bfloat` are."""
+    splits_complex: bool = False
+    """Whether LLVM passes a pair of floats just as C passes two float parameters."""
+    caller_extends_results: bool = False
+    """Otherwise a caller relies on a narrow integer result being extended to `extended_bits`."""
+    extended_bits: int = 32
+    """The width to which C extends a narrower integer in a register."""
+
+
+_UNKNOWN_C_ABI = CAbi()
+_I686_C_ABI = CAbi(splits_complex=True, caller_extends_results=True)
+_FULL_C_ABI = CAbi(passes_16_bit_floats=True, splits_complex=True, caller_extends_results=True)
+
+
 @dataclass(frozen=True, slots=True)
 class Target:
     triple: str
@@ -28,6 +47,8 @@ class Target:
     align_64_bytes: int = 8
     """The alignment of `i64` and `f64`."""
     vector_128_align_bytes: int = 16
+    f80_align_bytes: int = 16
+    c: CAbi = _UNKNOWN_C_ABI
     index_bits: int = 64
 
     @property
@@ -40,9 +61,9 @@ class Target:
         return next((system for word, system in _SYSTEMS.items() if word in self.triple), None)
 
     @property
-    def extended_bits(self) -> int:
-        """The width to which C extends a narrower integer in a register."""
-        return 64 if self.architecture == "riscv64" else 32
+    def callee_extends_results(self) -> bool:
+        """Apple's systems ask this of the callee on every architecture."""
+        return not self.c.caller_extends_results or self.system == "darwin"
 
     def runs_code_of(self, other: "Target") -> bool:
         """Code for no system in particular is in ELF files, as Linux's is."""
@@ -65,11 +86,18 @@ def _natural_align_bytes(bits: int) -> int:
 
 
 TARGETS = (
-    Target("x86_64-linux-gnu", 8, 16),
-    Target("aarch64-linux-gnu", 8, 16),
-    Target("riscv32-unknown-elf", 4, 8),
-    Target("riscv64-linux-gnu", 8, 16),
-    Target("i686-linux-gnu", 4, 16, align_64_bytes=4),
+    Target("x86_64-linux-gnu", 8, 16, c=_FULL_C_ABI),
+    Target("aarch64-linux-gnu", 8, 16, c=_FULL_C_ABI),
+    Target("riscv32-unknown-elf", 4, 8, c=CAbi(splits_complex=True)),
+    Target("riscv64-linux-gnu", 8, 16, c=CAbi(splits_complex=True, extended_bits=64)),
+    Target(
+        "i686-linux-gnu",
+        4,
+        16,
+        align_64_bytes=4,
+        f80_align_bytes=4,
+        c=_I686_C_ABI,
+    ),
     Target("armv7-linux-gnueabihf", 4, 8, vector_128_align_bytes=8),
     Target("wasm32-unknown-unknown", 4, 16),
     Target("nvptx64-nvidia-cuda", 8, 32),

@@ -143,8 +143,8 @@ def _scalar(type: Attribute, target: Target) -> tuple[Scalar, int]:
     """A number's storage, and how many of its bits count."""
     element = element_of(type, target.index_bits)
     if isinstance(type, Float80Type | Float128Type):  # They have an ABI, but no kernel runs them.
-        is_packed = (target.architecture, type.bitwidth) == ("i686", 80)
-        return padded(type.name, type.bitwidth, 4 if is_packed else 16), type.bitwidth
+        align_bytes = target.f80_align_bytes if isinstance(type, Float80Type) else 16
+        return padded(type.name, type.bitwidth, align_bytes), type.bitwidth
     if element is None:
         raise no_abi(
             type,

@@ -3,13 +3,14 @@
 from xdsl.dialects.builtin import FunctionType, MemRefType
 from xdsl.ir import Attribute
 
-from rt_types.abi.calculator import as_signature, function_abi
+from rt_types.abi.calculator import abi_under, as_signature
+from rt_types.abi.conventions import XLA
 from rt_types.abi.handles import is_handle
 from rt_types.abi.storage import Struct, integer, pointer
-from rt_types.abi.targets import Target
+from rt_types.abi.targets import Target, find_target
 from rt_types.abi.values import as_memref
 from rt_types.arguments import diagnosed
-from rt_types.errors import AbiError, ArgumentError
+from rt_types.errors import AbiError
 from rt_types.types import KernelContextType
 
 
@@ -22,7 +23,7 @@ def xla_signature(signature: Attribute | str, *, results_to_outs: bool = False) 
     """
     given = as_signature(signature)
     inputs, outputs = list(map(as_memref, given.inputs)), list(map(as_memref, given.outputs))
-    function_abi(FunctionType.from_lists(inputs, outputs), convention="xla")
+    abi_under(XLA, FunctionType.from_lists(inputs, outputs), find_target())
     if inputs[:1] != [KernelContextType()]:
         inputs.insert(0, KernelContextType())
     if results_to_outs:
@@ -34,14 +35,6 @@ def context_storage(target: Target) -> Struct:
     """What the context pointer of slot 0 points to."""
     word = pointer(target)
     return Struct((("results", word), ("message", word), ("failed", integer(8, target))))
-
-
-def check_results_to_outs(convention: str | None, results_to_outs: bool) -> None:
-    if results_to_outs and convention != "xla":
-        raise ArgumentError(
-            "results become arguments only under 'xla'\n"
-            "note: add --convention xla, or in Python convention='xla'"
-        )
 
 
 def outs_of(signature: FunctionType) -> list[int]:

@@ -9,8 +9,8 @@ import pytest
 import upstream
 
 import rt_types as rt
-from rt_types.abi.conventions import CONVENTIONS, find_convention
-from rt_types.abi.targets import TARGETS, find_target
+from rt_types.abi.conventions import CONVENTIONS
+from rt_types.abi.targets import TARGETS
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -118,7 +118,7 @@ def test_the_symbols_of_the_conventions():
     rows = {code(row[0])[0]: row[1] for row in table("conventions.md", "Convention | Symbol")}
     assert rows.keys() == CONVENTIONS.keys()
     for name, cell in rows.items():
-        assert re.findall(r"\w*NAME", cell) == [find_convention(name, find_target()).symbol("NAME")]
+        assert re.findall(r"\w*NAME", cell) == [CONVENTIONS[name].symbol("NAME")]
 
 
 def test_the_targets():

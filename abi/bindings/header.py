@@ -26,8 +26,8 @@ from rt_types.abi.bindings.c_runtime import (
     xla_slots,
 )
 from rt_types.abi.bindings.c_types import PRELUDE, CTypes, declaration, is_opaque
-from rt_types.abi.calculator import function_abi
-from rt_types.abi.conventions import find_convention
+from rt_types.abi.calculator import abi_under, storage_under
+from rt_types.abi.conventions import Convention
 from rt_types.abi.handles import C_FUNCTIONS, check_for_c, has_handles, innermost
 from rt_types.abi.placed import Placed, describe_storage
 from rt_types.abi.records import ArgumentAbi, FunctionAbi
@@ -41,9 +41,6 @@ from rt_types.types.shaped import AnyMemRefType, element_of
 
 _RANKS_FOR_UNRANKED = 5
 _FLOAT_MACROS = {"f16": "__FLT16_MAX__", "bf16": "__BFLT16_MAX__"}
-_PASSES_16_BIT_FLOATS = ("x86_64", "aarch64")
-_SPLITS_COMPLEX = ("x86_64", "i686", "aarch64", "riscv32", "riscv64")
-_CALLER_EXTENDS_RESULTS = ("x86_64", "i686", "aarch64")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +48,7 @@ class Function:
     name: str
     signature: FunctionType
     argument_names: Sequence[str]
-    conventions: Sequence[str]
+    conventions: Sequence[Convention]
     is_handler: bool
     """Whether it is the handler of a custom call, which C has to define."""
     check: Callable[[], None]
@@ -100,11 +97,7 @@ class _Writer:
         self.results_to_outs = results_to_outs
         self.types = CTypes(target)
         self.globals = Scope()
-        self.globals.taken |= {
-            find_convention(name, target).symbol(f.name)
-            for f in functions
-            for name in f.conventions
-        }
+        self.globals.taken |= {c.symbol(f.name) for f in functions for c in f.conventions}
         self.globals.taken |= {*C_FUNCTIONS, "rt_set_error", "rt_xla_context"}
         self.declared: set[str] = set()
 
@@ -114,27 +107,23 @@ class _Writer:
         lines = [comment(f"@{function.name}: {given}")]
         if signature != given:
             lines.append(comment(f"Its tensors are dense, and never written: {signature}"))
-            if function.is_handler and "bare-ptr" not in function.conventions:
+            if function.is_handler and all(c.has_descriptors for c in function.conventions):
                 lines.append(comment("Read the strides of each argument that has no rt.layout."))
         lines += self._placements(function, signature)
         lines += self._contents(signature)
         if function.is_handler:
             lines.append(comment("The library calls this handler, which you define."))
         for convention in function.conventions:
-            symbol = find_convention(convention, self.target).symbol(function.name)
+            symbol = convention.symbol(function.name)
             try:
                 function.check()
-                abi = self._abi(signature, convention)
+                abi = abi_under(convention, signature, self.target)
                 check_for_c(signature)
-                lines += self._prototype(function, symbol, abi)
+                lines += self._prototype(function, convention, abi)
             except (AbiError, _Inexpressible) as reason:
                 why = "; ".join(str(reason).split("\nnote: "))
                 lines.append(comment(f"C cannot call {symbol}: {why}."))
         return "\n".join(lines)
-
-    def _abi(self, signature: FunctionType, convention: str) -> FunctionAbi:
-        triple, bits = self.target.triple, self.target.index_bits
-        return function_abi(signature, convention=convention, target=triple, index_bits=bits)
 
     def _contents(self, signature: FunctionType) -> Iterator[str]:
         """The C type that lies within each async result."""
@@ -144,13 +133,17 @@ class _Writer:
                     held = "a handle of " * (depth - 1) + self.types.of(content)
                     yield comment(f"The content of result {i} is {held}.")
 
-    def _xla_notes(self, function: Function, abi: FunctionAbi) -> Iterator[str]:
+    def _packed_notes(
+        self, function: Function, convention: Convention, abi: FunctionAbi
+    ) -> Iterator[str]:
         define_xla_context(self.types)
         inputs, outputs = ([part.type for part in parts] for parts in (abi.arguments, abi.results))
         if self.results_to_outs:
             outs_of(FunctionType.from_lists(inputs, outputs))
             names = [*function.argument_names, *(f"result {i}" for i in range(len(outputs)))]
-            with_outs = self._abi(FunctionType.from_lists(inputs + outputs, []), "xla")
+            with_outs = abi_under(
+                convention, FunctionType.from_lists(inputs + outputs, []), self.target
+            )
             yield from xla_slots(with_outs, names, self.types)
             if outputs:
                 yield "A memref result is copied into yours; any other is stored through its slot."
@@ -161,7 +154,7 @@ class _Writer:
             yield f"The result buffer takes {abi.result_size_bytes} bytes."
         # The buffer is aligned to 8 bytes, so no struct can hold a type that needs more.
         if outputs and all(r.align_bytes <= abi.result_align_bytes for r in abi.results):
-            yield f"The results make up an {self._frame(function, abi)}."
+            yield f"The results make up an {self._frame(function, convention, abi)}."
 
     def _placements(self, function: Function, signature: FunctionType) -> Iterator[str]:
         """For each tiled or packed memref: how it lies, and the functions that address it."""
@@ -177,26 +170,29 @@ class _Writer:
                 stem = self.globals.fresh(f"rt_{c_names.word(f'{function.name}_{name}')}")
                 yield from placement_functions(stem, placed, self.target.index_bits)
 
-    def _prototype(self, function: Function, symbol: str, abi: FunctionAbi) -> list[str]:
+    def _prototype(self, function: Function, convention: Convention, abi: FunctionAbi) -> list[str]:
+        symbol = convention.symbol(function.name)
         if symbol in self.declared:
             raise _Inexpressible("another function above has the same symbol")
         notes: list[str] = []
         scope, returned = Scope(), "void"
-        if abi.convention == "xla":
+        if convention.packs_arguments:
             parameters = ["void **args"]
-            notes += self._xla_notes(function, abi)
+            notes += self._packed_notes(function, convention, abi)
         else:
             parameters = []
             if abi.leading_slots:
-                parameters.append(f"{self._frame(function, abi)} *{scope.fresh('result')}")
+                parameters.append(
+                    f"{self._frame(function, convention, abi)} *{scope.fresh('result')}"
+                )
             elif abi.results:
-                returned = self._returned(abi, notes)
+                returned = self._returned(convention, abi, notes)
             for name, argument in zip(function.argument_names, abi.arguments, strict=True):
                 parameters += [
                     declaration(c_type, scope.like(name + suffix, "arg"))
-                    for c_type, suffix in self._parameters(argument, abi.convention)
+                    for c_type, suffix in self._parameters(argument)
                 ]
-        if abi.leading_slots or abi.convention == "xla":
+        if abi.leading_slots or convention.packs_arguments:
             notes += [
                 f"Of result {i}, only {_low_bits(bits)} defined: mask it."
                 for i, result in enumerate(abi.results)
@@ -228,28 +224,25 @@ class _Writer:
             f"mlir_{c_names.word(symbol).removeprefix('mlir_')}", "f"
         ), f' __asm__("{symbol}")'
 
-    def _frame(self, function: Function, abi: FunctionAbi) -> str:
+    def _frame(self, function: Function, convention: Convention, abi: FunctionAbi) -> str:
         """The type that the result pointer points to."""
         types = [result.type for result in abi.results]
-        is_xla = abi.convention == "xla"
-        if len(types) == 1 and not is_xla:
+        if len(types) == 1 and not convention.packs_arguments:
             return self.types.of(types[0])
-        rules = find_convention(abi.convention, self.target)
-        frame = rules.frame([rules.result(type) for type in types])
+        frame = convention.frame([storage_under(convention, type, self.target) for type in types])
         parts = ["uint8_t" if type == i1 else self.types.of(type) for type in types]
         name = self.globals.fresh(f"rt_result_{c_names.word(function.name)}")
-        return self.types.struct(name, frame, parts, aligned=is_xla)
+        return self.types.struct(name, frame, parts, aligned=convention.packs_arguments)
 
     def _odd_bits(self, type: Attribute) -> int | None:
         element = element_of(type, self.target.index_bits)
         return element.bits if element and element.bits < 8 * element.size_bytes else None
 
-    def _returned(self, abi: FunctionAbi, notes: list[str]) -> str:
+    def _returned(self, convention: Convention, abi: FunctionAbi, notes: list[str]) -> str:
         """LLVM leaves the rest of a register undefined, where C may count on an extension."""
-        type, rules = abi.results[0].type, find_convention(abi.convention, self.target)
-        if isinstance(
-            rules.returned([rules.result(result.type) for result in abi.results]), Struct
-        ):
+        type = abi.results[0].type
+        results = [storage_under(convention, result.type, self.target) for result in abi.results]
+        if isinstance(convention.returned(results), Struct):
             raise _Inexpressible(
                 "it does not return a struct as C does; call the _mlir_ciface_ symbol"
             )
@@ -259,21 +252,21 @@ class _Writer:
         if element is None or not (element.is_integer or element.bits <= 8):
             return c_type
         bits = 8 * element.size_bytes
-        if self.target.architecture not in _CALLER_EXTENDS_RESULTS or "apple" in self.target.triple:
-            bits = max(bits, self.target.extended_bits)
+        if self.target.callee_extends_results:
+            bits = max(bits, self.target.c.extended_bits)
         if bits == element.bits:
             return c_type
         notes.append(f"Of the result, only {_low_bits(element.bits)} defined: mask it.")
         return f"uint{bits}_t"
 
-    def _parameters(self, argument: ArgumentAbi, convention: str) -> list[tuple[str, str]]:
+    def _parameters(self, argument: ArgumentAbi) -> list[tuple[str, str]]:
         """The C type of each parameter, and what its name adds to the argument's."""
         type = argument.type
         if isinstance(type, UnrankedMemRefType):  # The caller needs a descriptor to point to.
             for rank in range(_RANKS_FOR_UNRANKED):
                 self.types.of(MemRefType(type.element_type, [DYNAMIC_INDEX] * rank))
         if isinstance(type, AnyMemRefType):
-            if convention == "c-interface":
+            if argument.fields:  # Its one slot points to the descriptor.
                 return [(f"{self.types.of(type)} *", "")]
             pointer = (
                 self.types.pointer_to_elements(type) if isinstance(type, MemRefType) else "void *"
@@ -287,15 +280,13 @@ class _Writer:
                 for slot in argument.slots
             ]
         if isinstance(type, ComplexType):  # It travels as two numbers, and C's complex does not.
-            if self.target.architecture not in _SPLITS_COMPLEX:
+            if not self.target.c.splits_complex:
                 raise _not_a_value(type)
             return [(self._by_value(type.element_type), part) for part in ("_real", "_imag")]
         return [(self._by_value(type), "")]
 
     def _by_value(self, type: Attribute) -> str:
-        is_foreign = (
-            str(type) in _FLOAT_MACROS and self.target.architecture not in _PASSES_16_BIT_FLOATS
-        )
+        is_foreign = str(type) in _FLOAT_MACROS and not self.target.c.passes_16_bit_floats
         if is_foreign or is_opaque(type, self.target):
             raise _not_a_value(type)
         return self.types.of(type)

@@ -33,11 +33,11 @@ def build(
     the build fails, an existing OUT stays as it was.
     """
     from rt_types.abi.attributes import functions_in, stated_target
-    from rt_types.abi.xla import check_results_to_outs
+    from rt_types.abi.conventions import chosen_convention
     from rt_types.compiler import building
     from rt_types.dialects.syntax.source import read_module
 
-    check_results_to_outs(convention, results_to_outs)
+    chosen_convention(convention or None, results_to_outs)
     refuse_overwriting(output, [file])
     module = read_module(options.read_file(file))
     machine = stated_target(functions_in(module), target, index_bits)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from xdsl.ir import Operation
 
     from rt_types.abi.bindings.header import Function
+    from rt_types.abi.conventions import Convention
 
 
 @click.command()
@@ -37,19 +38,17 @@ def header(
     """
     from rt_types.abi.attributes import is_exported, stated_target
     from rt_types.abi.bindings.header import c_header
-    from rt_types.abi.conventions import find_convention
-    from rt_types.abi.xla import check_results_to_outs
+    from rt_types.abi.conventions import chosen_convention
     from rt_types.dialects.syntax.signatures import require_headers
 
-    check_results_to_outs(convention, results_to_outs)
+    chosen = chosen_convention(convention or None, results_to_outs)
     headers, functions, faults = require_headers(options.read_file(file)), [], []
     machine = stated_target((h.function for h in headers if h.function), target, index_bits)
-    find_convention(convention or "unrolled", machine)
     for found in headers:
         if (op := found.function) is None:
             faults.append(f"@{found.name} is left out: {str(found.error).splitlines()[0]}")
         elif is_exported(op) or not found.has_body:
-            functions.append(_described(op, convention or None))
+            functions.append(_described(op, chosen))
     text = c_header(functions, machine, faults, results_to_outs)
     if output is None:
         click.echo(text, nl=False)
@@ -61,7 +60,7 @@ def header(
         raise ParseError("\n".join(faults))
 
 
-def _described(op: "Operation", convention: str | None) -> "Function":
+def _described(op: "Operation", convention: "Convention | None") -> "Function":
     """A custom call goes by the name of its handler."""
     from xdsl.dialects.builtin import StringAttr
 

@@ -7,21 +7,24 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import click
 
+from rt_types.abi.conventions import CONVENTIONS
+
 if TYPE_CHECKING:
     from rt_types.dialects.syntax.text import Text
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+_CONVENTIONS = ", ".join(CONVENTIONS)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 convention = click.option(
     "--convention",
     metavar="NAME",
-    help="One of unrolled, c-interface, bare-ptr and xla.  [default: the file's, or unrolled]",
+    help=f"One of {_CONVENTIONS}.  [default: the file's, or unrolled]",
 )
 symbols = click.option(
     "--convention",
     metavar="NAME",
-    help="One of unrolled, c-interface, bare-ptr and xla.  [default: the file's, or the first two]",
+    help=f"One of {_CONVENTIONS}.  [default: the file's, or the first two]",
 )
 results_to_outs = click.option(
     "--results-to-outs", is_flag=True, help="Under xla, pass the results as the last arguments."

@@ -35,7 +35,7 @@ class Export(NamedTuple):
     plan: CallPlan | Uncallable
     signature: str
     """With memrefs in place of its tensors."""
-    convention: str = "unrolled"
+    convention: str
     takes_tensors: bool = False
     has_handles: bool = False
     """Whether an async token or value is among its arguments or results."""

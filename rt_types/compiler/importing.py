@@ -7,10 +7,11 @@ module with them. A library has no linker, and keeps its imports as they are wri
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import DictionaryAttr, FunctionType, ModuleOp, StringAttr
+from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Operation
 
-from rt_types.abi.attributes import CONVENTION, OF_FUNCTION, is_bare
+from rt_types.abi.attributes import CONVENTION, OF_FUNCTION, stated_convention
+from rt_types.abi.conventions import DEFAULT_SYMBOLS
 from rt_types.abi.packing.specs import Spec, TokenSpec
 from rt_types.abi.storage import Scalar, leaves
 from rt_types.abi.targets import Target
@@ -34,8 +35,8 @@ from rt_types.dialects.rt.constraints import result_layout
 from rt_types.errors import AbiError
 from rt_types.lowering.analysis.calls import REFERENCES
 from rt_types.lowering.calls import sites
+from rt_types.lowering.calls.adapters import adapter_for
 from rt_types.lowering.calls.declarations import convention_of
-from rt_types.lowering.calls.marshalling import CInterface, pointers_for_memrefs
 from rt_types.lowering.calls.unrolled import NativeSignature
 from rt_types.lowering.frontend.legalize.globals import is_private_without_value
 from rt_types.lowering.ir.builder import Builder, integer_attribute, refuse
@@ -136,10 +137,10 @@ def link_declarations(
 
 
 def _conventions(op: Operation) -> tuple[str, ...]:
-    is_fixed = op.name == "memref.global" or CONVENTION in op.attributes or is_bare(op)
-    return tuple(
-        dict.fromkeys([convention_of(op), *([] if is_fixed else ["unrolled", "c-interface"])])
-    )
+    """The names of the conventions under which to look for a symbol, best first."""
+    is_fixed = op.name == "memref.global" or stated_convention(op)
+    candidates = [convention_of(op), *(() if is_fixed else DEFAULT_SYMBOLS)]
+    return tuple(convention.name for convention in dict.fromkeys(candidates))
 
 
 def _is_external(op: Operation) -> bool:
@@ -162,12 +163,9 @@ def _prototype(
 ) -> tuple[tuple[Scalar, ...], tuple[Scalar, ...]] | str:
     signature, convention = on_memrefs(sites.call_signature(op)), convention_of(op)
     try:
-        if convention == "c-interface":
-            signature = CInterface(Builder(op), signature, target).type
-        elif convention == "bare-ptr":
-            sides = signature.inputs.data, signature.outputs.data
-            signature = FunctionType.from_lists(*map(pointers_for_memrefs, sides))
-        native = NativeSignature(signature, target)
+        native = NativeSignature(
+            adapter_for(convention, Builder(op), signature, target).type, target
+        )
     except AbiError as error:
         return str(error)
     slots = (leaf.scalar for group in native.parameters for slot in group for leaf in leaves(slot))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation
 
-from rt_types.abi.attributes import is_bare, is_exported
+from rt_types.abi.attributes import conventions_of, is_exported
 from rt_types.abi.handles import has_handles, is_handle
 from rt_types.abi.packing.specs import Spec
 from rt_types.abi.targets import Target
@@ -73,7 +73,7 @@ def exports_of(module: ModuleOp, target: Target, facts: Mapping[str, Facts]) -> 
         exports[name] = Export(
             plan_call(function, target, facts[name]),
             str(signature),
-            "bare-ptr" if is_bare(function) else "unrolled",
+            conventions_of(function, None)[0].name,
             is_exported(function) and bool(tensor_arguments(function)),
             is_exported(function) and has_handles(signature),
         )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import (
@@ -15,11 +16,9 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from rt_types.abi.attributes import (
-    CONVENTION,
-    check_call,
-)
-from rt_types.abi.calculator import function_abi
+from rt_types.abi.attributes import CONVENTION, check_call
+from rt_types.abi.calculator import abi_under
+from rt_types.abi.conventions import UNROLLED, Convention
 from rt_types.abi.handles import has_handles
 from rt_types.abi.packing.specs import MemRefSpec
 from rt_types.abi.targets import Target
@@ -41,9 +40,9 @@ from rt_types.errors import AbiError, Error
 from rt_types.lowering import support
 from rt_types.lowering.analysis.effects import declared_effects
 from rt_types.lowering.analysis.work import UNBOUNDED
+from rt_types.lowering.calls.adapters import adapter_for
 from rt_types.lowering.calls.declarations import adopt
 from rt_types.lowering.calls.sites import READ_ONLY
-from rt_types.lowering.calls.xla import XlaCall
 from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.outlining import new_function
 from rt_types.lowering.ir.symbols import FUNCTION, mangled
@@ -58,7 +57,7 @@ class LibraryFunction(NamedTuple):
     header: Header
     callee: str
     """The name under which its stub imports it."""
-    convention: str
+    convention: Convention
     keeps_tensors: bool
     """Whether the library says that it writes no tensor argument."""
 
@@ -75,14 +74,14 @@ def compile_stubs(
         _hold_tensors(function)
         signature = signature_of(function)
         try:
-            function_abi(signature, convention=convention, index_bits=target.index_bits)
+            abi_under(convention, signature, target)
         except AbiError as error:
             raise AbiError(f"{header.place}: @{name}: {error}") from None
         plan = _plan(function, target, proved.get(name) if header.has_body else None)
         if results_to_outs and isinstance(plan, CallPlan):
             plan, signature = _with_outs(plan, signature)
         if (
-            convention == "bare-ptr"
+            not convention.has_descriptors
             and isinstance(plan, CallPlan)
             and _may_return_aligned(plan, text)
         ):
@@ -95,7 +94,7 @@ def compile_stubs(
             stub = new_function(f"stub.{number}", signature, Region(), is_public=True)
             stubs.body.block.add_op(stub)
             _write_stub(stub, function, target, callee, convention, copied, results_to_outs)
-        exports[name] = Export(plan, str(signature), convention)
+        exports[name] = Export(plan, str(signature), convention.name)
     support.declare_called(stubs)
     # Which registers a vector is passed in depends on the CPU, and upstream's default is the oldest.
     with room_to_nest():
@@ -193,7 +192,7 @@ def _write_stub(
     function: Operation,
     target: Target,
     callee: str,
-    convention: str,
+    convention: Convention,
     copied: Collection[int],
     results_to_outs: bool,
 ) -> None:
@@ -207,15 +206,15 @@ def _write_stub(
     b = Builder(stub)
     b.move_to(body)
     given = [copy_of(b, a, a.type) if a.index in copied else a for a in body.args]
-    if convention != "xla":
+    if convention.can_be_declared:
         stated = [argument_attributes(function, i).items() for i in range(len(given))]
         marks = [{k: v for k, v in items if k.startswith("llvm.")} for items in stated]
         outputs = signature.outputs.data
         b.op("func.return", _call_outside(b, callee, convention, given, outputs, marks))
         return
-    results = XlaCall(b, signature, target, results_to_outs).call(
+    results = adapter_for(convention, b, signature, target, results_to_outs).call(
         reading.text(function, "sym_name"),
-        lambda args: _call_outside(b, callee, "unrolled", [args], []),
+        partial(_call_outside, b, convention.symbol(callee), UNROLLED),
         given,
     )
     adopt(Descriptors(b, target), given, results)
@@ -225,7 +224,7 @@ def _write_stub(
 def _call_outside(
     b: Builder,
     callee: str,
-    convention: str,
+    convention: Convention,
     operands: Sequence[SSAValue],
     types: Sequence[Attribute],
     marks: Sequence[dict[str, Attribute]] = (),
@@ -236,7 +235,7 @@ def _call_outside(
     declaration = Builder(stub).op(
         "func.func", regions=[Region()], sym_name=StringAttr(callee), function_type=type
     )
-    declaration.attributes[CONVENTION] = StringAttr(convention)
+    declaration.attributes[CONVENTION] = StringAttr(convention.name)
     if any(marks):
         declaration.properties["arg_attrs"] = ArrayAttr(map(DictionaryAttr, marks))
     return b.call(callee, operands, types)

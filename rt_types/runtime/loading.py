@@ -12,21 +12,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Literal
 
-from xdsl.dialects.builtin import (
-    ModuleOp,
-)
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from rt_types.abi.attributes import (
-    conventions_of,
-    has_local_linkage,
-    host_target,
-    is_bare,
-)
-from rt_types.abi.conventions import find_convention
-from rt_types.abi.symbols import symbol_of
+from rt_types.abi.attributes import conventions_of, has_local_linkage, host_target, is_bare
+from rt_types.abi.conventions import C_INTERFACE, UNROLLED, Convention, chosen_convention
 from rt_types.abi.targets import DEFAULT_INDEX_BITS, find_target
-from rt_types.abi.xla import check_results_to_outs
 from rt_types.arguments import diagnosed
 from rt_types.compiler import cache as disk
 from rt_types.compiler.stubs import LibraryFunction, compile_stubs
@@ -65,8 +56,8 @@ def load(
     With `results_to_outs`, under "xla", the caller passes an array for each memref result.
     """
     copies = may_copy(on_mismatch)
-    find_convention("unrolled" if convention is None else convention, find_target(None, index_bits))
-    check_results_to_outs(convention, results_to_outs)
+    find_target(None, index_bits)  # Raises for a bad width before anything is read.
+    wanted = chosen_convention(convention, results_to_outs)
     text = text_of(signatures) if isinstance(signatures, ModuleOp) else read_text(signatures)
     paths = list(shared_libs) if isinstance(shared_libs, Iterator) else shared_libs
     headers = _wanted(text)
@@ -79,16 +70,16 @@ def load(
 
     found, addresses = list[LibraryFunction](), dict[str, int]()
     for name, (header, function) in headers.items():
-        conventions = conventions_of(function, convention, ["unrolled"])
+        conventions = conventions_of(function, wanted)
         if convention is None:  # A library that has the C symbol was not built with bare pointers.
-            conventions = ["c-interface", *(["unrolled"] if ignores_attributes else conventions)]
+            conventions = [C_INTERFACE, *([UNROLLED] if ignores_attributes else conventions)]
         if has_local_linkage(function) and opened.address(name) is None:
             continue
         chosen, address = _find(opened, header, conventions)
         callee, keeps_tensors = f"library.{len(found)}", bool(opened.address(KEEPS_TENSORS + name))
         found.append(LibraryFunction(header, callee, chosen, keeps_tensors))
-        addresses[symbol_of(callee, chosen)] = address
-    choices = [(function.header.name, *function[1:]) for function in found]
+        addresses[chosen.symbol(callee)] = address
+    choices = [(f.header.name, f.callee, f.convention.name, f.keeps_tensors) for f in found]
     key = disk.key_of("load", text.content, text.name, target, choices, bool(results_to_outs))
     with disk.compiling(bool(cache)):
         artifact = disk.fetch(
@@ -151,8 +142,10 @@ def _wanted(text: Text) -> dict[str, tuple[Header, Operation]]:
     return wanted
 
 
-def _find(library: Library, header: Header, conventions: Sequence[str]) -> tuple[str, int]:
-    symbols = {name: symbol_of(header.name, name) for name in conventions}
+def _find(
+    library: Library, header: Header, conventions: Sequence[Convention]
+) -> tuple[Convention, int]:
+    symbols = {convention: convention.symbol(header.name) for convention in conventions}
     for convention, symbol in symbols.items():
         if (address := library.address(symbol)) is not None:
             return convention, address

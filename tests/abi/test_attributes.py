@@ -311,7 +311,7 @@ def test_internal_linkage_gives_no_symbol(command):
     ("type", "of_argument", "of_function"),
     [
         *(("!llvm.ptr", f"llvm.{name} = i64", "") for name in ("byval", "sret", "inalloca", "preallocated")),
-        *(("!llvm.ptr", mark, "") for mark in ("llvm.inreg", "llvm.nest", "llvm.alignstack = 32")),
+        *(("!llvm.ptr", mark, "") for mark in ("llvm.inreg", "llvm.swiftself", "llvm.nest", "llvm.alignstack = 32")),
         ("i32", "", "CConv = #llvm.cconv<fastcc>"),
         ("f64", "", "func.varargs = true"),
         ("vector<8xf32>", "", 'target_cpu = "haswell"'),

@@ -9,13 +9,13 @@ from xdsl.ir import Attribute
 
 from rt_types.abi.attributes import check_call, conventions_of, is_exported, stated_target
 from rt_types.abi.calculator import argument_abi, function_abi, result_abi
-from rt_types.abi.conventions import find_convention
+from rt_types.abi.conventions import UNROLLED, Convention, chosen_convention
 from rt_types.abi.placed import Placed
 from rt_types.abi.records import ArgumentAbi, Field, ResultAbi
 from rt_types.abi.tables import holes
 from rt_types.abi.targets import Target, find_target
 from rt_types.abi.values import as_memref, on_memrefs
-from rt_types.abi.xla import check_results_to_outs, xla_signature
+from rt_types.abi.xla import xla_signature
 from rt_types.dialects.func import argument_names, signature_of
 from rt_types.dialects.rt.constraints import constrained_signature
 from rt_types.dialects.syntax.signatures import Header, require_headers
@@ -37,7 +37,9 @@ def report_of_text(
 ) -> Report:
     """The report of a type or a signature. Raises `AbiError` if there is nothing to report."""
     target = find_target(triple, index_bits)
-    reporter = _Reporter("unrolled" if convention is None else convention, target, results_to_outs)
+    reporter = _Reporter(
+        chosen_convention(convention, results_to_outs) or UNROLLED, target, results_to_outs
+    )
     return reporter.head | reporter.of_type(parse_type(text))
 
 
@@ -48,8 +50,8 @@ def report_of_file(
     headers = require_headers(text)
     functions = [header.function for header in headers if header.function]
     target = stated_target(functions, triple, index_bits)
-    default = "unrolled" if convention is None else convention
-    chosen = {f: conventions_of(f, convention, [default])[0] for f in functions}
+    given = chosen_convention(convention, results_to_outs)
+    default, chosen = given or UNROLLED, {f: conventions_of(f, given)[0] for f in functions}
     shared = next(iter(chosen.values())) if len(set(chosen.values())) == 1 else default
     reporters = {c: _Reporter(c, target, results_to_outs) for c in {shared, *chosen.values()}}
     reports = [reporters[chosen[h.function] if h.function else shared].of(h) for h in headers]
@@ -57,13 +59,12 @@ def report_of_file(
 
 
 class _Reporter:
-    def __init__(self, convention: str, target: Target, results_to_outs: bool) -> None:
-        check_results_to_outs(convention, results_to_outs)
+    def __init__(self, convention: Convention, target: Target, results_to_outs: bool) -> None:
         self._results_to_outs = results_to_outs
         self._target = target
-        self._rules = find_convention(convention, target)
+        self._rules = convention
         self._options: Report = {
-            "convention": convention,
+            "convention": convention.name,
             "target": target.triple,
             "index_bits": target.index_bits,
         }

@@ -127,7 +127,9 @@ def _declare(module: ModuleOp, symbols: dict[str, Operation], call: Operation) -
     if name not in symbols:
         declaration = symbols[name] = new_function(name, signature, Region())
         declaration.properties |= _entries(call, signature)
-        declaration.attributes = call.attributes | {CONVENTION: StringAttr(convention_of(call))}
+        declaration.attributes = call.attributes | {
+            CONVENTION: StringAttr(convention_of(call).name)
+        }
         declaration.attributes = call_attributes(declaration)
         declaration.location = call.location
         module.body.block.add_op(declaration)
@@ -137,8 +139,8 @@ def _declare(module: ModuleOp, symbols: dict[str, Operation], call: Operation) -
         raise refuse(call, reason, "rename one of the two")
     if (signature_of(other), convention_of(other)) != (signature, convention_of(call)):
         reason = (
-            f"the symbol {name} is called as {signature} under '{convention_of(call)}', "
-            f"and as {signature_of(other)} under '{convention_of(other)}'"
+            f"the symbol {name} is called as {signature} under '{convention_of(call).name}', "
+            f"and as {signature_of(other)} under '{convention_of(other).name}'"
         )
         raise refuse(call, reason, "give each signature a name of its own")
     if support.CONTEXT in signature.inputs:
@@ -153,7 +155,7 @@ def _entries(call: Operation, signature: FunctionType) -> dict[str, Attribute]:
     results = [sites.marks(call, sites.RESULT_MARKS, i) for i in range(len(signature.outputs))]
     for entry, type in zip(arguments, signature.inputs, strict=True):
         is_open = isinstance(type, TensorType) and not stated_layout(type) and LAYOUT not in entry
-        if is_open and convention_of(call) != "bare-ptr":
+        if is_open and convention_of(call).has_descriptors:
             entry[sites.ANY_STRIDES] = UnitAttr()
     both: dict[str, Sequence[Mapping[str, Attribute]]] = {
         "arg_attrs": arguments,

@@ -1,10 +1,10 @@
-"""`rt-wrap-declarations`: calls to outside code go through a function of our own.
+"""`rt-wrap-declarations`: calls to outside code go through a wrapper function.
 
-That function takes over the memory that the outside code returns, and will follow the same
-convention as any other, so that it can also be called indirectly.
+The wrapper takes ownership of the memory that the outside code returns. It has the same convention
+as any other function, so it can also be called indirectly.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -12,17 +12,14 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import (
     FunctionType,
     IntegerAttr,
-    IntegerType,
     MemRefType,
     ModuleOp,
-    Signedness,
     StringAttr,
-    i1,
 )
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
-from rt_types.abi.attributes import C_INTERFACE, CONVENTION, check_call, is_bare
-from rt_types.abi.conventions import find_convention
+from rt_types.abi.attributes import callee_convention, check_call
+from rt_types.abi.conventions import Convention
 from rt_types.abi.descriptor import GLOBAL_MARK
 from rt_types.abi.handles import has_handles
 from rt_types.abi.targets import Target
@@ -31,7 +28,8 @@ from rt_types.dialects.common.verifier import symbols_of
 from rt_types.dialects.func import argument_attributes, is_declaration, signature_of
 from rt_types.lowering import support
 from rt_types.lowering.analysis.calls import REFERENCES, redirect, referenced
-from rt_types.lowering.calls.marshalling import CInterface, call_bare
+from rt_types.lowering.calls.adapters import adapter_for
+from rt_types.lowering.calls.export_builder import extended
 from rt_types.lowering.ir import llvm_ops, symbols
 from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.editing import erase, functions, ops_in
@@ -42,20 +40,11 @@ from rt_types.lowering.memref.failed_calls import MAY_FAIL, has_no_cause, or_zer
 from rt_types.lowering.memref.values import Descriptors, Unranked
 from rt_types.types.shaped import AnyMemRefType
 
-_CONVENTIONS = ("unrolled", "c-interface", "bare-ptr")
 
-
-def convention_of(declaration: Operation) -> str:
-    if CONVENTION in declaration.attributes:
-        stated = declaration.attributes[CONVENTION]
-        if not isinstance(stated, StringAttr) or stated.data not in _CONVENTIONS:
-            raise refuse(
-                declaration, f"{CONVENTION} is {stated}", f"choose from {', '.join(_CONVENTIONS)}"
-            )
-        return stated.data
-    if is_bare(declaration):
-        return "bare-ptr"
-    return "c-interface" if C_INTERFACE in declaration.attributes else "unrolled"
+def convention_of(callee: Operation) -> Convention:
+    """The convention by which a declaration or a custom call is called."""
+    with blaming(callee):
+        return callee_convention(callee)
 
 
 @dataclass(frozen=True)
@@ -99,9 +88,9 @@ def _wrap(declaration: Operation, name: str, target: Target) -> None:
         attributes = argument_attributes(declaration, value.index)
         arguments.append(extended(b, value, attributes, target))
         # Upstream drops the attribute where it unrolls a memref.
-        if "llvm.align" in attributes and (value.type == POINTER or convention == "bare-ptr"):
+        if "llvm.align" in attributes and (value.type == POINTER or not convention.has_descriptors):
             _check_alignment(Descriptors(b, target), value, attributes["llvm.align"])
-    symbol = find_convention(convention, target).symbol(callee)
+    symbol = convention.symbol(callee)
 
     def call(operands: Sequence[SSAValue], types: Sequence[Attribute]) -> Sequence[SSAValue]:
         """The declaration becomes that of the symbol which is really called."""
@@ -113,12 +102,7 @@ def _wrap(declaration: Operation, name: str, target: Target) -> None:
         }
         return b.call(symbol, operands, types)
 
-    if convention == "c-interface":
-        results = CInterface(b, signature, target).call(call, arguments)
-    elif convention == "bare-ptr":
-        results = call_bare(b, signature, target, call, arguments)
-    else:
-        results = call(arguments, signature.outputs.data)
+    results = adapter_for(convention, b, signature, target).call(callee, call, arguments)
     descriptors = Descriptors(b, target)
 
     def adopted() -> Sequence[SSAValue]:
@@ -144,21 +128,6 @@ def _check_alignment(descriptors: Descriptors, value: BlockArgument, stated: Att
             f"argument {value.index} is not aligned to {align_bytes} bytes, as its llvm.align says\n"
             "note: pass memory that is",
         )
-
-
-def extended(
-    b: Builder, value: SSAValue, attributes: Mapping[str, Attribute], target: Target
-) -> SSAValue:
-    """A narrow integer as C passes it. The other side may count on the upper bits."""
-    type = value.type
-    if not isinstance(type, IntegerType) or type.bitwidth >= target.extended_bits:
-        return value
-    # RISC-V extends the sign of a 32-bit integer, even of an unsigned one.
-    is_unsigned = type == i1 or (type.signedness.data is Signedness.UNSIGNED and type.bitwidth < 32)
-    has_zeros = "llvm.zeroext" in attributes or (is_unsigned and "llvm.signext" not in attributes)
-    plain = b.relabel(value, IntegerType(type.bitwidth))
-    wide = IntegerType(target.extended_bits)
-    return b.value("arith.extui" if has_zeros else "arith.extsi", [plain], wide)
 
 
 def adopt(descriptors: Descriptors, given: Sequence[SSAValue], results: Sequence[SSAValue]) -> None:

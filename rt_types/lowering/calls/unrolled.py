@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import (
-    FunctionType,
-)
+from xdsl.dialects.builtin import FunctionType
 from xdsl.ir import Attribute, SSAValue
 
-from rt_types.abi.conventions import Unrolled
+from rt_types.abi.conventions import UNROLLED
 from rt_types.abi.storage import Storage, leaves
 from rt_types.abi.targets import Target
+from rt_types.abi.values import storage_of
 from rt_types.dialects.common import reading
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder, segment_sizes
@@ -23,11 +22,10 @@ class NativeSignature:
     """The parameters and the result that a function type has under the unrolled convention."""
 
     def __init__(self, type: FunctionType, target: Target) -> None:
-        rules = Unrolled(target)
         self.type = type
-        self.arguments = [rules.storage(argument) for argument in type.inputs]
-        self.results = [rules.storage(result) for result in type.outputs]
-        self.frame = rules.returned(self.results)
+        self.arguments = [storage_of(argument, target) for argument in type.inputs]
+        self.results = [storage_of(result, target) for result in type.outputs]
+        self.frame = UNROLLED.returned(self.results)
 
     @cached_property
     def parameters(self) -> list[list[Storage]]:

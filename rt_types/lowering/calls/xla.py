@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, MemRefType
 from xdsl.ir import Attribute, SSAValue
 
-from rt_types.abi.calculator import function_abi
+from rt_types.abi.calculator import abi_under
+from rt_types.abi.conventions import XLA
 from rt_types.abi.descriptor import Descriptor
 from rt_types.abi.storage import Storage, leaves
 from rt_types.abi.targets import Target
@@ -30,9 +31,7 @@ class XlaCall:
         self.target = target
         self.results_to_outs = results_to_outs
         self.inputs, self.outputs = signature.inputs.data, signature.outputs.data
-        self.abi = function_abi(
-            signature, convention="xla", target=target.triple, index_bits=target.index_bits
-        )
+        self.abi = abi_under(XLA, signature, target)
         self.context = context_storage(target)
 
         self.slots: list[range] = []

@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rt_types.abi.symbols import C_INTERFACE_PREFIX, symbol_of
+from rt_types.abi.conventions import CONVENTIONS
 from rt_types.abi.targets import Target
 from rt_types.compiler.artifact import CustomCall, Declaration, Imports
 from rt_types.errors import ArgumentError
@@ -66,7 +66,7 @@ class Linker:
             call.symbol: self._natives[call] for call, native in imports.custom_calls if native
         }
         found = self._definitions | natives
-        return {symbol_of(name, f.convention): f.address for name, f in found.items()}
+        return {CONVENTIONS[f.convention].symbol(name): f.address for name, f in found.items()}
 
     def current_handlers(self) -> dict[str, object]:
         """The `custom_calls` that would link the module as it is linked now."""
@@ -91,11 +91,10 @@ class Linker:
     def _native(self, call: CustomCall, handler: object, target: Target) -> Found:
         if not isinstance(handler, str):
             return Found(call.conventions[0], address_for(call, handler))
-        libraries, is_whole = (
-            open_libraries(self._paths, target),
-            handler.startswith(C_INTERFACE_PREFIX),
-        )
-        best = {"c-interface": handler} if is_whole else _symbols(handler, call.conventions)
+        libraries = open_libraries(self._paths, target)
+        # A name that has a convention's prefix is a whole symbol already.
+        prefixed = (c for c in CONVENTIONS.values() if c.prefix and handler.startswith(c.prefix))
+        best = {c.name: handler for c in prefixed} or _symbols(handler, call.conventions)
         for wanted in best, {call.conventions[0]: handler}:
             if found := _find(wanted, libraries, in_process=True):
                 return found
@@ -105,7 +104,7 @@ class Linker:
 
 
 def _symbols(name: str, conventions: Collection[str]) -> dict[str, str]:
-    return {convention: symbol_of(name, convention) for convention in conventions}
+    return {convention: CONVENTIONS[convention].symbol(name) for convention in conventions}
 
 
 def _find(

@@ -24,7 +24,8 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation
 
-from rt_types.abi.attributes import CONVENTION
+from rt_types.abi.attributes import CONVENTION, EXTENSIONS, PASSING_MODES
+from rt_types.abi.conventions import UNROLLED
 from rt_types.abi.targets import Target
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.verifier import symbols_of
@@ -40,11 +41,6 @@ from rt_types.lowering.memref.globals import MAX_GLOBAL_BYTES
 _SYMBOLS = ("llvm.func", "llvm.mlir.global")
 _FOR_THE_LINKER = ("llvm.comdat", "llvm.module_flags")
 _REFERENCES = {"llvm.call": "callee", "llvm.mlir.addressof": "global_name"}
-_EXTENSIONS = ("llvm.signext", "llvm.zeroext")
-_PASSING_MODES = (
-    "byref", "byval", "inalloca", "inreg", "nest", "preallocated", "sret",
-    "swiftasync", "swifterror", "swiftself",
-)  # fmt: skip
 
 
 def legalize_symbols(module: ModuleOp, target: Target) -> dict[str, Operation]:
@@ -92,7 +88,7 @@ def _function(op: llvm.FuncOp, target: Target) -> None:
     if type.is_variadic:  # Its calls differ in type, so it stays as it is.
         if op.body.blocks:
             raise refuse(op, f"@{name} is variadic", "give it a fixed list of parameters")
-        op.attributes[CONVENTION] = StringAttr("unrolled")
+        op.attributes[CONVENTION] = StringAttr(UNROLLED.name)
         return
     b = Builder(op)
     function = b.op(
@@ -104,9 +100,9 @@ def _function(op: llvm.FuncOp, target: Target) -> None:
     )
     erase(op)
     if (entry := function.regions[0].first_block) is None:
-        function.attributes[CONVENTION] = StringAttr("unrolled")
+        function.attributes[CONVENTION] = StringAttr(UNROLLED.name)
         function.properties["arg_attrs"] = ArrayAttr(
-            DictionaryAttr({key: UnitAttr() for key in _EXTENSIONS if key in found})
+            DictionaryAttr({key: UnitAttr() for key in EXTENSIONS if key in found})
             for found in marks
         )
         return
@@ -129,9 +125,9 @@ def _check_c_call(declaration: llvm.FuncOp, marks: set[str]) -> None:
     if convention != "ccc":
         reason = f"@{name} is outside code with the calling convention {convention}"
         raise refuse(declaration, reason, "call it through a C function")
-    for mode in _PASSING_MODES:
-        if f"llvm.{mode}" in marks:
-            reason = f"@{name} is outside code that takes an argument as llvm.{mode}"
+    for mode in PASSING_MODES:
+        if mode in marks:
+            reason = f"@{name} is outside code that takes an argument as {mode}"
             raise refuse(declaration, reason, "call it through a C function that takes a pointer")
 
 
