@@ -1,12 +1,17 @@
-"""The `rt` ops on the memrefs that hold tensors. Only `rt-bufferize` makes them.
-
-Such a memref is counted or borrowed; `support/tensors.ll` tells how.
-"""
+"""The `rt` ops on memrefs that only our passes make."""
 
 from xdsl.ir import Operation
 from xdsl.irdl import IRDLOperation, irdl_op_definition, opt_result_def, var_operand_def
 
 _MEANINGS = {
+    # From `rt-optimize-loops`. A position counts slots from the aligned pointer, and is not checked.
+    "rt.address": "The address of a position in a memref, as an `i64`.",
+    "rt.advance": "A view whose aligned pointer is further on, by a count of `unit_bytes`.",
+    "rt.load": "Loads the element at a position, or else the bytes there as the result's type.",
+    "rt.prefetch": "Prefetches at a distance in bytes from a memref's aligned pointer.",
+    "rt.scratch": "`size_bytes` of the stack, shared by the ops in a function with the same `role`.",
+    "rt.store": "Stores an element at a position, or else the bytes of a value of another type.",
+    # From `rt-bufferize`. A memref that holds a tensor is either reference-counted or borrowed.
     "rt.adopt": "Counts a memref that outside code has allocated, from 1.",
     "rt.as_unique": "Its operand, which is known to be nobody else's.",
     "rt.borrow": "Its operand as a tensor that is never written or freed.",

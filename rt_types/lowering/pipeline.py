@@ -29,24 +29,25 @@ from rt_types.lowering.frontend.affine import LowerAffine
 from rt_types.lowering.frontend.dma import LowerDma
 from rt_types.lowering.frontend.flatten import FlattenModule
 from rt_types.lowering.frontend.index import LowerIndex
-from rt_types.lowering.frontend.legalize import Legalize
+from rt_types.lowering.frontend.legalize.lower import Legalize
 from rt_types.lowering.frontend.ml_program import LowerMlProgram
 from rt_types.lowering.frontend.outputs import LowerOutputs
 from rt_types.lowering.frontend.parallel import LowerParallel
 from rt_types.lowering.ir.target_pass import TargetPass
 from rt_types.lowering.legality import CheckLowered
-from rt_types.lowering.linalg import LowerLinalg
+from rt_types.lowering.linalg.lower import LowerLinalg
+from rt_types.lowering.loops.optimize import OptimizeLoops
 from rt_types.lowering.math.complex import LowerComplex
 from rt_types.lowering.math.division import CheckDivision
 from rt_types.lowering.math.small_floats import EmulateFloats
-from rt_types.lowering.memref import LowerMemRefs
+from rt_types.lowering.memref.lower import LowerMemRefs
 from rt_types.lowering.splitting import SplitFunctions
 from rt_types.lowering.tasks.lowering import LowerTasks
 from rt_types.lowering.tasks.outlining import OutlineTasks
 from rt_types.lowering.tensor.assignment import AssignLayouts
 from rt_types.lowering.tensor.bufferization import BufferizeTensors
 from rt_types.lowering.tensor.fusion import FuseTensors
-from rt_types.lowering.vector import LowerVectors
+from rt_types.lowering.vector.lower import LowerVectors
 
 PassClass: TypeAlias = type[ModulePass]
 
@@ -74,6 +75,7 @@ STRUCTURE_PASSES = (*FLATTENING_PASSES, *LEGALIZING_PASSES, *LOOP_PASSES)
 DESCRIPTOR_PASSES: tuple[PassClass, ...] = (
     CheckDivision,
     SplitFunctions,
+    OptimizeLoops,
     LowerMemRefs,
     EmulateFloats,
     WrapDeclarations,

@@ -36,6 +36,7 @@ _PASSES = (
     "rt-lower-signatures",
     "rt-lower-tasks",
     "rt-lower-vectors",
+    "rt-optimize-loops",
     "rt-outline-tasks",
     "rt-results-to-outs",
     "rt-split-functions",

@@ -9,11 +9,12 @@ from rt_types.dialects import ml_program
 from rt_types.dialects.linalg.named import STRUCTURED
 from rt_types.dialects.registry import new_context
 from rt_types.dialects.rt import buffers
-from rt_types.lowering import control_flow, memref
+from rt_types.lowering import control_flow
 from rt_types.lowering.calls import signatures
 from rt_types.lowering.emit import module
 from rt_types.lowering.frontend import affine, dma, index, parallel
 from rt_types.lowering.math import complex, small_floats
+from rt_types.lowering.memref import lower as memref
 from rt_types.lowering.tensor.bufferization import CLONE_RULES, operations
 from rt_types.lowering.tensor.fusion import function as fusion
 from rt_types.lowering.vector import flatten

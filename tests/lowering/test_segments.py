@@ -13,7 +13,7 @@ from kernels import compiled, counting, refused, same
 import rt_types as rt
 from rt_types.abi.targets import find_target
 from rt_types.dialects.syntax.source import read_module
-from rt_types.lowering.memref import LowerMemRefs
+from rt_types.lowering.memref.lower import LowerMemRefs
 from rt_types.lowering.pipeline import ALL_PASSES, run_passes
 
 ROUNDS = 24

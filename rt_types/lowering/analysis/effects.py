@@ -54,6 +54,10 @@ def origin_of(memref: SSAValue) -> SSAValue:
     return memref
 
 
+def is_base_buffer(memref: SSAValue) -> bool:
+    return isinstance(memref, OpResult) and memref.op.name == "memref.extract_strided_metadata"
+
+
 def constant_globals(module: ModuleOp) -> set[str]:
     globals = (op for op in module.ops if op.name == "memref.global")
     return {reading.text(op, "sym_name") for op in globals if reading.has(op, "constant")}
@@ -237,7 +241,7 @@ class _Analysis:
 def _may_be_borrowed(freed: SSAValue) -> bool:
     """Upstream's deallocation frees the base buffer of a value that control flow or a call gave.
     It tracks ownership in `i1` values beside those, and so never frees an argument."""
-    if not isinstance(freed, OpResult) or freed.op.name != "memref.extract_strided_metadata":
+    if not is_base_buffer(freed):
         return True
     owner = origin_of(freed).owner
     parent = owner.parent_op()

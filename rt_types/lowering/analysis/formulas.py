@@ -1,11 +1,20 @@
 """Index values as formulas, which show what they are multiples of and what bounds them."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from rt_types.dialects.common import reading
 from rt_types.layout.algebra.symbolic import Value, variable
+
+OPERATORS: Mapping[str, Callable[[Any, Any], Any]] = {
+    "arith.addi": operator.add,
+    "arith.muli": operator.mul,
+    "arith.subi": operator.sub,
+}
+"""The ops that keep a formula polynomial."""
 
 _MAX_DEPTH = 6
 
@@ -17,7 +26,7 @@ class Formulas:
         self._memref, self._sizes = memref, sizes
         self._known: dict[SSAValue, Value] = {}
         self.limits: dict[Value, int] = {}
-        """The most that some of the variables can be."""
+        """Upper bounds of some of the variables."""
 
     def of(self, value: SSAValue | int, depth: int = 0) -> Value:
         if isinstance(value, int):
@@ -40,7 +49,7 @@ class Formulas:
         if op.name == "memref.dim" and op.operands[0] is self._memref:
             axis = reading.constant_integer(op.operands[1])
             return self._sizes[axis] if axis is not None and 0 <= axis < len(self._sizes) else None
-        if op.name not in ("arith.addi", "arith.subi", "arith.muli", "arith.minsi", "arith.minui"):
+        if op.name not in (*OPERATORS, "arith.minsi", "arith.minui"):
             return None
         left, right = (self.of(operand, depth) for operand in op.operands)
         if op.name.startswith("arith.min"):
@@ -48,4 +57,5 @@ class Formulas:
                 variable(name): n for n in (left, right) if isinstance(n, int) and n > 0
             }
             return None
-        return {"arith.addi": left + right, "arith.subi": left - right}.get(op.name, left * right)
+        result: Value = OPERATORS[op.name](left, right)
+        return result

@@ -30,7 +30,7 @@ from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.editing import erase, replace
 from rt_types.lowering.ir.outlining import new_function, start_function
 from rt_types.lowering.ir.symbols import claim_name
-from rt_types.lowering.memref.failed_calls import MAY_FAIL, clear_cause, has_no_cause
+from rt_types.lowering.memref.custom_calls import MAY_FAIL, clear_cause, has_no_cause
 from rt_types.types.handles import StatusType
 from rt_types.types.tensors import stated_layout
 

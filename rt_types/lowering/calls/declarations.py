@@ -36,7 +36,7 @@ from rt_types.lowering.ir.editing import erase, functions, ops_in
 from rt_types.lowering.ir.llvm_ops import POINTER
 from rt_types.lowering.ir.outlining import start_function
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
-from rt_types.lowering.memref.failed_calls import MAY_FAIL, has_no_cause, or_zeros
+from rt_types.lowering.memref.custom_calls import MAY_FAIL, has_no_cause, or_zeros
 from rt_types.lowering.memref.values import Descriptors, Unranked
 from rt_types.types.shaped import AnyMemRefType
 

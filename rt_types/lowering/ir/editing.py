@@ -92,6 +92,8 @@ def split_after(op: Operation, argument_types: Sequence[Attribute] = ()) -> Bloc
 def erase_unreachable_blocks(function: Operation) -> None:
     """Their uses need not follow their definitions, which the passes rely on."""
     for region in [region for op in ops_in(function) for region in op.regions]:
+        if region.first_block is region.last_block:
+            continue
         reachable = set(reverse_postorder(region))
         for block in [block for block in region.blocks if block not in reachable]:
             region.detach_block(block)

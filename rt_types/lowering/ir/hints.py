@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from xdsl.dialects.builtin import UnitAttr
 
 from rt_types.lowering.ir.builder import Builder, Extent, Index
+from rt_types.lowering.ir.editing import ops_in
 
 MEMORY_OPS = ("llvm.load", "llvm.store")
 
@@ -24,6 +25,9 @@ INDEPENDENT = "rt.independent"
 
 AS_IT_IS = "rt.as_it_is"
 """Marks a loop that is not worth the time to vectorise or unroll."""
+
+OF_ACCESSES = (WITHIN, APART, INVARIANT, INDEPENDENT)
+"""These go from an `rt.load` or `rt.store` to the loads and stores that it becomes."""
 
 OF_LOOPS = (INDEPENDENT, AS_IT_IS)
 """These go from an `scf.for` to the branch that ends its body."""
@@ -44,6 +48,6 @@ def hinted_loop(b: Builder, count: Extent, hint: str | None) -> Iterator[Index]:
         yield turn
     if hint:
         loop.attributes[hint] = UnitAttr()
-    for op in loop.walk() if hint == INDEPENDENT else ():
-        if op.name in MEMORY_OPS:
+    for op in ops_in(loop) if hint == INDEPENDENT else ():
+        if op.name in ("rt.load", "rt.store"):
             op.attributes[INDEPENDENT] = UnitAttr()

@@ -57,7 +57,7 @@ VIEWS = _ops(
     arith="bitcast select",
     memref="""assume_alignment cast collapse_shape distinct_objects expand_shape
         extract_strided_metadata memory_space_cast reinterpret_cast reshape subview transpose view""",
-    rt="adopt borrow lend show view_as",
+    rt="adopt advance borrow lend show view_as",
     vector="type_cast",
 )
 """These write nothing, and their results alias their memref operands."""
@@ -67,7 +67,7 @@ READS = _ops(
     bufferization="dealloc",
     memref="dealloc dim load prefetch rank realloc",
     # A unique buffer is never an argument or a global, so `rt.as_unique` does not count as a view.
-    rt="as_unique call is_counted is_dense is_new is_unique release retain",
+    rt="address as_unique call is_counted is_dense is_new is_unique load prefetch release retain",
     vector="expandload gather load maskedload transfer_read",
 )
 """These write no memref operand, and their results alias none."""
@@ -86,6 +86,7 @@ WRITTEN_OPERAND = {
     "memref.copy": 1,
     "memref.generic_atomic_rmw": 0,
     "memref.store": 1,
+    "rt.store": 1,
     "tensor.insert": 1,
     "vector.maskedstore": 0,
     "vector.scatter": 0,

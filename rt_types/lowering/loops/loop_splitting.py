@@ -1,48 +1,86 @@
-"""An innermost loop runs in segments, so that its tiled accesses divide only before each.
+"""Splitting an innermost loop into segments, so that tiled accesses divide only before each one.
 
-The turns keep their order, so this needs no check, and serves any `scf.for`, planned or not.
+The iterations keep their order, so this needs no alias check, and applies to any `scf.for`.
 """
 
-import operator
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from rt_types.abi.values import storage_of
 from rt_types.dialects.common import reading
 from rt_types.layout.algebra.placement import Placement
 from rt_types.layout.algebra.tiling import Number
+from rt_types.lowering.analysis.formulas import OPERATORS
 from rt_types.lowering.control_flow import check_step
 from rt_types.lowering.ir.builder import INDEX, Builder, Extent, Index
 from rt_types.lowering.ir.editing import erase, ops_in, rebuilt, replace, values_in
+from rt_types.lowering.ir.sizes import check_index
+from rt_types.lowering.ir.target_pass import blaming
 from rt_types.lowering.ir.traits import LOOPS, RUN_ONCE, SPECULATABLE
-from rt_types.lowering.loops.induction import Course, Segment
-from rt_types.lowering.loops.space import turns_of
-from rt_types.lowering.memref.function import FunctionLowering
+from rt_types.lowering.loops.builder import LoopBuilder
+from rt_types.lowering.loops.induction import Recurrence, Segment
+from rt_types.lowering.loops.nest import index_of
+from rt_types.lowering.loops.tiling import bounds_of, trip_count
+from rt_types.types.layouts import placement_of
 
 _SHORT = 16
-"""A loop of fewer turns is better unrolled than cut."""
-_MOST_SUBSCRIPTS = 12
-"""To follow more that move takes longer than to divide, and far longer to compile."""
-_LINEAR = {"arith.addi": operator.add, "arith.muli": operator.mul, "arith.subi": operator.sub}
+"""A loop of fewer iterations is better unrolled than split."""
+_MAX_RECURRENCES = 12
+"""With more varying subscripts, the recurrences are slower than dividing, and slow to compile."""
 
 
-def settle_positions(f: FunctionLowering) -> None:
-    """Emit the code of each of `f.open_positions`."""
+def split_loops(b: LoopBuilder, accesses: Sequence[Operation]) -> None:
+    """Split the loops around these tiled or packed accesses, and around `b.pending` positions.
+    Then emit the positions that remain, with their divisions."""
+    can_split = cache(_can_split)
+    for op in accesses:
+        if (loop := _enclosing_loop(op)) and can_split(loop):
+            _access_by_position(b, op)
     loops: dict[Operation, list[Operation]] = defaultdict(list)
-    for op in f.open_positions:
-        parent = op.parent_op()
-        while parent is not None and parent.name in RUN_ONCE:
-            parent = parent.parent_op()
-        if parent is not None and parent.name == "scf.for":
-            loops[parent].append(op)
+    for op in b.pending:
+        if (loop := _enclosing_loop(op)) and can_split(loop):
+            loops[loop].append(op)
     for loop, positions in loops.items():
-        if _may_be_cut(loop):
-            _cut(f, loop, positions)
-    for op, placement in f.open_positions.items():
-        f.b.move_before(op)
-        replace(op, [f.b.index(_position(placement, f.b.extents(op.operands)))])
+        _split(b, loop, positions)
+    for op, placement in b.pending.items():
+        b.move_before(op)
+        replace(op, [b.index(_position(placement, b.extents(op.operands)))])
+
+
+def _enclosing_loop(op: Operation) -> Operation | None:
+    parent = op.parent_op()
+    while parent is not None and parent.name in RUN_ONCE:
+        parent = parent.parent_op()
+    return parent if parent is not None and parent.name == "scf.for" else None
+
+
+def _can_split(loop: Operation) -> bool:
+    step = reading.constant_integer(loop.operands[2])
+    return (
+        loop.operands[0].type == INDEX
+        and (step is None or step > 0)
+        and not reading.has(loop, "unsignedCmp")
+        and not any(op.name in LOOPS or _is_tiled_view(op) for op in ops_in(loop)[1:])
+    )
+
+
+def _is_tiled_view(op: Operation) -> bool:
+    """`rt-lower-memrefs` proves such a view valid from the loop's original bounds and step."""
+    return op.name == "memref.subview" and placement_of(op.operands[0].type) is not None
+
+
+def _access_by_position(b: LoopBuilder, op: Operation) -> None:
+    memref, *subscripts = index_of(op)
+    with blaming(op):
+        storage_of(memref.type, b.target)
+    b.move_before(op)
+    if b.checked:
+        check_index(b, b.extents(subscripts), b.view(memref).sizes)
+    stored = op.operands[: op.name == "memref.store"]
+    replace(op, b.access(op, stored, memref, b.position(memref, b.extents(subscripts))).results)
 
 
 def _position(placement: Placement, numbers: Sequence[Number]) -> Number:
@@ -50,18 +88,8 @@ def _position(placement: Placement, numbers: Sequence[Number]) -> Number:
     return placement.position(numbers[:rank], numbers[rank:])
 
 
-def _may_be_cut(loop: Operation) -> bool:
-    step = reading.constant_integer(loop.operands[2])
-    return (
-        loop.operands[0].type == INDEX
-        and (step is None or step > 0)
-        and not reading.has(loop, "unsignedCmp")
-        and not any(op.name in LOOPS for op in ops_in(loop)[1:])
-    )
-
-
 def _is_short(count: Extent) -> bool:
-    """As a loop over a small tile is, which ends with the tile or else with the array."""
+    """A loop over a small tile counts as short too: its bound is the minimum of a small constant."""
     if isinstance(count, int):
         return count < _SHORT
     op = count.value.owner
@@ -69,77 +97,77 @@ def _is_short(count: Extent) -> bool:
     return any(reading.constant_integer(bound) in range(_SHORT) for bound in bounds)
 
 
-def _courses(b: Builder, loop: Operation, counter: Course) -> dict[SSAValue, Course]:
-    """The indices that are affine in the counter; those computed alike have one course. What does
-    not change moves out of the loop."""
-    fixed = cache(partial(Course, counter.segment))
-    combined = cache(lambda name, left, right: _LINEAR[name](left, right))
-    courses: dict[SSAValue, Course] = {loop.regions[0].block.args[0]: counter}
+def _recurrences(b: Builder, loop: Operation, induction: Recurrence) -> dict[SSAValue, Recurrence]:
+    """Find the indices that are affine in the induction variable, and hoist the invariant ones.
+    Indices that are computed alike share a recurrence."""
+    invariant = cache(partial(Recurrence, induction.segment))
+    combined = cache(lambda name, left, right: OPERATORS[name](left, right))
+    found: dict[SSAValue, Recurrence] = {loop.regions[0].block.args[0]: induction}
     inside = {value for _, value in values_in(loop)}
     for op in ops_in(loop)[1:]:
         if op.name in SPECULATABLE and inside.isdisjoint(op.operands):
-            op.properties.pop("overflowFlags", None)  # It may have stood under a condition.
+            op.properties.pop("overflowFlags", None)  # It may have been under a condition.
             op.detach()
             b.insert(op)
             inside.difference_update(op.results)
             continue
         for value in op.operands:
-            if value not in inside and value not in courses and value.type == INDEX:
-                courses[value] = fixed(b.extent(value))
-        if op.name in _LINEAR and all(value in courses for value in op.operands):
-            left, right = (courses[value] for value in op.operands)
+            if value not in inside and value not in found and value.type == INDEX:
+                found[value] = invariant(b.extent(value))
+        if op.name in OPERATORS and all(value in found for value in op.operands):
+            left, right = (found[value] for value in op.operands)
             if op.name != "arith.muli" or not (left.steps and right.steps):
-                courses[op.results[0]] = combined(op.name, left, right)
-    return courses
+                found[op.results[0]] = combined(op.name, left, right)
+    return found
 
 
-def _follow(
-    f: FunctionLowering,
+def _strength_reduce(
+    b: LoopBuilder,
     segment: Segment,
     positions: Sequence[Operation],
-    courses: Mapping[SSAValue, Course],
+    recurrences: Mapping[SSAValue, Recurrence],
 ) -> None:
-    """Settle the positions whose operands all have courses."""
-    followed = {
-        op: tuple(courses[value] for value in op.operands)
+    """Replace the pending positions whose operands are all recurrences."""
+    affine = {
+        op: tuple(recurrences[value] for value in op.operands)
         for op in positions
-        if all(value in courses for value in op.operands)
+        if all(value in recurrences for value in op.operands)
     }
-    if len({n for numbers in followed.values() for n in numbers if n.steps}) > _MOST_SUBSCRIPTS:
+    if len({n for numbers in affine.values() for n in numbers if n.steps}) > _MAX_RECURRENCES:
         return
 
     @cache
-    def settled(placement: Placement, numbers: tuple[Course, ...]) -> SSAValue:
-        return f.b.index(segment.now(_position(placement, numbers)))
+    def reduced(placement: Placement, numbers: tuple[Recurrence, ...]) -> SSAValue:
+        return b.index(segment.value_of(_position(placement, numbers)))
 
-    for op, numbers in followed.items():
-        replace(op, [settled(f.open_positions.pop(op), numbers)])
+    for op, numbers in affine.items():
+        replace(op, [reduced(b.pending.pop(op), numbers)])
 
 
-def _cut(f: FunctionLowering, loop: Operation, positions: Sequence[Operation]) -> None:
-    b, body = f.b, loop.regions[0].block
+def _split(b: LoopBuilder, loop: Operation, positions: Sequence[Operation]) -> None:
+    body = loop.regions[0].block
     b.move_before(loop)
     check_step(b, loop)
-    low, high, step = b.extents(loop.operands[:3])
-    count, old = turns_of(b, low, high, step), body.args[0]
-    first, *carried = _repeat(b, loop, count)
-    done, turn = b.extent(first), Index(body.insert_arg(INDEX, 1), b)
-    segment = Segment(b, body, turn, _is_short(high if low == 0 else count))
-    counter = Course(segment, low + done * step, {True: step})
-    _follow(f, segment, positions, _courses(b, loop, counter))
-    old.replace_all_uses_with(b.index(segment.now(counter)))
+    low, high, step = bounds_of(b, loop)
+    count, old = trip_count(b, low, high, step), body.args[0]
+    first, *carried = _loop_over_segments(b, loop, count)
+    done, iteration = b.extent(first), Index(body.insert_arg(INDEX, 1), b)
+    segment = Segment(b, body, iteration, _is_short(high if low == 0 else count))
+    induction = Recurrence(segment, low + done * step, {True: step})
+    _strength_reduce(b, segment, positions, _recurrences(b, loop, induction))
+    old.replace_all_uses_with(b.index(segment.value_of(induction)))
     body.erase_arg(old)
 
-    length = segment.length(count - done, f.target.index_bits)
+    length = segment.length(count - done, b.target.index_bits)
     operands = [*map(b.index, (0, length, 1)), *carried, *map(b.index, segment.initial)]
     results = rebuilt(b, loop, operands, body.arg_types[1:]).results[: len(carried)]
     b.op("scf.yield", [b.index(done + length), *results])
     erase(loop)
 
 
-def _repeat(b: Builder, loop: Operation, count: Extent) -> Sequence[SSAValue]:
-    """Start an `scf.while` in the place of `loop`, and move the cursor into it. It carries the turns
-    that are done, until those are `count`, and then what `loop` does."""
+def _loop_over_segments(b: Builder, loop: Operation, count: Extent) -> Sequence[SSAValue]:
+    """Start an `scf.while` in the place of `loop`, and move the cursor into it. It carries the
+    number of iterations done, until that is `count`, and then the values that `loop` carries."""
     types = [INDEX, *loop.result_types]
     test, body = Block(arg_types=types), Block(arg_types=types)
     regions = [Region(test), Region(body)]

@@ -1,33 +1,30 @@
-"""Reading a perfect nest of `scf.for` that only computes, loads and stores."""
+"""Recognising a perfect nest of `scf.for` that only computes, loads and stores."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
-from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from rt_types.dialects.common import reading
-from rt_types.lowering.ir.builder import INDEX
+from rt_types.layout.algebra.symbolic import Linear, Value, as_linear, variable
+from rt_types.lowering.analysis.formulas import OPERATORS
+from rt_types.lowering.ir.builder import INDEX, Builder
+from rt_types.lowering.ir.editing import ops_in
 from rt_types.lowering.ir.traits import is_pure
 from rt_types.types.shaped import AnyMemRefType
 
-Form: TypeAlias = tuple[tuple[SSAValue | None, int], ...]
-"""A sum of values, each with its factor. That of None is the constant."""
-
 ACCESSES = ("memref.load", "memref.store")
 
-_MOST_LOOPS = 12
-_MOST_PAIRS = 32
-"""Of a written access and another: each pair may cost a check."""
-_LARGEST_FACTOR = 2**16
-_LINEAR = ("arith.addi", "arith.subi", "arith.muli")
-_HOISTED = {*_LINEAR, "arith.constant", "arith.index_cast", "memref.dim"}
-_REGROUPED_INTEGERS = ("addi", "andi", "maxsi", "maxui", "minsi", "minui", "muli", "ori", "xori")
-_REGROUPED_FLOATS = ("addf", "maximumf", "maxnumf", "minimumf", "minnumf", "mulf")
+_MAX_LOOPS = 12
+_MAX_PAIRS = 32
+"""Each pair of a written access and another access may need an alias check."""
+_MAX_FACTOR = 2**16
+_HOISTED = {*OPERATORS, "arith.constant", "arith.index_cast", "memref.dim"}
+_ASSOCIATIVE_INTEGERS = ("addi", "andi", "maxsi", "maxui", "minsi", "minui", "muli", "ori", "xori")
+_ASSOCIATIVE_FLOATS = ("addf", "maximumf", "maxnumf", "minimumf", "minnumf", "mulf")
 
 
 @dataclass(eq=False)
@@ -35,10 +32,12 @@ class Access:
     """The loads and stores of one memref at one index."""
 
     memref: SSAValue
-    forms: tuple[Form, ...]
+    subscripts: list[Linear]
+    """In terms of the nest's `variables`."""
     factors: list[list[int]]
-    """For each axis and each loop, how far a turn moves the subscript. A guess unless `is_linear`."""
+    """For each axis and loop, the subscript's step per iteration. An estimate unless `is_linear`."""
     is_linear: bool
+    """Whether the subscripts have only induction variables and values from outside the nest."""
     ops: list[Operation] = field(default_factory=list)
 
     @property
@@ -50,8 +49,8 @@ class Access:
         return any(op.name == "memref.store" for op in self.ops)
 
     @property
-    def is_certain(self) -> bool:
-        """Whether it runs in every turn. One under a condition may be out of bounds in the others."""
+    def is_unconditional(self) -> bool:
+        """A conditional access may be out of bounds in the iterations that skip it."""
         return any(
             parent and parent.name == "scf.for" for parent in map(Operation.parent_op, self.ops)
         )
@@ -65,30 +64,32 @@ class Access:
 class Nest:
     loops: list[Operation]
     body: list[Operation]
-    """With the arithmetic that stands between the loops."""
+    """This includes the arithmetic between the loops."""
     accesses: list[Access]
+    variables: list[SSAValue]
+    """The values that subscripts depend on. The induction variables come first."""
 
     @property
-    def counters(self) -> list[SSAValue]:
-        return [loop.regions[0].block.args[0] for loop in self.loops]
+    def induction_variables(self) -> list[SSAValue]:
+        return self.variables[: len(self.loops)]
 
     @property
     def written(self) -> list[Access]:
         return [access for access in self.accesses if access.is_written]
 
     @property
-    def reduced(self) -> set[int]:
-        """The loops that write some element again and again."""
+    def reductions(self) -> set[int]:
+        """The loops whose iterations write the same element."""
         return {n for n in range(len(self.loops)) for a in self.written if n not in a.loops}
 
     @property
-    def loads_first(self) -> bool:
-        names = [op.name for top in self.body for op in top.walk() if op.name in ACCESSES]
+    def loads_precede_stores(self) -> bool:
+        names = [op.name for top in self.body for op in ops_in(top) if op.name in ACCESSES]
         return names == sorted(names)
 
     @property
-    def may_regroup(self) -> bool:
-        """Whether it only accumulates terms, by an op that lets them come in any order."""
+    def may_reassociate(self) -> bool:
+        """Whether it only accumulates terms, with an op that allows any order."""
         ops = [op for access in self.written for op in access.ops]
         if tuple(op.name for op in ops) != ACCESSES:
             return False
@@ -101,7 +102,9 @@ class Nest:
             for name in ("fastmath", "overflowFlags")
         )
         kind = op.name.removeprefix("arith.")
-        is_free = "reassoc" in fast if kind in _REGROUPED_FLOATS else kind in _REGROUPED_INTEGERS
+        is_free = (
+            "reassoc" in fast if kind in _ASSOCIATIVE_FLOATS else kind in _ASSOCIATIVE_INTEGERS
+        )
         return is_free and not wraps and old.has_one_use() and new.has_one_use()
 
 
@@ -110,18 +113,33 @@ def index_of(op: Operation) -> Sequence[SSAValue]:
     return op.operands[op.name == "memref.store" :]
 
 
-def _is_plain(loop: Operation) -> bool:
-    """It counts in ones, and carries nothing that is used."""
-    counter, *carried = loop.regions[0].block.args
+def constant_of(value: SSAValue) -> int | None:
+    """The value of a constant, or of a `memref.dim` whose size was static before any casts."""
+    if not isinstance(value, OpResult) or value.op.name != "memref.dim":
+        return reading.constant_integer(value)
+    memref, axis = value.op.operands[0], reading.constant_integer(value.op.operands[1])
+    while isinstance(memref.type, MemRefType) and axis is not None:
+        size = dict(enumerate(memref.type.get_shape())).get(axis, DYNAMIC_INDEX)
+        if size != DYNAMIC_INDEX:
+            return size
+        if not isinstance(memref, OpResult) or memref.op.name != "memref.cast":
+            break
+        memref = memref.op.operands[0]
+    return None
+
+
+def _is_normalized(loop: Operation) -> bool:
+    """Whether its step is 1, and it carries no value that is used."""
+    induction, *carried = loop.regions[0].block.args
     return (
-        counter.type == INDEX
-        and reading.constant_integer(loop.operands[2]) == 1
+        induction.type == INDEX
+        and constant_of(loop.operands[2]) == 1
         and not reading.has(loop, "unsignedCmp")
         and all(value.first_use is None for value in (*carried, *loop.results))
     )
 
 
-def _is_pure(op: Operation) -> bool:
+def _is_allowed(op: Operation) -> bool:
     if op.name == "memref.dim":
         type, axis = op.operand_types[0], reading.constant_integer(op.operands[1])
         return isinstance(type, MemRefType) and axis in range(type.get_num_dims())
@@ -129,14 +147,15 @@ def _is_pure(op: Operation) -> bool:
     return is_known and not any(isinstance(type, AnyMemRefType) for type in op.result_types)
 
 
-def _perfect(root: Operation) -> tuple[list[Operation], list[Operation]] | None:
-    """The loops, and all else that is in them."""
+def _perfect_nest(root: Operation) -> tuple[list[Operation], list[Operation]] | None:
+    """The loops, and the other ops in them."""
     loops, body = [root], []
-    while _is_plain(loops[-1]) and len(loops) <= _MOST_LOOPS:
+    while _is_normalized(loops[-1]) and len(loops) <= _MAX_LOOPS:
         ops = list(loops[-1].regions[0].block.ops)[:-1]
         if not ops or ops[-1].name != "scf.for":
             body += ops
-            return (loops, body) if all(_is_pure(op) for top in body for op in top.walk()) else None
+            is_allowed = all(_is_allowed(op) for top in body for op in ops_in(top))
+            return (loops, body) if is_allowed else None
         if any(op.name not in _HOISTED for op in ops[:-1]):
             break
         body += ops[:-1]
@@ -145,65 +164,67 @@ def _perfect(root: Operation) -> tuple[list[Operation], list[Operation]] | None:
 
 
 class _Subscripts:
-    """What is known of each value that the nest defines."""
+    """The linear forms of the values that a nest defines, and the loops that they depend on."""
 
-    def __init__(self, counters: Sequence[SSAValue]) -> None:
-        self._counters = counters
-        self._forms: dict[SSAValue, Form] = {}
-        self.sources: dict[SSAValue, set[SSAValue]] = {counter: {counter} for counter in counters}
+    def __init__(self, nest: Nest) -> None:
+        self._nest = nest
+        self._formulas = {value: variable(str(n)) for n, value in enumerate(nest.variables)}
+        self.loops = {value: {n} for n, value in enumerate(nest.variables)}
 
-    def form(self, value: SSAValue) -> Form:
-        if (number := reading.constant_integer(value)) is not None:
-            return ((None, number),) if number else ()
-        return self._forms.get(value, ((value, 1),))
+    def formula(self, value: SSAValue) -> Value:
+        if (number := constant_of(value)) is not None:
+            return number
+        if value not in self._formulas:
+            self._formulas[value] = variable(str(len(self._nest.variables)))
+            self._nest.variables.append(value)
+        return self._formulas[value]
 
-    def note(self, op: Operation) -> None:
-        sources = {counter for value in op.operands for counter in self.sources.get(value, ())}
-        self.sources |= dict.fromkeys(op.results, sources)
-        if op.name not in _LINEAR or op.result_types[0] != INDEX:
-            return
-        left, right = (dict(self.form(value)) for value in op.operands)
-        total = Counter(left)
-        if op.name != "arith.muli":
-            (total.update if op.name == "arith.addi" else total.subtract)(right)
-        elif any(left) and any(right):
-            return
-        else:
-            terms, factor = (left, right) if any(left) else (right, left)
-            total = Counter({term: n * factor.get(None, 0) for term, n in terms.items()})
-        if all(abs(n) <= _LARGEST_FACTOR for n in total.values()):
-            self._forms[op.results[0]] = tuple(pair for pair in total.items() if pair[1])
+    def visit(self, op: Operation) -> None:
+        loops = {loop for value in op.operands for loop in self.loops.get(value, ())}
+        self.loops |= dict.fromkeys(op.results, loops)
+        if op.name in OPERATORS and op.result_types[0] == INDEX:
+            formula = OPERATORS[op.name](*map(self.formula, op.operands))
+            line = as_linear(formula)
+            if line and all(abs(n) <= _MAX_FACTOR for n in (line.constant, *line.factors.values())):
+                self._formulas[op.results[0]] = formula
 
-    def access(self, memref: SSAValue, forms: tuple[Form, ...]) -> Access:
-        varying = [[(v, n) for v, n in form if v and v in self.sources] for form in forms]
-        factors = [
-            [sum(n for v, n in terms if counter in self.sources[v]) for counter in self._counters]
-            for terms in varying
-        ]
-        is_linear = all(value in self._counters for terms in varying for value, _ in terms)
-        return Access(memref, forms, factors, is_linear)
+    def access(self, memref: SSAValue, formulas: Sequence[Value]) -> Access:
+        variables, depth = self._nest.variables, len(self._nest.loops)
+        subscripts = list(filter(None, map(as_linear, formulas)))
+        factors, is_linear = [[0] * depth for _ in subscripts], True
+        for row, subscript in zip(factors, subscripts, strict=True):
+            for number, factor in subscript.factors.items():
+                is_linear &= number < depth or variables[number] not in self.loops
+                for loop in self.loops.get(variables[number], ()):
+                    row[loop] += factor
+        return Access(memref, subscripts, factors, is_linear)
 
 
-def read_nest(root: Operation, hoist: Callable[[Operation], None]) -> Nest | None:
-    """None unless each element that is written is read and written at one index only, which tells
-    the counters that it has. `hoist` moves an op out of the loops."""
-    if (found := _perfect(root)) is None:
+def read_nest(root: Operation) -> Nest | None:
+    """The nest that starts at `root`, after hoisting its invariant index arithmetic.
+
+    None unless each written memref is accessed at only one index, and each subscript of that has at
+    most one induction variable. Only reduction loops then carry a dependence.
+    """
+    if (found := _perfect_nest(root)) is None:
         return None
-    nest = Nest(found[0], [], [])
-    subscripts, accesses = _Subscripts(nest.counters), dict[object, Access]()
-    for top in found[1]:
-        if top.name in _HOISTED and not any(v in subscripts.sources for v in top.operands):
-            hoist(top)
+    loops, body = found
+    nest = Nest(loops, [], [], [loop.regions[0].block.args[0] for loop in loops])
+    subscripts, accesses = _Subscripts(nest), dict[object, Access]()
+    for top in body:
+        if top.name in _HOISTED and not any(value in subscripts.loops for value in top.operands):
+            top.detach()
+            Builder(root).insert(top)
             continue
         nest.body.append(top)
-        for op in top.walk():
-            subscripts.note(op)
+        for op in ops_in(top):
+            subscripts.visit(op)
             if op.name in ACCESSES:
                 memref, *index = index_of(op)
-                key = memref, tuple(map(subscripts.form, index))
+                key = memref, tuple(map(subscripts.formula, index))
                 accesses.setdefault(key, subscripts.access(*key)).ops.append(op)
     nest.accesses += accesses.values()
-    if any(bound in subscripts.sources for loop in nest.loops for bound in loop.operands[:2]):
+    if any(bound in subscripts.loops for loop in loops for bound in loop.operands[:2]):
         return None
     is_simple = all(
         access.is_linear
@@ -211,4 +232,4 @@ def read_nest(root: Operation, hoist: Callable[[Operation], None]) -> Nest | Non
         and sum(other.memref is access.memref for other in nest.accesses) == 1
         for access in nest.written
     )
-    return nest if is_simple and 0 < len(nest.written) * len(accesses) <= _MOST_PAIRS else None
+    return nest if is_simple and 0 < len(nest.written) * len(accesses) <= _MAX_PAIRS else None

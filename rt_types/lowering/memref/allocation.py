@@ -14,7 +14,7 @@ from rt_types.lowering import support
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Index, refuse
 from rt_types.lowering.ir.symbols import COUNTED
-from rt_types.lowering.memref.buffers import allocate_counted
+from rt_types.lowering.memref.buffers import CACHE_LINE_BYTES, allocate_counted
 from rt_types.lowering.memref.checked_sizes import Count, Saturating, in_bytes, multiply_add
 from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memref.scratch import allocate
@@ -91,6 +91,12 @@ def _fresh(f: FunctionLowering, op: Operation, operands: Sequence[SSAValue]) -> 
     return fresh
 
 
+def _scratch(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    role, size_bytes = reading.text(op, "role"), reading.integer(op, "size_bytes")
+    memory = f.scratch.temporary(role, size_bytes, CACHE_LINE_BYTES)
+    return [Ranked(memory, memory, Strided(0, (), ()))]
+
+
 def _dealloc(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     support.call(f.b, "rt.free", f.base(op.operands[0]).allocated)
     return []
@@ -148,5 +154,6 @@ RULES: dict[str, Rule] = {
     "memref.alloca": lambda f, op: [_fresh(f, op, op.operands)],
     "memref.dealloc": _dealloc,
     "memref.realloc": _realloc,
+    "rt.scratch": _scratch,
     "rt.view_as": _view_as,
 }

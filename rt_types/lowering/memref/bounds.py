@@ -67,10 +67,6 @@ def check_byte_view(
     )
 
 
-def is_base_buffer(memref: SSAValue) -> bool:
-    return isinstance(memref, OpResult) and memref.op.name == "memref.extract_strided_metadata"
-
-
 def check_reinterpretation(f: FunctionLowering, source: SSAValue, result: Ranked) -> None:
     """The result lies within the memref of which `source` is a view, as far as this function sees."""
     b, view, unit = f.b, result.view, f.element(source).size_bytes

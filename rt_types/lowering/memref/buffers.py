@@ -17,12 +17,12 @@ from rt_types.lowering.memref.scratch import allocate
 from rt_types.lowering.memref.values import Ranked
 
 _HEADER_BYTES = 16
-_CACHE_LINE_BYTES = 64
+CACHE_LINE_BYTES = 64
 
 
 def allocate_counted(b: Builder, size_bytes: Count, align_bytes: int) -> tuple[SSAValue, SSAValue]:
     """The header, and the elements after it."""
-    align_bytes = max(align_bytes, _CACHE_LINE_BYTES)
+    align_bytes = max(align_bytes, CACHE_LINE_BYTES)
     header, _ = allocate(b, multiply_add(b, size_bytes, 1, _HEADER_BYTES + align_bytes), 1)
     support.call(b, "rt.own_buffer", header, header)
     return header, support.call(

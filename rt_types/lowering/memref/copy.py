@@ -18,6 +18,7 @@ from rt_types.lowering.ir.builder import Builder, Extent
 from rt_types.lowering.ir.conditionals import either, only_if
 from rt_types.lowering.memref import bounds
 from rt_types.lowering.memref.checked_sizes import in_bytes
+from rt_types.lowering.memref.elements import slot_bits
 from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memref.scratch import allocate
 from rt_types.lowering.memref.values import MemRef, Ranked
@@ -54,7 +55,7 @@ def _ranked(f: FunctionLowering, value: SSAValue, rank: int) -> Ranked:
 
 def _span(f: FunctionLowering, value: SSAValue) -> tuple[SSAValue, SSAValue]:
     """The address of the lowest byte, and that past the highest."""
-    (low, high), bits = bounds.reach(f, value), f.slot_bits(value)
+    (low, high), bits = bounds.reach(f, value), slot_bits(value)
     return f.address_at(value, low), f.address_at(value, high + 1 + (7 // bits if bits else 0))
 
 
@@ -117,8 +118,8 @@ def _call_copier(f: FunctionLowering, *sides: tuple[SSAValue, Ranked]) -> None:
         with f.standing_for(value, memref):
             starts.append(f.address(value))
     positions = [_position(*side) for side in sides]
-    slots = [Slots(f.slot_bits(value) or 8 * stored.size_bytes) for value in values]
-    element = element_of(stored.type) if any(map(f.slot_bits, values)) else None
+    slots = [Slots(slot_bits(value) or 8 * stored.size_bytes) for value in values]
+    element = element_of(stored.type) if any(map(slot_bits, values)) else None
     format = Format.of(element) if element else Format(stored.size_bytes)
     format = format._replace(is_alone=not f.has_tasks)
     leg, divisors = straight_leg(format, *slots), _divisors(*values)

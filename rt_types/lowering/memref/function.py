@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import count
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import MemRefType
@@ -13,15 +12,19 @@ from xdsl.ir import Operation, SSAValue
 from rt_types.abi.descriptor import field_offset_bytes, ranked_storage
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
-from rt_types.layout.algebra.placement import Placement
 from rt_types.layout.algebra.strided import MAX_RANK
 from rt_types.lowering.ir import llvm_ops
-from rt_types.lowering.ir.builder import INDEX, Builder, Extent
-from rt_types.lowering.ir.editing import entry_block, erase
+from rt_types.lowering.ir.builder import Builder, Extent
+from rt_types.lowering.ir.editing import entry_block, erase, ops_in
 from rt_types.lowering.ir.sizes import check_index
 from rt_types.lowering.ir.traits import SPECULATABLE
-from rt_types.lowering.memref.elements import StoredElement, stored_element
-from rt_types.lowering.memref.packed import Slot, slot_address
+from rt_types.lowering.memref.elements import (
+    Slot,
+    StoredElement,
+    slot_address,
+    slot_bits,
+    stored_element,
+)
 from rt_types.lowering.memref.scratch import Scratch, Sharing
 from rt_types.lowering.memref.values import Descriptors, MemRef, Ranked, Unranked
 from rt_types.types.layouts import placement_of
@@ -40,7 +43,6 @@ class FunctionLowering:
         function: Operation,
         target: Target,
         globals: Mapping[str, str],
-        constants: Collection[str],
         sharing: Sharing,
         checked: bool,
     ) -> None:
@@ -49,23 +51,18 @@ class FunctionLowering:
         self.function = function
         self.target = target
         self.globals = globals
-        self.constants = constants
         self.checked = checked
         self.b = Builder(first)
         self.descriptors = Descriptors(self.b, target)
         self.scratch = Scratch(function, self.b, target, sharing)
-        self.scopes = count()
-        """Numbers for alias scopes."""
-        self.open_positions: dict[Operation, Placement] = {}
-        """Stand-ins, of the sizes and an index. Their code depends on the loop that they end up in."""
         self.has_tasks = bool(sharing.with_tasks)
         self._memrefs: dict[SSAValue, MemRef] = {}
         self._lowered: list[Operation] = []
 
     def lower(self, op: Operation, rule: Rule) -> None:
-        for type in (*op.operand_types, *op.result_types):
-            if isinstance(type, AnyMemRefType):
-                storage_of(type, self.target)  # The rules rely on a layout that has an ABI.
+        for value in (*op.operands, *op.results):
+            if isinstance(value.type, AnyMemRefType) and value not in self._memrefs:
+                storage_of(value.type, self.target)  # The rules rely on a layout that has an ABI.
         self.b.move_before(op)
         for result, found in zip(op.results, rule(self, op), strict=True):
             if isinstance(found, Ranked):
@@ -87,10 +84,7 @@ class FunctionLowering:
                     result.replace_all_uses_with(self.b.relabel(struct, result.type))
             erase(op)
         self.scratch.release()
-
-    def sweep(self) -> None:
-        """Erase the fields that nothing read."""
-        for op in list(self.function.walk(reverse=True)):
+        for op in reversed(ops_in(self.function)):  # Most fields of a descriptor are never read.
             if op.name in _REMOVABLE and all(result.first_use is None for result in op.results):
                 erase(op)
 
@@ -146,31 +140,17 @@ class FunctionLowering:
         if self.checked:
             check_index(self.b, index, self.ranked(value).view.sizes)
 
-    def slot_bits(self, value: SSAValue) -> int:
-        """How wide the slots of a memref are, or 0 if as wide as its elements."""
-        placement = placement_of(value.type)
-        return placement.slot_bits if placement else 0
-
     def position(self, value: SSAValue, index: Sequence[Extent] | None = None) -> Extent:
         """The slot of an element of a memref; by default the first."""
         view, placement = self.base(value).view, placement_of(value.type)
         if index is None:
             return view.offset
-        if placement is None:
-            return view.position(index)
-        if all(isinstance(subscript, int) for subscript in index):
-            found: Extent = placement.position(view.sizes, index)
-            return found
-        numbers = [self.b.index(number) for number in (*view.sizes, *index)]
-        op = self.b.op("builtin.unrealized_conversion_cast", numbers, [INDEX])
-        self.open_positions[op] = placement
-        return self.b.extent(op.results[0])
+        found: Extent = placement.position(view.sizes, index) if placement else view.position(index)
+        return found
 
-    def address_at(
-        self, value: SSAValue, position: Extent, base: SSAValue | None = None
-    ) -> SSAValue:
+    def address_at(self, value: SSAValue, position: Extent) -> SSAValue:
         """The byte in which a slot starts."""
-        aligned, bits = base or self.base(value).aligned, self.slot_bits(value)
+        aligned, bits = self.base(value).aligned, slot_bits(value)
         if bits:
             return slot_address(self.b, aligned, position, bits)
         return llvm_ops.advance(self.b, aligned, position, self.element(value).stored)
@@ -181,12 +161,11 @@ class FunctionLowering:
     def load(self, value: SSAValue, index: Sequence[Extent]) -> SSAValue:
         return self.load_at(value, self.position(value, index))
 
-    def load_at(self, value: SSAValue, position: Extent, base: SSAValue | None = None) -> SSAValue:
-        """The position counts from `base`, or else from the aligned pointer."""
+    def load_at(self, value: SSAValue, position: Extent) -> SSAValue:
         element = self.element(value)
-        if self.slot_bits(value):
-            return element.from_bits(self.b, self._slot(value, position, base).read())
-        return element.load(self.b, self.address_at(value, position, base))
+        if slot_bits(value):
+            return element.from_bits(self.b, self._slot(value, position).read())
+        return element.load(self.b, self.address_at(value, position))
 
     def store(
         self, number: SSAValue, value: SSAValue, index: Sequence[Extent], is_alone: bool = False
@@ -194,24 +173,16 @@ class FunctionLowering:
         """`is_alone` promises that no other call writes the elements beside this one."""
         self.store_at(number, value, self.position(value, index), is_alone)
 
-    def store_at(
-        self,
-        number: SSAValue,
-        value: SSAValue,
-        position: Extent,
-        is_alone: bool,
-        base: SSAValue | None = None,
-    ) -> None:
+    def store_at(self, number: SSAValue, value: SSAValue, position: Extent, is_alone: bool) -> None:
         element = self.element(value)
-        if self.slot_bits(value):
-            self._slot(value, position, base).write(
-                element.to_bits(self.b, number), is_alone and not self.has_tasks
-            )
+        if slot_bits(value):
+            bits = element.to_bits(self.b, number)
+            self._slot(value, position).write(bits, is_alone and not self.has_tasks)
         else:
-            element.store(self.b, number, self.address_at(value, position, base))
+            element.store(self.b, number, self.address_at(value, position))
 
-    def _slot(self, value: SSAValue, position: Extent, base: SSAValue | None) -> Slot:
-        return Slot(self.b, base or self.ranked(value).aligned, position, self.slot_bits(value))
+    def _slot(self, value: SSAValue, position: Extent) -> Slot:
+        return Slot(self.b, self.ranked(value).aligned, position, slot_bits(value))
 
     @contextmanager
     def standing_for(self, value: SSAValue, memref: MemRef) -> Iterator[None]:

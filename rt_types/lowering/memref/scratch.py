@@ -18,7 +18,7 @@ from rt_types.lowering import support
 from rt_types.lowering.analysis.calls import call_graph
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder
-from rt_types.lowering.ir.editing import entry_block
+from rt_types.lowering.ir.editing import entry_block, ops_in
 from rt_types.lowering.ir.llvm_ops import POINTER
 from rt_types.lowering.ir.traits import RUN_ONCE
 from rt_types.types.shaped import AnyMemRefType
@@ -49,7 +49,7 @@ class Sharing(NamedTuple):
 
     @staticmethod
     def of(module: ModuleOp) -> "Sharing":
-        if not any(op.name in ("async.start", "rt.call") for op in module.walk()):
+        if not any(op.name in ("async.start", "rt.call") for op in ops_in(module)):
             return Sharing(set(), set())
         graph = call_graph(module)
         return Sharing(

@@ -19,9 +19,11 @@ from rt_types.lowering.memref.values import Unranked
 from rt_types.types.shaped import AnyMemRefType
 
 
-def gives_unranked(op: Operation) -> bool:
+def rule_for(op: Operation) -> Rule | None:
+    """The rule for a call or a return of an unranked memref."""
     values = op.operands if op.name == "func.return" else op.results
-    return op.name in RULES and any(isinstance(value.type, UnrankedMemRefType) for value in values)
+    is_unranked = op.name in RULES and any(isinstance(v.type, UnrankedMemRefType) for v in values)
+    return RULES[op.name] if is_unranked else None
 
 
 def own_carried(f: FunctionLowering, block: Block) -> None:

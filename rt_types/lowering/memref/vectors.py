@@ -1,4 +1,4 @@
-"""The memory ops that `rt-lower-vectors` leaves: transfers of one row, gathers and scatters.
+"""The ops that `rt-lower-vectors` leaves: transfers of one row, gathers, scatters and prints.
 
 A contiguous row is one load or store. Anything else, and all checked code, is a loop over the lanes
 of a copy on the stack, which LLVM unrolls where it is short.
@@ -10,10 +10,14 @@ from functools import partial
 from typing import cast
 
 from xdsl.dialects.builtin import (
+    AnyFloat,
+    IndexType,
     IntegerType,
     MemRefType,
+    Signedness,
     StringAttr,
     VectorType,
+    f64,
     i1,
     i8,
     i32,
@@ -23,9 +27,10 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.vector.attributes import permutation_map
+from rt_types.dialects.vector.attributes import permutation_map, punctuation
 from rt_types.layout.algebra.strided import Strided, product
 from rt_types.layout.algebra.tiling import linear, unravel
+from rt_types.lowering import support
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import (
     INDEX,
@@ -37,8 +42,12 @@ from rt_types.lowering.ir.builder import (
 )
 from rt_types.lowering.ir.conditionals import either, only_if
 from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
-from rt_types.lowering.memref.printing import lower_print
 from rt_types.types.shaped import has_identity_layout, lane_type
+
+UNFINISHED = "rt.unfinished"
+"""Marks a print that is part of a longer one: it has no punctuation, and is not flushed."""
+
+_PUNCTUATION = {"newline": "\n", "comma": ", ", "open": "( ", "close": " )", "no_punctuation": ""}
 
 
 def _with_lanes(vector: SSAValue, lane: Attribute) -> Attribute:
@@ -236,9 +245,42 @@ def _type_cast(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     return [replace(f.ranked(source), aligned=address, view=Strided.row_major(new_shape))]
 
 
+def _print_number(b: Builder, op: Operation, value: SSAValue) -> None:
+    type = value.type
+    if isinstance(type, AnyFloat) and type.bitwidth <= 64:
+        wide = value if type == f64 else b.value("arith.extf", [value], f64)
+        support.call(b, "rt.print_float", wide)
+    elif isinstance(type, IndexType):
+        support.call(b, "rt.print_unsigned", b.value("arith.index_castui", [value], i64))
+    elif isinstance(type, IntegerType) and type.bitwidth <= 64:
+        is_unsigned = type.bitwidth == 1 or type.signedness.data == Signedness.UNSIGNED
+        bits = b.relabel(value, IntegerType(type.bitwidth))
+        if is_unsigned and type.bitwidth < 64:
+            bits = b.value("arith.extui", [bits], i64)
+        support.call(b, "rt.print_unsigned" if is_unsigned else "rt.print_signed", bits)
+    else:
+        raise refuse(op, f"it cannot print a {type}", "print numbers of at most 64 bits")
+
+
+def _print(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    is_last = UNFINISHED not in op.attributes
+    for value in op.operands:
+        _print_number(f.b, op, value)
+    if reading.has(op, "stringLiteral"):
+        text = reading.text(op, "stringLiteral").partition("\0")[0]
+    else:
+        text = _PUNCTUATION[punctuation(op)] * is_last
+    data = text.encode(errors="surrogateescape")
+    for start in range(0, len(data), 8):
+        support.call(f.b, "rt.print_text", int.from_bytes(data[start : start + 8], "little"))
+    if is_last:
+        support.call(f.b, "rt.flush")
+    return []
+
+
 RULES: dict[str, Rule] = {
     "vector.gather": _indexed,
-    "vector.print": lower_print,
+    "vector.print": _print,
     "vector.scatter": _indexed,
     "vector.transfer_read": _transfer_read,
     "vector.transfer_write": _transfer_write,

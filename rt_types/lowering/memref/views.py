@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import MemRefType, i8
 from xdsl.ir import Operation
 
 from rt_types.dialects.common import reading
 from rt_types.dialects.memref.view_checks import kept_axes, permutation
 from rt_types.layout.algebra.strided import Strided
+from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.memref import bounds
 from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memref.values import Ranked
@@ -49,6 +50,16 @@ def _view(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     return [Ranked(bytes.allocated, aligned, Strided.row_major(sizes))]
 
 
+def _advance(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    source, rank = (
+        f.ranked(op.operands[0]),
+        reading.type_of(op.results[0], MemRefType).get_num_dims(),
+    )
+    unit = llvm_ops.array_type(reading.integer(op, "unit_bytes"), i8)
+    aligned = llvm_ops.advance(f.b, source.aligned, f.b.extent(op.operands[1]), unit)
+    return [Ranked(source.allocated, aligned, source.view.select(range(rank)))]
+
+
 def _assume_alignment(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     if f.checked:
         bounds.check_alignment(f.b, op, f.address(op.operands[0]), reading.integer(op, "alignment"))
@@ -64,4 +75,5 @@ RULES: dict[str, Rule] = {
     "memref.subview": _subview,
     "memref.transpose": _transpose,
     "memref.view": _view,
+    "rt.advance": _advance,
 }

@@ -5,7 +5,7 @@ from xdsl.ir import Operation, SSAValue
 
 from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.ir.conditionals import only_if
-from rt_types.lowering.memref.printing import UNFINISHED
+from rt_types.lowering.memref.vectors import UNFINISHED
 from rt_types.lowering.vector.arrangement import row_at
 from rt_types.lowering.vector.lanes import Rule, Shape, VectorBuilder, View
 

@@ -1,17 +1,24 @@
-"""A failed custom call: its cause, and the zeros that stand for the results it never gave."""
+"""Custom calls: lowering those that Python serves, and handling a failure of any.
+
+A call into Python passes its values in a record on the stack. A failed call leaves a cause in the
+context, and zeros stand in for its results.
+"""
 
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from rt_types.abi.descriptor import ranked_storage
 from rt_types.abi.values import storage_of
+from rt_types.dialects.common import reading
 from rt_types.layout.algebra.strided import Strided
 from rt_types.layout.algebra.tiling import ceil_div
 from rt_types.lowering import support
+from rt_types.lowering.calls import sites
 from rt_types.lowering.ir import llvm_ops
-from rt_types.lowering.ir.builder import Builder
+from rt_types.lowering.ir.builder import Builder, refuse
+from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memref.scratch import allocate
 from rt_types.lowering.memref.values import Descriptors, MemRef, Ranked
 from rt_types.types.layouts import placement_of
@@ -78,3 +85,35 @@ def _zeroed(descriptors: Descriptors, type: MemRefType) -> Ranked:
     support.call(b, "rt.zero", first, size_bytes)
     aligned = llvm_ops.advance(b, first, max(-low, 0) * element.size_bytes)
     return Ranked(allocated, aligned, Strided(offset, sizes, strides))
+
+
+def _call(f: FunctionLowering, op: Operation) -> Sequence[Result]:
+    if sites.HOST not in op.attributes:
+        raise refuse(op, "it has no handler yet", "run rt-link-custom-calls first")
+    b, signature = f.b, sites.call_signature(op)
+    record, types = sites.Record.of(signature, f.target), signature.outputs.data
+    memory = f.scratch.temporary("host call", max(record.storage.size_bytes, 1))
+    for position, offset_bytes in record.arguments.items():
+        value = op.operands[1 + position]
+        if isinstance(value.type, AnyMemRefType):
+            value = f.descriptors.pack(f.memref(value))
+        llvm_ops.store_lowered(b, value, llvm_ops.advance(b, memory, offset_bytes), 1, f.target)
+    clear_cause(b)
+    (has_succeeded,) = support.call(b, "rt.call_host", reading.integer(op, sites.HOST), memory)
+
+    def load() -> list[SSAValue]:
+        addresses = (llvm_ops.advance(b, memory, offset_bytes) for offset_bytes in record.results)
+        return [
+            llvm_ops.load_as(b, address, type, 1, f.target)
+            for address, type in zip(addresses, types, strict=True)
+        ]
+
+    is_safe = not types or sites.is_checked(op)
+    results = load() if is_safe else or_zeros(f.descriptors, has_succeeded, types, load)
+    return [
+        b.relabel(has_succeeded, op.results[0].type),
+        *(f.descriptors.unpack(r) if isinstance(r.type, AnyMemRefType) else r for r in results),
+    ]
+
+
+RULES: dict[str, Rule] = {"rt.call": _call}
