@@ -199,7 +199,7 @@ def test_a_checked_nest_fails_where_the_written_order_does():
     source, target = np.asfortranarray(counting(20, 30)), np.zeros((21, 30), np.float32, order="F")
     with refused(rt.KernelError, "index 20 is out of bounds on axis 0"):
         compiled(doubling(ANY), checked=True)(source, target)
-    same(target, [*(2 * source), [0] * 30])
+    same(target, np.pad(2 * source, [(0, 1), (0, 0)]))
 
 
 def test_a_tiled_read_under_a_condition_may_start_out_of_bounds():

@@ -331,4 +331,4 @@ def test_a_task_may_wait_in_a_segment():
       return
     }}"""
     compiled(source)(buffer := rt.relayout(a, layout))
-    same(np.asarray(buffer), [a[0], a[1].cumsum()])
+    same(np.asarray(buffer), [a[0], a[1].cumsum(dtype=np.int32)])
