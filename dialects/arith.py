@@ -38,16 +38,16 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.definitions import Check, extended, variants
 from rt_types.dialects.common.elementwise import (
     check_same_shape,
     element_type,
     have_same_shape,
+    taking_unranked,
     with_element_type,
 )
 from rt_types.dialects.common.rules import expect
-from rt_types.dialects.common.unranked import taking_unranked
-from rt_types.dialects.registry import Check, repaired, variants
-from rt_types.dialects.syntax.pieces import print_remaining, show
+from rt_types.dialects.syntax.directives import parse_operands, print_remaining, print_types, show
 from rt_types.dialects.syntax.sparse import SparseAttr
 
 PREDICATES = {
@@ -155,7 +155,7 @@ class _FloatCast(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         none = parser.Delimiter.NONE
-        operands = parser.parse_comma_separated_list(none, parser.parse_unresolved_operand)
+        operands = parse_operands(parser)
         mode = parser.parse_optional_keyword_in(ROUNDING_MODES)
         properties = parse_fastmath(parser)
         if mode is not None:
@@ -200,9 +200,7 @@ class _Comparison(IRDLOperation):
         if predicate not in names:
             parser.raise_error(f"expected one of the predicates {', '.join(names)}", start)
         parser.parse_punctuation(",")
-        operands = parser.parse_comma_separated_list(
-            parser.Delimiter.NONE, parser.parse_unresolved_operand
-        )
+        operands = parse_operands(parser)
         properties = parse_fastmath(parser)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
@@ -217,8 +215,7 @@ class _Comparison(IRDLOperation):
     def print(self, printer: Printer) -> None:
         show(printer, f" {PREDICATES[self.name][self.predicate.value.data]}, ", self.operands)
         print_fastmath(printer, self)
-        print_remaining(printer, self, "predicate", "fastmath")
-        show(printer, " : ", self.operands[0].type)
+        print_types(printer, self, [self.operands[0].type], "predicate", "fastmath")
 
 
 @irdl_op_definition
@@ -252,7 +249,7 @@ class SelectOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         none, start = parser.Delimiter.NONE, parser.pos
-        operands = parser.parse_comma_separated_list(none, parser.parse_unresolved_operand)
+        operands = parse_operands(parser)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         *mask, type = parser.parse_comma_separated_list(none, parser.parse_type)
@@ -262,8 +259,7 @@ class SelectOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         mask = [] if self.condition.type == i1 else [self.condition.type]
         show(printer, " ", self.operands)
-        print_remaining(printer, self)
-        show(printer, " : ", [*mask, self.result.type])
+        print_types(printer, self, [*mask, self.result.type])
 
     def verify_(self) -> None:
         type = self.result.type
@@ -330,18 +326,9 @@ CHECKS: dict[str, Check] = {
     },
 }
 
-_PLAIN_CASTS = (
-    "extsi",
-    "extui",
-    "sitofp",
-    "uitofp",
-    "fptosi",
-    "fptoui",
-    "index_cast",
-    "index_castui",
-)
+_PLAIN_CASTS = "extsi extui sitofp uitofp fptosi fptoui index_cast index_castui".split()
 
-_REPAIRED = repaired(
+_EXTENDED = extended(
     arith.Arith,
     [
         *variants(_Exact, "arith.divsi", "arith.divui"),
@@ -358,4 +345,4 @@ _REPAIRED = repaired(
         TruncIOp,
     ],
 )
-DIALECT = taking_unranked(_REPAIRED)
+DIALECT = taking_unranked(_EXTENDED)

@@ -21,7 +21,6 @@ from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    ParsePropInAttrDict,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -39,8 +38,8 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, SymbolOpInterface, Symb
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common.rules import expect
-from rt_types.dialects.func import check_function, parse_function, print_function
-from rt_types.dialects.syntax.pieces import (
+from rt_types.dialects.func import DirectCall, check_function, parse_function, print_function
+from rt_types.dialects.syntax.directives import (
     parse_arrow_types,
     parse_body,
     parse_type_after,
@@ -233,17 +232,10 @@ class ReturnOp(IRDLOperation):
 
 
 @irdl_op_definition
-class CallOp(IRDLOperation):
+class CallOp(DirectCall):
     name = "async.call"
 
-    arguments = var_operand_def()
     res = var_result_def(_AWAITABLE)
-    callee = prop_def(FlatSymbolRefAttrConstr)
-    arg_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
-    res_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
-
-    irdl_options = (ParsePropInAttrDict(),)
-    assembly_format = "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $res)"
 
     def verify_(self) -> None:
         callee = SymbolTable.lookup_symbol(self, self.callee)

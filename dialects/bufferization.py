@@ -34,10 +34,10 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.definitions import Check
 from rt_types.dialects.common.rules import expect
 from rt_types.dialects.memref.checks import CHECKS as MEMREF_CHECKS
-from rt_types.dialects.registry import Check
-from rt_types.dialects.syntax.pieces import (
+from rt_types.dialects.syntax.directives import (
     SOURCE_TO_RESULT,
     parse_optional_typed_operands,
     print_remaining,

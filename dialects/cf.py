@@ -11,8 +11,8 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.registry import Check, keep_as_attribute, repaired
-from rt_types.dialects.syntax.pieces import parse_optional_typed_operands, print_remaining, show
+from rt_types.dialects.common.definitions import Check, extended, keep_as_attribute
+from rt_types.dialects.syntax.directives import parse_optional_typed_operands, print_remaining, show
 
 _WEIGHTS = "branch_weights"
 
@@ -76,4 +76,4 @@ def _check_switch(op: Operation) -> None:
 
 CHECKS: dict[str, Check] = {"cf.cond_br": _check_weights, "cf.switch": _check_switch}
 
-DIALECT = repaired(cf.Cf, [ConditionalBranchOp])
+DIALECT = extended(cf.Cf, [ConditionalBranchOp])

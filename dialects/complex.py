@@ -16,7 +16,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
-from rt_types.dialects.registry import repaired
+from rt_types.dialects.common.definitions import extended
 
 
 @irdl_op_definition
@@ -36,4 +36,4 @@ class PowiOp(IRDLOperation):
     )
 
 
-DIALECT = repaired(complex.Complex, [PowiOp])
+DIALECT = extended(complex.Complex, [PowiOp])

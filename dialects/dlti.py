@@ -7,7 +7,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from rt_types.dialects.registry import repaired
+from rt_types.dialects.common.definitions import extended
 
 
 class _Entries(dlti.DLTIEntryMap):
@@ -50,4 +50,4 @@ _MAPS = [
     if issubclass(stock, dlti.DLTIEntryMap)
 ]
 
-DIALECT = repaired(dlti.DLTI, [], [*_MAPS, FunctionPointerAlignmentAttr])
+DIALECT = extended(dlti.DLTI, [], [*_MAPS, FunctionPointerAlignmentAttr])

@@ -31,9 +31,9 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.definitions import Check, extended, keep_as_attribute
 from rt_types.dialects.common.rules import expect
-from rt_types.dialects.registry import Check, keep_as_attribute, repaired
-from rt_types.dialects.syntax.pieces import print_remaining, show
+from rt_types.dialects.syntax.directives import print_remaining, print_types, show
 
 _Entry = tuple[Parser.Argument | None, Attribute, dict[str, Attribute]]
 
@@ -170,18 +170,20 @@ class _Call(IRDLOperation):
     res = var_result_def()
 
 
-@irdl_op_definition
-class CallOp(_Call):
-    """The verifier finds the callee in a table; xDSL's op would search the module each time."""
-
-    name = "func.call"
+class DirectCall(_Call):
+    """Unlike xDSL's `func.call`, it leaves the callee to our verifier, which has a symbol table."""
 
     arguments = var_operand_def()
     callee = prop_def(FlatSymbolRefAttrConstr)
-    no_inline = opt_prop_def(UnitAttr)
-
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $res)"
+
+
+@irdl_op_definition
+class CallOp(DirectCall):
+    name = "func.call"
+
+    no_inline = opt_prop_def(UnitAttr)
 
 
 @irdl_op_definition
@@ -206,8 +208,7 @@ class CallIndirectOp(_Call):
 
     def print(self, printer: Printer) -> None:
         show(printer, " ", self.callee, "(", self.arguments, ")")
-        print_remaining(printer, self)
-        show(printer, " : ", self.callee.type)
+        print_types(printer, self, [self.callee.type])
 
     def verify_(self) -> None:
         used = FunctionType.from_lists(self.arguments.types, self.res.types)
@@ -239,4 +240,4 @@ def check_function(op: Operation) -> None:
 
 CHECKS: dict[str, Check] = {"func.func": check_function}
 
-DIALECT = repaired(func.Func, [CallIndirectOp, CallOp, ConstantOp, FuncOp])
+DIALECT = extended(func.Func, [CallIndirectOp, CallOp, ConstantOp, FuncOp])

@@ -22,9 +22,8 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
-from rt_types.dialects.registry import variants
-from rt_types.dialects.syntax.loops import parse_indices
-from rt_types.dialects.syntax.pieces import print_remaining, show
+from rt_types.dialects.common.definitions import variants
+from rt_types.dialects.syntax.directives import parse_indices, print_remaining, show
 
 BINARY = (
     "add", "and", "ceildivs", "ceildivu", "divs", "divu", "floordivs", "maxs", "maxu", "mins",

@@ -19,10 +19,13 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects.common.elementwise import check_same_shape, with_element_type
-from rt_types.dialects.common.unranked import taking_unranked
-from rt_types.dialects.registry import Check, repaired, variants
-from rt_types.dialects.syntax.pieces import print_remaining, show
+from rt_types.dialects.common.definitions import Check, extended, variants
+from rt_types.dialects.common.elementwise import (
+    check_same_shape,
+    taking_unranked,
+    with_element_type,
+)
+from rt_types.dialects.syntax.directives import print_types, show
 
 _FLAGS = "(`fastmath` `` $fastmath^)? attr-dict"
 
@@ -76,8 +79,7 @@ class _Classify(_FloatOp):
 
     def print(self, printer: Printer) -> None:
         show(printer, " ", self.operand)
-        print_remaining(printer, self, *() if self.fastmath.data else ["fastmath"])
-        show(printer, " : ", self.operand.type)
+        print_types(printer, self, [self.operand.type], *() if self.fastmath.data else ["fastmath"])
 
     def verify_(self) -> None:
         expected = with_element_type(self.operand.type, i1)
@@ -87,7 +89,7 @@ class _Classify(_FloatOp):
 
 CHECKS: dict[str, Check] = {"math.fpowi": check_same_shape}
 
-_REPAIRED = repaired(
+_EXTENDED = extended(
     math.Math,
     [
         *variants(math.FloatingPointLikeUnaryMathOperation, "math.erfc", traits=traits_def(Pure())),
@@ -96,4 +98,4 @@ _REPAIRED = repaired(
         SinCosOp,
     ],
 )
-DIALECT = taking_unranked(_REPAIRED)
+DIALECT = taking_unranked(_EXTENDED)

@@ -27,8 +27,8 @@ from xdsl.traits import SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.registry import Check, variants
-from rt_types.dialects.syntax.pieces import print_remaining, show
+from rt_types.dialects.common.definitions import Check, variants
+from rt_types.dialects.syntax.directives import print_remaining, show
 
 _STOCK_PROPERTY = "global_attr"
 """What xDSL's own class of `global_load_const` calls the property `global`."""

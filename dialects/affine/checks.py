@@ -22,13 +22,9 @@ from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.affine.loops import SIDES, parallel_bounds, reductions_of
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.rules import (
-    expect_else,
-    expect_parent,
-    expect_positive_step,
-)
+from rt_types.dialects.common.definitions import Check
+from rt_types.dialects.common.rules import expect_else, expect_parent, expect_positive_step
 from rt_types.dialects.memref.atomics import ATOMIC_KINDS
-from rt_types.dialects.registry import Check
 
 
 def _map(op: Operation, name: str = "map") -> AffineMap:

@@ -41,16 +41,17 @@ from rt_types.dialects.affine.syntax import (
 )
 from rt_types.dialects.common import reading
 from rt_types.dialects.memref.atomics import ATOMIC_KINDS
-from rt_types.dialects.syntax.loops import parse_counters, segmented
-from rt_types.dialects.syntax.pieces import (
+from rt_types.dialects.syntax.directives import (
     bind_assignments,
     parse_arrow_types,
     parse_assignments,
     parse_body,
+    parse_induction_variables,
     print_arrow_types,
     print_assignments,
     print_body,
     print_remaining,
+    segmented,
     show,
 )
 
@@ -263,7 +264,7 @@ class ParallelOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        paren, counters = parser.Delimiter.PAREN, parse_counters(parser)
+        paren, counters = parser.Delimiter.PAREN, parse_induction_variables(parser)
         parser.parse_punctuation("=")
         lower, lower_operands = _parse_bounds(parser, "lower")
         parser.parse_keyword("to")

@@ -41,16 +41,18 @@ from rt_types.dialects.affine.syntax import (
     print_inline,
 )
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.definitions import variants
 from rt_types.dialects.memref.atomics import Prefetch
-from rt_types.dialects.registry import variants
-from rt_types.dialects.syntax.loops import (
+from rt_types.dialects.syntax.directives import (
     parse_index,
     parse_indices,
     parse_mixed,
     print_mixed,
+    print_remaining,
+    print_types,
     segmented,
+    show,
 )
-from rt_types.dialects.syntax.pieces import print_remaining, show
 
 
 class _Application(IRDLOperation):
@@ -131,8 +133,12 @@ class _Load(IRDLOperation):
 
     def print(self, printer: Printer) -> None:
         _print_subscripts(printer, self.memref, self.map, self.indices)
-        print_remaining(printer, self, "map")
-        show(printer, " : ", [self.memref.type, self.result.type][: 1 + ("vector" in self.name)])
+        print_types(
+            printer,
+            self,
+            [self.memref.type, self.result.type][: 1 + ("vector" in self.name)],
+            "map",
+        )
 
 
 class _Store(IRDLOperation):
@@ -158,8 +164,9 @@ class _Store(IRDLOperation):
     def print(self, printer: Printer) -> None:
         show(printer, " ", self.value, ",")
         _print_subscripts(printer, self.memref, self.map, self.indices)
-        print_remaining(printer, self, "map")
-        show(printer, " : ", [self.memref.type, self.value.type][: 1 + ("vector" in self.name)])
+        print_types(
+            printer, self, [self.memref.type, self.value.type][: 1 + ("vector" in self.name)], "map"
+        )
 
 
 @irdl_op_definition
@@ -190,8 +197,7 @@ def _parse_ending(parser: Parser) -> tuple[dict[str, Attribute], Sequence[Attrib
 
 def _print_basis(printer: Printer, op: "LinearizeIndexOp | DelinearizeIndexOp") -> None:
     print_mixed(printer, reading.mixed(reading.integers(op, "static_basis"), op.dynamic_basis))
-    print_remaining(printer, op, *op.properties)
-    show(printer, " : ", op.result_types)
+    print_types(printer, op, op.result_types, *op.properties)
 
 
 @irdl_op_definition

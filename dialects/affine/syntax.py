@@ -21,8 +21,7 @@ from xdsl.ir.affine import AffineBinaryOpKind as Kind
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from rt_types.dialects.syntax.loops import parse_index, parse_indices
-from rt_types.dialects.syntax.pieces import show
+from rt_types.dialects.syntax.directives import parse_index, parse_indices, show
 from rt_types.types.affine import AffineReader
 
 _Applied = TypeVar("_Applied", AffineMapAttr, AffineSetAttr)

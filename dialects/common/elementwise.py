@@ -1,7 +1,13 @@
-"""What the ops of `arith` and `math` share: they apply to scalars, or to each element of a shape."""
+"""Types and verification for the elementwise ops of `arith` and `math`."""
 
-from xdsl.dialects.builtin import TensorType, UnrankedTensorType, VectorType
-from xdsl.ir import Attribute, Operation
+from copy import copy
+from dataclasses import replace
+from functools import cache
+from typing import Any, TypeVar
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType, UnrankedTensorType, VectorType
+from xdsl.ir import Attribute, Block, Dialect, Operation
+from xdsl.irdl import AnyAttr, IRDLOperation, OpDef, OperandDef, RangeOf, ResultDef, VarConstraint
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.types.tensors import stated_layout, with_layout
@@ -42,3 +48,56 @@ def check_same_shape(op: Operation) -> None:
     for other in others:
         if not have_same_shape(first, other):
             raise VerifyException(f"{first} and {other} must have the same shape")
+
+
+_Definition = TypeVar("_Definition", OperandDef, ResultDef)
+
+
+def taking_unranked(dialect: Dialect) -> Dialect:
+    """Accept unranked tensors, as upstream does. xDSL's constraints refuse them."""
+    ops = [op if op.name == "arith.constant" else _widened(op) for op in dialect.operations]
+    return Dialect(dialect.name, ops, list(dialect.attributes))
+
+
+def _loosened(definition: _Definition) -> _Definition:
+    """For the parser, which needs only to know which types are the same."""
+    loose, each = copy(definition), getattr(definition.constr, "constraint", None)
+    if isinstance(each, RangeOf) and not each.constr.can_infer(set()):
+        name = each.constr.name if isinstance(each.constr, VarConstraint) else None
+        loose.constr = RangeOf(VarConstraint(name, AnyAttr()) if name else AnyAttr()).of_length(1)
+    return loose
+
+
+def _as_row(type: Attribute) -> Attribute:
+    if isinstance(type, UnrankedTensorType):
+        return TensorType(type.element_type, [DYNAMIC_INDEX])
+    return type
+
+
+def _widened(strict: Any) -> type[Operation]:
+    """An op on unranked tensors is valid where the same op on tensors of rank 1 is."""
+
+    @cache
+    def get_irdl_definition() -> OpDef:
+        stock: OpDef = strict.get_irdl_definition()
+        return replace(
+            stock,
+            operands=[(name, _loosened(operand)) for name, operand in stock.operands],
+            results=[(name, _loosened(result)) for name, result in stock.results],
+        )
+
+    def verify_(op: IRDLOperation) -> None:
+        types = (*op.operand_types, *op.result_types)
+        unranked = sum(isinstance(type, UnrankedTensorType) for type in types)
+        if unranked and any(isinstance(type, TensorType) for type in types):
+            raise VerifyException("its tensors must all have a rank, or none of them")
+        if unranked:
+            op = strict.create(
+                operands=Block(arg_types=map(_as_row, op.operand_types)).args,
+                result_types=[*map(_as_row, op.result_types)],
+                properties=dict(op.properties),
+            )
+        strict.verify_(op)
+
+    members = {"get_irdl_definition": staticmethod(get_irdl_definition), "verify_": verify_}
+    return type(strict.__name__, (strict,), members)

@@ -11,13 +11,10 @@ from rt_types.dialects import ml_program
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.flow import dominator_tree, handovers
 from rt_types.dialects.common.places import place
-from rt_types.dialects.common.rules import (
-    expect_parent,
-    listed,
-)
-from rt_types.dialects.registry import checks_of, is_supported
+from rt_types.dialects.common.rules import expect_parent, listed
+from rt_types.dialects.registry import checks_of
 from rt_types.dialects.rt.constraints import check_constraints
-from rt_types.dialects.syntax.remedies import UnsupportedError, remedy_for
+from rt_types.dialects.supported import UnsupportedError, is_supported, remedy_for
 from rt_types.errors import ParseError
 
 # For each op that names a symbol: the property, the op that it must name, and that op's type.

@@ -1,6 +1,7 @@
 """The bodies that named ops leave unwritten, op for op as upstream builds them."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from xdsl.dialects.builtin import (
     AnyFloat,
@@ -13,10 +14,12 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.dialects.linalg.ops import YieldOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, result_def
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects.registry import op_class
+from rt_types.dialects import arith
 
 _KINDS = ("float", "integer", "bool", "complex")
 
@@ -47,6 +50,32 @@ _CONVERSIONS = {
     ("integer", "float"): ("sitofp", "uitofp"),
     ("index", "integer"): ("index_cast", "index_cast"),
 }
+
+
+@irdl_op_definition
+class IndexOp(IRDLOperation):
+    """Unlike xDSL's, it may appear in any structured op."""
+
+    name = "linalg.index"
+
+    dim = prop_def(IntegerAttr.constr(i64))
+    result = result_def(IndexType)
+    assembly_format = "$dim attr-dict `:` type($result)"
+
+
+@cache
+def _op_class(name: str) -> type[Operation]:
+    """Few bodies need `math` or `complex`, which are slow to import."""
+    ops: list[type[Operation]] = [IndexOp, *arith.DIALECT.operations]
+    if name.startswith("math."):
+        from rt_types.dialects import math
+
+        ops += math.DIALECT.operations
+    elif name.startswith("complex."):
+        from rt_types.dialects import complex
+
+        ops += complex.DIALECT.operations
+    return next(op for op in ops if op.name == name)
 
 
 def _kind(type: Attribute) -> str:
@@ -80,12 +109,12 @@ class Body:
     def value(
         self, name: str, operands: Sequence[SSAValue], type: Attribute, **properties: Attribute
     ) -> SSAValue:
-        op = op_class(name).create(operands=operands, result_types=[type], properties=properties)
+        op = _op_class(name).create(operands=operands, result_types=[type], properties=properties)
         self.block.add_op(op)
         return op.results[0]
 
     def yielding(self, result: SSAValue) -> Block:
-        self.block.add_op(op_class("linalg.yield").create(operands=[result]))
+        self.block.add_op(YieldOp(result))
         return self.block
 
     def real(self, number: float, type: Attribute) -> SSAValue:

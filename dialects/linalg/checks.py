@@ -15,10 +15,8 @@ from xdsl.ir.affine import AffineDimExpr
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.rules import (
-    expect_parent,
-    listed,
-)
+from rt_types.dialects.common.definitions import Check
+from rt_types.dialects.common.rules import expect_parent, listed
 from rt_types.dialects.linalg.bodies import body_of
 from rt_types.dialects.linalg.form import (
     Generic,
@@ -38,7 +36,6 @@ from rt_types.dialects.linalg.sizes import (
     shortfall,
     stray,
 )
-from rt_types.dialects.registry import Check
 from rt_types.types.affine import formula_of
 
 

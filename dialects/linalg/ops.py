@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
     DictionaryAttr,
-    IndexType,
     IntegerAttr,
     StringAttr,
     TensorType,
@@ -27,7 +26,6 @@ from xdsl.irdl import (
     opt_prop_def,
     prop_def,
     region_def,
-    result_def,
     var_operand_def,
     var_result_def,
 )
@@ -36,31 +34,32 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.definitions import variants
 from rt_types.dialects.linalg import checks
+from rt_types.dialects.linalg.bodies import IndexOp
 from rt_types.dialects.linalg.form import default_maps, element_of, given_maps, implied_body
 from rt_types.dialects.linalg.named import ARITIES, CASTING, MAPPED, NAMED
 from rt_types.dialects.linalg.packing import PackOp, UnpackOp, parse_numbers
-from rt_types.dialects.registry import variants
-from rt_types.dialects.syntax.pieces import (
+from rt_types.dialects.syntax.directives import (
     parse_arrow_types,
     parse_typed_operands,
     print_remaining,
     segments,
     show,
 )
-from rt_types.types.words import WordAttr
+from rt_types.types.keywords import KeywordAttr
 
 _MEMOIZED = "linalg.memoized_indexing_maps"
 
 
 @irdl_attr_definition
-class TypeFnAttr(WordAttr):
+class TypeFnAttr(KeywordAttr):
     name = "linalg.type_fn"
     WORDS = ("cast_signed", "cast_unsigned")
 
 
 @irdl_attr_definition
-class ElementwiseKindAttr(WordAttr):
+class ElementwiseKindAttr(KeywordAttr):
     name = "linalg.elementwise_kind"
     WORDS = tuple(ARITIES)
 
@@ -85,12 +84,6 @@ def _print_operands(
 def _print_results(printer: Printer, types: Sequence[Attribute]) -> None:
     if types:
         show(printer, " -> ", *([types] if len(types) == 1 else ["(", types, ")"]))
-
-
-def _parse_extra_attributes(parser: Parser) -> dict[str, Attribute]:
-    if parser.parse_optional_keyword("attrs"):
-        parser.parse_punctuation("=")
-    return parser.parse_optional_attr_dict()
 
 
 def _parse_argument(parser: Parser) -> Parser.Argument:
@@ -172,7 +165,9 @@ class _Named(_Segmented):
             attributes[name] = parser.parse_attribute()
         attributes |= parser.parse_optional_attr_dict()
         inputs, outputs = _parse_operands(parser)
-        attributes |= _parse_extra_attributes(parser)
+        if parser.parse_optional_keyword("attrs"):
+            parser.parse_punctuation("=")
+        attributes |= parser.parse_optional_attr_dict()
         if "kind" in cls.LEADING and not isinstance(attributes.get("kind"), ElementwiseKindAttr):
             parser.raise_error("expected kind = #linalg.elementwise_kind<...>", start)
         op = cls.create(
@@ -375,18 +370,6 @@ class SoftmaxOp(IRDLOperation):
         show(printer, f" dimension({self.dimension.value.data})")
         _print_operands(printer, [self.input], [self.output])
         _print_results(printer, self.result_types)
-
-
-@irdl_op_definition
-class IndexOp(IRDLOperation):
-    """Unlike xDSL's, it may stand in any structured op."""
-
-    name = "linalg.index"
-
-    dim = prop_def(IntegerAttr.constr(i64))
-    result = result_def(IndexType)
-
-    assembly_format = "$dim attr-dict `:` type($result)"
 
 
 def _base(name: str) -> type[IRDLOperation]:

@@ -1,10 +1,9 @@
 """`linalg.pack` and `linalg.unpack`, which exist only on tensors."""
 
-from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, TensorType, i64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -20,8 +19,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.syntax.loops import parse_mixed
-from rt_types.dialects.syntax.pieces import print_remaining, segments, show
+from rt_types.dialects.syntax.directives import (
+    parse_mixed,
+    print_mixed,
+    print_remaining,
+    segments,
+    show,
+)
 
 
 def parse_numbers(parser: Parser, name: str) -> DenseArrayBase:
@@ -83,10 +87,9 @@ class _Packing(IRDLOperation):
         for name in "outer_dims_perm", "inner_dims_pos":
             if name in self.properties:
                 show(printer, f" {name} = {list(reading.integers(self, name))}")
-        tiles: Sequence[int | SSAValue] = reading.mixed(static, rest)
-        show(printer, " inner_tiles = [")
-        printer.print_list(tiles, lambda t: show(printer, str(t) if isinstance(t, int) else t))
-        show(printer, "] into ", target)
+        show(printer, " inner_tiles = ")
+        print_mixed(printer, reading.mixed(static, rest), "[]")
+        show(printer, " into ", target)
         print_remaining(printer, self, *self.properties)
         show(printer, " : ", source.type, " -> ", target.type)
 

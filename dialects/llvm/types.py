@@ -7,7 +7,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from rt_types.dialects.syntax.pieces import show
+from rt_types.dialects.syntax.directives import show
 
 
 @irdl_attr_definition

@@ -15,7 +15,10 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AnyAttr,
+    AtLeast,
     IRDLOperation,
+    RangeOf,
+    RangeVarConstraint,
     VarConstraint,
     irdl_op_definition,
     operand_def,
@@ -32,7 +35,7 @@ from xdsl.traits import HasParent, IsTerminator, MemoryReadEffect, MemoryWriteEf
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.syntax.pieces import parse_subscripts, print_remaining, show
+from rt_types.dialects.syntax.directives import parse_subscripts, print_remaining, print_types, show
 
 ATOMIC_KINDS = (
     "addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu", "minimumf", "minnumf",
@@ -181,8 +184,7 @@ class Prefetch(IRDLOperation):
         show(printer, ", write" if self.is_write.value.data else ", read")
         show(printer, f", locality<{self.locality.value.data}>")
         show(printer, ", data" if self.is_data.value.data else ", instr")
-        print_remaining(printer, self, *self.properties)
-        show(printer, " : ", self.operands[0].type)
+        print_types(printer, self, [self.operands[0].type], *self.properties)
 
 
 @irdl_op_definition
@@ -212,27 +214,10 @@ class PrefetchOp(Prefetch):
 class DistinctObjectsOp(IRDLOperation):
     name = "memref.distinct_objects"
 
-    sources = var_operand_def(MemRefType)
-    views = var_result_def(MemRefType)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        none, start = parser.Delimiter.NONE, parser.pos
-        operands = parser.parse_comma_separated_list(none, parser.parse_unresolved_operand)
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        types = parser.parse_comma_separated_list(none, parser.parse_type)
-        resolved = parser.resolve_operands(operands, types, start)
-        return cls.create(operands=resolved, result_types=types, attributes=attributes)
-
-    def print(self, printer: Printer) -> None:
-        show(printer, " ", self.sources)
-        print_remaining(printer, self)
-        show(printer, " : ", self.sources.types)
-
-    def verify_(self) -> None:
-        if self.operand_types != self.result_types:
-            raise VerifyException("its results must have the types of its operands")
+    TYPES: ClassVar = RangeVarConstraint("T", RangeOf(MemRefType).of_length(AtLeast(1)))
+    sources = var_operand_def(TYPES)
+    views = var_result_def(TYPES)
+    assembly_format = "$sources attr-dict `:` type($sources)"
 
 
 def check_atomic_kind(op: Operation) -> None:

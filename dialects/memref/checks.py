@@ -1,22 +1,15 @@
 """The rules for `memref` ops that allocate and access memory, which xDSL omits."""
 
-from xdsl.dialects.builtin import (
-    AffineMapAttr,
-    MemRefType,
-    ShapedType,
-    StridedLayoutAttr,
-)
+from xdsl.dialects.builtin import AffineMapAttr, MemRefType, ShapedType, StridedLayoutAttr
 from xdsl.ir import Operation, TypedAttribute
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.definitions import Check
 from rt_types.dialects.memref import view_checks
 from rt_types.dialects.memref.atomics import check_atomic_kind
 from rt_types.dialects.memref.dma import check_dma_start
-from rt_types.dialects.registry import Check
-from rt_types.types.shaped import (
-    has_identity_layout,
-)
+from rt_types.types.shaped import has_identity_layout
 
 _MAX_ALIGNMENT = 2**29
 

@@ -12,7 +12,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.rules import expect, expect_indices
-from rt_types.dialects.syntax.pieces import parse_subscripts, print_remaining, show
+from rt_types.dialects.syntax.directives import parse_subscripts, print_types, show
 
 
 class Place(NamedTuple):
@@ -78,8 +78,7 @@ class DmaStartOp(IRDLOperation):
         show(printer, " ", source.memref, "[", source.indices, "], ")
         show(printer, target.memref, "[", target.indices, "], ", length, ", ")
         show(printer, tag.memref, "[", tag.indices, "]", ", " * bool(striding), striding)
-        print_remaining(printer, self)
-        show(printer, " : ", [place.memref.type for place in (source, target, tag)])
+        print_types(printer, self, [place.memref.type for place in (source, target, tag)])
 
 
 @irdl_op_definition

@@ -39,13 +39,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect, SymbolOpInterface
 
+from rt_types.dialects.common.definitions import extended, variants
 from rt_types.dialects.memref import atomics
 from rt_types.dialects.memref.checks import CHECKS
 from rt_types.dialects.memref.dma import DmaStartOp, DmaWaitOp
-from rt_types.dialects.registry import repaired, variants
+from rt_types.dialects.syntax.directives import SOURCE_TO_RESULT, print_remaining, print_types, show
 from rt_types.dialects.syntax.literals import dense_text
 from rt_types.dialects.syntax.parser import ModuleParser
-from rt_types.dialects.syntax.pieces import SOURCE_TO_RESULT, print_remaining, show
 from rt_types.dialects.syntax.sparse import SparseAttr
 from rt_types.types.shaped import AnyMemRefType
 
@@ -90,8 +90,7 @@ class AllocOp(memref.AllocOp):
         show(printer, "(", self.dynamic_sizes, ")")
         if self.symbol_operands:
             show(printer, "[", self.symbol_operands, "]")
-        print_remaining(printer, self)
-        show(printer, " : ", self.memref.type)
+        print_types(printer, self, [self.memref.type])
 
 
 @irdl_op_definition
@@ -270,7 +269,7 @@ def _parse_initial_value(parser: Parser, type: MemRefType) -> Attribute:
     return parser.parse_dense_int_or_fp_elements_attr(tensor)  # type: ignore[arg-type]
 
 
-DIALECT = repaired(
+DIALECT = extended(
     memref.MemRef,
     [
         *variants(_Cast, "memref.cast", "memref.memory_space_cast"),

@@ -15,11 +15,8 @@ from xdsl.ir.affine import AffineDimExpr
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.rules import (
-    are_compatible,
-    expect_slice_within,
-)
-from rt_types.dialects.registry import Check
+from rt_types.dialects.common.definitions import Check
+from rt_types.dialects.common.rules import are_compatible, expect_slice_within
 from rt_types.layout.algebra.strided import UNKNOWN, Static, Strided, Unknown, product
 from rt_types.types.shaped import (
     AnyMemRefType,

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     ModuleOp,
     StringAttr,
+    TensorType,
     UnitAttr,
     i1,
 )
@@ -34,11 +35,14 @@ from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.reading import FUNCTIONS
+from rt_types.dialects.common.rules import expect
 from rt_types.dialects.func import is_declaration
-from rt_types.dialects.rt import buffers, tensors
-from rt_types.dialects.syntax.pieces import show
+from rt_types.dialects.rt import buffers
+from rt_types.dialects.syntax.directives import SOURCE_TO_RESULT, show
+from rt_types.dialects.tensor.checks import expect_dynamic_sizes
 from rt_types.types import KernelContextType, LayoutAttr
 from rt_types.types.handles import ExecutionContextType, StatusType
+from rt_types.types.tensors import with_layout
 
 MAX_CHECK_VALUES = 4
 
@@ -223,17 +227,53 @@ class IsOkOp(IRDLOperation):
     assembly_format = "$status attr-dict"
 
 
+@irdl_op_definition
+class RelayoutOp(IRDLOperation):
+    """The same tensor in another layout: a copy."""
+
+    name = "rt.relayout"
+    source = operand_def(TensorType)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+    assembly_format = f"$source {SOURCE_TO_RESULT}"
+
+    def verify_(self) -> None:
+        source, result = (with_layout(v.type, None) for v in (self.source, self.result))  # type: ignore[arg-type]
+        expect("the result, but for its layout,", result, source)
+
+
+@irdl_op_definition
+class BitcastOp(IRDLOperation):
+    """The same storage as a tensor of another shape. The operands give its dynamic sizes.
+
+    What it means depends on both layouts, so both types have to state one.
+    """
+
+    name = "rt.bitcast"
+    source = operand_def(TensorType)
+    sizes = var_operand_def(IndexType)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+    assembly_format = f"$source (`[` $sizes^ `]`)? {SOURCE_TO_RESULT}"
+
+    def verify_(self) -> None:
+        source, result = self.source.type, self.result.type
+        expect("the element type", result.element_type, source.element_type)  # type: ignore[attr-defined]
+        expect_dynamic_sizes(self.sizes, result)
+
+
 RT = DIALECT = Dialect(
     "rt",
     [
         *buffers.OPS,
-        *tensors.OPS,
+        BitcastOp,
         CallOp,
         CheckOp,
         ContextOp,
         CustomCallOp,
         ExportOp,
         IsOkOp,
+        RelayoutOp,
         SetErrorOp,
         SetOutputOp,
     ],

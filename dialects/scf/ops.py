@@ -30,13 +30,10 @@ from xdsl.traits import RecursiveMemoryEffect, SingleBlockImplicitTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.rules import (
-    expect_else,
-    expect_positive_step,
-)
-from rt_types.dialects.registry import Check, repaired
+from rt_types.dialects.common.definitions import Check, extended
+from rt_types.dialects.common.rules import expect_else, expect_positive_step
 from rt_types.dialects.scf import parallel
-from rt_types.dialects.syntax.pieces import (
+from rt_types.dialects.syntax.directives import (
     bind_assignments,
     parse_arrow_types,
     parse_assignments,
@@ -203,6 +200,6 @@ CHECKS: dict[str, Check] = {
     **parallel.CHECKS,
 }
 
-DIALECT = repaired(
+DIALECT = extended(
     scf.Scf, [ExecuteRegionOp, ForOp, IfOp, IndexSwitchOp, WhileOp, YieldOp, *parallel.OPS]
 )

@@ -23,28 +23,23 @@ from xdsl.traits import IsTerminator, NoTerminator, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.rules import (
-    expect_parent,
-    expect_positive_step,
-)
-from rt_types.dialects.registry import Check
-from rt_types.dialects.syntax.loops import (
-    parse_counters,
-    parse_indices,
-    parse_mixed,
-    print_mixed,
-    segmented,
-)
-from rt_types.dialects.syntax.pieces import (
+from rt_types.dialects.common.definitions import Check
+from rt_types.dialects.common.rules import expect_parent, expect_positive_step
+from rt_types.dialects.syntax.directives import (
     bind_assignments,
     parse_arrow_types,
     parse_assignments,
     parse_body,
+    parse_indices,
+    parse_induction_variables,
+    parse_mixed,
     parse_optional_typed_operands,
     print_arrow_types,
     print_assignments,
     print_body,
+    print_mixed,
     print_remaining,
+    segmented,
     show,
 )
 
@@ -77,7 +72,7 @@ class ReduceOp(scf.ReduceOp):
 class ParallelOp(scf.ParallelOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        counters, bounds, initial = parse_counters(parser), [], []
+        counters, bounds, initial = parse_induction_variables(parser), [], []
         for word in _WORDS:
             parser.parse_characters(word)
             bounds.append(parse_indices(parser))
@@ -145,7 +140,7 @@ class ForallOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        counters, bounds = parse_counters(parser), []
+        counters, bounds = parse_induction_variables(parser), []
         if parser.parse_optional_keyword("in"):
             zeros, ones = (DenseArrayBase.from_list(i64, [n] * len(counters)) for n in (0, 1))
             bounds = [(zeros, list[SSAValue]()), parse_mixed(parser), (ones, [])]

@@ -32,9 +32,9 @@ from xdsl.utils import exceptions
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from rt_types.dialects.registry import is_supported, keep_as_attribute
+from rt_types.dialects.common.definitions import keep_as_attribute
+from rt_types.dialects.supported import UnsupportedError, is_supported, known_remedy, remedy_for
 from rt_types.dialects.syntax.literals import DENSE_BODY, dense_attribute
-from rt_types.dialects.syntax.remedies import UnsupportedError, known_remedy, remedy_for
 from rt_types.dialects.syntax.resources import RESOURCES
 from rt_types.dialects.syntax.scripts import (
     NEXT_STATEMENT,

@@ -2,19 +2,14 @@
 
 from io import StringIO
 
-from xdsl.dialects.builtin import (
-    AnyFloat,
-    DenseIntOrFPElementsAttr,
-    ModuleOp,
-    i1,
-)
+from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, ModuleOp, i1
 from xdsl.ir import Attribute, Operation
 from xdsl.printer import Printer
 
 from rt_types.dialects.common.elementwise import with_element_type
+from rt_types.dialects.syntax.directives import show
 from rt_types.dialects.syntax.literals import dense_text, float_text
 from rt_types.dialects.syntax.nesting import room_to_nest
-from rt_types.dialects.syntax.pieces import show
 from rt_types.dialects.syntax.resources import RESOURCES, blobs_of
 from rt_types.dialects.syntax.scripts import ScriptOp
 

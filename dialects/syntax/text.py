@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
-from rt_types.dialects.syntax.encodings import encoding_of
 from rt_types.errors import ArgumentError, Error, ParseError
 
 if TYPE_CHECKING:
@@ -28,17 +27,19 @@ Source: TypeAlias = str | os.PathLike[str] | ModuleOp | Text
 
 
 def read_stream(stream: BinaryIO, name: str) -> Text:
+    from json import detect_encoding  # Only a file needs it, and it is slow to import.
+
     data = stream.read(MAX_SOURCE_BYTES + 1)
     _check_size(len(data), name)
     if data.startswith(b"ML\xefR"):
         raise ParseError(f"{name} is MLIR bytecode\nnote: print it as text with mlir-opt first")
-    encoding = encoding_of(data)
     try:
-        return _clean(data.decode(encoding), name)
+        return _clean(data.decode(detect_encoding(data)), name)
     except UnicodeDecodeError as error:
+        data, encoding = error.object, error.encoding.upper()
         line = data.count(b"\n", 0, error.start) + 1
         raise ParseError(
-            f"{name}:{line}: byte 0x{data[error.start]:02x} is not {encoding.upper()} text\n"
+            f"{name}:{line}: byte 0x{data[error.start]:02x} is not {encoding} text\n"
             "note: give a file of MLIR text, saved as UTF-8"
         ) from None
 

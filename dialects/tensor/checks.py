@@ -14,14 +14,15 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.definitions import Check
 from rt_types.dialects.common.elementwise import element_type
 from rt_types.dialects.common.rules import (
     are_compatible,
     expect,
     expect_indices,
+    expect_parent,
     expect_slice_within,
 )
-from rt_types.dialects.registry import Check
 from rt_types.layout.algebra.strided import UNKNOWN, Static
 from rt_types.types.shaped import static
 
@@ -71,12 +72,8 @@ def _is_index_like(type: Attribute) -> bool:
     return is_signless or type == IndexType()
 
 
-def _check_empty(op: Operation) -> None:
-    expect_dynamic_sizes(op.operands, op.result_types[0])
-
-
-def _check_splat(op: Operation) -> None:
-    expect_dynamic_sizes(op.operands[1:], op.result_types[0])
+def _check_dynamic_sizes(op: Operation) -> None:
+    expect_dynamic_sizes(op.operands[op.name == "tensor.splat" :], op.result_types[0])
 
 
 def _check_from_elements(op: Operation) -> None:
@@ -93,14 +90,8 @@ def _check_body(op: Operation) -> None:
 
 
 def _check_generate(op: Operation) -> None:
-    _check_empty(op)
+    _check_dynamic_sizes(op)
     _check_body(op)
-
-
-def _check_yield(op: Operation) -> None:
-    parent = op.parent_op()
-    if parent is None or parent.name not in ("tensor.generate", "tensor.pad"):
-        raise VerifyException("it can end only the region of tensor.generate or tensor.pad")
 
 
 def _check_indices(op: Operation) -> None:
@@ -249,7 +240,7 @@ CHECKS: dict[str, Check] = {
     "tensor.collapse_shape": _check_collapse_shape,
     "tensor.concat": _check_concat,
     "tensor.dim": _check_dim,
-    "tensor.empty": _check_empty,
+    "tensor.empty": _check_dynamic_sizes,
     "tensor.expand_shape": _check_expand_shape,
     "tensor.extract": _check_indices,
     "tensor.extract_slice": _check_slice,
@@ -262,6 +253,6 @@ CHECKS: dict[str, Check] = {
     "tensor.parallel_insert_slice": _check_parallel_insert,
     "tensor.reshape": _check_reshape,
     "tensor.scatter": _check_scatter,
-    "tensor.splat": _check_splat,
-    "tensor.yield": _check_yield,
+    "tensor.splat": _check_dynamic_sizes,
+    "tensor.yield": lambda op: expect_parent(op, ("tensor.generate", "tensor.pad")),
 }

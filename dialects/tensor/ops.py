@@ -1,6 +1,6 @@
 """The `tensor` dialect. It is defined anew: xDSL has part of it, often in an older syntax."""
 
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from xdsl.dialects.builtin import (
     I64,
@@ -28,17 +28,10 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoMemoryEffect, RecursiveMemoryEffect
 
-from rt_types.dialects.registry import variants
-from rt_types.dialects.syntax.pieces import (
-    SOURCE_TO_RESULT,
-    parse_from_elements,
-    print_remaining,
-    show,
-)
+from rt_types.dialects.common.definitions import variants
+from rt_types.dialects.syntax.directives import SOURCE_TO_RESULT, FromElements
 from rt_types.dialects.tensor.checks import CHECKS
 from rt_types.types.tensors import AnyTensorType
 
@@ -87,21 +80,13 @@ class SplatOp(_TensorOp):
 
 
 @irdl_op_definition
-class FromElementsOp(_TensorOp):
+class FromElementsOp(FromElements, _TensorOp):
     name = "tensor.from_elements"
 
     elements = var_operand_def(_TensorOp.ELEMENT)
     result = result_def(_TensorOp.TENSOR)
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        return parse_from_elements(cls, parser, TensorType)
-
-    def print(self, printer: Printer) -> None:
-        if self.elements:
-            show(printer, " ", self.elements)
-        print_remaining(printer, self)
-        show(printer, " : ", self.result.type)
+    RESULT: ClassVar = TensorType
 
 
 @irdl_op_definition

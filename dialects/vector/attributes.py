@@ -9,13 +9,13 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 
 from rt_types.dialects.common import reading
-from rt_types.types.words import WordAttr
+from rt_types.types.keywords import KeywordAttr
 
 INTEGER_KINDS = ("add", "mul", "minui", "minsi", "maxui", "maxsi", "and", "or", "xor")
 FLOAT_KINDS = ("add", "mul", "minnumf", "maxnumf", "minimumf", "maximumf")
 
 
-class _Word(WordAttr):
+class _Word(KeywordAttr):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> str:
         """Where an op's syntax has `<add>`, `#vector.kind<add>` or an alias will do too."""

@@ -8,9 +8,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.definitions import Check
 from rt_types.dialects.common.elementwise import element_type
-from rt_types.dialects.common.rules import expect
-from rt_types.dialects.registry import Check
+from rt_types.dialects.common.rules import expect, expect_parent
 from rt_types.dialects.vector.attributes import (
     FLOAT_KINDS,
     INTEGER_KINDS,
@@ -72,10 +72,6 @@ def _check_constant_mask(op: Operation) -> None:
             raise VerifyException(f"the sizes {list(sizes)} do not fit {op.result_types[0]}")
     if any(sizes) and not all(sizes):
         raise VerifyException(f"if one size is 0, all must be; got {list(sizes)}")
-
-
-def _check_step(op: Operation) -> None:
-    _expect_rank(_vector(op.results[0]), 1)
 
 
 def _check_elements(op: Operation) -> None:
@@ -326,12 +322,6 @@ def _check_mask(op: Operation) -> None:
     expect("the mask", mask, vector_of(i1, _MASK_SHAPES[masked.name](masked)))
 
 
-def _check_yield(op: Operation) -> None:
-    parent = op.parent_op()
-    if parent is None or parent.name != "vector.mask":
-        raise VerifyException("it can end only the region of vector.mask")
-
-
 def _check_print(op: Operation) -> None:
     if reading.has(op, "stringLiteral") and (op.operands or punctuation(op) != "newline"):
         raise VerifyException("a string is printed alone, with no value and no punctuation")
@@ -361,8 +351,8 @@ CHECKS: dict[str, Check] = {
     "vector.scan": _check_scan,
     "vector.shape_cast": _check_shape_cast,
     "vector.shuffle": _check_shuffle,
-    "vector.step": _check_step,
+    "vector.step": lambda op: _expect_rank(_vector(op.results[0]), 1),
     "vector.to_elements": _check_elements,
     "vector.transpose": _check_transpose,
-    "vector.yield": _check_yield,
+    "vector.yield": lambda op: expect_parent(op, ["vector.mask"]),
 }

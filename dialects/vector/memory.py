@@ -33,8 +33,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
-from rt_types.dialects.registry import variants
-from rt_types.dialects.syntax.pieces import (
+from rt_types.dialects.common.definitions import variants
+from rt_types.dialects.syntax.directives import (
     SOURCE_TO_RESULT,
     parse_operands,
     parse_subscripts,

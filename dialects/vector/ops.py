@@ -40,12 +40,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
 
-from rt_types.dialects.syntax.pieces import (
+from rt_types.dialects.syntax.directives import (
     parse_arrow_types,
     parse_operands,
     parse_type_after,
     print_arrow_types,
     print_remaining,
+    print_types,
     show,
 )
 from rt_types.dialects.vector import checks, memory, memory_checks
@@ -145,8 +146,9 @@ class OuterProductOp(PureOp):
 
     def print(self, printer: Printer) -> None:
         show(printer, " ", self.operands)
-        print_remaining(printer, self, *["kind"] * (self.kind.data == "add"))
-        show(printer, " : ", [self.lhs.type, self.rhs.type])
+        print_types(
+            printer, self, [self.lhs.type, self.rhs.type], *["kind"] * (self.kind.data == "add")
+        )
 
 
 def _iterator(written: Attribute) -> Attribute:
@@ -236,8 +238,7 @@ class MaskOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         show(printer, " ", self.operands, " ")
         printer.print_region(self.body)
-        print_remaining(printer, self)
-        show(printer, " : ", self.mask.type)
+        print_types(printer, self, [self.mask.type])
         print_arrow_types(printer, self.result_types)
 
 

@@ -31,13 +31,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from rt_types.dialects.registry import variants
-from rt_types.dialects.syntax.pieces import (
+from rt_types.dialects.common.definitions import variants
+from rt_types.dialects.syntax.directives import (
     SOURCE_TO_RESULT,
-    parse_from_elements,
+    FromElements,
     parse_operands,
     parse_type_after,
-    print_remaining,
+    print_types,
     show,
 )
 from rt_types.dialects.vector.shapes import shuffled
@@ -96,20 +96,13 @@ class VScaleOp(PureOp):
 
 
 @irdl_op_definition
-class FromElementsOp(PureOp):
+class FromElementsOp(FromElements, PureOp):
     name = "vector.from_elements"
 
     elements = var_operand_def()
     result = result_def(VectorType)
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        return parse_from_elements(cls, parser, VectorType)
-
-    def print(self, printer: Printer) -> None:
-        show(printer, " ", self.elements)
-        print_remaining(printer, self)
-        show(printer, " : ", self.result.type)
+    RESULT: ClassVar = VectorType
 
 
 @irdl_op_definition
@@ -134,8 +127,7 @@ class ToElementsOp(PureOp):
 
     def print(self, printer: Printer) -> None:
         show(printer, " ", self.source)
-        print_remaining(printer, self)
-        show(printer, " : ", self.source.type)
+        print_types(printer, self, [self.source.type])
 
 
 @irdl_op_definition
@@ -263,8 +255,7 @@ class ShuffleOp(PureOp):
 
     def print(self, printer: Printer) -> None:
         show(printer, " ", self.operands, f" {list(self.mask.get_values())}")
-        print_remaining(printer, self, "mask")
-        show(printer, " : ", self.operand_types)
+        print_types(printer, self, self.operand_types, "mask")
 
 
 @irdl_op_definition

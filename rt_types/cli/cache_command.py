@@ -2,8 +2,7 @@
 
 import click
 
-from rt_types.cli.printing import counted
-from rt_types.cli.terminal import printable
+from rt_types.cli.terminal import counted, printable
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -53,6 +54,10 @@ index_bits = click.option(
 def output(help: str, required: bool = True) -> Callable[[_Command], _Command]:
     kind = click.Path(dir_okay=False, path_type=Path)
     return click.option("-o", "--output", metavar="OUT", required=required, type=kind, help=help)
+
+
+def print_json(report: object) -> None:
+    click.echo(json.dumps(report, indent=2))
 
 
 def standard_input() -> BinaryIO:

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from rt_types.dialects.syntax.remedies import remedy_for
+from rt_types.dialects.supported import remedy_for
 from rt_types.errors import CompileError
 from rt_types.lowering.emit.module import RULES, TOP_LEVEL
 from rt_types.lowering.ir.builder import refuse

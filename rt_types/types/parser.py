@@ -25,10 +25,10 @@ from rt_types.types.handles import (
     KernelContextType,
     StatusType,
 )
+from rt_types.types.keywords import AddressSpaceAttr
 from rt_types.types.layouts import LayoutAttr
 from rt_types.types.lexer import Lexer
 from rt_types.types.validity import canonical, nested_type_fault, type_fault
-from rt_types.types.words import AddressSpaceAttr
 
 MAX_TYPE_NESTING = 32
 _EXCERPT_COLUMNS = 100

@@ -19,10 +19,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, BuiltinAttribute
 
 from rt_types.layout.algebra.strided import MAX_RANK
-from rt_types.types.handles import (
-    AsyncHandleType,
-    KernelContextType,
-)
+from rt_types.types.handles import AsyncHandleType, KernelContextType
 from rt_types.types.layouts import LayoutAttr, layout_fault
 from rt_types.types.shaped import AnyMemRefType, has_identity_layout
 

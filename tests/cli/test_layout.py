@@ -170,13 +170,14 @@ def test_the_list_of_a_log_can_be_cut(command):
     [
         LOG.encode("utf-16"),
         LOG.encode("utf-16-be"),
+        bytes(4097) + LOG.encode(),
         LOG.replace("\n", "\r\n").encode("utf-8-sig"),
         LOG.replace("\n", "\r").encode(),
         LOG.encode().replace(b"util.cc", b"\xff\xc3"),
         re.sub(r"(f32|pred|%\w+)", "\x1b[1;31m\\1\x1b[0m", LOG).encode(),
         "\n".join(json.dumps("\n" + line) for line in LOG.splitlines()).replace("<", r"\u003c"),
     ],
-    ids=["utf-16", "no mark", "crlf", "cr", "invalid", "colours", "json"],
+    ids=["utf-16", "no mark", "truncated", "crlf", "cr", "invalid", "colours", "json"],
 )
 def test_a_log_reads_the_same_however_it_was_saved(report, data):
     assert report("-", input=data) == report("-", input=LOG)

@@ -1,6 +1,5 @@
 """`rt-types abi`."""
 
-import json
 import os
 import re
 
@@ -49,7 +48,7 @@ def abi(
     else:
         report = report_of_text(subject, *given)
     if as_json:
-        click.echo(json.dumps(report, indent=2))
+        options.print_json(report)
     else:
         show(report)
     if has_errors(report):

@@ -6,8 +6,7 @@ from rich.console import Console
 
 from rt_types.abi.placed import describe_storage
 from rt_types.cli.abi.report import Report
-from rt_types.cli.printing import counted, print_line, print_table
-from rt_types.cli.terminal import new_console
+from rt_types.cli.terminal import counted, new_console, print_line, print_table
 
 
 def show(report: Report) -> None:

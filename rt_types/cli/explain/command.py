@@ -1,7 +1,5 @@
 """`rt-types explain`."""
 
-import json
-
 import click
 
 from rt_types.cli import options
@@ -29,6 +27,6 @@ def explain(file: str, exported: bool, as_json: bool) -> None:
 
     report = explanation(options.read_file(file), exported)
     if as_json:
-        click.echo(json.dumps(report, indent=2))
+        options.print_json(report)
     else:
         show(report)

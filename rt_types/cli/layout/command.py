@@ -4,7 +4,6 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -12,10 +11,10 @@ from rt_types.cli import options
 from rt_types.cli.files import replacing
 from rt_types.errors import ArgumentError, ParseError
 
-if TYPE_CHECKING:
-    from rt_types.cli.layout.report import Report
-
 _SHOWN_BY_DEFAULT = 20
+_LEADING_HOLE = re.compile(
+    rb"\A\0{4,}"
+)  # A log that is truncated while it is open starts with one.
 
 
 def _index(text: str) -> tuple[int, ...]:
@@ -37,8 +36,6 @@ def _is_pasted_log(subject: str) -> bool:
 
 def _read_log(name: str) -> str:
     """Unlike MLIR, a log may be of any size, and may hold bytes that are not text."""
-    from rt_types.dialects.syntax.encodings import encoding_of
-
     try:
         data = options.standard_input().read() if name == "-" else Path(name).read_bytes()
     except OSError as error:
@@ -46,7 +43,8 @@ def _read_log(name: str) -> str:
             f"cannot read {name}: {error.strerror}\n"
             "note: give a text file, or a shape in quotes, such as 'f32[3,5]{1,0:T(2,2)}'"
         ) from None
-    return data.decode(encoding_of(data), errors="replace")
+    data = _LEADING_HOLE.sub(b"", data)
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 @click.command()
@@ -91,7 +89,7 @@ def layout(
         name = {"-": "<stdin>"}.get(subject, subject) if is_file else "<argument>"
         limit = top or (None if as_json else _SHOWN_BY_DEFAULT)
         report = log.of_log(_read_log(subject) if is_file else subject, name, limit)
-        _print_json(report) if as_json else tables.show_log(report)
+        options.print_json(report) if as_json else tables.show_log(report)
         return
     shape = layout_report.read_subject(subject)
     report = layout_report.of_shape(shape, index, offset)
@@ -101,13 +99,9 @@ def layout(
 
         _write(svg, to_svg(str(shape), figures_of(shape)))
     if as_json:
-        _print_json(report)
+        options.print_json(report)
     elif svg != "-":
         tables.show_shape(report, shape)
-
-
-def _print_json(report: "Report") -> None:
-    click.echo(json.dumps(report, indent=2))
 
 
 def _write(name: str, text: str) -> None:

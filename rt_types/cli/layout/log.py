@@ -9,9 +9,7 @@ from rt_types.errors import ParseError
 from rt_types.layout.algebra.tiling import slot_count
 from rt_types.layout.checks import INT64_MAX
 from rt_types.layout.xla.finding import Sighting, find_shapes
-from rt_types.layout.xla.shapes import (
-    Shape,
-)
+from rt_types.layout.xla.shapes import Shape
 from rt_types.layout.xla.waste import unpadded_bytes
 
 _TPU_TILE = (8, 128)

@@ -8,15 +8,8 @@ from rich.text import Text
 
 from rt_types.cli.layout.pictures import draw
 from rt_types.cli.layout.report import Report
-from rt_types.cli.layout.words import (
-    count,
-    exact_bytes,
-    explain,
-    fault_text,
-    rounded_bytes,
-)
-from rt_types.cli.printing import print_line
-from rt_types.cli.terminal import new_console, printable
+from rt_types.cli.layout.words import count, exact_bytes, explain, fault_text, rounded_bytes
+from rt_types.cli.terminal import new_console, print_line, printable
 from rt_types.layout.xla.shapes import AnyShape, Shape
 
 _MAX_HEADING, _MAX_LINE = 14, 100

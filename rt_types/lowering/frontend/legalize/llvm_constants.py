@@ -23,7 +23,7 @@ from rt_types.abi.storage import Array, Scalar, Storage, Struct
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
 from rt_types.dialects.common import reading
-from rt_types.dialects.llvm.ops import string_bytes
+from rt_types.dialects.llvm.symbols import string_bytes
 from rt_types.dialects.llvm.types import AnyStructType, PackedStructType
 from rt_types.lowering.ir.builder import Builder, array_attribute, refuse
 

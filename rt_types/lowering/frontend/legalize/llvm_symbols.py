@@ -30,7 +30,7 @@ from rt_types.abi.targets import Target
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.verifier import symbols_of
 from rt_types.dialects.func import argument_attributes
-from rt_types.dialects.llvm.ops import results_of
+from rt_types.dialects.llvm.symbols import results_of
 from rt_types.lowering.frontend.legalize import llvm_constants
 from rt_types.lowering.ir import llvm_ops, symbols
 from rt_types.lowering.ir.builder import Builder, integer_attribute, refuse

@@ -10,7 +10,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 
 from rt_types.dialects.common.verifier import symbols_of, verify
-from rt_types.dialects.registry import is_supported
+from rt_types.dialects.supported import is_supported
 from rt_types.dialects.syntax.sparse import SparseAttr
 from rt_types.lowering.frontend.legalize.casts import legalize_cast
 from rt_types.lowering.frontend.legalize.globals import (

@@ -8,7 +8,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 
-class WordAttr(Data[str]):
+class KeywordAttr(Data[str]):
     WORDS: ClassVar[tuple[str, ...]]
 
     @classmethod
@@ -22,7 +22,7 @@ class WordAttr(Data[str]):
 
 
 @irdl_attr_definition
-class AddressSpaceAttr(WordAttr):
+class AddressSpaceAttr(KeywordAttr):
     """The memory spaces of GPU kernels, which xDSL lacks. A CPU has one memory for them all."""
 
     name = "gpu.address_space"

@@ -1,6 +1,19 @@
-"""What to do about an op that we cannot read or cannot compile."""
+"""The dialects that we compile, and the remedy to suggest for an op that we cannot."""
 
 from rt_types.errors import CompileError, ParseError
+
+OUR_DIALECTS = (
+    "affine", "arith", "async", "bufferization", "cf", "complex", "dlti", "func", "gpu", "index",
+    "linalg", "llvm", "math", "memref", "ml_program", "rt", "scf", "tensor", "vector",
+)  # fmt: skip
+
+
+_COMPILED = {*OUR_DIALECTS, "builtin", "ub"} - {"gpu"}
+
+
+def is_supported(name: str) -> bool:
+    """Whether the op of this name belongs to a dialect that we compile."""
+    return name.partition(".")[0] in _COMPILED
 
 
 class UnsupportedError(ParseError, CompileError):

@@ -1,16 +1,26 @@
-"""Pieces of custom syntax that several dialects share."""
+"""Parsers and printers for the parts of custom op syntax that several dialects share."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import ClassVar, Self, TypeVar
 
-from xdsl.dialects.builtin import DenseArrayBase, TensorType, VectorType, i32
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseArrayBase,
+    IndexType,
+    IntegerAttr,
+    TensorType,
+    UnitAttr,
+    VectorType,
+    i32,
+    i64,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 
 _A = TypeVar("_A", bound=Attribute)
-_Op = TypeVar("_Op", bound=Operation)
 
 SOURCE_TO_RESULT = "attr-dict `:` type($source) `to` type($result)"
 
@@ -54,12 +64,21 @@ def parse_type_after(parser: Parser, word: str, kind: type[_A]) -> _A:
     return found
 
 
-def parse_from_elements(op: type[_Op], parser: Parser, kind: type[TensorType | VectorType]) -> _Op:
-    """`%a, %b {attributes} : T`, whose operands are the elements of its result."""
-    elements, attributes = parse_operands(parser), parser.parse_optional_attr_dict()
-    type: TensorType | VectorType = parse_type_after(parser, ":", kind)
-    operands = [parser.resolve_operand(element, type.element_type) for element in elements]
-    return op.create(operands=operands, result_types=[type], attributes=attributes)
+class FromElements(IRDLOperation):
+    """The syntax `%a, %b {attributes} : T`, whose operands are the elements of the result."""
+
+    RESULT: ClassVar[type[TensorType | VectorType]]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        elements, attributes = parse_operands(parser), parser.parse_optional_attr_dict()
+        type: TensorType | VectorType = parse_type_after(parser, ":", cls.RESULT)
+        operands = [parser.resolve_operand(element, type.element_type) for element in elements]
+        return cls.create(operands=operands, result_types=[type], attributes=attributes)
+
+    def print(self, printer: Printer) -> None:
+        show(printer, " " * bool(self.operands), self.operands)
+        print_types(printer, self, self.result_types)
 
 
 def parse_arrow_types(parser: Parser) -> Sequence[Attribute]:
@@ -154,3 +173,75 @@ def print_remaining(printer: Printer, op: Operation, *printed: str, keyword: boo
     entries: Mapping[str, Attribute] = {**op.properties, **op.attributes}
     hidden = (*printed, "operandSegmentSizes")
     printer.print_op_attributes(entries, reserved_attr_names=hidden, print_keyword=keyword)
+
+
+def print_types(printer: Printer, op: Operation, types: Sequence[Attribute], *printed: str) -> None:
+    """The usual end of an op: `{attributes} : T, ...`."""
+    print_remaining(printer, op, *printed)
+    show(printer, " : ", types)
+
+
+def parse_index(parser: Parser) -> SSAValue:
+    return parser.resolve_operand(parser.parse_unresolved_operand(), IndexType())
+
+
+def parse_indices(
+    parser: Parser, delimiter: Parser.Delimiter = Parser.Delimiter.PAREN
+) -> list[SSAValue]:
+    return parser.parse_comma_separated_list(delimiter, lambda: parse_index(parser))
+
+
+def parse_induction_variables(parser: Parser) -> list[Parser.Argument]:
+    """`(%i, %j)`, where that defines them."""
+    return parser.parse_comma_separated_list(
+        parser.Delimiter.PAREN,
+        lambda: parser.parse_argument(expect_type=False).resolve(IndexType()),
+    )
+
+
+def parse_mixed(
+    parser: Parser, delimiter: Parser.Delimiter = Parser.Delimiter.PAREN
+) -> tuple[DenseArrayBase, list[SSAValue]]:
+    """`(4, %n)`: the numbers, with a `?` for each value, and those values."""
+    values: list[SSAValue] = []
+
+    def entry() -> int:
+        start, number = parser.pos, parser.parse_optional_integer(allow_boolean=False)
+        if number is None:
+            values.append(parse_index(parser))
+            return DYNAMIC_INDEX
+        if abs(number) >= 2**63:
+            parser.raise_error(f"{number} is too large for an index", start)
+        return number
+
+    numbers = parser.parse_comma_separated_list(delimiter, entry)
+    return DenseArrayBase.from_list(i64, numbers), values
+
+
+def print_mixed(printer: Printer, entries: Iterable[int | SSAValue], brackets: str = "()") -> None:
+    with printer.delimited(brackets[0], brackets[1]):
+        printer.print_list(entries, lambda x: show(printer, str(x) if isinstance(x, int) else x))
+
+
+def segmented(*groups: Sequence[SSAValue]) -> tuple[list[SSAValue], dict[str, Attribute]]:
+    """The operands in one list, and their `operandSegmentSizes`."""
+    operands = [operand for group in groups for operand in group]
+    return operands, segments(*map(len, groups))
+
+
+def parse_unit_keywords(parser: Parser, *names: str) -> dict[str, Attribute]:
+    """Optional keywords, in order. A trailing underscore is only in the property's name."""
+    return {name: UnitAttr() for name in names if parser.parse_optional_keyword(name.rstrip("_"))}
+
+
+def parse_enum_keyword(parser: Parser, name: str, codes: dict[str, int]) -> dict[str, Attribute]:
+    word = parser.parse_optional_keyword_in(codes)
+    return {name: IntegerAttr(codes[word], i64)} if word else {}
+
+
+def parse_clause(parser: Parser, name: str) -> dict[str, Attribute]:
+    """`name(attribute)`, or nothing."""
+    if parser.parse_optional_keyword(name) is None:
+        return {}
+    with parser.in_parens():
+        return {name: parser.parse_attribute()}

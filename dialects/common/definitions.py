@@ -1,0 +1,39 @@
+"""Helpers that define ops, and assemble them into a dialect."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+from xdsl.ir import Attribute, Dialect, Operation
+from xdsl.irdl import IRDLOperation, irdl_op_definition
+
+Check: TypeAlias = Callable[[Any], None]
+"""Raises `VerifyException` if an op breaks a rule. It reads the op by name and structure."""
+
+
+def extended(
+    stock: Dialect,
+    operations: Iterable[type[Operation]],
+    attributes: Iterable[type[Attribute]] = (),
+) -> Dialect:
+    """xDSL's dialect, with our ops in place of those that have the same name."""
+    by_name = {op.name: op for op in (*stock.operations, *operations)}
+    attributes_by_name = {
+        attribute.name: attribute for attribute in (*stock.attributes, *attributes)
+    }
+    return Dialect(stock.name, list(by_name.values()), list(attributes_by_name.values()))
+
+
+def variants(base: type[IRDLOperation], *names: str, **members: Any) -> list[type[IRDLOperation]]:
+    """An op class for each name, all with the definition of `base`."""
+
+    def define(name: str, namespace: Mapping[str, Any]) -> type[IRDLOperation]:
+        title = name.partition(".")[2].title().replace("_", "").replace(".", "")
+        return irdl_op_definition(type(f"{title}Op", (base,), {"name": name, **namespace}))
+
+    return [define(name, {"__module__": base.__module__, **members}) for name in names]
+
+
+def keep_as_attribute(op: Operation, name: str) -> None:
+    """For a property that xDSL's class does not know. Upstream reads it from either place."""
+    if name in op.properties:
+        op.attributes[name] = op.properties.pop(name)
