@@ -45,6 +45,6 @@ def describe_storage(layout_text: str, slot_bits: int, size_bytes: int | None) -
     size = "the bytes follow from the sizes" if size_bytes is None else f"{size_bytes} bytes in all"
     packing = ", low bits first" * bool(slot_bits % 8)
     return (
-        f"lies as {layout_text} from its aligned pointer, and its offset and strides are zero. "
+        f"has the layout {layout_text} at its aligned pointer. Its offset and strides are zero. "
         f"A slot has {slot_bits} bit{'s' * (slot_bits != 1)}{packing}; {size}."
     )

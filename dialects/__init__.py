@@ -1,6 +1,6 @@
 """Reading MLIR: the `rt` and `async` dialects, and the ops, syntax and checks that xDSL lacks.
 
-Each repair lives in the file or folder named for its dialect. xDSL's own classes are never changed.
+Each dialect has a file or a folder of its name. xDSL's own classes are never modified.
 """
 
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""Repairs to `arith`: the missing ops and flags, and casts and comparisons of vectors."""
+"""Extends xDSL's `arith`: the missing ops and flags, and casts and comparisons of vectors."""
 
 from collections.abc import Callable
 from functools import partial

@@ -55,7 +55,7 @@ _VALUES = "attr-dict ($values^ `:` type($values))?"
 
 
 def delivered(types: Iterable[Attribute]) -> list[Attribute]:
-    """What the values among `types` hold. A token holds nothing."""
+    """The payload types of the async values among `types`. A token has none."""
     return [type.value_type for type in types if isinstance(type, AsyncValueType)]
 
 
@@ -227,8 +227,8 @@ class ReturnOp(IRDLOperation):
         function = self.parent_op()
         if not isinstance(function, FuncOp):
             raise VerifyException("it can end only the body of async.func")
-        promised = delivered(function.function_type.outputs)
-        expect("what it returns", list(self.operand_types), promised)
+        declared = delivered(function.function_type.outputs)
+        expect("what it returns", list(self.operand_types), declared)
 
 
 @irdl_op_definition
@@ -247,7 +247,7 @@ class CallOp(DirectCall):
 
 @irdl_op_definition
 class StartOp(IRDLOperation):
-    """Ours: runs a `func.func` as a task, on the pool or `at_once` as far as its first wait."""
+    """Internal: runs a `func.func` as a task, on the pool or `at_once` until it first suspends."""
 
     name = "async.start"
     arguments = var_operand_def()
@@ -259,7 +259,7 @@ class StartOp(IRDLOperation):
 
 @irdl_op_definition
 class WaitOp(IRDLOperation):
-    """Ours: waits for a handle, and fails if that has. `rt-thread-context` gives it a status."""
+    """Internal: awaits a handle, and propagates its failure. `rt-thread-context` adds the status."""
 
     name = "async.wait"
     handle = operand_def(_AWAITABLE | AsyncGroupType)

@@ -1,4 +1,4 @@
-"""The `bufferization` dialect, which passes between tensors and memrefs."""
+"""The `bufferization` dialect, which converts between tensors and memrefs."""
 
 from typing import Self
 
@@ -48,7 +48,7 @@ from rt_types.dialects.tensor.checks import expect_compatible_shapes, expect_dyn
 _TENSOR = base(TensorType) | base(UnrankedTensorType)
 _MEMREF = base(MemRefType) | base(UnrankedMemRefType)
 _ALLOCATED = VarConstraint("T", base(TensorType))
-_PROMISES = "(`restrict` $restrict^)? (`writable` $writable^)?"
+_FLAGS = "(`restrict` $restrict^)? (`writable` $writable^)?"
 
 
 @irdl_op_definition
@@ -60,7 +60,7 @@ class ToTensorOp(IRDLOperation):
     restrict = opt_prop_def(UnitAttr)
     writable = opt_prop_def(UnitAttr)
 
-    assembly_format = f"$source {_PROMISES} {SOURCE_TO_RESULT}"
+    assembly_format = f"$source {_FLAGS} {SOURCE_TO_RESULT}"
 
 
 @irdl_op_definition
@@ -155,7 +155,7 @@ class MaterializeInDestinationOp(IRDLOperation):
     writable = opt_prop_def(UnitAttr)
 
     assembly_format = (
-        f"$source `in` {_PROMISES} $dest attr-dict `:` functional-type(operands, results)"
+        f"$source `in` {_FLAGS} $dest attr-dict `:` functional-type(operands, results)"
     )
 
 

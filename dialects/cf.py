@@ -1,4 +1,4 @@
-"""Repairs to `cf`: a branch may have weights, and a switch may not list a case twice."""
+"""Extends xDSL's `cf`: a branch may have weights, and a switch may not list a case twice."""
 
 from collections.abc import Sequence
 from typing import Self

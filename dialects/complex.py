@@ -1,4 +1,4 @@
-"""Repairs to `complex`: the op that xDSL lacks."""
+"""Extends xDSL's `complex` with `powi`."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""Repairs to `dlti`: entries spelt `#dlti.dl_entry<key, value>`, as cgeist prints them."""
+"""Extends xDSL's `dlti`: entries spelt `#dlti.dl_entry<key, value>`, as cgeist prints them."""
 
 from xdsl.dialects import dlti
 from xdsl.dialects.builtin import ArrayAttr, BoolAttr, IntAttr

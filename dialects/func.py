@@ -1,4 +1,4 @@
-"""Repairs to `func`: declarations keep their argument attributes, and calls can be indirect."""
+"""Extends xDSL's `func`: argument attributes on declarations, and indirect calls."""
 
 from collections.abc import Sequence
 from typing import Self, cast
@@ -78,7 +78,7 @@ def _entry_attributes(function: Operation, name: str, position: int) -> dict[str
 def parse_function(
     parser: Parser,
 ) -> tuple[dict[str, Attribute], dict[str, Attribute], Region, list[str | None]]:
-    """The syntax of `func.func` and its kin: properties, attributes, body and argument names."""
+    """The syntax of `func.func` and `async.func`: properties, attributes, body and argument names."""
 
     def entry() -> _Entry:
         argument = parser.parse_optional_argument()

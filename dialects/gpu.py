@@ -1,4 +1,4 @@
-"""Repairs to `gpu`: memory spaces, and the `mapping` of an `scf.forall`. A CPU ignores both."""
+"""Extends xDSL's `gpu`: memory spaces, and the `mapping` of `scf.forall`. A CPU ignores both."""
 
 from xdsl.dialects import gpu
 from xdsl.irdl import irdl_attr_definition

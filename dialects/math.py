@@ -1,4 +1,4 @@
-"""Repairs to `math`: the ops that xDSL lacks."""
+"""Extends xDSL's `math` with the ops that it lacks."""
 
 from typing import ClassVar, Self
 

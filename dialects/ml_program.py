@@ -30,7 +30,7 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.common.definitions import Check, variants
 from rt_types.dialects.syntax.directives import print_remaining, show
 
-_STOCK_PROPERTY = "global_attr"
+_XDSL_PROPERTY = "global_attr"
 """What xDSL's own class of `global_load_const` calls the property `global`."""
 
 
@@ -99,8 +99,8 @@ class _Load(IRDLOperation):
     def create(cls, **parts: Any) -> Self:
         """Also from the generic form that xDSL's own class prints, as in a pickle."""
         op = super().create(**parts)
-        if _STOCK_PROPERTY in op.properties:
-            op.properties["global"] = op.properties.pop(_STOCK_PROPERTY)
+        if _XDSL_PROPERTY in op.properties:
+            op.properties["global"] = op.properties.pop(_XDSL_PROPERTY)
         return op
 
 
@@ -119,11 +119,11 @@ ACCESSES = (*LOADS, GlobalStoreOp.name)
 
 
 def accessed_name(op: Operation) -> str:
-    return reading.text(op, "global" if reading.has(op, "global") else _STOCK_PROPERTY)
+    return reading.text(op, "global" if reading.has(op, "global") else _XDSL_PROPERTY)
 
 
 def check_access(op: Operation, symbol: Operation | None) -> None:
-    """`symbol` is the op of the module that has the name which a load or a store gives."""
+    """`symbol` is the module's op of the name that the load or the store refers to."""
     name, (used,) = accessed_name(op), (*op.operand_types, *op.result_types)
     if symbol is None or symbol.name != GlobalOp.name:
         raise VerifyException(f"there is no ml_program.global @{name} in this module; define it")

@@ -25,7 +25,7 @@ def _our_dialect(name: str) -> Dialect:
 
 
 def new_context() -> Context:
-    """A context that knows all of xDSL's dialects, with ours in place of their namesakes."""
+    """A context that knows all of xDSL's dialects, with ours replacing those of the same name."""
     context = Context()
     factories = get_all_dialects() | {name: partial(_our_dialect, name) for name in OUR_DIALECTS}
     for name, factory in factories.items():

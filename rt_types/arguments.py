@@ -1,4 +1,4 @@
-"""Turns the failure that an argument of a wrong type causes in a public function into our error."""
+"""Turns the exception that a wrongly typed argument causes into an `ArgumentError`."""
 
 import inspect
 import operator
@@ -20,7 +20,7 @@ _MAX_INSPECTED_ITEMS = 1024
 
 
 def shown(value: object) -> str:
-    """A short picture of any value."""
+    """A short `repr` of any value."""
     try:
         return reprlib.repr(value)
     except ValueError:  # Python does not print an int of thousands of digits.
@@ -28,7 +28,7 @@ def shown(value: object) -> str:
 
 
 def diagnosed(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """If `function` fails with a builtin exception, blame each argument that defies its annotation.
+    """If `function` fails with a builtin exception, name the arguments of a wrong type.
 
     Nothing is checked before a failure, so whatever the function can use is accepted.
     """
@@ -38,14 +38,14 @@ def diagnosed(function: Callable[_P, _R]) -> Callable[_P, _R]:
         try:
             return function(*positional, **keywords)
         except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-            if isinstance(error, Error) or not (faults := _faults(function, positional, keywords)):
+            if isinstance(error, Error) or not (errors := _errors(function, positional, keywords)):
                 raise
-            raise ArgumentError(f"{function.__qualname__}: {'; '.join(faults)}") from error
+            raise ArgumentError(f"{function.__qualname__}: {'; '.join(errors)}") from error
 
     return call
 
 
-def _faults(
+def _errors(
     function: Callable[..., object], positional: Iterable[object], keywords: Mapping[str, object]
 ) -> list[str]:
     try:

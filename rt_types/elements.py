@@ -23,7 +23,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Element:
-    """One element type. A name is None where that world has no such type.
+    """One element type. A name is None where that system has no such type.
 
     Sizes and alignments are those of a 64-bit host; `abi.targets` knows where others differ.
     """
@@ -43,7 +43,7 @@ class Element:
 
     @property
     def integer_range(self) -> range:
-        """The values that an integer takes: for a signless one, either reading of its bits."""
+        """The values that an integer takes: for a signless one, both signed and unsigned."""
         half = 1 << self.bits - 1
         low = 0 if self.kind in (Kind.BOOL, Kind.UNSIGNED) else -half
         return range(low, half if self.kind in (Kind.SIGNED, Kind.INDEX) else 2 * half)

@@ -34,8 +34,8 @@ class NoSuchFunctionError(Error, KeyError):
 
 
 class PickleError(Error, TypeError):
-    """A module cannot go to another process, because one of its handlers cannot."""
+    """A module cannot be pickled, because one of its handlers cannot."""
 
 
 class ExportError(Error, BufferError):
-    """An array cannot go through DLPack as the consumer asks."""
+    """An array cannot be exported through DLPack as the consumer asks."""

@@ -8,7 +8,7 @@ from rt_types.locking import LOCK
 
 
 def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], object]:
-    """The `__getattr__` of a package. `homes` gives each of its modules the names that it defines."""
+    """The `__getattr__` of a package. `homes` maps each submodule to the names that it defines."""
     home_of = {name: home for home, names in homes.items() for name in names.split()}
 
     def find(name: str) -> object:

@@ -77,13 +77,13 @@ def element_bits(dtype):
     return narrow.get(np.dtype(dtype).name.partition("_")[0], 8 * np.dtype(dtype).itemsize)
 
 
-def draw_sizes(rng, rank=None, largest=7):
+def random_sizes(rng, rank=None, largest=7):
     """`rng` is a `random.Random`. One size in thirty is 0."""
     rank = rng.randint(0, 4) if rank is None else rank
     return tuple(0 if rng.random() < 1 / 30 else rng.randint(1, largest) for _ in range(rank))
 
 
-def draw_layout(rng, rank, bits=None, stars=True):
+def random_layout(rng, rank, bits=None, stars=True):
     """Any order, with nested, merging and over-rank tiles and tail padding.
 
     Given an element's width in `bits`, it may also have an `E(n)` that holds such an element.

@@ -149,7 +149,7 @@ class _Writer:
                 yield "A memref result is copied into yours; any other is stored through its slot."
             return
         yield from xla_slots(abi, function.argument_names, self.types)
-        yield from (f"Result {i} lies at byte {r.offset_bytes}." for i, r in enumerate(abi.results))
+        yield from (f"Result {i} is at byte {r.offset_bytes}." for i, r in enumerate(abi.results))
         if outputs:
             yield f"The result buffer takes {abi.result_size_bytes} bytes."
         # The buffer is aligned to 8 bytes, so no struct can hold a type that needs more.

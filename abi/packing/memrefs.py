@@ -51,7 +51,8 @@ def pack_memref(
     held = arrays.check_value(array, memref, who)
     if mismatch := arrays.layout_mismatch(held, memref):
         raise ArgumentError(
-            f"{who} does not lie as {memref} says: {mismatch}\nnote: {arrays.remedy(held, memref)}"
+            f"{who} does not have the layout of {memref}: {mismatch}\n"
+            f"note: {arrays.remedy(held, memref)}"
         )
     viewed = stored.facade(held)
     first = _pointer(address, stored.footprint(held), "address", machine)
@@ -143,7 +144,7 @@ def view_memref(
     available = np.frombuffer(b"" if memory is None else memory, np.uint8)
     if not address <= start <= address + len(available) - size_bytes:
         raise ArgumentError(
-            f"the elements lie from {start:#x} to {start + size_bytes:#x}, and the memory from "
+            f"the elements span {start:#x} to {start + size_bytes:#x}, but the memory spans "
             f"{address:#x} to {address + len(available):#x}\nnote: give the memory that holds them"
         )
     first = start - address + (descriptor.offset - low) * unit

@@ -64,11 +64,11 @@ def _check_access(op: Operation) -> None:
             raise VerifyException(f"{type} holds {type.element_type}, not {element}")
 
 
-def _check_regions(op: Operation, counters: int = 0) -> None:
+def _check_regions(op: Operation, loops: int = 0) -> None:
     for block in [region.block for region in op.regions if region.blocks]:
         if block.last_op is None or block.last_op.name != "affine.yield":
             raise VerifyException("its regions must end in affine.yield")
-        if block.arg_types[:counters] != (IndexType(),) * counters:
+        if block.arg_types[:loops] != (IndexType(),) * loops:
             raise VerifyException("its body needs an index argument for each loop")
 
 
@@ -76,7 +76,7 @@ def _check_for(op: Operation) -> None:
     for side, operands in zip(SIDES, reading.segments(op), strict=False):
         _check_bound(_map(op, f"{side}BoundMap"), operands)
     expect_positive_step(reading.integer(op, "step"))
-    _check_regions(op, counters=1)
+    _check_regions(op, loops=1)
 
 
 def _check_if(op: Operation) -> None:

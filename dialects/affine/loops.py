@@ -143,7 +143,7 @@ class ForOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        counter = parser.parse_argument(expect_type=False).resolve(IndexType())
+        variable = parser.parse_argument(expect_type=False).resolve(IndexType())
         parser.parse_punctuation("=")
         lower, lower_operands = _parse_bound(parser, "max")
         parser.parse_keyword("to")
@@ -162,13 +162,13 @@ class ForOp(IRDLOperation):
                 "step": IntegerAttr(step, IndexType()),
                 **sizes,
             },
-            regions=[parse_body(parser, YieldOp, [counter, *arguments])],
+            regions=[parse_body(parser, YieldOp, [variable, *arguments])],
             attributes=parser.parse_optional_attr_dict(),
         )
 
     def print(self, printer: Printer) -> None:
-        counter, *carried = self.body.block.args
-        show(printer, " ", counter, " = ")
+        variable, *carried = self.body.block.args
+        show(printer, " ", variable, " = ")
         _print_bound(printer, "max", self.lower, self.lower_operands)
         show(printer, " to ")
         _print_bound(printer, "min", self.upper, self.upper_operands)
@@ -264,12 +264,12 @@ class ParallelOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        paren, counters = parser.Delimiter.PAREN, parse_induction_variables(parser)
+        paren, variables = parser.Delimiter.PAREN, parse_induction_variables(parser)
         parser.parse_punctuation("=")
         lower, lower_operands = _parse_bounds(parser, "lower")
         parser.parse_keyword("to")
         upper, upper_operands = _parse_bounds(parser, "upper")
-        steps, kinds = [1] * len(counters), []
+        steps, kinds = [1] * len(variables), []
         if parser.parse_optional_keyword("step"):
             steps = parser.parse_comma_separated_list(paren, lambda: _parse_step(parser))
         if parser.parse_optional_keyword("reduce"):
@@ -279,7 +279,7 @@ class ParallelOp(IRDLOperation):
             operands=[*lower_operands, *upper_operands],
             result_types=parse_arrow_types(parser),
             properties=lower | upper | lists,
-            regions=[parse_body(parser, YieldOp, counters)],
+            regions=[parse_body(parser, YieldOp, variables)],
             attributes=parser.parse_optional_attr_dict(),
         )
 

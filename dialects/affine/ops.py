@@ -1,6 +1,6 @@
-"""The `affine` dialect, defined anew.
+"""The `affine` dialect, which replaces xDSL's.
 
-xDSL lacks half of its ops and their syntax, and takes each value in a subscript for a symbol.
+xDSL lacks half of its ops and their syntax, and reads each value in a subscript as a symbol.
 """
 
 from collections.abc import Sequence
@@ -216,7 +216,7 @@ class LinearizeIndexOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        promise = {"disjoint": UnitAttr()} if parser.parse_optional_keyword("disjoint") else {}
+        flag = {"disjoint": UnitAttr()} if parser.parse_optional_keyword("disjoint") else {}
         indices = parse_indices(parser, parser.Delimiter.SQUARE)
         parser.parse_keyword("by")
         static, dynamic = parse_mixed(parser)
@@ -225,7 +225,7 @@ class LinearizeIndexOp(IRDLOperation):
         return cls.create(
             operands=operands,
             result_types=types,
-            properties={"static_basis": static, **sizes, **promise},
+            properties={"static_basis": static, **sizes, **flag},
             attributes=attributes,
         )
 

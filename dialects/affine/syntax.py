@@ -60,7 +60,7 @@ def print_application(
 
 
 class InlineMap:
-    """Reads expressions over SSA values. A value that comes again is still one operand."""
+    """Reads expressions over SSA values. A repeated value is still one operand."""
 
     def __init__(self, parser: Parser) -> None:
         self._parser = parser

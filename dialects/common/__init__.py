@@ -1,1 +1,1 @@
-"""What the ops of all dialects share: properties, places, control flow and verification."""
+"""What the ops of all dialects share: definitions, properties, locations, control flow and verification."""

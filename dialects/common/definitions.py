@@ -11,16 +11,16 @@ Check: TypeAlias = Callable[[Any], None]
 
 
 def extended(
-    stock: Dialect,
+    original: Dialect,
     operations: Iterable[type[Operation]],
     attributes: Iterable[type[Attribute]] = (),
 ) -> Dialect:
     """xDSL's dialect, with our ops in place of those that have the same name."""
-    by_name = {op.name: op for op in (*stock.operations, *operations)}
+    by_name = {op.name: op for op in (*original.operations, *operations)}
     attributes_by_name = {
-        attribute.name: attribute for attribute in (*stock.attributes, *attributes)
+        attribute.name: attribute for attribute in (*original.attributes, *attributes)
     }
-    return Dialect(stock.name, list(by_name.values()), list(attributes_by_name.values()))
+    return Dialect(original.name, list(by_name.values()), list(attributes_by_name.values()))
 
 
 def variants(base: type[IRDLOperation], *names: str, **members: Any) -> list[type[IRDLOperation]]:

@@ -1,4 +1,4 @@
-"""Where control flow carries values, and in what order blocks can be visited."""
+"""Control flow: the values that its edges forward, block orders, and dominance."""
 
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from rt_types.dialects.common import reading
 
 Handover: TypeAlias = tuple[Sequence[SSAValue], Sequence[SSAValue]]
-"""Values that are given, and the block arguments or results that receive them."""
+"""The operands that an edge forwards, and the block arguments or results that receive them."""
 
 _YIELDS_RESULTS = (
     "affine.if",
@@ -30,7 +30,7 @@ def branch_operands(op: Operation) -> list[Sequence[SSAValue]]:
 
 
 def handovers(op: Operation) -> list[Handover] | None:
-    """Every way in which `op` passes its operands on; None if it is not control flow that we know."""
+    """Each edge on which `op` forwards its operands, or None if it is not known control flow."""
     parent, given = op.parent_op(), op.operands
     match op.name, parent and parent.name:
         case (("cf.br" | "cf.cond_br" | "cf.switch"), _):

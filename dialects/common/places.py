@@ -1,4 +1,4 @@
-"""Where in the user's text an op stands."""
+"""The source location of an op, as error messages show it."""
 
 from xdsl.dialects.builtin import ArrayAttr, FileLineColLoc, FusedLoc, NameLoc, StringAttr
 from xdsl.ir import Attribute, Operation

@@ -1,4 +1,4 @@
-"""Reading an op's properties by name, so that xDSL's class and ours serve alike."""
+"""Reading an op's properties by name, which works on both xDSL's op classes and ours."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeVar, cast
@@ -80,7 +80,7 @@ def mixed(static: Iterable[int], dynamic: Iterable[SSAValue]) -> list[int | SSAV
 
 
 def slice_operands(op: Operation) -> list[list[int | SSAValue]]:
-    """The offsets, sizes and strides of a subview or its kin."""
+    """The offsets, sizes and strides of a subview, a slice or a `reinterpret_cast`."""
     names = ("static_offsets", "static_sizes", "static_strides")
     dynamic = segments(op)[-3:]
     return [mixed(integers(op, name), values) for name, values in zip(names, dynamic, strict=True)]

@@ -1,4 +1,4 @@
-"""Verification: xDSL's rules for each op, ours, and those that span ops. A fault has its place."""
+"""Verification: xDSL's rules for each op, ours, and those that span ops, such as dominance."""
 
 from collections.abc import Iterable, Mapping
 
@@ -38,12 +38,12 @@ def symbols_of(module: Operation) -> dict[str, Operation]:
         name = op.properties.get("sym_name")
         if isinstance(name, StringAttr) and symbols.setdefault(name.data, op) is not op:
             first = place(symbols[name.data])
-            raise _fault(op, f"@{name.data} is already defined at {first}; rename one of them")
+            raise _error(op, f"@{name.data} is already defined at {first}; rename one of them")
     return symbols
 
 
-def _fault(op: Operation, message: str) -> ParseError:
-    if not is_supported(op.name):  # xDSL may hold it to the rules of another version.
+def _error(op: Operation, message: str) -> ParseError:
+    if not is_supported(op.name):  # xDSL may implement another version of it.
         return UnsupportedError(f"{place(op)}: '{op.name}': {message}\nnote: {remedy_for(op.name)}")
     return ParseError(f"{place(op)}: '{op.name}': {message}")
 
@@ -58,11 +58,11 @@ def _verify_op(op: Operation, symbols: Mapping[str, Operation]) -> None:
         _check_handovers(op)
         _check_reference(op, symbols)
     except VerifyException as error:
-        raise _fault(op, str(error)) from None
+        raise _error(op, str(error)) from None
     except (RecursionError, MemoryError):
         raise
     except Exception as error:  # xDSL's verifiers also raise plain exceptions, and assert.
-        raise _fault(
+        raise _error(
             op, str(error) or "its operands, regions or properties are malformed"
         ) from error
     check_constraints(op)
@@ -74,13 +74,13 @@ def _verify_op(op: Operation, symbols: Mapping[str, Operation]) -> None:
 def _verify_block(parent: Operation, block: Block, symbols: Mapping[str, Operation]) -> None:
     last = block.last_op
     if not parent.has_trait(NoTerminator) and (last is None or not last.has_trait(IsTerminator)):
-        raise _fault(last or parent, "a block must end in a terminator, such as return")
+        raise _error(last or parent, "a block must end in a terminator, such as return")
     for op in block.ops:
         ends_block = op.has_trait(IsTerminator) and not isinstance(op, UnregisteredOp)
         if (ends_block or op.successors) and op is not last:
-            raise _fault(op, "it ends its block, so nothing may follow it")
+            raise _error(op, "it ends its block, so nothing may follow it")
         if any(successor.prev_block is None for successor in op.successors):
-            raise _fault(op, "it cannot branch to the entry block; add a block after that")
+            raise _error(op, "it cannot branch to the entry block; add a block after that")
         _verify_op(op, symbols)
 
 
@@ -133,7 +133,7 @@ def _verify_uses(region: Region, visible: set[SSAValue]) -> None:
             for position, operand in enumerate(op.operands):
                 if operand not in visible:
                     name = f"%{operand.name_hint}" if operand.name_hint else f"operand {position}"
-                    raise _fault(op, f"{name} is used before its definition; define it earlier")
+                    raise _error(op, f"{name} is used before its definition; define it earlier")
             for inner in op.regions:
                 _verify_uses(inner, set() if op.has_trait(IsolatedFromAbove) else visible)
             defined += op.results

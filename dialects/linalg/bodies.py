@@ -1,4 +1,4 @@
-"""The bodies that named ops leave unwritten, op for op as upstream builds them."""
+"""The implicit bodies of named ops, op for op as upstream builds them."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -99,7 +99,7 @@ def _conversion(source: Attribute, target: Attribute, is_unsigned: bool) -> str:
 
 
 class Body:
-    """A block that is being written. Its last argument is the output's element."""
+    """A block under construction. Its last argument is the output's element."""
 
     def __init__(self, types: Sequence[Attribute], is_unsigned: bool = False) -> None:
         self.block = Block(arg_types=types)
@@ -181,9 +181,9 @@ def _random(b: Body) -> SSAValue:
     for index in row, column:
         state = b.apply("mul", b.apply("add", index, state), b.integer(1103515245, i32))
         state = b.apply("add", state, b.integer(12345, i32))
-    drawn = b.apply("add", offset, b.cast(state, f64))
+    sample = b.apply("add", offset, b.cast(state, f64))
     scale = b.apply("mul", b.apply("sub", high, low), b.real(2.3283064e-10, f64))
-    return b.cast(b.apply("add", b.apply("mul", drawn, scale), low))
+    return b.cast(b.apply("add", b.apply("mul", sample, scale), low))
 
 
 _FORMULAS: dict[str, Callable[[Body], SSAValue]] = {

@@ -39,7 +39,7 @@ from rt_types.dialects.linalg.sizes import (
 from rt_types.types.affine import formula_of
 
 
-def _fault(parts: Iterable[object]) -> VerifyException:
+def _error(parts: Iterable[object]) -> VerifyException:
     return VerifyException("".join(map(str, parts)))
 
 
@@ -100,7 +100,7 @@ def _check_sizes(form: Generic) -> None:
             continue
         if axis.loop is not None:
             if axis.static_size != (length := lengths[axis.loop]):
-                raise _fault(disagreement(axis, axis.static_size, sources[axis.loop], length))
+                raise _error(disagreement(axis, axis.static_size, sources[axis.loop], length))
         elif 0 not in lengths:
             _check_reach(axis, axis.static_size, lengths)
 
@@ -115,9 +115,9 @@ def _check_reach(axis: Axis, size: int, lengths: Sequence[int | None]) -> None:
         corner = [n - 1 if n and factors.get(i, 0) * sign > 0 else 0 for i, n in enumerate(lengths)]
         reached = formula_of(axis.subscript, corner)
         if isinstance(reached, int) and reached >= size:
-            raise _fault(shortfall(axis, size, reached + 1))
+            raise _error(shortfall(axis, size, reached + 1))
         if isinstance(reached, int) and reached < 0:
-            raise _fault(stray(axis, size, reached))
+            raise _error(stray(axis, size, reached))
 
 
 def _check_form(op: Operation, form: Generic) -> None:
@@ -158,14 +158,14 @@ def _check_index(op: Operation) -> None:
     while owner is not None and owner.name not in STRUCTURED:
         owner = owner.parent_op()
     if owner is None:
-        raise VerifyException("it must stand in the body of a linalg op")
+        raise VerifyException("it must be in the body of a linalg op")
     loop, loops = reading.integer(op, "dim"), len(generic_form(owner).iterators)
     if not 0 <= loop < loops:
         raise VerifyException(f"there is no loop {loop}: its {owner.name} has {loops}")
 
 
 def softmax_outline(op: Operation) -> Generic:
-    """A copy, which asks of its operands what `linalg.softmax` does."""
+    """The generic form of a copy, whose operand constraints are those of `linalg.softmax`."""
     source, target = op.operands
     rank = len(shape_of(source))
     every, body = projection(rank, range(rank)), body_of("fill", [*map(element_of, op.operands)])

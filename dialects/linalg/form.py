@@ -1,4 +1,4 @@
-"""The one form that every structured op has: loops, a map for each operand, and a body.
+"""The generic form that every structured op has: loops, a map for each operand, and a body.
 
 The functions here read xDSL's classes and ours alike, and raise `VerifyException` at an op that is
 too malformed to have a form.
@@ -82,8 +82,8 @@ def generic_form(op: Operation) -> Generic:
         iterators = iterators_for(maps[-1])
     # xDSL's classes build bodies of their own, and some are wrong: pooling reads the window.
     is_implied = op.name in NAMED or op.name in MOVING
-    is_stock = type(op).__module__.startswith("xdsl.")
-    body = implied_body(op) if is_implied and is_stock else op.regions[0].block
+    is_xdsls = type(op).__module__.startswith("xdsl.")
+    body = implied_body(op) if is_implied and is_xdsls else op.regions[0].block
     return Generic(inputs, outputs, maps, iterators, body)
 
 
@@ -139,7 +139,7 @@ def default_maps(op: Operation) -> tuple[AffineMap, ...]:
     """The maps of an op that is given none."""
     named = NAMED.get(op.name)
     if named and named.loops:
-        return _spelled_maps(op, named)
+        return _maps_from_subscripts(op, named)
     if op.name == "linalg.contract":
         raise VerifyException("it needs indexing_maps = [...]")
     rank = len(shape_of(op.operands[0 if op.name == "linalg.reduce" else -1]))
@@ -179,19 +179,19 @@ def _steps(op: Operation, named: Named, name: str) -> Sequence[int]:
     return steps * (count // len(steps))
 
 
-def _spelled_maps(op: Operation, named: Named) -> tuple[AffineMap, ...]:
-    meanings: dict[str, AffineExpr] = {
+def _maps_from_subscripts(op: Operation, named: Named) -> tuple[AffineMap, ...]:
+    exprs: dict[str, AffineExpr] = {
         letter: AffineDimExpr(loop) for loop, letter in enumerate(named.loops)
     }
 
     def scaled(letter: str, step: int) -> AffineExpr:
-        return AffineBinaryOpExpr(Kind.Mul, meanings[letter], AffineConstantExpr(step))
+        return AffineBinaryOpExpr(Kind.Mul, exprs[letter], AffineConstantExpr(step))
 
     strides, dilations = _steps(op, named, "strides"), _steps(op, named, "dilations")
     for letter, stride, dilation in zip(named.windows, strides, dilations, strict=True):
         terms = scaled(letter, stride), scaled(letter.upper(), dilation)
-        meanings[f"*{letter}"] = AffineBinaryOpExpr(Kind.Add, *terms)
+        exprs[f"*{letter}"] = AffineBinaryOpExpr(Kind.Add, *terms)
     return tuple(
-        AffineMap(len(named.loops), 0, tuple(meanings[s] for s in re.findall(r"\*?\w", subscripts)))
+        AffineMap(len(named.loops), 0, tuple(exprs[s] for s in re.findall(r"\*?\w", subscripts)))
         for subscripts in named.subscripts
     )

@@ -21,7 +21,7 @@ class Named:
     """One of `ARITIES`, or `copy`, `fill`, `random`, `product`, `quantized` or `pool_...`."""
     inputs: int
     loops: str = ""
-    """A letter for each loop, outermost first. Without any, the op goes element by element."""
+    """A letter for each loop, outermost first. Without any, the op is elementwise."""
     subscripts: tuple[str, ...] = ()
     """The loops that index each operand. A capital letter runs over a window, and `*` before `h`
     stands for `h * stride + H * dilation`."""

@@ -1,4 +1,4 @@
-"""`linalg`, defined anew: xDSL has a quarter of its ops, and builds wrong bodies for some."""
+"""The `linalg` dialect. xDSL's has a quarter of the ops, and builds wrong bodies for some."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Self
@@ -155,7 +155,7 @@ class GenericOp(_Segmented):
 
 class _Named(_Segmented):
     LEADING: ClassVar[Sequence[str]] = ()
-    """The properties that stand first, as `name = value`."""
+    """The properties that are printed first, as `name = value`."""
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -1,5 +1,7 @@
-"""What a generic form asks of its operands' sizes. The verifier holds static sizes to this, and the
-lowered code holds the others."""
+"""The constraints that a generic form puts on its operands' sizes.
+
+The verifier checks the static sizes, and the lowered code checks the dynamic ones.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -57,14 +59,14 @@ def axes_of(form: Generic) -> list[Axis]:
 
 
 def loop_sources(axes: Sequence[Axis], loops: int) -> list[Axis]:
-    """For each loop, the axis that tells its length: a static one, where there is one."""
+    """For each loop, the axis that gives its trip count: a static one, where there is one."""
     sources: dict[int | None, Axis] = {}
     for axis in sorted(axes, key=lambda axis: axis.static_size is None):
         sources.setdefault(axis.loop, axis)
     for loop in range(loops):
         if loop not in sources:
             raise VerifyException(
-                f"nothing tells the length of loop d{loop}; let it index some operand by itself"
+                f"no operand gives the length of loop d{loop}; let it index some operand by itself"
             )
     return [sources[loop] for loop in range(loops)]
 

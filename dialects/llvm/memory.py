@@ -144,7 +144,7 @@ def _check_memory(op: Operation) -> None:
         raise VerifyException(f"an alignment is a power of two, not {alignment}")
     element = op.properties.get("elem_type", i8)
     if not (llvm.is_compatible_type(element) or isinstance(element, AnyStructType)):
-        raise VerifyException(f"{element} is no type of LLVM")
+        raise VerifyException(f"{element} is not an LLVM type")
 
 
 CHECKS: dict[str, Check] = {

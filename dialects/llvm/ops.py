@@ -1,6 +1,6 @@
-"""Repairs to `llvm`: the ops and the syntax that C compilers and upstream's conversions print.
+"""Extends xDSL's `llvm` with the ops and syntax that C compilers and upstream's passes print.
 
-Most of these ops are checked only as the ops that `rt-legalize` makes of them.
+Most of these ops are verified only after `rt-legalize` has converted them.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The ops of `memref` that concern other threads and the cache: atomics, and hints."""
+"""The atomic ops of `memref`, and its prefetch and aliasing hints."""
 
 from typing import ClassVar, Self
 

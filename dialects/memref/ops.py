@@ -1,4 +1,4 @@
-"""Repairs to `memref`: the missing ops and syntax, and ops on unranked memrefs."""
+"""Extends xDSL's `memref`: the missing ops and syntax, and ops on unranked memrefs."""
 
 from typing import ClassVar, Self
 

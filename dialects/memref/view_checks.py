@@ -107,12 +107,14 @@ def check_same_elements(op: Operation, source: Attribute, result: Attribute) -> 
 
 
 def _check_result(op: Operation, actual: _View) -> None:
-    """The result type may state less than is `actual`, but nothing else."""
+    """The result type may be more dynamic than `actual`, but must not contradict it."""
     type, stated = _memref(op.results[0]), _view(op.results[0])
     check_same_elements(op, op.operands[0].type, type)
     if not _is_strided(op):
         if not are_compatible(stated.sizes, actual.sizes):
-            raise VerifyException(f"the result has sizes {_listed(actual.sizes)}, and is no {type}")
+            raise VerifyException(
+                f"the result has sizes {_listed(actual.sizes)}, which do not fit {type}"
+            )
         return
     claims = [(stated.offset, actual.offset), *zip(stated.sizes, actual.sizes, strict=False)]
     if 0 not in stated.sizes:  # A stride is never used on an axis of length 1, or with no elements.
@@ -186,9 +188,9 @@ def _check_collapse_shape(op: Operation) -> None:
                 "copy them into a dense memref first"
             )
         sizes.append(product(part.sizes))
-        # Where the innermost length is dynamic, it may be 1, and then a run has to tell the stride.
-        is_open = part.rank > 1 and UNKNOWN in (part.sizes[-1], part.strides[-1])
-        strides.append(result.strides[position] if is_open else part.strides[-1])
+        # A dynamic innermost size may be 1, so the stride is then known only at run time.
+        is_dynamic = part.rank > 1 and UNKNOWN in (part.sizes[-1], part.strides[-1])
+        strides.append(result.strides[position] if is_dynamic else part.strides[-1])
     _check_result(op, Strided(source.offset, tuple(sizes), tuple(strides)))
 
 

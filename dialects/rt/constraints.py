@@ -20,7 +20,7 @@ from rt_types.dialects.common.reading import FUNCTIONS
 from rt_types.errors import Error, ParseError
 from rt_types.layout.xla.values import Layout
 from rt_types.types.handles import AsyncValueType
-from rt_types.types.layouts import LayoutAttr, implied_view, layout_fault, symbolic_sizes
+from rt_types.types.layouts import LayoutAttr, implied_view, layout_error, symbolic_sizes
 from rt_types.types.tensors import stated_layout, with_layout
 
 LAYOUT = "rt.layout"
@@ -30,7 +30,7 @@ _CUSTOM_CALLS = ("rt.call", "rt.custom_call")
 _REMOVE = f"remove {LAYOUT} here"
 
 
-class _Misfit(Exception):
+class _Mismatch(Exception):
     def __init__(self, reason: str, remedy: str) -> None:
         super().__init__(f"{reason}\nnote: {remedy}")
 
@@ -61,7 +61,7 @@ def constrained_signature(function: Operation) -> FunctionType:
 
 
 def check_constraints(op: Operation) -> None:
-    """Raise `ParseError` unless each `rt.layout` on `op` stands where it may, and fits."""
+    """Raise `ParseError` unless each `rt.layout` on `op` is allowed there, and fits its type."""
     may_have = op.name in FUNCTIONS or op.name in _CUSTOM_CALLS
     for role in _ENTRIES:
         for position in _marked(op, role):
@@ -85,12 +85,12 @@ def _entries(op: Operation, role: str) -> Sequence[Attribute]:
     return entries.data if isinstance(entries, ArrayAttr) else ()
 
 
-def _marks(entry: Attribute) -> Mapping[str, Attribute]:
+def _attributes(entry: Attribute) -> Mapping[str, Attribute]:
     return entry.data if isinstance(entry, DictionaryAttr) else {}
 
 
 def _marked(op: Operation, role: str) -> Iterator[int]:
-    return (i for i, entry in enumerate(_entries(op, role)) if LAYOUT in _marks(entry))
+    return (i for i, entry in enumerate(_entries(op, role)) if LAYOUT in _attributes(entry))
 
 
 def _types(op: Operation, role: str) -> Sequence[Attribute]:
@@ -103,17 +103,17 @@ def _types(op: Operation, role: str) -> Sequence[Attribute]:
 
 def _constraint(op: Operation, role: str, position: int) -> Layout | None:
     type, entries = _types(op, role)[position], _entries(op, role)
-    attribute = _marks(entries[position]).get(LAYOUT) if position < len(entries) else None
+    attribute = _attributes(entries[position]).get(LAYOUT) if position < len(entries) else None
     if attribute is None:
         return stated_layout(type)
     try:
         layout = _read(attribute)
         _check_fit(layout, type)
-    except _Misfit as misfit:
+    except _Mismatch as mismatch:
         name = op.properties.get("sym_name")
         whose = f"@{name.data}" if isinstance(name, StringAttr) else f"'{op.name}'"
         raise ParseError(
-            f"{place(op)}: {LAYOUT} = {attribute} on {role} {position} of {whose}: {misfit}"
+            f"{place(op)}: {LAYOUT} = {attribute} on {role} {position} of {whose}: {mismatch}"
         ) from None
     return layout
 
@@ -123,30 +123,30 @@ def _read(attribute: Attribute) -> Layout:
         return attribute.data
     remedy = 'list the axes from the fastest to the slowest, as in "{0,1}" or "{1,0:T(8,128)}"'
     if not isinstance(attribute, StringAttr):
-        raise _Misfit("a layout is a string", remedy)
+        raise _Mismatch("a layout is a string", remedy)
     try:
         return Layout.parse(attribute.data)
     except Error as error:
-        raise _Misfit(str(error).partition("\nnote: ")[0], remedy) from None
+        raise _Mismatch(str(error).partition("\nnote: ")[0], remedy) from None
 
 
 def _check_fit(layout: Layout, type: Attribute) -> None:
     content = type.value_type if isinstance(type, AsyncValueType) else type
     if isinstance(content, UnrankedTensorType | UnrankedMemRefType):
-        raise _Misfit(f"{type} has no rank for a layout to order", f"give it one, or {_REMOVE}")
+        raise _Mismatch(f"{type} has no rank for a layout to order", f"give it one, or {_REMOVE}")
     if not isinstance(content, TensorType | MemRefType):
-        raise _Misfit(f"only a tensor or a memref has a layout, and this is {type}", _REMOVE)
+        raise _Mismatch(f"only a tensor or a memref has a layout, and this is {type}", _REMOVE)
     row_major = Layout.row_major(content.get_num_dims())
-    if fault := layout_fault(layout, row_major.rank, content.element_type):
-        raise _Misfit(fault, f"give a dense layout of {content}, such as {row_major}")
+    if reason := layout_error(layout, row_major.rank, content.element_type):
+        raise _Mismatch(reason, f"give a dense layout of {content}, such as {row_major}")
     if isinstance(content, MemRefType):
         if not is_laid_out_as(content, layout):
             remedy = f"write {LayoutAttr(layout)} in the memref's type, or make it a tensor"
-            raise _Misfit(f"the type {content} gives another layout", remedy)
+            raise _Mismatch(f"the type {content} gives another layout", remedy)
     elif content is not type and layout is not row_major:
-        raise _Misfit(f"a tensor in an async value is row-major, {row_major}", _REMOVE)
+        raise _Mismatch(f"a tensor in an async value is row-major, {row_major}", _REMOVE)
     elif stated_layout(content) not in (None, layout):
-        raise _Misfit(f"the type {content} gives another layout", "keep one of the two")
+        raise _Mismatch(f"the type {content} gives another layout", "keep one of the two")
 
 
 def is_laid_out_as(type: MemRefType, layout: Layout) -> bool:

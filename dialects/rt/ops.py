@@ -97,7 +97,7 @@ class ExportOp(IRDLOperation):
     def verify_(self) -> None:
         module = self.parent_op()
         if not isinstance(module, ModuleOp):
-            raise VerifyException("it must stand in a module, outside any function")
+            raise VerifyException("it must be in a module, outside any function")
         function = SymbolTable.lookup_symbol(module, self.function_ref)
         if function is None or function.name not in FUNCTIONS or is_declaration(function):
             raise VerifyException(
@@ -120,7 +120,7 @@ class ExportOp(IRDLOperation):
 
 @irdl_op_definition
 class SetOutputOp(IRDLOperation):
-    """Gives a result of the function that it stands in. The last value that is set counts."""
+    """Gives a result of the enclosing function. The last value that is set wins."""
 
     name = "rt.set_output"
 
@@ -140,7 +140,7 @@ class SetOutputOp(IRDLOperation):
             function = function.parent_op()
         if function is None or function.name != "func.func":
             raise VerifyException(
-                "it must stand in a func.func, and outside any task; set an !async.value there"
+                "it must be in a func.func, and outside any task; set an !async.value there"
             )
 
 

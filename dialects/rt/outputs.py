@@ -29,7 +29,7 @@ def setters_in(module: Operation) -> dict[Operation, Setters]:
             setters[index] = op
             pending += [(caller, op) for caller in callers[reading.text(function, "sym_name")]]
         elif (first := setters[index]).operands[1].type != op.operands[1].type:
-            raise _fault(
+            raise _error(
                 op,
                 f"output {index} is set to {op.operands[1].type} here, "
                 f"but to {first.operands[1].type} at {place(first)}",
@@ -43,12 +43,12 @@ def result_types(function: Operation, setters: Setters) -> list[Attribute]:
     name = reading.text(function, "sym_name")
     for expected, (index, op) in enumerate(setters.items()):
         if signature_of(function).outputs:
-            raise _fault(
+            raise _error(
                 op, f"the public @{name} also declares results", "return them all, or set them all"
             )
         if index != expected:
             reason = f"@{name} sets output {index}, but never output {expected}"
-            raise _fault(op, reason, "number the outputs from 0, without a gap")
+            raise _error(op, reason, "number the outputs from 0, without a gap")
     return [op.operands[1].type for op in setters.values()]
 
 
@@ -56,5 +56,5 @@ def _ops(function: Operation, name: str) -> list[Operation]:
     return [op for op in function.walk() if op.name == name]
 
 
-def _fault(op: Operation, reason: str, remedy: str) -> ParseError:
+def _error(op: Operation, reason: str, remedy: str) -> ParseError:
     return ParseError(f"{place(op)}: '{op.name}': {reason}\nnote: {remedy}")

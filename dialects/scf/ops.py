@@ -1,4 +1,4 @@
-"""Repairs to `scf`: the short forms of upstream's syntax, and unsigned loops."""
+"""Extends xDSL's `scf`: the short forms of upstream's syntax, and unsigned loops."""
 
 from typing import ClassVar, Self
 
@@ -72,7 +72,7 @@ class ForOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         unsigned = parser.parse_optional_keyword("unsigned")
-        counter, bounds = parser.parse_argument(expect_type=False), []
+        variable, bounds = parser.parse_argument(expect_type=False), []
         for word in "=", "to", "step":
             parser.parse_characters(word)
             bounds.append(parser.parse_unresolved_operand())
@@ -84,20 +84,20 @@ class ForOp(IRDLOperation):
             operands=[*(parser.resolve_operand(bound, type) for bound in bounds), *initial],
             result_types=types,
             properties={"unsignedCmp": UnitAttr()} if unsigned else {},
-            regions=[parse_body(parser, YieldOp, [counter.resolve(type), *arguments])],
+            regions=[parse_body(parser, YieldOp, [variable.resolve(type), *arguments])],
             attributes=parser.parse_optional_attr_dict(),
         )
 
     def print(self, printer: Printer) -> None:
-        counter, *carried = self.body.block.args
-        show(printer, " unsigned " if self.unsigned_cmp else " ", counter)
+        variable, *carried = self.body.block.args
+        show(printer, " unsigned " if self.unsigned_cmp else " ", variable)
         show(printer, " = ", self.lb, " to ", self.ub, " step ", self.step)
         if carried:
             printer.print_string(" iter_args")
             print_assignments(printer, carried, self.iter_args)
             print_arrow_types(printer, self.result_types)
-        if counter.type != IndexType():
-            show(printer, " : ", counter.type)
+        if variable.type != IndexType():
+            show(printer, " : ", variable.type)
         print_body(printer, self.body)
         print_remaining(printer, self, "unsignedCmp")
 

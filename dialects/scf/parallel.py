@@ -72,7 +72,7 @@ class ReduceOp(scf.ReduceOp):
 class ParallelOp(scf.ParallelOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        counters, bounds, initial = parse_induction_variables(parser), [], []
+        variables, bounds, initial = parse_induction_variables(parser), [], []
         for word in _WORDS:
             parser.parse_characters(word)
             bounds.append(parse_indices(parser))
@@ -85,7 +85,7 @@ class ParallelOp(scf.ParallelOp):
             operands=operands,
             result_types=types,
             properties=sizes,
-            regions=[parse_body(parser, ReduceOp, counters)],
+            regions=[parse_body(parser, ReduceOp, variables)],
             attributes=parser.parse_optional_attr_dict(),
         )
 
@@ -140,9 +140,9 @@ class ForallOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        counters, bounds = parse_induction_variables(parser), []
+        variables, bounds = parse_induction_variables(parser), []
         if parser.parse_optional_keyword("in"):
-            zeros, ones = (DenseArrayBase.from_list(i64, [n] * len(counters)) for n in (0, 1))
+            zeros, ones = (DenseArrayBase.from_list(i64, [n] * len(variables)) for n in (0, 1))
             bounds = [(zeros, list[SSAValue]()), parse_mixed(parser), (ones, [])]
         else:
             for word in _WORDS:
@@ -153,7 +153,7 @@ class ForallOp(IRDLOperation):
         arguments, outputs = bind_assignments(parser, shared, types)
         operands, sizes = segmented(*(values for _, values in bounds), outputs)
         static = {name: numbers for name, (numbers, _) in zip(_STATIC, bounds, strict=True)}
-        body = parse_body(parser, InParallelOp, [*counters, *arguments])
+        body = parse_body(parser, InParallelOp, [*variables, *arguments])
         if isinstance(end := body.blocks[-1].last_op, InParallelOp) and not end.regions:
             end.add_region(Region(Block()))
         return cls.create(

@@ -143,20 +143,20 @@ def parse_body(
 def print_body(printer: Printer, region: Region) -> None:
     """The inverse of `parse_body`, for a region whose arguments have been printed."""
     last = region.block.last_op
-    says_something = last is not None and bool(last.operands or last.attributes or last.regions)
+    is_explicit = last is not None and bool(last.operands or last.attributes or last.regions)
     printer.print_string(" ")
     printer.print_region(
         region,
         print_entry_block_args=False,
         print_empty_block=False,
-        print_block_terminators=says_something,
+        print_block_terminators=is_explicit,
     )
 
 
 def show(
     printer: Printer, *parts: str | SSAValue | Attribute | Sequence[SSAValue | Attribute]
 ) -> None:
-    """Print text, values and attributes in turn. A sequence is printed with commas."""
+    """Print text, values and attributes in order. A sequence is printed with commas."""
     for part in parts:
         if isinstance(part, str):
             printer.print_string(part)
@@ -192,7 +192,7 @@ def parse_indices(
 
 
 def parse_induction_variables(parser: Parser) -> list[Parser.Argument]:
-    """`(%i, %j)`, where that defines them."""
+    """`(%i, %j)`, as new block arguments."""
     return parser.parse_comma_separated_list(
         parser.Delimiter.PAREN,
         lambda: parser.parse_argument(expect_type=False).resolve(IndexType()),

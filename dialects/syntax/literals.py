@@ -27,7 +27,7 @@ from rt_types.types.shaped import element_of
 
 _Number: TypeAlias = AnyFloat | IntegerType | IndexType
 
-_MOST_LISTED_ELEMENTS = 100
+_MAX_LISTED_ELEMENTS = 100
 
 DENSE_BODY = re.compile(r"<(?P<body>(?:[^<>/]++|//[^\n]*+)*+)>")
 
@@ -163,7 +163,7 @@ def dense_text(attribute: DenseIntOrFPElementsAttr) -> str:
     step = part.compile_time_size
     is_splat = data == data[: step * parts] * len(attribute)
     is_plain = not isinstance(part, IntegerType) or part.bitwidth == 8 * step
-    if not is_splat and is_plain and len(attribute) > _MOST_LISTED_ELEMENTS:
+    if not is_splat and is_plain and len(attribute) > _MAX_LISTED_ELEMENTS:
         return f'dense<"0x{data.hex().upper()}">'
     data = data[: step * parts] if is_splat else data
     items = [_number_text(data[i : i + step], part) for i in range(0, len(data), step)]

@@ -1,4 +1,4 @@
-"""Room on Python's stack for the deepest module that we read."""
+"""Raises Python's recursion limit for the most deeply nested module that we accept."""
 
 import sys
 import threading

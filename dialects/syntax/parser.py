@@ -1,4 +1,4 @@
-"""xDSL's parser, made to read what upstream writes and to remember where each op stands."""
+"""xDSL's parser, extended to read what upstream prints and to record each op's location."""
 
 import re
 from bisect import bisect_right
@@ -65,7 +65,7 @@ class ModuleParser(TypeParser):
         super().__init__(context, text, name)
         self._file = StringAttr(name)
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
-        self._depth = self._brought_in = 0
+        self._depth = self._expanded_length = 0
         self._alias_sizes: dict[str, tuple[int, int]] = {}
         self._blobs: dict[str, Attribute] | None = None
         self._first_uses: dict[str, Span[str]] = {}
@@ -92,7 +92,7 @@ class ModuleParser(TypeParser):
         return module
 
     def _parse_metadata_element(self) -> None:
-        """Of all that may stand between `{-#` and `#-}`, only the builtin blobs bear on the module."""
+        """Of the metadata between `{-#` and `#-}`, only the builtin blobs affect the module."""
         self._parse_metadata_entry(())
 
     def _parse_metadata_entry(self, path: tuple[str, ...]) -> None:
@@ -129,7 +129,7 @@ class ModuleParser(TypeParser):
     ) -> None:
         super()._register_ssa_definition(name, values, span)
         if _NUMBERED.search(name):
-            # The printer numbers equal hints, which must not then meet another.
+            # The printer numbers equal hints, which could collide with such a suffix.
             for value in values:
                 value.name_hint = _NUMBERED.sub("", name) or None
 
@@ -151,7 +151,7 @@ class ModuleParser(TypeParser):
                 self._parse_dialect_symbol_body()
             self.attribute_aliases[name.text] = UnitAttr()
             return
-        start, self._deepest, self._brought_in = self.pos, 0, 0
+        start, self._deepest, self._expanded_length = self.pos, 0, 0
         is_type = name.kind is MLIRTokenKind.EXCLAMATION_IDENT
         is_for_script = self.skips_scripts and self._may_have_script
         try:
@@ -161,7 +161,7 @@ class ModuleParser(TypeParser):
             if not is_for_script:
                 raise
             self._unread_aliases[name.text] = error  # It is raised if the program uses the alias.
-        self._alias_sizes[name.text] = self._deepest, self.pos - start + self._brought_in
+        self._alias_sizes[name.text] = self._deepest, self.pos - start + self._expanded_length
         if is_for_script:
             end = self.pos
             self._resume_from(start)
@@ -181,7 +181,7 @@ class ModuleParser(TypeParser):
         return ScriptOp(properties={"text": StringAttr(self._skip_statement(start))})
 
     def _skip_statement(self, start: int, limit: int | None = None) -> str:
-        """Pass over an op or an alias's value, at most up to `limit`, and give the text from `start`."""
+        """Skip an op or an alias's value, at most up to `limit`, and give the text from `start`."""
         content = self._input.content
         while True:
             if self._current_token.kind in _OPENING:
@@ -194,7 +194,7 @@ class ModuleParser(TypeParser):
         return without_aliases(content[start:end], self._alias_texts, room)
 
     def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
-        """An alias counts toward the limits as its text would, since a few can double each other."""
+        """An alias counts toward the limits as its text would, since nested ones grow exponentially."""
         name = "#!"[is_type] + attr_or_dialect_name
         if name in self._unread_aliases:
             raise self._unread_aliases[name]
@@ -206,13 +206,13 @@ class ModuleParser(TypeParser):
             return parse_aggregate(self, name.removeprefix("!llvm."))
         depth, length = self._alias_sizes.get(name, (0, 0))
         self._reach(self._nesting - 1 + depth)
-        self._brought_in += length
+        self._expanded_length += length
         if length > len(self._input) + _MAX_ALIAS_GROWTH:
             self.raise_error("written out, this alias is far longer than the file; simplify it")
         return super()._parse_extended_type_or_attribute(attr_or_dialect_name, is_type)  # type: ignore[call-overload]
 
     def _parse_hint(self, name: str) -> Attribute:
-        """An attribute of `llvm` that bears on no value, such as a TBAA tag. It is kept as text."""
+        """An attribute of `llvm` that affects no value, such as a TBAA tag. It is kept as text."""
         has_body = self._current_token.kind is MLIRTokenKind.LESS
         body = self._parse_dialect_symbol_body() if has_body else ""
         aliases = {
@@ -232,12 +232,12 @@ class ModuleParser(TypeParser):
         start = self.pos
         try:
             op = self.parse_optional_script() or super().parse_operation()
-        except exceptions.VerifyException as error:  # By now the parser is past the op at fault.
-            self._refuse_foreign_op(start)
+        except exceptions.VerifyException as error:  # By now the parser is past the invalid op.
+            self._refuse_unsupported_op(start)
             self.raise_error(str(error), start)
         except (exceptions.ParseError, AssertionError, ValueError) as error:
             if not isinstance(error, UnsupportedError):
-                self._refuse_foreign_op(start)
+                self._refuse_unsupported_op(start)
             raise
         here = self.location_at(start)
         is_given = not isinstance(op.location, UnknownLoc)
@@ -246,8 +246,8 @@ class ModuleParser(TypeParser):
             _sort_properties(op)
         return op
 
-    def _refuse_foreign_op(self, start: int) -> None:
-        """xDSL may know another version of a dialect that we do not compile, so its word is no help."""
+    def _refuse_unsupported_op(self, start: int) -> None:
+        """xDSL may know another version of a dialect that we do not compile, so its error misleads."""
         found = OP_NAME.match(self._input.content, start)
         if SCRIPT_START.match(self._input.content, start):
             return
@@ -257,7 +257,7 @@ class ModuleParser(TypeParser):
             )
 
     def _name_start(self, name: str) -> int:
-        """Where the name that has just been read stands."""
+        """The offset of the name that has just been read."""
         start = self._input.content.rfind(name, 0, self.pos)
         return self.pos if start < 0 else start
 
@@ -276,7 +276,7 @@ class ModuleParser(TypeParser):
         return region
 
     def parse_optional_argument(self, expect_type: bool = True) -> Any:
-        """With debug information, even a loop's counter has a location."""
+        """With debug information, even an induction variable has a location."""
         argument = super().parse_optional_argument(expect_type)
         if argument is not None and not expect_type:
             self.parse_optional_location()
@@ -331,7 +331,7 @@ class ModuleParser(TypeParser):
             return UnknownLoc()
 
     def skip_brackets(self) -> int:
-        """Pass over the bracket at hand and all that it encloses, and tell where that ends."""
+        """Skip the current bracket and all that it encloses, and return the end offset."""
         depth = 0
         for match in _BRACKET.finditer(self.lexer.input.content, self.pos):
             depth += bool(match["opening"]) - bool(match["closing"])
@@ -383,6 +383,6 @@ def _sort_properties(op: IRDLOperation) -> None:
     known = op.get_irdl_definition().properties
     for name in [name for name in op.attributes if name in known]:
         op.properties[name] = op.attributes.pop(name)
-    if op.dialect_name() == "llvm":  # Its ops have scores of hints, of which xDSL knows a few.
+    if op.dialect_name() == "llvm":  # Its ops have dozens of hints, of which xDSL knows a few.
         for name in [name for name in op.properties if name not in known]:
             keep_as_attribute(op, name)

@@ -33,7 +33,7 @@ def print_module(module: ModuleOp, *, generic: bool = False) -> str:
 
 
 class ModulePrinter(Printer):
-    """xDSL takes 0.0 and -0.0 for a splat, and prints some floats in a way that nothing reads."""
+    """xDSL prints 0.0 and -0.0 as a splat, and prints some floats in a way that nothing reads."""
 
     def print_op(self, op: Operation) -> None:
         if isinstance(op, ScriptOp):

@@ -1,4 +1,4 @@
-"""Scripts of the `transform` dialect, which are no part of the program and so are kept as text.
+"""Scripts of the `transform` dialect, which are not part of the program and so are kept as text.
 
 The dialect has hundreds of ops, and any project may add more, so none of them is parsed.
 """
@@ -48,7 +48,7 @@ def is_script(op: Operation) -> bool:
 def without_aliases(text: str, aliases: Mapping[str, str], limit: int) -> str:
     """`text` as it can be printed, since the printer defines no alias.
 
-    Raises `ValueError` if the aliases bring in more than `limit` characters.
+    Raises `ValueError` if the aliases expand to more than `limit` characters.
     """
 
     def expand(match: re.Match[str]) -> str:

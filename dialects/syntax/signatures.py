@@ -104,9 +104,9 @@ def require_headers(text: Text) -> list[Header]:
 
 
 class _Scanner(ModuleParser):
-    """Parses aliases and function headers, enters modules, and passes over all else.
+    """Parses aliases and function headers, enters modules, and skips all else.
 
-    Each function is put in a module with the attributes of its own, which bear on its ABI.
+    Each function is put in a module with the attributes of its own, which affect its ABI.
     """
 
     headers: list[Header]

@@ -13,7 +13,7 @@ from rt_types.dialects.syntax.printer import print_module
 from rt_types.dialects.syntax.resources import adopt_blobs
 from rt_types.dialects.syntax.text import Source, Text, read_text
 from rt_types.errors import ParseError
-from rt_types.types.validity import nested_type_fault
+from rt_types.types.validity import nested_validity_error
 
 
 def read_module(source: Source) -> ModuleOp:
@@ -48,7 +48,7 @@ def text_of(module: ModuleOp) -> Text:
 
 
 def origins_of(module: ModuleOp) -> list[object]:
-    """What messages and keywords take from a module, and its text does not show."""
+    """The source locations and argument names of a module, which its text omits."""
     with room_to_nest():
         return [(place(op), op.name in FUNCTIONS and argument_names(op)) for op in module.walk()]
 
@@ -63,7 +63,7 @@ def parse_signature(text: str) -> FunctionType:
 
 
 def _check_built(module: ModuleOp) -> None:
-    """Hold a module that was built in Python to the limits and type rules of the parser."""
+    """Apply the parser's limits and type rules to a module that was built in Python."""
     stack = [(op, 1) for op in module.ops]
     while stack:
         op, depth = stack.pop()
@@ -72,5 +72,5 @@ def _check_built(module: ModuleOp) -> None:
         blocks = [block for region in op.regions for block in region.blocks]
         stack += [(inner, depth + 1) for block in blocks for inner in block.ops]
         for type in (*op.result_types, *(type for block in blocks for type in block.arg_types)):
-            if fault := nested_type_fault(type):
-                raise ParseError(f"{place(op)}: '{op.name}': malformed type {type}: {fault}")
+            if reason := nested_validity_error(type):
+                raise ParseError(f"{place(op)}: '{op.name}': malformed type {type}: {reason}")

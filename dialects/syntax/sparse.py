@@ -76,7 +76,7 @@ def scatter(entries: dict[int, bytes], count: int, step: int) -> bytes:
 
 
 def _entries(body: str, type: TensorType[Attribute], step: int) -> dict[int, bytes]:
-    """Each element by its position. As upstream has it, the first of two at one index counts."""
+    """Each element by its position. As upstream does, keep the first of two at one index."""
     if not body:
         return {}
     if (match := _PARTS.fullmatch(body)) is None:

@@ -39,7 +39,7 @@ def _statics(op: Operation, name: str, dynamic: Sequence[SSAValue]) -> list[Stat
 
 
 def _count(sizes: Sequence[Static]) -> Static:
-    """Unknown if any size is, even beside a 0, as upstream has it."""
+    """Unknown if any size is, even if another is 0, as in upstream."""
     total: Static = 1
     for size in sizes:
         total = UNKNOWN if size is UNKNOWN or total is UNKNOWN else total * size
@@ -215,7 +215,7 @@ def _check_gathered(op: Operation, name: str, whole: SSAValue, part: SSAValue) -
     indices, axes, sizes = op.operand_types[-1], reading.integers(op, name), sizes_of(whole.type)
     _expect_same_elements(whole, part)
     if not axes or list(axes) != [axis for axis in range(len(sizes)) if axis in axes]:
-        raise VerifyException(f"{name} must list axes of {whole.type} in rising order")
+        raise VerifyException(f"{name} must list axes of {whole.type} in increasing order")
     if sizes_of(indices)[-1:] != [len(axes)] or not _is_index_like(element_type(indices)):
         raise VerifyException(f"the indices are integers in rows of {len(axes)}, not {indices}")
     rows, found = sizes_of(indices)[:-1], sizes_of(part.type)

@@ -1,4 +1,4 @@
-"""The `tensor` dialect. It is defined anew: xDSL has part of it, often in an older syntax."""
+"""The `tensor` dialect. xDSL's lacks some ops, and has an older syntax for others."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""The attributes of `vector`, and how to read them from an op, be its class xDSL's or ours."""
+"""The attributes of `vector`, and how to read them from an op, of xDSL's class or of ours."""
 
 from typing import cast
 
@@ -15,7 +15,7 @@ INTEGER_KINDS = ("add", "mul", "minui", "minsi", "maxui", "maxsi", "and", "or", 
 FLOAT_KINDS = ("add", "mul", "minnumf", "maxnumf", "minimumf", "maximumf")
 
 
-class _Word(KeywordAttr):
+class _Keyword(KeywordAttr):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> str:
         """Where an op's syntax has `<add>`, `#vector.kind<add>` or an alias will do too."""
@@ -27,21 +27,21 @@ class _Word(KeywordAttr):
 
 
 @irdl_attr_definition
-class KindAttr(_Word):
+class KindAttr(_Keyword):
     name = "vector.kind"
 
     WORDS = tuple(dict.fromkeys(INTEGER_KINDS + FLOAT_KINDS))
 
 
 @irdl_attr_definition
-class IteratorAttr(_Word):
+class IteratorAttr(_Keyword):
     name = "vector.iterator_type"
 
     WORDS = ("parallel", "reduction")
 
 
 @irdl_attr_definition
-class PunctuationAttr(_Word):
+class PunctuationAttr(_Keyword):
     name = "vector.punctuation"
 
     WORDS = ("no_punctuation", "newline", "comma", "open", "close")

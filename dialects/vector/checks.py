@@ -90,7 +90,7 @@ def _check_broadcast(op: Operation) -> None:
     pairs = zip(reversed(before), reversed(after), strict=False)
     is_tensor = not isinstance(source, VectorType) and source != result.element_type
     if is_tensor or len(before) > len(after) or any(a not in (b, Extent(1)) for a, b in pairs):
-        raise VerifyException(f"{source} does not stretch to {result}; only axes of length 1 do")
+        raise VerifyException(f"{source} does not broadcast to {result}; only axes of length 1 do")
 
 
 def _check_position(op: Operation) -> None:

@@ -1,4 +1,4 @@
-"""The rules for `vector` ops on memrefs and tensors, without which they reach the wrong memory."""
+"""The rules for `vector` ops on memrefs and tensors, which keep their accesses in the right memory."""
 
 from collections.abc import Sequence
 

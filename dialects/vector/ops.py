@@ -1,6 +1,6 @@
 """The `vector` dialect, and those of its ops that compute, mask and print.
 
-It is defined anew: xDSL has half of the ops, and many of those in an older syntax.
+It replaces xDSL's, which has half of the ops, and many of those in an older syntax.
 """
 
 from typing import Self

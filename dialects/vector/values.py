@@ -43,7 +43,7 @@ from rt_types.dialects.syntax.directives import (
 from rt_types.dialects.vector.shapes import shuffled
 
 # Each element of `to_elements` is a value of its own, and a short text can ask for billions.
-MAX_ELEMENTS_APART = 2**16
+MAX_UNPACKED_ELEMENTS = 2**16
 
 _POSITION = "`` custom<DynamicIndexList>($dynamic_position, $static_position)"
 _INTO = "attr-dict `:` type($value) `into` type($dest)"
@@ -116,8 +116,8 @@ class ToElementsOp(PureOp):
     def parse(cls, parser: Parser) -> Self:
         source, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
         type = parse_type_after(parser, ":", VectorType)
-        if type.element_count() > MAX_ELEMENTS_APART:
-            limit = f"vector.to_elements gives at most {MAX_ELEMENTS_APART} values"
+        if type.element_count() > MAX_UNPACKED_ELEMENTS:
+            limit = f"vector.to_elements gives at most {MAX_UNPACKED_ELEMENTS} values"
             parser.raise_error(f"{limit}; use vector.extract", source.span)
         return cls.create(
             operands=[parser.resolve_operand(source, type)],

@@ -40,9 +40,9 @@ def refuse_overwriting(path: Path, inputs: Iterable[str]) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path, whose file takes the place of `path` once it is complete.
+    """A temporary path, whose file replaces `path` once it is complete.
 
-    A link stays, and what it leads to is replaced. A pipe or a device stays, and gets the bytes.
+    For a symbolic link, its target is replaced. A pipe or a device is written to instead.
     """
     try:
         target, is_stream = Path(os.path.realpath(path)), path.exists() and not path.is_file()

@@ -42,26 +42,26 @@ def header(
     from rt_types.dialects.syntax.signatures import require_headers
 
     chosen = chosen_convention(convention or None, results_to_outs)
-    headers, functions, faults = require_headers(options.read_file(file)), [], []
+    headers, functions, errors = require_headers(options.read_file(file)), [], []
     machine = stated_target((h.function for h in headers if h.function), target, index_bits)
     for found in headers:
         if (op := found.function) is None:
-            faults.append(f"@{found.name} is left out: {str(found.error).splitlines()[0]}")
+            errors.append(f"@{found.name} is left out: {str(found.error).splitlines()[0]}")
         elif is_exported(op) or not found.has_body:
             functions.append(_described(op, chosen))
-    text = c_header(functions, machine, faults, results_to_outs)
+    text = c_header(functions, machine, errors, results_to_outs)
     if output is None:
         click.echo(text, nl=False)
     else:
         refuse_overwriting(output, [file])
         with replacing(output) as temporary:
             temporary.write_text(text, "ascii")
-    if faults:
-        raise ParseError("\n".join(faults))
+    if errors:
+        raise ParseError("\n".join(errors))
 
 
 def _described(op: "Operation", convention: "Convention | None") -> "Function":
-    """A custom call goes by the name of its handler."""
+    """A custom call is declared under the name of its handler."""
     from xdsl.dialects.builtin import StringAttr
 
     from rt_types.abi.attributes import check_call, conventions_of

@@ -1,4 +1,4 @@
-"""`.npy` files. The format has no name for bfloat16 and its kin, so those are plain bytes in it."""
+"""`.npy` files. The format has no name for the types of ml_dtypes, so it holds them as raw bytes."""
 
 from collections.abc import Callable
 from io import BytesIO
@@ -39,7 +39,9 @@ def load(
         raise ArgumentError(f"{prefix}cannot read {path}: {error.strerror}") from None
     except MemoryError:
         raise ArgumentError(f"{prefix}there is no memory for the array in {path}") from None
-    except Exception as error:  # A damaged header reaches NumPy's tokenizer, and anything may come.
+    except (
+        Exception
+    ) as error:  # A damaged header reaches NumPy's tokenizer, which may raise anything.
         raise ArgumentError(
             f"{prefix}{path} is not a .npy file of numbers: {error}\nnote: write it with np.save"
         ) from None

@@ -96,8 +96,8 @@ def _elements() -> dict[tuple[int, int], Element]:
     return {type_of(element): element for element in XLA_ELEMENTS.values() if element.dtype_name}
 
 
-class _Taken:
-    """The tensor of a capsule, which goes back to its producer when this does."""
+class _Owner:
+    """The tensor of a capsule, whose deleter runs when this object is collected."""
 
     def __init__(self, managed: Legacy | Versioned, producer: object) -> None:
         self._delete, self._address = managed.deleter, ctypes.addressof(managed)
@@ -112,7 +112,7 @@ def is_capsule(value: object) -> bool:
     return type(value).__name__ == "PyCapsule"
 
 
-def elsewhere(device: str) -> ArgumentError:
+def wrong_device(device: str) -> ArgumentError:
     return ArgumentError(
         f"the array is on a {device} device, not on the CPU\nnote: copy it to the CPU first"
     )
@@ -124,17 +124,17 @@ def consume(producer: Any) -> NDArray[Any]:
     if not is_capsule(capsule) or _capsule_name(capsule) not in _STRUCTURES:
         raise ArgumentError(
             f"expected an unused DLPack capsule, got {capsule!r}\n"
-            "note: a capsule serves once; pass the array that it came from"
+            "note: a capsule can be used only once; pass the array that it came from"
         )
     managed = managed_in(capsule)
     mark_used(capsule)
-    taken = _Taken(managed, producer)
+    owner = _Owner(managed, producer)
     if managed.major != VERSION[0]:
         raise ArgumentError(
             f"expected version {VERSION[0]} of DLPack, got {managed.major}\n"
             "note: convert it to a NumPy array first"
         )
-    return _view(managed.tensor, managed.flags, taken)
+    return _view(managed.tensor, managed.flags, owner)
 
 
 def _capsule_of(producer: Any) -> object:
@@ -158,15 +158,15 @@ def mark_used(capsule: object) -> None:
 
 def _check_device(device: int) -> None:
     if device not in _HOST_DEVICES:
-        raise elsewhere(_DEVICES.get(device, f"DLPack type {int(device)}"))
+        raise wrong_device(_DEVICES.get(device, f"DLPack type {int(device)}"))
 
 
-def _view(tensor: Tensor, flags: int, owner: _Taken) -> NDArray[Any]:
+def _view(tensor: Tensor, flags: int, owner: _Owner) -> NDArray[Any]:
     _check_device(tensor.device)
     dtype, rank = _dtype_of(tensor, flags), tensor.rank
-    is_whole = 0 <= rank <= _MAX_RANK and (tensor.shape or not rank)
-    shape = tuple(tensor.shape[:rank]) if is_whole else ()
-    if not is_whole or not (tensor.data or 0 in shape):
+    is_valid = 0 <= rank <= _MAX_RANK and (tensor.shape or not rank)
+    shape = tuple(tensor.shape[:rank]) if is_valid else ()
+    if not is_valid or not (tensor.data or 0 in shape):
         raise ArgumentError("the DLPack tensor has no shape or no data\nnote: pass one with values")
     strides = tensor.strides[:rank] if tensor.strides else None
     # What is written to the producer's own copy would never reach the producer.
@@ -219,9 +219,9 @@ class Exporter:
                 "note: take it on the CPU, and move it from there"
             )
         has_flags = bool(max_version and max_version[0] >= 1)
-        if (obstacle := _obstacle(array, has_flags)) and copy is False:
-            raise ExportError(f"only a copy can be exported, since {obstacle}\nnote: allow a copy")
-        if is_copied := bool(obstacle or copy):
+        if (reason := _reason_to_copy(array, has_flags)) and copy is False:
+            raise ExportError(f"only a copy can be exported, since {reason}\nnote: allow a copy")
+        if is_copied := bool(reason or copy):
             array = np.array(array, element.dtypes[0])
         plain: Any = array if element.kind is Kind.COMPLEX else array.view(f"u{array.itemsize}")
         capsule = self._versioned_capsule(plain) if has_flags else plain.__dlpack__()
@@ -232,8 +232,8 @@ class Exporter:
         return capsule
 
 
-def _obstacle(array: NDArray[Any], has_flags: bool) -> str | None:
-    """Why a consumer cannot have the array where it lies."""
+def _reason_to_copy(array: NDArray[Any], has_flags: bool) -> str | None:
+    """Why a consumer cannot share the array's memory, or None if it can."""
     if not (array.flags.writeable or has_flags):
         return "the array is read-only, and the consumer's version of DLPack cannot say so"
     if not (array.dtype.isnative and array.flags.aligned):

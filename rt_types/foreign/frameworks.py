@@ -1,4 +1,4 @@
-"""PyTorch's tensors and JAX's arrays, which have states and types that DLPack cannot tell of."""
+"""PyTorch's tensors and JAX's arrays, whose states and types DLPack cannot all describe."""
 
 import sys
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from rt_types.errors import ArgumentError
 from rt_types.foreign.memory import array_at
 
 _Refusals = tuple[tuple[Callable[[Any], object], str, str], ...]
-"""Each is a test, a fault and a remedy. A test may rely on those before it."""
+"""Each is a test, a message and a remedy. A test may rely on those before it."""
 
 
 @cache
@@ -111,7 +111,7 @@ def from_torch(tensor: Any, lasts: bool) -> NDArray[Any]:
 
 
 def from_jax(array: Any) -> NDArray[Any]:
-    """A view that outlasts deletion and donation. Elements that JAX packs come as a copy."""
+    """A view that survives deletion and donation. Elements that JAX packs come as a copy."""
     _check(array, "JAX array", _JAX_REFUSALS)
     view = np.asarray(array).view()
     view.flags.writeable = False
@@ -125,9 +125,9 @@ def mark_written(value: object) -> None:
 
 
 def _check(value: object, kind: str, refusals: _Refusals) -> None:
-    for applies, fault, remedy in refusals:
+    for applies, message, remedy in refusals:
         if applies(value):
-            raise ArgumentError(f"the {kind} {fault.format(value)}\nnote: {remedy}")
+            raise ArgumentError(f"the {kind} {message.format(value)}\nnote: {remedy}")
 
 
 def _has_memory(tensor: Any) -> bool:

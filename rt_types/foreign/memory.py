@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 
 class Described:
-    """Memory in NumPy's words. An array of it keeps `owner` alive."""
+    """Memory with an `__array_interface__`. An array of it keeps `owner` alive."""
 
     def __init__(self, interface: dict[str, Any], owner: object) -> None:
         self.__array_interface__ = interface
@@ -28,7 +28,7 @@ def array_at(
         return np.empty(shape, dtype)
     interface = {
         "version": 3,
-        "typestr": f"|V{dtype.itemsize}",  # No text names the dtypes of ml_dtypes.
+        "typestr": f"|V{dtype.itemsize}",  # No typestr names the dtypes of ml_dtypes.
         "shape": tuple(shape),
         "strides": None if strides is None else tuple(n * dtype.itemsize for n in strides),
         "data": (address, is_read_only),

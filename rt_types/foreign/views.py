@@ -13,9 +13,9 @@ from rt_types.foreign.memory import Described
 def as_array(
     value: object, who: str, lasts: bool = True, as_bytes: bool = False
 ) -> NDArray[Any] | None:
-    """The array that `value` is, or None if it has no memory to offer, as a list has none.
+    """A view of `value`, or None if it exposes no memory, as a list does not.
 
-    `lasts` tells whether the view may be in use after the user has control again.
+    `lasts` is whether the view may outlive the call.
     With `as_bytes`, the elements of a contiguous buffer need not be of a type that NumPy knows.
     """
     if isinstance(value, np.ndarray):
@@ -34,7 +34,7 @@ def as_array(
         reason = str(error).partition("\n")[0] or type(error).__name__
         raise ArgumentError(
             f"{who}: cannot view the memory of this {type(value).__name__}: {reason}\n"
-            "note: pass a plain, dense array of numbers that lies in the CPU's memory"
+            "note: pass a plain, dense array of numbers in the CPU's memory"
         ) from error
 
 
@@ -45,8 +45,8 @@ def is_consumed(value: object) -> bool:
 
 
 def _from_buffer(value: Any, as_bytes: bool) -> NDArray[Any] | None:
-    """An array of a memoryview holds an export, so `value` can be neither resized nor closed."""
-    if isinstance(value, np.generic) and not as_bytes:  # Its memory is no place to write to.
+    """An array of a memoryview holds a buffer export, so `value` can be neither resized nor closed."""
+    if isinstance(value, np.generic) and not as_bytes:  # A NumPy scalar is immutable.
         return None
     try:
         view = memoryview(value)
@@ -60,7 +60,7 @@ def _from_buffer(value: Any, as_bytes: bool) -> NDArray[Any] | None:
 def _from_interface(value: object) -> NDArray[Any] | None:
     if (interface := getattr(value, "__array_interface__", None)) is None:
         if hasattr(value, "__cuda_array_interface__"):
-            raise dlpack.elsewhere("CUDA")
+            raise dlpack.wrong_device("CUDA")
         return None
     if interface.get("mask") is not None:
         raise ArgumentError("the array has a mask, which would be lost\nnote: fill it in first")

@@ -1,4 +1,4 @@
-"""Where elements lie in memory: layouts, shapes and the index algebra, free of xDSL and LLVM.
+"""Memory layouts, shapes and the index algebra, without xDSL or LLVM.
 
 The names load on first use, since a type query needs none of them.
 """

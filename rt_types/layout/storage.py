@@ -1,4 +1,4 @@
-"""Storage as a NumPy array of bytes: that of an object, and that of elements put in their slots."""
+"""Storage as raw bytes: viewing an object's memory, and scattering elements into their slots."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from rt_types.foreign.views import as_array
 def bytes_of(data: Any) -> NDArray[np.uint8]:
     """The memory of `data` in the order of its addresses.
 
-    The array holds an export, so that `data` can be neither resized nor closed.
+    The array holds a buffer export, so that `data` can be neither resized nor closed.
     """
     storage = getattr(data, "storage", data)  # An `rt.Buffer` belongs to a higher layer.
     data = data if callable(storage) else storage  # A PyTorch tensor has a method of that name.

@@ -2,7 +2,7 @@
 
 Its results are the coordinates in a row-major array, which is as large as they need: upstream's
 `--normalize-memrefs` reads it so too. That array's strides may describe the memref as well. If they
-do not, the map has to be a rearrangement of digits.
+do not, the map has to be a permutation of tile indices.
 """
 
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ from rt_types.layout.algebra.tiling import Number, ceil_div, linear
 
 
 class NoInverse(Exception):
-    """Says why the map does not tell one place for each element, and one element for each place."""
+    """Says why the map is not known to be injective."""
 
 
 class _Range(NamedTuple):
@@ -45,7 +45,7 @@ class _Range(NamedTuple):
 
 
 def read_layout(map: AffineMap, sizes: Sequence[Value]) -> Strided[Number] | Digits:
-    """The strides as formulas in `sizes`, or else the digits. Raises `NoInverse`."""
+    """The strides as formulas in `sizes`, or else a mixed-radix layout. Raises `NoInverse`."""
     axes = [_Range(variable(str(axis)), 0, size) for axis, size in enumerate(sizes)]
     results = [_evaluate(expr, axes) for expr in map.results]
     if any(result.low < 0 for result in results):
@@ -100,7 +100,7 @@ def _evaluate(expr: AffineExpr, axes: Sequence[_Range]) -> _Range:
 
 
 def _digits(result: Value) -> list[Digit]:
-    """The digits of which `result` is a sum, from the heaviest to the lightest."""
+    """The tile indices of which `result` is a weighted sum, by decreasing weight."""
     factors: dict[int, dict[int, int]] = {}
     for term, factor in terms_of(result).items():
         if len(term) != 1:
@@ -132,7 +132,7 @@ def _digits(result: Value) -> list[Digit]:
 
 
 def _completed(digits: list[Digit], sizes: Sequence[Value]) -> list[Digit]:
-    """`digits`, once those of each axis are known to make up its coordinate."""
+    """Check that the tile indices of each axis determine its coordinate, and mark the outermost."""
     for axis, size in enumerate(sizes):
         own, covered = sorted((d for d in digits if d.axis == axis), key=lambda d: d.divisor), 1
         for digit in own:

@@ -21,14 +21,14 @@ class PlainType(ParametrizedAttribute, TypeAttribute):
 
 @irdl_attr_definition
 class AsyncTokenType(PlainType):
-    """`!async.token`: tells that a task has finished."""
+    """`!async.token`: signals that a task has finished."""
 
     name = "async.token"
 
 
 @irdl_attr_definition
 class AsyncValueType(ParametrizedAttribute, TypeAttribute):
-    """`!async.value<T>`: a value of type `T` that a task will deliver."""
+    """`!async.value<T>`: a value of type `T` that a task will produce."""
 
     name = "async.value"
 

@@ -1,4 +1,4 @@
-"""Attributes that are one of a few words, such as `#gpu.address_space<global>`."""
+"""Attributes that are one of a few keywords, such as `#gpu.address_space<global>`."""
 
 from typing import ClassVar
 

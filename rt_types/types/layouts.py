@@ -1,4 +1,4 @@
-"""The layouts that need nothing but the sizes: `#rt.layout`, and maps with several results."""
+"""The memref layouts that depend only on the sizes: `#rt.layout`, and maps with several results."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -56,10 +56,10 @@ class LayoutAttr(Data[Layout], MemRefLayoutAttr):
         raise NotImplementedError(f"where {self} puts an element depends on the memref's sizes")
 
 
-def layout_fault(layout: Layout, rank: int, element_type: Attribute) -> str | None:
+def layout_error(layout: Layout, rank: int, element_type: Attribute) -> str | None:
     """Why an array of this rank and element type cannot have `layout`; None if it can."""
     if layout.is_sparse:
-        return f"{layout} is sparse, and only dense layouts place each element"
+        return f"{layout} is sparse, and only dense layouts give each element an offset"
     if layout.rank != rank:
         return f"the rank is {rank}, but the layout {layout} orders {layout.rank} dimensions"
     bits, element = _slot_bits(layout, element_type), find_element(str(element_type))
@@ -86,8 +86,8 @@ def symbolic_sizes(type: MemRefType) -> tuple[Value, ...]:
 
 
 @lru_cache(maxsize=1024)
-def _meaning(type: MemRefType) -> Strided[Number] | Placement | str:
-    """The strides as formulas in `symbolic_sizes`, or the placement, or why there is neither."""
+def _interpret(type: MemRefType) -> Strided[Number] | Placement | str:
+    """The strides as formulas in `symbolic_sizes`, or a non-strided layout, or why there is neither."""
     layout, sizes = type.layout, symbolic_sizes(type)
     if isinstance(layout, LayoutAttr):
         bits, order = _slot_bits(layout.data, type.element_type), layout.data.major_to_minor
@@ -103,21 +103,21 @@ def _meaning(type: MemRefType) -> Strided[Number] | Placement | str:
 
 
 def placement_of(type: Attribute) -> Placement | None:
-    """Where the elements of a tiled or packed memref lie. None for any other type."""
+    """The layout of a tiled or packed memref. None for any other type."""
     if not isinstance(type, MemRefType) or isinstance(type.layout, NoneAttr | StridedLayoutAttr):
         return None
-    meaning = _meaning(type)
-    return meaning if isinstance(meaning, Placement) else None
+    layout = _interpret(type)
+    return layout if isinstance(layout, Placement) else None
 
 
 def implied_view(type: MemRefType, sizes: Sequence[Number]) -> Strided[Number] | None:
     """The offset and the strides, if they follow from `sizes`, which may be numbers of any kind."""
     if isinstance(type.layout, NoneAttr):
         return Strided.row_major(sizes)
-    meaning = _meaning(type)
-    return with_sizes(meaning, sizes) if isinstance(meaning, Strided) else None
+    layout = _interpret(type)
+    return with_sizes(layout, sizes) if isinstance(layout, Strided) else None
 
 
 def why_unplaced(type: MemRefType) -> str:
-    """For a memref that has neither strides nor a placement."""
-    return str(_meaning(type))
+    """The reason why a memref's layout is neither strided, tiled nor packed."""
+    return str(_interpret(type))

@@ -1,4 +1,4 @@
-"""Reading types: xDSL's parser, held to upstream's rules and to our limits and errors."""
+"""Reading types: xDSL's parser, with upstream's validity rules and our limits and errors."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,7 +28,7 @@ from rt_types.types.handles import (
 from rt_types.types.keywords import AddressSpaceAttr
 from rt_types.types.layouts import LayoutAttr
 from rt_types.types.lexer import Lexer
-from rt_types.types.validity import canonical, nested_type_fault, type_fault
+from rt_types.types.validity import canonical, nested_validity_error, validity_error
 
 MAX_TYPE_NESTING = 32
 _EXCERPT_COLUMNS = 100
@@ -37,7 +37,7 @@ _T = TypeVar("_T")
 
 
 class TypeParser(Parser):
-    """Checks each type as it is read, so that a fault has its place."""
+    """Checks each type as it is read, so that an error has a source location."""
 
     def __init__(self, context: Context, text: str, name: str) -> None:
         super().__init__(context, "", name)
@@ -59,7 +59,7 @@ class TypeParser(Parser):
         except RecursionError:
             message = "this is nested too deeply; split it into parts"
             raise ParseError(explain(self._current_token.span, message)) from None
-        except Exception as error:  # xDSL meets bad text with assertions, ValueErrors and more.
+        except Exception as error:  # xDSL raises many kinds of exception on bad text.
             message = str(error) or "the text before this point is malformed"
             raise ParseError(explain(self._current_token.span, message)) from error
 
@@ -70,8 +70,8 @@ class TypeParser(Parser):
             return None
         if not isinstance(type, TypeAttribute):
             self.raise_error(f"expected a type, got the attribute {type}", start)
-        if fault := type_fault(type):
-            self.raise_error(f"malformed type: {fault}", start)
+        if reason := validity_error(type):
+            self.raise_error(f"malformed type: {reason}", start)
         return cast(TypeAttribute, canonical(type))
 
     def parse_optional_attribute(self) -> Attribute | None:
@@ -96,7 +96,7 @@ class TypeParser(Parser):
         self._nesting += 1
         try:
             return parse()
-        finally:  # A caller may pass over what cannot be read, and go on.
+        finally:  # A caller may skip what cannot be read, and go on.
             self._nesting -= 1
 
     def _reach(self, depth: int) -> None:
@@ -106,7 +106,7 @@ class TypeParser(Parser):
 
 
 def explain(span: Span[str], message: str) -> str:
-    """The place and the message, the line with a caret under the place, and then any notes."""
+    """The location and the message, the source line with a caret, and then any notes."""
     source = span.input
     start = min(span.start, source.len)
     first = max(source.get_start_of_line(start), start - _EXCERPT_COLUMNS // 2)
@@ -157,9 +157,9 @@ def _parse_type(text: str) -> TypeAttribute:
 
 
 def as_type(type: Attribute | str) -> Attribute:
-    """A sound type, from its text or from an attribute."""
+    """A valid type, from its text or from an attribute."""
     if not isinstance(type, TypeAttribute):
         return parse_type(cast(str, type))
-    if fault := nested_type_fault(type):
-        raise ParseError(f"malformed type {type}: {fault}")
+    if reason := nested_validity_error(type):
+        raise ParseError(f"malformed type {type}: {reason}")
     return canonical(type)

@@ -1,4 +1,4 @@
-"""What a shaped type states about its elements and where they lie."""
+"""What a shaped type states about its elements, sizes and strides."""
 
 from collections import defaultdict
 from typing import TypeAlias

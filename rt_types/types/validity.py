@@ -20,7 +20,7 @@ from xdsl.ir import Attribute, BuiltinAttribute
 
 from rt_types.layout.algebra.strided import MAX_RANK
 from rt_types.types.handles import AsyncHandleType, KernelContextType
-from rt_types.types.layouts import LayoutAttr, layout_fault
+from rt_types.types.layouts import LayoutAttr, layout_error
 from rt_types.types.shaped import AnyMemRefType, has_identity_layout
 
 _MAX_INTEGER_BITS = 2**24 - 1
@@ -30,20 +30,20 @@ _SCALARS = IntegerType | IndexType | AnyFloat
 _HANDLES = AsyncHandleType | KernelContextType
 
 
-def type_fault(type: Attribute) -> str | None:
-    """Why `type` is malformed, taking the types inside it as sound; None if it is not."""
+def validity_error(type: Attribute) -> str | None:
+    """Why `type` is malformed, assuming that the types inside it are valid; None if it is not."""
     if isinstance(type, IntegerType) and type.bitwidth > _MAX_INTEGER_BITS:
         return f"an integer has at most {_MAX_INTEGER_BITS} bits, not {type.bitwidth}"
-    if isinstance(type, MemRefType | TensorType | VectorType) and (fault := _shape_fault(type)):
-        return fault
+    if isinstance(type, MemRefType | TensorType | VectorType) and (reason := _shape_error(type)):
+        return reason
     if isinstance(type, AnyMemRefType):
-        return _memref_fault(type)
+        return _memref_error(type)
     if isinstance(type, TensorType | UnrankedTensorType):
         element = type.element_type
         if _is_builtin(element) and not isinstance(element, _SCALARS | ComplexType | VectorType):
             return f"a tensor holds numbers or vectors, not {element}"
     if isinstance(type, TensorType) and isinstance(type.encoding, LayoutAttr):
-        return layout_fault(type.encoding.data, type.get_num_dims(), type.element_type)
+        return layout_error(type.encoding.data, type.get_num_dims(), type.element_type)
     if isinstance(type, VectorType):
         element = type.element_type
         if not isinstance(element, _SCALARS) and element.name != "llvm.ptr":
@@ -51,10 +51,10 @@ def type_fault(type: Attribute) -> str | None:
     return None
 
 
-def nested_type_fault(type: Attribute) -> str | None:
-    """Like `type_fault`, for a type that was built in Python and never met the parser."""
+def nested_validity_error(type: Attribute) -> str | None:
+    """Like `validity_error`, for a type that was built in Python and never parsed."""
     parts = type.data if isinstance(type, builtin.ArrayAttr) else getattr(type, "parameters", ())
-    return next(filter(None, map(nested_type_fault, parts)), None) or type_fault(type)
+    return next(filter(None, map(nested_validity_error, parts)), None) or validity_error(type)
 
 
 def canonical(type: Attribute) -> Attribute:
@@ -77,26 +77,24 @@ def _is_builtin(attribute: Attribute) -> bool:
     return isinstance(attribute, BuiltinAttribute) and not unregistered
 
 
-def _shape_fault(type: MemRefType | TensorType | VectorType) -> str | None:
+def _shape_error(type: MemRefType | TensorType | VectorType) -> str | None:
     shape = type.get_shape()
     if len(shape) > MAX_RANK:
         return f"the rank is {len(shape)}, and the limit is {MAX_RANK}; merge some dimensions"
     least = 1 if isinstance(type, VectorType) else 0
     for size in shape:
         if size not in range(least, 2**63) and (least or size != builtin.DYNAMIC_INDEX):
-            return f"a size must lie between {least} and 2^63 - 1, not {size}"
+            return f"a size must be between {least} and 2^63 - 1, not {size}"
     return None
 
 
-def _memref_fault(type: AnyMemRefType) -> str | None:
+def _memref_error(type: AnyMemRefType) -> str | None:
     element, space = type.element_type, type.memory_space
     allowed = isinstance(element, _SCALARS | ComplexType | VectorType | AnyMemRefType)
     if not allowed and (_is_builtin(element) or isinstance(element, _HANDLES)):
         return f"a memref holds numbers, vectors or memrefs, not {element}"
     if isinstance(space, LayoutAttr):
-        return (
-            f"{space} stands where the memory space belongs; a layout needs a rank, and comes first"
-        )
+        return f"{space} is in the position of the memory space; a layout needs a rank, and comes first"
     spaces = NoneAttr | IntegerAttr | builtin.StringAttr | builtin.DictionaryAttr
     if _is_builtin(space) and not isinstance(space, spaces):
         return f"a memory space is an integer, a string or a dictionary, not {space}"
@@ -106,7 +104,7 @@ def _memref_fault(type: AnyMemRefType) -> str | None:
     if isinstance(layout, AffineMapAttr) and layout.data.num_dims != rank:
         return f"the rank is {rank}, but the layout map takes {layout.data.num_dims} dimensions"
     if isinstance(layout, LayoutAttr):
-        return layout_fault(layout.data, rank, element)
+        return layout_error(layout.data, rank, element)
     if isinstance(layout, StridedLayoutAttr):
         if len(layout.strides) != rank:
             return f"the rank is {rank}, so it needs as many strides, not {len(layout.strides)}"

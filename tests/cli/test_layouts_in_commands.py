@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import upstream
 from kernels import counting, doubling, identity, same
-from layout_model import Model, draw_layout, draw_sizes
+from layout_model import Model, random_layout, random_sizes
 
 import rt_types as rt
 
@@ -83,11 +83,11 @@ def test_the_report(command):
 @pytest.mark.parametrize(
     ("compiler", "language", "index_bits"), [("gcc", "c", 64), ("g++", "c++", 32)]
 )
-def test_the_header_addresses_drawn_layouts(command, compiler, language, index_bits):
+def test_the_header_addresses_random_layouts(command, compiler, language, index_bits):
     rng, cases, source, wrappers = random.Random(index_bits), [], [], []
     for n in range(40):
-        sizes = draw_sizes(rng)
-        cases.append((sizes, draw_layout(rng, len(sizes), 4)))
+        sizes = random_sizes(rng)
+        cases.append((sizes, random_layout(rng, len(sizes), 4)))
         if cases[n][1].tiles or cases[n][1].bits not in (0, 8):
             stated = "".join(rng.choice(("?x", f"{size}x")) for size in sizes)
             source.append(

@@ -1,4 +1,4 @@
-"""Each operation's law, against NumPy on drawn shapes."""
+"""Each operation's law, against NumPy on random shapes."""
 
 import json
 import math
@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from layout_model import Model, draw_layout, draw_sizes
+from layout_model import Model, random_layout, random_sizes
 
 import rt_types as rt
 from rt_types import layout as algebra
@@ -21,7 +21,7 @@ def cases(count=200):
     """A generator and an array of distinct numbers that is not empty."""
     rng = random.Random(count)
     for _ in range(count):
-        sizes = tuple(size or 1 for size in draw_sizes(rng, largest=6))
+        sizes = tuple(size or 1 for size in random_sizes(rng, largest=6))
         yield rng, np.arange(math.prod(sizes)).reshape(sizes)
 
 
@@ -53,7 +53,7 @@ def check_law(rng, operation, source, result, *arguments, dynamic=True, **option
 
 def test_linearize_and_delinearize():
     for rng, array in cases():
-        model = draw_layout(rng, array.ndim)
+        model = random_layout(rng, array.ndim)
         offsets, slots = model.offsets(array.shape), model.slots(array.shape)
         for sizes in array.shape, [np.array([size]) for size in array.shape]:
             grid = np.indices(array.shape, np.uint8)
@@ -163,12 +163,12 @@ def test_bitcast_vectors(row):
 def test_bitcasts_are_exact():
     tiled_bitcasts = 0
     for rng, array in cases(500):
-        before, order = draw_layout(rng, array.ndim), rng.sample(range(array.ndim), array.ndim)
+        before, order = random_layout(rng, array.ndim), rng.sample(range(array.ndim), array.ndim)
         source, offsets = before.shape_text("u8", array.shape), before.offsets(array.shape)
         for moved in offsets.transpose(order), offsets.reshape(regrouped(rng, array.shape)):
             is_transpose = moved.shape == offsets.transpose(order).shape and rng.random() < 0.8
             moved = offsets.transpose(order) if is_transpose else offsets.reshape(moved.shape)
-            after = draw_layout(rng, moved.ndim)
+            after = random_layout(rng, moved.ndim)
             if rng.random() < 0.7:  # The order that is most likely to fit.
                 fastest = np.argsort(
                     [np.diff(moved, axis=k).max(initial=0) for k in range(moved.ndim)]

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from layout_model import Model, draw_layout, draw_sizes
+from layout_model import Model, random_layout, random_sizes
 
 import rt_types as rt
 from rt_types import Layout, Shape, Tile
@@ -185,8 +185,8 @@ def test_a_star_is_the_least_int64():
 def test_strides_exist_exactly_where_the_offsets_are_linear():
     rng, found = random.Random(1), 0
     for _ in range(400):
-        sizes = tuple(size or 1 for size in draw_sizes(rng))
-        model = draw_layout(rng, len(sizes))
+        sizes = tuple(size or 1 for size in random_sizes(rng))
+        model = random_layout(rng, len(sizes))
         offsets, strides = model.offsets(sizes), Shape("u8", sizes, str(model)).strides
         steps = (np.diff(offsets, axis=axis) for axis in range(len(sizes)))
         assert (strides is not None) == all(np.unique(step).size <= 1 for step in steps), model
@@ -200,7 +200,7 @@ def test_strides_exist_exactly_where_the_offsets_are_linear():
 def test_layouts_of_numpys_arrays():
     rng = random.Random(2)
     for _ in range(400):
-        room = draw_sizes(rng, largest=4)
+        room = random_sizes(rng, largest=4)
         whole = np.arange(np.prod(room, dtype=int), dtype=np.int32).reshape(room)
         array = whole[(*(slice(rng.randint(min(n, 2), n)) for n in room), ...)]
         array = array.transpose(rng.sample(range(array.ndim), array.ndim))
@@ -237,7 +237,7 @@ def test_jax_reads_our_layouts_and_we_read_its():
     jax = pytest.importorskip("jax")
     rng = random.Random(3)
     for _ in range(100):
-        model = draw_layout(rng, rng.randint(1, 4), bits=4, stars=False)
+        model = random_layout(rng, rng.randint(1, 4), bits=4, stars=False)
         layout = Layout(model.minor_to_major, model.tiles, element_size_in_bits=model.bits)
         theirs = layout.to_jax()
         assert Layout.from_jax(theirs) is layout

@@ -9,7 +9,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from layout_model import Model, draw_layout, draw_sizes
+from layout_model import Model, random_layout, random_sizes
 
 import rt_types as rt
 from rt_types import Layout, Shape, parse_shape
@@ -66,11 +66,11 @@ def test_the_model_packs_as_xla_does(row):
     assert storage.tobytes().hex() == row["packed"]
 
 
-def test_drawn_shapes_agree_with_the_model():
+def test_random_shapes_agree_with_the_model():
     rng = random.Random(0)
     for _ in range(200):
-        sizes = draw_sizes(rng, largest=5)
-        model = draw_layout(rng, len(sizes), bits=8)
+        sizes = random_sizes(rng, largest=5)
+        model = random_layout(rng, len(sizes), bits=8)
         shape, slots = parse_shape(model.shape_text("u8", sizes)), model.slots(sizes)
         assert shape.size_bytes == model.storage(np.zeros(sizes, np.uint8)).size
         assert shape.padding_bytes * 8 == (slots < 0).sum() * shape.element_size_in_bits
@@ -80,22 +80,22 @@ def test_drawn_shapes_agree_with_the_model():
             assert index is None or shape.offset(index) == slot
 
 
-def draw_text(rng):
+def random_text(rng):
     if rng.random() < 0.2:
-        return "(" + ",".join(draw_text(rng) for _ in range(rng.choice((0, 1, 2, 7)))) + ")"
-    sizes = [rng.choice(("", "", "<=")) + str(n) for n in draw_sizes(rng)]
+        return "(" + ",".join(random_text(rng) for _ in range(rng.choice((0, 1, 2, 7)))) + ")"
+    sizes = [rng.choice(("", "", "<=")) + str(n) for n in random_sizes(rng)]
     name = rng.choice([name for name in XLA_ELEMENTS if not name.startswith("f6")])
-    text = draw_layout(rng, len(sizes), XLA_ELEMENTS[name].bits).shape_text(name, sizes)
+    text = random_layout(rng, len(sizes), XLA_ELEMENTS[name].bits).shape_text(name, sizes)
     if ":" in text:
         text = text[:-1] + rng.choice(("", "S(1)", "S(0)M(8)", " /* c */ S(5)")) + "}"
     return rng.choice(("token[]", f"b({text})", *[text] * 8))
 
 
-def test_drawn_text_and_protos_agree_with_jaxlib():
+def test_random_text_and_protos_agree_with_jaxlib():
     xla = pytest.importorskip("jaxlib.xla_client")
     rng = random.Random(1)
     for _ in range(400):
-        text = draw_text(rng)
+        text = random_text(rng)
         ours, theirs = parse_shape(text), xla.Shape(text)
         assert str(ours) == repr(theirs)
         if isinstance(ours, Shape):
@@ -136,7 +136,7 @@ def test_only_text_is_parsed(parse, value):
 def test_damaged_text_is_read_or_refused():
     rng, refused = random.Random(2), 0
     for _ in range(1500):
-        text = draw_text(rng)
+        text = random_text(rng)
         cut = rng.randrange(len(text))
         text = text[:cut] + rng.choice("(){}[],:*?-09TE<=/ ") + text[cut + rng.randint(0, 2) :]
         try:

@@ -4,18 +4,18 @@ import operator
 import random
 
 import numpy as np
-from layout_model import draw_layout, draw_sizes
+from layout_model import random_layout, random_sizes
 
 from rt_types import Layout
 from rt_types.layout.algebra import proofs, tiling
 from rt_types.layout.algebra.symbolic import Symbolic, any_index, evaluate, variable
 
 
-def draw_formula(rng, depth, products=True):
+def random_formula(rng, depth, products=True):
     """A function of three values."""
     if not depth:
         return operator.itemgetter(rng.randrange(3))
-    left, right = (draw_formula(rng, rng.randrange(depth), products) for _ in range(2))
+    left, right = (random_formula(rng, rng.randrange(depth), products) for _ in range(2))
     n = rng.choice((1, 2, 3, 4, 6, 8, 12))
     return rng.choice(
         [
@@ -32,12 +32,12 @@ def draw_formula(rng, depth, products=True):
     )
 
 
-def test_drawn_formulas():
+def test_random_formulas():
     rng = random.Random(0)
     for _ in range(2500):
         bounds = rng.choices((None, 1, 2, 3, 4, 8, 13), k=3)
         grids = np.meshgrid(*(np.arange(n) if n else np.arange(-9, 10) for n in bounds))
-        formula = draw_formula(rng, 8)
+        formula = random_formula(rng, 8)
         value = formula([variable(str(k), n) for k, n in enumerate(bounds)])
         expected = formula(grids)
         assert np.all(evaluate(value, lambda v, grids=grids: grids[int(v.name)]) == expected)
@@ -48,8 +48,8 @@ def test_drawn_formulas():
 def test_positions_and_their_inverses():
     rng = random.Random(1)
     for _ in range(300):
-        sizes = [size or 1 for size in draw_sizes(rng)]
-        model = draw_layout(rng, len(sizes))
+        sizes = [size or 1 for size in random_sizes(rng)]
+        model = random_layout(rng, len(sizes))
         layout, grid = Layout.parse(str(model)), np.indices(sizes)
         position = tiling.position(layout, sizes, any_index(sizes, ""))
         values = position, *tiling.unplace(layout, sizes, position)[0]
@@ -62,7 +62,7 @@ def test_agreement_is_exact_without_probes(monkeypatch):
     rng, agreed = random.Random(2), 0
     for _ in range(1500):
         sizes = rng.choices((1, 2, 3, 9, 30), k=3)
-        first, second = (draw_formula(rng, 6, products=False) for _ in range(2))
+        first, second = (random_formula(rng, 6, products=False) for _ in range(2))
         expected = np.array_equal(first(np.indices(sizes)), second(np.indices(sizes)))
         assert proofs.agree(first, second, sizes) is expected
         agreed += expected

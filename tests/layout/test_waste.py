@@ -1,4 +1,4 @@
-"""Faults and best orders, against a search of every order."""
+"""Causes of padding and best orders, against a search of every order."""
 
 import random
 from itertools import permutations
@@ -8,22 +8,22 @@ import pytest
 
 from rt_types.layout.algebra.tiling import slot_count
 from rt_types.layout.xla.values import Layout, Tile
-from rt_types.layout.xla.waste import best_order, faults, roundings
+from rt_types.layout.xla.waste import best_order, padding_causes, roundings
 
 
-def drawn(seed):
-    draw = random.Random(seed)
-    sizes = [draw.choice([1, 2, 3, 5, 7, 8, 9, 12, 17]) for _ in range(draw.randint(0, 5))]
+def random_case(seed):
+    rng = random.Random(seed)
+    sizes = [rng.choice([1, 2, 3, 5, 7, 8, 9, 12, 17]) for _ in range(rng.randint(0, 5))]
     tiles = [
-        Tile([*draw.choices(["*", 1, 2, 3, 4], k=draw.randint(0, 3)), draw.choice([1, 2, 4, 8])])
-        for _ in range(draw.randint(1, 3))
+        Tile([*rng.choices(["*", 1, 2, 3, 4], k=rng.randint(0, 3)), rng.choice([1, 2, 4, 8])])
+        for _ in range(rng.randint(1, 3))
     ]
-    return Layout(draw.sample(range(len(sizes)), len(sizes)), tiles), sizes
+    return Layout(rng.sample(range(len(sizes)), len(sizes)), tiles), sizes
 
 
 def test_the_best_order_is_the_best_of_all():
     for seed in range(400):
-        layout, sizes = drawn(seed)
+        layout, sizes = random_case(seed)
         orders = permutations(range(len(sizes)))
         least = min(slot_count(layout.replace(minor_to_major=order), sizes) for order in orders)
         best, is_proven = best_order(layout, sizes)
@@ -33,7 +33,7 @@ def test_the_best_order_is_the_best_of_all():
 
 def test_the_roundings_account_for_every_slot():
     for seed in range(400):
-        layout, sizes = drawn(seed)
+        layout, sizes = random_case(seed)
         found = roundings(layout, sizes)
         assert prod(each.padded_size for each in found) == slot_count(layout, sizes)
         assert sorted(d for each in found for d in each.dimensions) == list(range(len(sizes)))
@@ -49,8 +49,8 @@ def test_the_roundings_account_for_every_slot():
         ("{1,0:T(8,128)}", (0, 3), []),
     ],
 )
-def test_the_worst_fault_comes_first(layout, sizes, expected):
-    assert faults(Layout.parse(layout), sizes) == expected
+def test_the_worst_cause_comes_first(layout, sizes, expected):
+    assert padding_causes(Layout.parse(layout), sizes) == expected
 
 
 def test_a_high_rank_needs_no_search_of_its_orders():

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from kernels import compiled, counting, refused, same
-from layout_model import Model, draw_layout, draw_sizes, element_bits
+from layout_model import Model, element_bits, random_layout, random_sizes
 
 import rt_types as rt
 
@@ -32,8 +32,8 @@ def returning(type, value, kind="constant"):
 @pytest.mark.parametrize("seed", range(42))
 def test_a_drawn_global(seed):
     rng, (name, dtype) = random.Random(seed), list(ELEMENTS.items())[seed % len(ELEMENTS)]
-    sizes = draw_sizes(rng, largest=4)
-    model = draw_layout(rng, len(sizes), element_bits(dtype))
+    sizes = random_sizes(rng, largest=4)
+    model = random_layout(rng, len(sizes), element_bits(dtype))
     is_splat = rng.random() < 0.3 or 0 in sizes
     numbers = np.random.default_rng(seed).integers(-2, 2, () if is_splat else sizes).astype(dtype)
     listed = numbers.astype(float if "f" in name else bool if name == "i1" else int).tolist()

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from kernels import ANY, compiled, counting, refused, same
-from layout_model import Model, draw_layout
+from layout_model import Model, random_layout
 
 import rt_types as rt
 
@@ -112,7 +112,7 @@ def test_drawn_subviews_are_right_or_refused():
     rng, accepted = random.Random(0), 0
     for _ in range(150):
         sizes, is_packed = [rng.choice((2, 4, 6, 8)) for _ in range(2)], rng.random() < 0.3
-        model = draw_layout(rng, 2)
+        model = random_layout(rng, 2)
         model = Model(model.minor_to_major, model.tiles or ((2,),), 1, 4 * is_packed)
         starts = [rng.choice((0, rng.randrange(n))) for n in sizes]
         lengths = [

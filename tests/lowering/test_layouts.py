@@ -10,7 +10,7 @@ import pytest
 import upstream
 from click.testing import CliRunner
 from kernels import compiled, counting, refused, same
-from layout_model import Model, draw_layout, draw_sizes, element_bits
+from layout_model import Model, element_bits, random_layout, random_sizes
 
 import rt_types as rt
 from rt_types.cli import main
@@ -68,9 +68,9 @@ def moving(how, source, target, sizes, element):
 @pytest.mark.parametrize("seed", range(60))
 def test_addressing_on_drawn_layouts(seed):
     rng = random.Random(seed)
-    element, sizes = rng.choice(list(ELEMENTS)), draw_sizes(rng)
+    element, sizes = rng.choice(list(ELEMENTS)), random_sizes(rng)
     name, dtype = ELEMENTS[element]
-    old, new = (draw_layout(rng, len(sizes), element_bits(dtype)) for _ in range(2))
+    old, new = (random_layout(rng, len(sizes), element_bits(dtype)) for _ in range(2))
     new = new if new.tiles else Model(new.minor_to_major, ((2,),), new.tail, new.bits)
     stated = [rng.choice((n, "?")) for n in sizes]
     how = ("copy", "linalg", "loops")[seed % 3]

@@ -67,7 +67,7 @@ def as_written(form, sizes, a, b, c):
         c[z] = c[z] * np.float32(0.5) + a[x] - b[y] + np.float32(point[0])
 
 
-def draw_sizes(draw, form):
+def random_sizes(draw, form):
     sizes = {loop: draw.choice([0, 1, 1, 2, 3, 5, 8, 9, 9, 12]) for loop in loops_of(form)}
     return sizes | {draw.choice(list(sizes)): draw.choice([4, 17, 67, 131, 260][: 7 - len(sizes)])}
 
@@ -92,7 +92,7 @@ def test_drawn_strides_and_overlaps(form):
     ]
     f = compiled(generic(form, types), **draw.choice(OPTIONS))
     for _ in range(4 * ROUNDS):
-        sizes, places = draw_sizes(draw, form), []
+        sizes, places = random_sizes(draw, form), []
         common = draw.sample(list(sizes), len(sizes))
         for number, subscripts in enumerate(form):
             loops = common if draw.random() < 0.8 else draw.sample(common, len(common))
@@ -113,7 +113,7 @@ def test_drawn_strides_and_overlaps(form):
 @pytest.mark.parametrize("seed", range(ROUNDS))
 def test_drawn_layouts(seed):
     draw, form = random.Random(seed), FORMS[seed % len(FORMS)]
-    sizes, is_static = draw_sizes(draw, form), draw.random() < 0.3
+    sizes, is_static = random_sizes(draw, form), draw.random() < 0.3
     arrays = [np.random.default_rng(seed).random([sizes[n] for n in s], np.float32) for s in form]
     layouts, types = [], []
     for array in arrays:

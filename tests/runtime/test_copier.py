@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from kernels import compiled, fresh_copier, same
-from layout_model import Model, draw_layout, element_bits
+from layout_model import Model, element_bits, random_layout
 
 import rt_types as rt
 from rt_types.abi.packing import stored
@@ -100,7 +100,7 @@ def test_drawn_strides(seed):
 
 
 def drawn_model(rng, sizes, dtype):
-    model = draw_layout(rng, len(sizes), element_bits(dtype))
+    model = random_layout(rng, len(sizes), element_bits(dtype))
     if rng.random() < 0.3:
         return model
     bits = element_bits(dtype) if element_bits(dtype) < 8 and rng.random() < 0.8 else 0

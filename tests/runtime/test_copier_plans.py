@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from kernels import compiled, fresh_copier, refused
-from layout_model import Model, draw_layout, element_bits
+from layout_model import Model, element_bits, random_layout
 
 import rt_types as rt
 from rt_types.cli import main
@@ -58,7 +58,7 @@ def drawn_sizes(rng, count):
 def drawn_model(rng, sizes, dtype, spare_bits=(8, 24)):
     """One that is not nearly all padding."""
     while True:
-        model = draw_layout(rng, len(sizes), element_bits(dtype))
+        model = random_layout(rng, len(sizes), element_bits(dtype))
         tiles = rng.choice((model.tiles, rng.choice(TILINGS)))
         wide = 8 * np.dtype(dtype).itemsize + rng.choice(spare_bits)
         model = Model(

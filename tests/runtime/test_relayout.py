@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from kernels import counting, refused, same
-from layout_model import Model, draw_layout, draw_sizes, element_bits
+from layout_model import Model, element_bits, random_layout, random_sizes
 
 import rt_types as rt
 from rt_types.elements import XLA_ELEMENTS
@@ -43,9 +43,9 @@ def awkward(rng, array):
 def test_drawn_layouts_agree_with_the_model(element):
     rng, dtype = random.Random(element.xla_name), element.dtypes[0]
     for _ in range(3):
-        sizes = draw_sizes(rng)
+        sizes = random_sizes(rng)
         x = any_bits(rng, sizes, dtype)
-        first, second = (draw_layout(rng, len(sizes), element.bits) for _ in range(2))
+        first, second = (random_layout(rng, len(sizes), element.bits) for _ in range(2))
         buffer = rt.relayout(awkward(rng, x), str(first))
         same(buffer.storage, first.storage(x))
         assert (buffer.shape, buffer.dtype, str(buffer.layout)) == (sizes, dtype, str(first))

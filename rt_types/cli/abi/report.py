@@ -1,4 +1,4 @@
-"""The ABI report as plain data. `--json` prints it as it is, and the tables are drawn from it."""
+"""The ABI report as plain data. `--json` prints it as it is, and the tables are made from it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""The ABI report for people: slots and frames, in the way that pahole shows a struct."""
+"""The ABI report as text: slots and frames, in the way that pahole shows a struct."""
 
 from collections.abc import Sequence
 

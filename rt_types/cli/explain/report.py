@@ -1,4 +1,4 @@
-"""What layout assignment made of a file, as the data that `rt-types explain` prints."""
+"""The result of layout assignment, as the data that `rt-types explain` prints."""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ _WRAPPED = re.compile(r"%\$(\S+)\$([0-9]*)")
 
 
 class _NamingParser(ModuleParser):
-    """A hint outlives the passes, but cannot be `0`, `x_1` or `r#1` unless it is wrapped."""
+    """A name hint survives the passes, but cannot be `0`, `x_1` or `r#1` unless it is wrapped."""
 
     def _register_ssa_definition(
         self, name: str, values: Sequence[SSAValue], span: Span[str]
@@ -58,7 +58,7 @@ def explanation(text: Text, exported: bool) -> Report:
     with room_to_nest():
         module = _NamingParser(new_context(), text.content, text.name).read()
         verify(module)
-        # In the JIT a custom call is taken for a Python handler, which needs no linking.
+        # In the JIT a custom call is assumed to be a Python handler, which needs no linking.
         run_passes(module, [p for p in earlier if exported or p is not LinkCustomCalls], target)
         functions = _Explainer(module, *assign(module, not exported), target).functions()
     return {"schema_version": SCHEMA_VERSION, "is_exported": exported, "functions": functions}
@@ -113,7 +113,7 @@ class _Explainer:
         """It is not free if a copy was made for it alone, just before it or just after."""
         sides = [op.operands[0], op.results[0]]
         neighbours = sides[0].owner, sides[1].get_user_of_unique_use()
-        is_served = any(
+        has_own_copy = any(
             isinstance(other, Operation) and other.name == "rt.relayout" and value.has_one_use()
             for value, other in zip(sides, neighbours, strict=True)
         )
@@ -121,7 +121,7 @@ class _Explainer:
             "name": _name(op.results[0]),
             "place": place(op),
             "op": op.name,
-            "is_free": is_bitcast(op) and not is_served,
+            "is_free": is_bitcast(op) and not has_own_copy,
         }
 
     def _copy(self, op: Operation) -> Report:

@@ -1,4 +1,4 @@
-"""The report of `rt-types explain`, for people."""
+"""The report of `rt-types explain`, as text."""
 
 from rich.console import Console
 
@@ -54,5 +54,7 @@ def _copy(console: Console, copy: Report) -> None:
         print_line(console, f"    {verb} {_origin(constraint)}: {constraint['layout']}")
     if not copy["constraints"]:
         print_line(console, "    is written in the file, as rt.relayout")
-    fate = "is fused into a loop that runs anyway" if copy["is_fused"] else "is a loop of its own"
-    print_line(console, f"    {fate}")
+    outcome = (
+        "is fused into a loop that runs anyway" if copy["is_fused"] else "is a loop of its own"
+    )
+    print_line(console, f"    {outcome}")

@@ -49,8 +49,8 @@ def _read_log(name: str) -> str:
 
 @click.command()
 @click.argument("subject", metavar="SHAPE|FILE")
-@click.option("--index", type=_index, metavar="I,J,...", help="Tell where this element lies.")
-@click.option("--offset", type=int, metavar="N", help="Tell what lies at this offset, in elements.")
+@click.option("--index", type=_index, metavar="I,J,...", help="Show this element's offset.")
+@click.option("--offset", type=int, metavar="N", help="Show the element at this offset.")
 @click.option("--svg", type=click.Path(), metavar="FILE", help="Write the picture as SVG.")
 @click.option(
     "--top",

@@ -18,7 +18,7 @@ from rt_types.layout.xla.shapes import (
     xla_size_bytes,
 )
 from rt_types.layout.xla.values import Layout
-from rt_types.layout.xla.waste import best_order, faults, unpadded_bytes
+from rt_types.layout.xla.waste import best_order, padding_causes, unpadded_bytes
 
 Report: TypeAlias = dict[str, Any]
 
@@ -29,7 +29,7 @@ _MEMREF = re.compile(
 
 
 def read_subject(text: str) -> AnyShape:
-    """A shape, or the MLIR type that stands for one."""
+    """A shape, or the MLIR type that is equivalent to one."""
     compact = "".join(text.split())
     if compact.startswith(("memref<", "tensor<", "vector<")):
         return _shape_of_memref(compact)
@@ -37,7 +37,7 @@ def read_subject(text: str) -> AnyShape:
         layout = Layout.parse(compact.removeprefix("#rt.layout<").removesuffix(">"))
         example = f"f32[{','.join(['100'] * (layout.rank or layout.is_sparse))}]{layout}"
         raise ParseError(
-            f"{layout} is only a layout, and where elements lie depends on their type and the sizes\n"
+            f"{layout} is only a layout, and offsets also depend on the element type and the sizes\n"
             f"note: put those in front, as in '{example.removesuffix('{}')}'"
         )
     return parse_shape(text)
@@ -117,7 +117,7 @@ def _advice(shape: Shape) -> Report:
     layout, is_proven = best_order(shape.layout, shape.sizes)
     best = replace(shape, layout=layout)
     return {
-        "faults": [fault._asdict() for fault in faults(shape.layout, shape.sizes)],
+        "faults": [cause._asdict() for cause in padding_causes(shape.layout, shape.sizes)],
         "best_order": {
             "shape": str(best),
             "minor_to_major": layout.minor_to_major,
@@ -135,9 +135,9 @@ def _mlir_type(shape: Shape) -> str | None:
         return None
     if layout.element_size_in_bits not in (0, element.bits):
         from rt_types.types import parse_type  # Only an unusual width is worth loading xDSL for.
-        from rt_types.types.layouts import layout_fault
+        from rt_types.types.layouts import layout_error
 
-        if layout_fault(layout, shape.rank, parse_type(element.name)):
+        if layout_error(layout, shape.rank, parse_type(element.name)):
             return None
     sizes = "".join(f"{'?' if size is None else size}x" for size in shape.dimensions)
     attribute = "" if layout == Layout.row_major(shape.rank) else f", #rt.layout<{layout}>"

@@ -1,4 +1,4 @@
-"""The layout report for people."""
+"""The layout report as text."""
 
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from rich.text import Text
 
 from rt_types.cli.layout.pictures import draw
 from rt_types.cli.layout.report import Report
-from rt_types.cli.layout.words import count, exact_bytes, explain, fault_text, rounded_bytes
+from rt_types.cli.layout.words import cause_text, count, exact_bytes, explain, rounded_bytes
 from rt_types.cli.terminal import new_console, print_line, printable
 from rt_types.layout.xla.shapes import AnyShape, Shape
 
@@ -83,11 +83,11 @@ def _summary(entry: Report) -> Iterator[tuple[str, str]]:
     yield "Waste", f"{rounded_bytes(waste)} of {rounded_bytes(size)}{growth}{source}"
     if entry.get("assumed_shape"):
         yield "Tiles", f"not printed, but {entry['layout']} gives the size in the log"
-    causes = [fault_text(fault) for fault in entry["faults"]]
+    causes = [cause_text(cause) for cause in entry["faults"]]
     if waste > entry["padding_bytes"] and not source:
         causes.append(f"E({entry['element_size_in_bits']}) widens each element")
     if causes or not source:
-        yield "At fault", "; ".join(causes) or "L pads the end"
+        yield "Cause", "; ".join(causes) or "L pads the end"
     if (best := entry["best_order"]) and best["size_bytes"] < size:
         yield "Best order", f"{best['shape']} takes {rounded_bytes(best['size_bytes'])}"
 

@@ -102,7 +102,7 @@ def _tiles(layout: Layout) -> Facts:
         along = listed([f"{size} along {axis}" for size, axis in zip(sizes, cut, strict=True)])
         if not level:
             text = f"The array is cut into tiles of {count(prod(sizes), 'slot')}: {along}. "
-            text += "Tiles lie one after another, and one that sticks out is padded."
+            text += "Tiles are stored one after another, and partial ones are padded."
         else:
             whole = "Each tile is cut again" if length <= inside else "The tiled array is cut again"
             text = f"{whole}, into tiles of {count(prod(sizes), 'slot')}: {along}."
@@ -148,7 +148,7 @@ def _attributes(layout: Layout) -> Facts:
     if space := layout.memory_space:
         yield (
             f"S({space})",
-            f"It lies in the device's memory space {space}, which moves no element.",
+            f"It is in the device's memory space {space}, which moves no element.",
         )
     for split in layout.split_configs:
         where = f"before {listed(split.split_indices)}" if split.split_indices else "nowhere"
@@ -174,7 +174,10 @@ def _size(shape: Shape, report: Report) -> Facts:
         yield "Padding", "None."
     if report["xla_size_bytes"] != shape.size_bytes:
         text = f"XLA's ArraySize gives {exact_bytes(report['xla_size_bytes'])}: it counts only "
-        yield "In XLA", text + "the first tile and the largest split, and L only beside a tile."
+        yield (
+            "In XLA",
+            text + "the first tile and the largest split, and L only if there is a tile.",
+        )
 
 
 def _percent(part: int, whole: int) -> str:
@@ -191,10 +194,10 @@ def _strides(shape: Shape) -> Facts:
         yield "Strides", f"{list(strides)} in elements{in_bytes}."
 
 
-def fault_text(fault: Report) -> str:
-    numbers, growth = fault["dimensions"], f"from {fault['size']:,} to {fault['padded_size']:,}"
+def cause_text(cause: Report) -> str:
+    numbers, growth = cause["dimensions"], f"from {cause['size']:,} to {cause['padded_size']:,}"
     if not numbers:
-        return f"the tile outranks the array, and pads an added dimension {growth}"
+        return f"the tile has a higher rank than the array, and pads an added dimension {growth}"
     verb = "is padded" if len(numbers) == 1 else "are padded together"
     return f"{_dimensions(numbers)} {verb} {growth}"
 
@@ -207,19 +210,19 @@ def _growth(size: int, padded: int) -> str:
 
 def _waste(shape: Shape, report: Report) -> Facts:
     causes = [
-        f"{fault_text(fault)} ({_growth(fault['size'], fault['padded_size'])})"
-        for fault in report["faults"]
+        f"{cause_text(cause)} ({_growth(cause['size'], cause['padded_size'])})"
+        for cause in report["faults"]
     ]
     tiled_slots = shape.num_elements
-    for fault in report["faults"]:
-        tiled_slots = tiled_slots // fault["size"] * fault["padded_size"]
+    for cause in report["faults"]:
+        tiled_slots = tiled_slots // cause["size"] * cause["padded_size"]
     if not shape.layout.is_sparse and (tail := shape.num_slots - tiled_slots):
         causes.append(f"L adds {count(tail, 'slot')}")
     if report["waste_bytes"] > shape.padding_bytes:
         causes.append(f"E widens each element from {8 * element_of(shape).size_bytes} bits")
     if causes:
         text = "; ".join(causes)
-        yield "At fault", f"{text[0].upper()}{text[1:]}."
+        yield "Cause", f"{text[0].upper()}{text[1:]}."
     if report["faults"] and shape.rank > 1:
         yield "Best order", _best_order(shape, report["best_order"])
 

@@ -56,7 +56,7 @@ def _read_npy(file: str, source: str | None, target: str | None) -> NDArray:
             )
         if source is not None and target_shape(array, source).layout.tiles:
             raise ArgumentError(
-                f"{file} states its own order, and cannot lie as {source}\n"
+                f"{file} states its own order, and cannot have the layout {source}\n"
                 "note: --from describes raw bytes; the layout of the output is --to"
             )
         _output_shape(array, target)
@@ -67,7 +67,7 @@ def _read_npy(file: str, source: str | None, target: str | None) -> NDArray:
 def _read_raw(file: str, source: str | None, target: str | None) -> Buffer:
     if source is None or not is_shape_text(source):
         raise ArgumentError(
-            f"{file} is taken for raw bytes, which need a whole shape\n"
+            f"{file} is read as raw bytes, which need a whole shape\n"
             f"note: give one as in --from {_EXAMPLE}, or name a NumPy file .npy"
         )
     shape = as_shape(source)
@@ -122,7 +122,7 @@ def _plain(value: NDArray | Buffer, shape: Shape) -> NDArray:
     order, rows = shape.layout.minor_to_major, Layout.row_major(shape.rank).minor_to_major
     if stored.addressing(shape.layout, value.dtype.itemsize) or order not in (rows, rows[::-1]):
         raise ArgumentError(
-            f"a .npy file is row-major or column-major, and cannot lie as {shape.layout}\n"
+            f"a .npy file is row-major or column-major, and cannot have the layout {shape.layout}\n"
             "note: leave --to out, or give the output another suffix to get raw bytes"
         )
     return np.asarray(relayout(value, shape))

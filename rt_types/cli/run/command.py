@@ -97,5 +97,5 @@ def _entry_name(names: list[str], wanted: str | None, file: str) -> str:
             return name
     if not names:
         raise ArgumentError(f"{file} has no public function\nnote: remove 'private' from one")
-    fault = "several functions" if wanted is None else f"no public function @{wanted}"
-    raise ArgumentError(f"{file} has {fault}\nnote: choose with --entry from {', '.join(names)}")
+    problem = "several functions" if wanted is None else f"no public function @{wanted}"
+    raise ArgumentError(f"{file} has {problem}\nnote: choose with --entry from {', '.join(names)}")

@@ -57,7 +57,7 @@ def read_argument(word: str, parameter: Parameter) -> object:
 
 
 def _array(value: object, parameter: Parameter) -> NDArray:
-    """Each number is checked as a scalar argument would be, so none is cast in silence."""
+    """Each number is checked as a scalar argument would be, so none is silently cast."""
     shape: list[int] = []
     level = [value]
     while any(isinstance(item, list | tuple) for item in level):

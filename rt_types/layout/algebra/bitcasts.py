@@ -1,4 +1,4 @@
-"""Whether bytes can serve as another shape without moving, and the view of them as one."""
+"""Whether a reshape or a transpose is a bitcast, and viewing a buffer as another shape."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def position_is_valid_on(shape: AnyShape | str, other: AnyShape | str) -> bool:
     shape, other = dense(shape), dense(other)
     if shape.num_elements != other.num_elements or not shape.num_elements:
         return shape.num_elements == other.num_elements
-    # A fault may show only along an edge of either shape.
+    # A mismatch may show only at an edge of one of the shapes, so probe both.
     there, back = _reshaped(other, shape), _reshaped(shape, other)
     if any(there(index) != _position(shape)(index) for index in probes(shape.sizes)):
         return False
@@ -73,7 +73,7 @@ def _position(shape: Shape) -> Formula:
 
 
 def _reshaped(source: Shape, result: Shape) -> Formula:
-    """Where the source stores each element of the result."""
+    """The position in the source of each element of the result."""
     position, reshape = _position(source), Reshape(source.sizes, result.sizes)
     return lambda index: position(reshape.source_index(index))
 

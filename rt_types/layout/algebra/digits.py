@@ -1,4 +1,7 @@
-"""Layouts that cut each coordinate into digits and reorder those, as a tiling `affine_map` does."""
+"""Mixed-radix layouts, which split each coordinate into tile indices and permute those.
+
+A tiling `affine_map` describes one.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +19,7 @@ class Digit(NamedTuple):
     axis: int
     divisor: int
     extent: int | None
-    """None if it is as short as the size of the axis allows."""
+    """None if it is just large enough to cover the axis."""
     is_highest: bool
 
     def length(self, sizes: Sequence[Number]) -> Number:
@@ -28,12 +31,12 @@ class Digit(NamedTuple):
 
 
 _Part: TypeAlias = list[Digit]
-"""What one dimension holds between two tiles: adjacent digits of one axis, the highest first."""
+"""What one dimension holds between two tiles: adjacent tile indices of one axis, outermost first."""
 
 
 @dataclass(frozen=True)
 class Digits(Placement):
-    """The digits go from major to minor, and those of each axis make up its whole coordinate."""
+    """The tile indices go from major to minor. Those of an axis determine its coordinate."""
 
     digits: tuple[Digit, ...]
 
@@ -44,23 +47,23 @@ class Digits(Placement):
         return product(digit.length(sizes) for digit in self.digits)
 
     def layout_for(self, sizes: Sequence[int]) -> Layout:
-        """Each tile leaves the next few digits where they are, and moves all others behind them."""
+        """Each tile leaves the next few tile indices in place, and moves all others behind them."""
         order = [digit.axis for digit in self.digits if digit.is_highest]
-        highest_first = sorted(self.digits, key=lambda digit: -digit.divisor)
-        parts = [[digit for digit in highest_first if digit.axis == axis] for axis in order]
-        # A digit that is longer than its axis needs gets that length from the tile that moves it.
-        short = {d for d in self.digits if d.is_highest and d.length(sizes) != _least(d, sizes)}
-        waiting, tiles = list(self.digits), []
-        while waiting:
-            is_buried = all(part[:1] != waiting[:1] for part in parts)
-            heads = [part[:1] for part in parts] if is_buried else _take(parts, waiting, short)
-            heads = [[] if set(head) & short else head for head in heads]
+        outermost_first = sorted(self.digits, key=lambda digit: -digit.divisor)
+        parts = [[digit for digit in outermost_first if digit.axis == axis] for axis in order]
+        # An outermost index that is padded gets its extent from the tile that moves it.
+        padded = {d for d in self.digits if d.is_highest and d.length(sizes) != _least(d, sizes)}
+        pending, tiles = list(self.digits), []
+        while pending:
+            is_inner = all(part[:1] != pending[:1] for part in parts)
+            heads = [part[:1] for part in parts] if is_inner else _take(parts, pending, padded)
+            heads = [[] if set(head) & padded else head for head in heads]
             tails = [part[len(head) :] for part, head in zip(parts, heads, strict=True)]
             while tails and not tails[0]:
                 del tails[0]
             if tails:
                 tiles.append(Tile([max(Digits(tuple(t)).slot_count(sizes), 1) for t in tails]))
-            parts, short = heads * is_buried + tails, set()
+            parts, padded = heads * is_inner + tails, set()
         return Layout(order[::-1], tiles)
 
 
@@ -69,10 +72,10 @@ def _least(digit: Digit, sizes: Sequence[int]) -> int:
     return count
 
 
-def _take(parts: Sequence[_Part], waiting: list[Digit], barred: set[Digit]) -> list[_Part]:
-    """Take digits off `waiting` for as long as they head the parts, in the order of those."""
+def _take(parts: Sequence[_Part], pending: list[Digit], excluded: set[Digit]) -> list[_Part]:
+    """Pop tile indices off `pending` while they are the heads of successive parts."""
     heads = []
     for part in parts:
-        is_next = bool(part) and part[:1] == waiting[:1] and part[0] not in barred
-        heads.append([waiting.pop(0)] if is_next else [])
+        is_next = bool(part) and part[:1] == pending[:1] and part[0] not in excluded
+        heads.append([pending.pop(0)] if is_next else [])
     return heads

@@ -54,7 +54,7 @@ def delinearize(position: Number, shape: ShapeOrSizes, layout: Layout | str | No
                 f"position {position} is padding in sizes {shown(sizes)} under {layout}\n"
                 "note: holds_element tells padding from elements"
             )
-    return tiling.unplace(layout, sizes, position)[0]
+    return tiling.untile(layout, sizes, position)[0]
 
 
 @over_grids
@@ -68,7 +68,7 @@ def holds_element(position: Number, shape: ShapeOrSizes, layout: Layout | str | 
 
 @over_grids
 def add_offset(index: Iterable[Number], shape: ShapeOrSizes, offset: Iterable[Number]) -> Index:
-    """`index + offset`, which must also lie in the shape. An offset may be negative."""
+    """`index + offset`, which must also be within the shape. An offset may be negative."""
     sizes = array(shape).sizes
     pairs = zip(
         index_in(index, sizes), per_dimension(offset, "the offset", len(sizes)), strict=True
@@ -163,7 +163,7 @@ def bitcast_source_index(
 def reshape_source_index(
     index: Iterable[Number], source: ShapeOrSizes, result: ShapeOrSizes
 ) -> Index:
-    """Law: both elements have the same place in row-major order, whatever the layouts are."""
+    """Law: both elements have the same position in row-major order, whatever the layouts are."""
     source, result = array(source).sizes, array(result).sizes
     if is_static(*source, *result) and math.prod(source) != math.prod(result):
         raise ArgumentError(
@@ -174,33 +174,33 @@ def reshape_source_index(
 
 
 class Reshape:
-    """The runs of dimensions that hold the same elements in both shapes.
+    """A reshape's reassociation: the groups of dimensions that hold the same elements in both shapes.
 
-    Only a run with several source dimensions needs any division.
+    Only a group with several source dimensions needs any division.
     """
 
     def __init__(self, source: Sequence[Number], result: Sequence[Number]) -> None:
         self.source, self.result = source, result
-        self.runs: list[tuple[list[int], list[int]]] = []
+        self.groups: list[tuple[list[int], list[int]]] = []
         if not _is_empty([*source, *result]):
-            theirs, mine = (
+            from_axes, to_axes = (
                 [k for k, n in enumerate(s) if not _is_one(n)] for s in (source, result)
             )
-            cuts = _cuts([source[k] for k in theirs], [result[k] for k in mine])
-            self.runs = [(theirs[a:c], mine[b:d]) for (a, b), (c, d) in pairwise(cuts)]
+            cuts = _cuts([source[k] for k in from_axes], [result[k] for k in to_axes])
+            self.groups = [(from_axes[a:c], to_axes[b:d]) for (a, b), (c, d) in pairwise(cuts)]
 
     def source_index(self, index: Sequence[Number]) -> Index:
         found: dict[int, Number] = {}
-        for theirs, mine in self.runs:
-            if theirs and mine:
-                place = tiling.linear([index[k] for k in mine], [self.result[k] for k in mine])
-                digits = tiling.unravel(place, [self.source[k] for k in theirs])
-                found.update(zip(theirs, digits, strict=True))
+        for from_axes, to_axes in self.groups:
+            if from_axes and to_axes:
+                flat = tiling.linear([index[k] for k in to_axes], [self.result[k] for k in to_axes])
+                coordinates = tiling.unravel(flat, [self.source[k] for k in from_axes])
+                found.update(zip(from_axes, coordinates, strict=True))
         return tuple(found.get(axis, 0) for axis in range(len(self.source)))
 
 
 def _cuts(first: Sequence[Number], second: Sequence[Number]) -> list[tuple[int, int]]:
-    """Rising pairs of places at which the sizes before, or those after, have one product."""
+    """Increasing pairs of split points at which the leading or the trailing products are equal."""
     dynamic = [size for size in (*first, *second) if not is_static(size)]
 
     def products(sizes: Iterable[Number]) -> dict[object, int]:
@@ -219,9 +219,9 @@ def _cuts(first: Sequence[Number], second: Sequence[Number]) -> list[tuple[int, 
         return [(left[product], right[product]) for product in left if product in right]
 
     from_end = matches(reversed(first), reversed(second))
-    places = {*matches(first, second), *((len(first) - a, len(second) - b) for a, b in from_end)}
+    splits = {*matches(first, second), *((len(first) - a, len(second) - b) for a, b in from_end)}
     cuts = [(0, 0)]
-    for cut in sorted(places)[1:]:
+    for cut in sorted(splits)[1:]:
         if cut[1] >= cuts[-1][1]:
             cuts.append(cut)
     return cuts

@@ -28,7 +28,7 @@ class Array(NamedTuple):
 
 
 def over_grids(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Grids have to broadcast only where they meet in a formula, which their library finds out."""
+    """Report index grids that fail to broadcast, which only their array library can detect."""
 
     @wraps(function)
     def call(*positional: _P.args, **keywords: _P.kwargs) -> _R:
@@ -50,7 +50,7 @@ def is_static(*values: Number) -> bool:
 
 
 def number(value: Any, what: str, least: int = INT64_MIN) -> Number:
-    """A plain int if `value` is any kind of integer, and otherwise a value that computes as one."""
+    """A plain int if `value` is any kind of integer, or else a value with integer arithmetic."""
     if isinstance(value, type):  # It has the operators and attributes of its instances.
         return checks.integer(value, what, least)
     is_numpy = hasattr(value, "__array_interface__")

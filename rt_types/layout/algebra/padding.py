@@ -1,4 +1,4 @@
-"""The padding of a layout, where it is no more than the edges of a larger array."""
+"""A layout's padding as boxes, for layouts that only round each dimension up to whole tiles."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from rt_types.layout.algebra.plans import Divisors, divisors_of
 from rt_types.layout.xla.values import Layout
 
 Ranges: TypeAlias = list[tuple[int, int]]
-"""The first index along each axis, and that past the last."""
+"""A half-open range of indices along each axis."""
 
 
 class Padded(NamedTuple):

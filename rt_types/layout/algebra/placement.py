@@ -1,4 +1,4 @@
-"""The layouts that strides cannot describe, as the lowering and the call see them."""
+"""The interface of non-strided layouts, which the lowering and the call share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from rt_types.layout.xla.values import Layout
 
 
 class Placement(ABC):
-    """Where each element lies, given nothing but the sizes."""
+    """A tiled or packed layout, in which an element's position depends only on the sizes."""
 
     slot_bits: int = 0
     """The width of a slot, or 0 if that is the element's own."""
@@ -42,7 +42,7 @@ class XlaPlacement(Placement):
         return tiling.slot_count(self.layout, sizes)
 
     def layout_for(self, sizes: Sequence[int]) -> Layout:
-        """A split moves no element, so one that lies beyond these sizes is left out."""
+        """A split moves no element, so a split point beyond these sizes is dropped."""
         layout, splits = self.layout, []
         for axis, points in layout.split_configs:
             if inside := [n for n in points if n < sizes[layout.major_to_minor[axis]]]:

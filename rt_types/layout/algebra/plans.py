@@ -1,6 +1,7 @@
-"""What two layouts have in common: digits of each coordinate, along which both have plain strides.
+"""The common tiling of several layouts: a mixed-radix index in which all of them are strided.
 
-A digit is `index // divisor`, less what the next digit of its axis holds. The copier works on these.
+Each tile index is `index // divisor`, modulo the next divisor of its axis. The copier and the loop
+optimiser iterate over these.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,22 +22,22 @@ from rt_types.layout.algebra.tiling import Number
 from rt_types.layout.xla.values import Layout
 
 Position: TypeAlias = Callable[[Sequence[Number]], Number]
-"""Where an index lies."""
+"""Maps an index to its position in storage."""
 Divisors: TypeAlias = tuple[tuple[int, ...], ...]
-"""For each axis, rising from 1, and each a factor of the next."""
+"""For each axis, increasing from 1, and each a factor of the next."""
 
-_INDEX = "digit"
+_INDEX = "index"
 
 
 def common_divisors(positions: Sequence[Position], sizes: Sequence[Value]) -> Divisors | None:
-    """None if there are no such digits: a tile merges axes, or does not divide another."""
+    """None if there is no common tiling: a tile merges axes, or does not divide another."""
     found = [{1} for _ in sizes]
     for position in positions:
         for atom in atoms_of(position(any_index(sizes, _INDEX))):
             if any(variable.name.startswith(_INDEX) for variable in variables_in([atom])):
-                if (digit := as_quotient(atom)) is None:
+                if (quotient := as_quotient(atom)) is None:
                     return None
-                coordinate, divisor = digit
+                coordinate, divisor = quotient
                 found[int(coordinate.name.removeprefix(_INDEX))].add(divisor)
     chains = tuple(tuple(sorted(divisors)) for divisors in found)
     return None if any(b % a for chain in chains for a, b in pairwise(chain)) else chains
@@ -44,7 +45,7 @@ def common_divisors(positions: Sequence[Position], sizes: Sequence[Value]) -> Di
 
 @lru_cache(maxsize=256)
 def divisors_of(layouts: tuple[Layout, ...], rank: int) -> Divisors | None:
-    """Those that some layouts have in common at any sizes."""
+    """The common divisors of these layouts, for any sizes."""
     sizes = [variable(f"n{axis}") for axis in range(rank)]
     return common_divisors([partial(tiling.position, layout, sizes) for layout in layouts], sizes)
 
@@ -57,7 +58,7 @@ class Step(NamedTuple):
 
 
 def steps_of(divisors: Divisors, source: Position, target: Position) -> list[Step]:
-    """How far each digit leads on both sides, whose first elements are at 0."""
+    """The stride of each tile index in both layouts. Both must map the origin to 0."""
     steps = []
     for axis, chain in enumerate(divisors):
         for divisor in chain:

@@ -16,8 +16,8 @@ from rt_types.layout.algebra.symbolic import Atom, Value, Variable, any_index, t
 from rt_types.layout.algebra.tiling import Number, unravel
 
 Formula: TypeAlias = Callable[[Sequence[Number]], Number]
-Trend: TypeAlias = dict[str, tuple[int, Fraction]]
-"""By variable, a period and a slope: adding the period to it adds `period * slope` to a value."""
+Periods: TypeAlias = dict[str, tuple[int, Fraction]]
+"""For each variable, a period and a slope: adding the period adds `period * slope` to a value."""
 
 _PROBES = 48
 _CHUNK = 1 << 16
@@ -37,48 +37,48 @@ def probes(sizes: Sequence[int]) -> Iterator[list[int]]:
     """Indices that favour the edges, where tiles are ragged. The first is the origin."""
     yield [0] * len(sizes)
     yield [size - 1 for size in sizes]
-    draw = random.Random(0)
+    rng = random.Random(0)
     for _ in range(_PROBES):
         yield [
-            draw.choice((0, 1 % size, size - 1, *draw.choices(range(size), k=2))) for size in sizes
+            rng.choice((0, 1 % size, size - 1, *rng.choices(range(size), k=2))) for size in sizes
         ]
 
 
 def _deciding_boxes(difference: Value, sizes: Sequence[int]) -> Iterator[list[int]]:
     """Corners of the array such that a difference that is 0 in them is 0 everywhere.
 
-    Variables that share no term can be varied apart, and none need run past its period.
+    Variables that share no term can be varied independently, and none need run past its period.
     """
     groups: list[set[str]] = []
     for term in terms_of(difference):
-        names = {name for atom in term for name in _atom_trend(atom)}
+        names = {name for atom in term for name in _atom_periods(atom)}
         joined = names.union(*(group for group in groups if group & names))
         groups = [group for group in groups if not group & names] + [joined]
-    trend = _trend(difference)
+    periods = _periods(difference)
     for group in groups:
         yield [
-            min(size, trend[str(axis)][0] + 1) if str(axis) in group else 1
+            min(size, periods[str(axis)][0] + 1) if str(axis) in group else 1
             for axis, size in enumerate(sizes)
         ]
 
 
-def _trend(value: Value) -> Trend:
-    trend: Trend = {}
+def _periods(value: Value) -> Periods:
+    periods: Periods = {}
     for term, factor in terms_of(value).items():
         for atom in term:  # There is at most one.
-            for name, (period, slope) in _atom_trend(atom).items():
-                other_period, other_slope = trend.get(name, (1, 0))
-                trend[name] = math.lcm(period, other_period), slope * factor + other_slope
-    return trend
+            for name, (period, slope) in _atom_periods(atom).items():
+                other_period, other_slope = periods.get(name, (1, 0))
+                periods[name] = math.lcm(period, other_period), slope * factor + other_slope
+    return periods
 
 
-def _atom_trend(atom: Atom) -> Trend:
+def _atom_periods(atom: Atom) -> Periods:
     if isinstance(atom, Variable):
         return {atom.name: (1, Fraction(1))}
     assert isinstance(atom.divisor, int)
     return {
         name: (math.lcm(period, (slope / atom.divisor).denominator), slope / atom.divisor)
-        for name, (period, slope) in _trend(atom.dividend).items()
+        for name, (period, slope) in _periods(atom.dividend).items()
     }
 
 

@@ -1,7 +1,7 @@
-"""Any layout as a few rows of numbers, which the index algebra writes as it runs on `Sum`s.
+"""Any layout's position as a quasi-affine function, found by running the index algebra on `Sum`s.
 
-An index has some terms: its coordinates, and after them quotients. Each quotient divides a sum of
-multiples of the terms before it by a constant, and a position is such a sum too.
+The terms are the coordinates, followed by quotients. Each quotient divides a linear combination of
+the earlier terms by a constant, and the position is a linear combination of them all.
 """
 
 from __future__ import annotations
@@ -17,9 +17,9 @@ from rt_types.layout.algebra.tiling import Number
 @dataclass(frozen=True, eq=False)
 class Sum:
     factors: Mapping[int, Number]
-    """By the number of the term."""
+    """The coefficient of each term, by its number."""
     terms: list[tuple[Sum, int] | None]
-    """All so far: None for a coordinate, and the two sides of a quotient."""
+    """All terms so far: None for a coordinate, or the dividend and divisor of a quotient."""
 
     def __add__(self, other: Sum | int) -> Sum:
         """The only int that a position adds is 0."""
@@ -53,7 +53,7 @@ class Row(NamedTuple):
 def rows_of(position: Position, order: Sequence[int]) -> list[Row]:
     """The quotients that a position depends on, and last the position, whose divisor is 1.
 
-    The coordinates are numbered as they stand in `order`, and the quotients go on from there.
+    The coordinates are numbered by their position in `order`, and the quotients after them.
     """
     terms: list[tuple[Sum, int] | None] = [None] * len(order)
     index = [Sum({order.index(axis): 1}, terms) for axis in range(len(order))]

@@ -22,11 +22,11 @@ class Arithmetic(Protocol):
 Ix = TypeVar("Ix", bound=Arithmetic)
 
 MAX_RANK = 64
-"""That of a memref or a tensor, and of a NumPy array."""
+"""The highest rank of a memref or a tensor, which is also NumPy's."""
 
 
 class Unknown(Enum):
-    """A number that only a run will tell. It absorbs whatever it meets, except a factor of 0."""
+    """A dynamic value. Any sum or product with it is dynamic too, except a product with 0."""
 
     UNKNOWN = "?"
 
@@ -71,7 +71,7 @@ def strides_in_order(
 
 @dataclass(frozen=True, slots=True)
 class Strided(Generic[Ix]):
-    """A view in which element `i` lies at `offset + sum(i * strides)`, counted in elements."""
+    """A view in which element `i` is at `offset + sum(i * strides)`, counted in elements."""
 
     offset: Ix | int
     sizes: tuple[Ix | int, ...]

@@ -1,4 +1,4 @@
-"""Numbers with unknowns, which run through the index algebra to prove two formulas equal.
+"""Symbolic integers, on which the index algebra runs to prove two formulas equal.
 
 A value is a polynomial over variables and over quotients, and `x % c` is
 `x - c * (x // c)`. Every rewrite is an identity, so `==` is never wrongly true. It may be false
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 class Variable:
     name: str
     bound: int | None
-    """It lies from 0 up to this; or, if this is None, anywhere."""
+    """The variable is in `range(bound)`, or unconstrained if this is None."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ class Symbolic:
 
     terms: frozenset[tuple[Term, int]]
     bound: int | None = field(default=None, compare=False)
-    """It lies from 0 up to this, which the terms of a remainder would not show."""
+    """The value is in `range(bound)`. The terms of a remainder would not show that."""
 
     def __add__(self, other: Value) -> Value:
         mine, theirs = self.bound, _bound(other)
@@ -88,12 +88,12 @@ Value: TypeAlias = int | Symbolic
 
 
 def variable(name: str, bound: int | None = None) -> Value:
-    """Any integer; or with a `bound`, any from 0 up to that."""
+    """Any integer; or with a `bound`, any in `range(bound)`."""
     return _sum([((Variable(name, bound),), 1)])
 
 
 def any_index(sizes: Sequence[Value], name: str = "i") -> tuple[Value, ...]:
-    """An index of which nothing is known but that it lies within those `sizes` that are ints."""
+    """A symbolic index, bounded by those `sizes` that are static."""
     bounds = (max(size, 1) if isinstance(size, int) else None for size in sizes)
     return tuple(variable(f"{name}{axis}", bound) for axis, bound in enumerate(bounds))
 
@@ -113,7 +113,7 @@ def atoms_of(value: Value) -> Iterator[Atom]:
 
 
 def as_quotient(atom: Atom) -> tuple[Variable, int] | None:
-    """The two sides of `variable // constant`; None for any other form."""
+    """The dividend and divisor of `variable // constant`; None for any other form."""
     if isinstance(atom, Variable):
         return atom, 1
     (term, factor), *others = terms_of(atom.dividend).items()
@@ -186,12 +186,12 @@ def _sum(parts: Iterable[tuple[Term, int]], bound: int | None = None) -> Value:
 
 
 def _quotient(rest: Value, divisor: int) -> Value:
-    """`rest // divisor`, where each factor of `rest` lies between 0 and `divisor`."""
+    """`rest // divisor`, where each factor of `rest` is between 0 and `divisor`."""
     if isinstance(rest, int) or (rest.bound is not None and rest.bound <= divisor):
         return 0
     for step in sorted({math.gcd(n, divisor) for _, n in rest.terms} - {1}, reverse=True):
         low = _bound(_sum((term, factor % step) for term, factor in rest.terms))
-        if low is not None and low <= step:  # The low digit never carries.
+        if low is not None and low <= step:  # The remainders never carry.
             return _sum((term, factor // step) for term, factor in rest.terms) // (divisor // step)
     for term, factor in rest.terms:
         inner = term[0] if factor == 1 and len(term) == 1 else None

@@ -1,4 +1,4 @@
-"""Where XLA's layouts put an element, written once over any value with `+ * // %`.
+"""The position of an element under XLA's tiling, written once over any value with `+ * // %`.
 
 Ints give an answer, NumPy grids give a picture, symbols give a proof, and SSA values emit code.
 """
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from rt_types.layout.algebra.strided import product
 
 Number: TypeAlias = Any
-"""An int, or whatever computes as one. The kinds mix freely, which no type variable can say."""
+"""An int, or any value with its arithmetic. The kinds mix freely, which no type variable can say."""
 
 
 class Tile(Protocol):
@@ -31,7 +31,7 @@ class Tiling(Protocol):
 
 
 class Axis(NamedTuple):
-    """One dimension of the storage, and where along it some element lies."""
+    """One dimension of the storage, and an element's coordinate along it."""
 
     extent: Number
     coordinate: Number
@@ -59,7 +59,7 @@ def ceil_div(count: Number, step: int) -> Number:
 
 
 def _groups(tile: Tile) -> list[tuple[slice, int]]:
-    """Each size of a tile, with the axes that it cuts: its own, and those that `*` merges in."""
+    """Each size of a tile, with the axes that it tiles: its own, and those that `*` merges in."""
     groups, start = [], 0
     for end, size in enumerate(tile.dimensions, 1):
         if isinstance(size, int):
@@ -69,7 +69,7 @@ def _groups(tile: Tile) -> list[tuple[slice, int]]:
 
 
 def _split(axes: Sequence[Axis], tile: Tile) -> tuple[list[Axis], list[Axis]]:
-    """The axes that `tile` leaves alone, and those that it covers. It may outrank them."""
+    """The axes that `tile` leaves alone, and those that it covers. Its rank may exceed theirs."""
     padded = [Axis(1, 0)] * (len(tile.dimensions) - len(axes)) + list(axes)
     return padded[: -len(tile.dimensions)], padded[-len(tile.dimensions) :]
 
@@ -84,17 +84,17 @@ def _tiled(axes: Sequence[Axis], tile: Tile) -> list[Axis]:
     return outer + inner
 
 
-def _stages(layout: Tiling, sizes: Sequence[Number], index: Sequence[Number]) -> list[list[Axis]]:
+def _levels(layout: Tiling, sizes: Sequence[Number], index: Sequence[Number]) -> list[list[Axis]]:
     """The axes before any tile, and after each."""
-    stages = [[Axis(sizes[axis], index[axis]) for axis in reversed(layout.minor_to_major)]]
+    levels = [[Axis(sizes[axis], index[axis]) for axis in reversed(layout.minor_to_major)]]
     for tile in layout.tiles:
-        stages.append(_tiled(stages[-1], tile))
-    return stages
+        levels.append(_tiled(levels[-1], tile))
+    return levels
 
 
 def physical_axes(layout: Tiling, sizes: Sequence[Number], index: Sequence[Number]) -> list[Axis]:
-    """The storage as a row-major array, and where in that the element `index` lies."""
-    return _stages(layout, sizes, index)[-1]
+    """The storage as a row-major array, and the coordinates of the element `index` in it."""
+    return _levels(layout, sizes, index)[-1]
 
 
 def row_major_position(axes: Sequence[Axis]) -> Number:
@@ -115,18 +115,18 @@ def slot_count(layout: Tiling, sizes: Sequence[Number]) -> Number:
 
 def locate(layout: Tiling, sizes: Sequence[Number], slot: Number) -> tuple[tuple[Number, ...], Any]:
     """The inverse of `position`, and whether the slot holds an element at all. No size may be 0."""
-    index, limits = unplace(layout, sizes, slot)
+    index, limits = untile(layout, sizes, slot)
     is_element: Any = True
     for extent, coordinate in limits:
         is_element = is_element & (coordinate < extent)
     return index, is_element
 
 
-def unplace(
+def untile(
     layout: Tiling, sizes: Sequence[Number], slot: Number
 ) -> tuple[tuple[Number, ...], list[Axis]]:
-    """The index in a slot, and the coordinates that are below their extents unless it is padding."""
-    *earlier, last = _stages(layout, sizes, [0] * len(sizes))
+    """The index at a slot, and the bounds checks that all hold unless the slot is padding."""
+    *earlier, last = _levels(layout, sizes, [0] * len(sizes))
     limits = [Axis(product(axis.extent for axis in last), slot)]
     index = list(unravel(slot, [axis.extent for axis in last]))
     for axes, tile in zip(reversed(earlier), reversed(layout.tiles), strict=True):

@@ -1,4 +1,4 @@
-"""What a picture of a shape shows, as tables of cells. The terminal and the SVG both draw these.
+"""A picture of an array's layout as tables of cells, which the terminal and the SVG both draw.
 
 Only the cells that are shown are computed, so the size of the array does not matter.
 """
@@ -130,7 +130,7 @@ def _joined(parts: Iterable[object]) -> str:
 
 
 class _Grid:
-    """The array as planes of its two most minor dimensions. A lower rank gains leading ones."""
+    """The array as planes of its two most minor dimensions. A lower rank is padded with 1s."""
 
     def __init__(self, array: Array) -> None:
         self.array = array
@@ -203,7 +203,7 @@ class _Grid:
         return _panel(title, rows, list(range(width)), cell, (label, "+{}".format))
 
     def _tile_slots(self) -> int | None:
-        """The slots of an outermost tile, if each is one stretch of memory."""
+        """The slots of an outermost tile, if each is contiguous."""
         if not self.layout.tiles:
             return None
         first, *later = self.layout.tiles

@@ -1,4 +1,4 @@
-"""A place in XLA's text, which steps over tokens and points at what is wrong."""
+"""The tokenizer for XLA's text, and its error messages."""
 
 from __future__ import annotations
 
@@ -72,8 +72,8 @@ class Cursor:
         return items
 
     @contextmanager
-    def blaming(self, place: int) -> Iterator[None]:
-        """Report a value that a constructor refuses as a fault of the text at `place`."""
+    def reporting_at(self, place: int) -> Iterator[None]:
+        """Turn a constructor's `ArgumentError` into a `ParseError` at the offset `place`."""
         try:
             yield
         except ArgumentError as error:

@@ -1,4 +1,4 @@
-"""Finding the array shapes in an HLO dump or a log, in one pass."""
+"""A one-pass scanner for the array shapes in an HLO dump or a log."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from rt_types.elements import find_xla_element
 from rt_types.errors import Error
 from rt_types.layout.xla.shapes import Shape, as_shape
 
-MAX_PLACES = 10
+MAX_LISTED = 10
 """How many lines and names are kept for each shape."""
 
 _COLOURS = re.compile(r"(?:\x1b|\\u001[bB]|\\x1[bB]|\\033)\[[0-9;]*[A-Za-z]")
 _ESCAPES = re.compile(r"\\(?:[nrt]|u00([2-7][0-9a-fA-F]))")
 
 # No part can run into the next shape, so that a failed match costs only its own text. A shape that
-# is cut short still matches, and then fails to parse: it must not pass for one without a layout.
+# is cut short still matches, and then fails to parse: it must not be read as one without a layout.
 _TOKENS = re.compile(
     r"""\b(?:
       (?P<shape>(?P<type>pred|[sufc]\d{1,3}(?:e\d\w{2,10})?|bf16)
@@ -31,7 +31,7 @@ _BACKWARD_NAME = re.compile(r"[\w.-]+")
 _BETWEEN_MEMBERS = re.compile(r"\)*, ?(?:/\*index=\d+\*/ ?)?\(*")
 _LOOK_BACK = 200
 
-_Place = TypeVar("_Place", int, str)
+_Item = TypeVar("_Item", int, str)
 
 
 class Logged(NamedTuple):
@@ -42,7 +42,7 @@ class Logged(NamedTuple):
 
 
 @dataclass(slots=True)
-class Sighting:
+class Occurrences:
     shape: Shape
     count: int = 0
     lines: list[int] = field(default_factory=list)
@@ -52,7 +52,7 @@ class Sighting:
 
 @dataclass(slots=True)
 class Findings:
-    sightings: dict[str, Sighting] = field(default_factory=dict)
+    shapes: dict[str, Occurrences] = field(default_factory=dict)
     num_malformed: int = 0
     malformed_lines: list[int] = field(default_factory=list)
 
@@ -69,21 +69,21 @@ def _unescape(match: re.Match[str]) -> str:
     return chr(int(match[1], 16)) if match[1] else " "
 
 
-def _note(places: list[_Place], place: _Place) -> None:
-    if len(places) < MAX_PLACES and place not in places:
-        places.append(place)
+def _note(items: list[_Item], item: _Item) -> None:
+    if len(items) < MAX_LISTED and item not in items:
+        items.append(item)
 
 
 class _Scanner:
     def __init__(self, text: str) -> None:
         self._text = text
         self._found = Findings()
-        self._by_spelling: dict[str, Sighting | None] = {}
+        self._by_spelling: dict[str, Occurrences | None] = {}
         self._line, self._end = 1, 0
         self._name: str | None = None
         # The allocation that a report is describing: its size comes first, and then its shape.
         self._size: int | None = None
-        self._allocation: Sighting | None = None
+        self._allocation: Occurrences | None = None
 
     def scan(self) -> Findings:
         for match in _TOKENS.finditer(self._text):
@@ -106,24 +106,24 @@ class _Scanner:
         before = self._text[max(self._end, match.start() - _LOOK_BACK) : match.start()]
         if not _BETWEEN_MEMBERS.fullmatch(before):
             self._name = _assigned_name(before)
-        sighting = self._by_spelling[spelling]
+        seen = self._by_spelling[spelling]
         if before.endswith("Shape: "):
-            self._allocation = sighting
-        if sighting is None:
+            self._allocation = seen
+        if seen is None:
             self._found.num_malformed += 1
             _note(self._found.malformed_lines, self._line)
             return
-        sighting.count += 1
-        _note(sighting.lines, self._line)
+        seen.count += 1
+        _note(seen.lines, self._line)
         if self._name:
-            _note(sighting.names, self._name)
+            _note(seen.names, self._name)
 
-    def _read(self, spelling: str) -> Sighting | None:
+    def _read(self, spelling: str) -> Occurrences | None:
         try:
             shape = as_shape(spelling)
         except Error:
             return None
-        return self._found.sightings.setdefault(str(shape), Sighting(shape))
+        return self._found.shapes.setdefault(str(shape), Occurrences(shape))
 
     def _figure(self, match: re.Match[str]) -> None:
         size = round(float(match["number"]) * 1024 ** "BKMGTP".index(match["unit"]))

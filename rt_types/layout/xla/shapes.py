@@ -149,7 +149,7 @@ class Shape(_Textual):
 
     @property
     def strides(self) -> tuple[int, ...] | None:
-        """The step along each dimension, in elements; None if strides cannot describe the array."""
+        """The stride of each dimension, in elements; None if strides cannot describe the array."""
         from rt_types.layout.algebra.proofs import agree
 
         if self.layout.is_sparse or self.element_size_in_bits != 8 * element_of(self).size_bytes:
@@ -287,7 +287,7 @@ def as_shape(shape: AnyShape | str) -> Shape:
 
 
 def dense(shape: AnyShape | str) -> Shape:
-    """As `as_shape`, for uses that need every element to have a place."""
+    """As `as_shape`, for uses that need every element to have an offset."""
     if (array := as_shape(shape)).layout.is_sparse:
         raise ArgumentError(f"{array} is sparse, so its elements have no fixed offsets")
     return array
@@ -318,7 +318,7 @@ def figures_of(shape: AnyShape) -> Iterator[Figure]:
 def xla_size_bytes(shape: Shape) -> int:
     """XLA's own `ArraySize`, which can be less than the elements need.
 
-    It counts only the first tile and the largest split, and tail padding only beside a tile.
+    It counts only the first tile and the largest split, and tail padding only if there is a tile.
     """
     layout, sizes = shape.layout, list(shape.sizes)
     if not layout.tiles:
@@ -346,7 +346,7 @@ def parse_shape(text: str) -> AnyShape:
 
 
 def _shape(cursor: Cursor) -> AnyShape:
-    open_tuples: list[list[AnyShape]] = []  # In place of recursion, which deep nesting would end.
+    open_tuples: list[list[AnyShape]] = []  # Recursion would overflow on deep nesting.
     while True:
         shape: AnyShape
         if not cursor.accept("("):
@@ -381,7 +381,7 @@ def _leaf(cursor: Cursor) -> Shape | OpaqueShape:
 def _array(cursor: Cursor, is_buffer: bool) -> Shape:
     if not cursor.token.isidentifier():
         cursor.unexpected("an element type", "a shape looks like f32[3,5]{1,0:T(2,2)}")
-    with cursor.blaming(cursor.start):
+    with cursor.reporting_at(cursor.start):
         check_element_type(element_type := cursor.advance())
     place = cursor.start
     cursor.expect("[")
@@ -391,7 +391,7 @@ def _array(cursor: Cursor, is_buffer: bool) -> Shape:
     if _layout_follows(cursor):
         place, layout = cursor.start, read_layout(cursor)
     sizes, marks = [size for size, _ in dimensions], [mark for _, mark in dimensions]
-    with cursor.blaming(place):
+    with cursor.reporting_at(place):
         return Shape(element_type, sizes, layout, dynamic_dimensions=marks, is_buffer=is_buffer)
 
 
@@ -400,7 +400,7 @@ def _dimension(cursor: Cursor) -> tuple[int | None, bool]:
     if cursor.accept("?"):
         return None, True
     is_bound = cursor.accept("<=")
-    with cursor.blaming(cursor.start):
+    with cursor.reporting_at(cursor.start):
         size = cursor.integer("a bound" if is_bound else "a size, '<=' or '?'")
         return checks.integer(size, "a dimension's size"), is_bound
 

@@ -65,7 +65,7 @@ class Tile(Interned):
 
 
 class SplitConfig(NamedTuple):
-    """Where a physical dimension is cut between memories. Dimension 0 is the most major."""
+    """Where a physical dimension is split between memories. Dimension 0 is the most major."""
 
     dimension: int
     split_indices: tuple[int, ...]
@@ -95,7 +95,7 @@ class Layout(Interned):
     minor_to_major: tuple[int, ...]
     tiles: tuple[Tile, ...]
     element_size_in_bits: int
-    """0 stands for the element's own width, rounded up to whole bytes."""
+    """0 means the element's own width, rounded up to whole bytes."""
     memory_space: int
     tail_padding_alignment_in_elements: int
     split_configs: tuple[SplitConfig, ...]
@@ -332,11 +332,11 @@ def read_layout(cursor: Cursor) -> Layout:
         )
     if cursor.accept("sparse"):
         cursor.expect("{")
-        with cursor.blaming(cursor.start):
+        with cursor.reporting_at(cursor.start):
             layout = Layout((), max_sparse_elements=cursor.integer("the maximum element count"))
     else:
         cursor.expect("{", "a layout such as {1,0:T(8,128)}")
-        with cursor.blaming(cursor.start):
+        with cursor.reporting_at(cursor.start):
             order = cursor.separated(lambda: cursor.integer("a dimension's number"), ":", "}")
             layout = Layout(order)
         if cursor.accept(":"):
@@ -349,7 +349,7 @@ def _with_attributes(cursor: Cursor, layout: Layout) -> Layout:
     if cursor.accept("D"):  # XLA reads the sparse levels, and drops them.
         _group(cursor, _level)
     for letters, (field, _) in ATTRIBUTES.items():
-        with cursor.blaming(cursor.start):
+        with cursor.reporting_at(cursor.start):
             if cursor.accept(letters):
                 layout = layout.replace(**{field: _READERS.get(letters, _number)(cursor)})
     order = f"the attributes are D, {', '.join(ATTRIBUTES)}: once each, and in that order"

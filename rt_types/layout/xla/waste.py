@@ -14,7 +14,7 @@ from rt_types.layout.xla.shapes import Shape, element_of
 from rt_types.layout.xla.values import Layout
 
 MAX_PARTIAL_ORDERS = 1000
-"""How wide the search for an order gets. No tile of a real device comes near it."""
+"""The beam width of the search for an order. No tile of a real device comes near it."""
 
 
 def unpadded_bytes(shape: Shape) -> int:
@@ -39,7 +39,7 @@ class _Origin:
 
 class Rounding(NamedTuple):
     """Dimensions that the tiles round up as one: several if `*` merges them, and none for the
-    part of a tile that outranks the array."""
+    part of a tile beyond the array's rank."""
 
     dimensions: tuple[int, ...]
     size: int
@@ -61,8 +61,8 @@ def roundings(layout: Layout, sizes: Sequence[int]) -> list[Rounding]:
     )
 
 
-def faults(layout: Layout, sizes: Sequence[int]) -> list[Rounding]:
-    """The roundings that cost something, the one that multiplies the size most first."""
+def padding_causes(layout: Layout, sizes: Sequence[int]) -> list[Rounding]:
+    """The roundings that add padding, by decreasing growth factor."""
     if 0 in sizes:
         return []
     padded = [each for each in roundings(layout, sizes) if each.padded_size > each.size]
@@ -76,7 +76,7 @@ class Order(NamedTuple):
 
 
 class _Partial(NamedTuple):
-    """Dimensions for the first few places, and what the groups that they fill multiply to."""
+    """The dimensions chosen for the first few positions, and the growth of the groups they fill."""
 
     growth: Fraction
     chosen: tuple[int, ...]
@@ -88,21 +88,23 @@ _Group: TypeAlias = tuple[int, ...]
 def best_order(layout: Layout, sizes: Sequence[int]) -> Order:
     """The same tiles over the order that takes the fewest slots; `layout` itself if it ties.
 
-    A place in the order is named by the dimension that has it now. Each group of places grows the
-    array by a factor of its own, so partial orders that have used the same sizes are rivals, and
-    only the best goes on. Places that no tile rounds take what is left.
+    A position in the order is named by the dimension that has it now. Each group of positions grows
+    the array by an independent factor, so of the partial orders that have used the same sizes only
+    the best is kept. Positions that no tile rounds up take the remaining dimensions.
     """
-    if not faults(layout, sizes):
+    if not padding_causes(layout, sizes):
         return Order(layout, True)
-    groups = [each.dimensions for each in faults(layout, [1] * len(sizes)) if each.dimensions]
+    groups = [
+        each.dimensions for each in padding_causes(layout, [1] * len(sizes)) if each.dimensions
+    ]
     partials, is_proven = [_Partial(Fraction(1), ())], True
     for group in groups:
-        partials, is_whole = _fill(layout, sizes, group, partials)
-        is_proven &= is_whole
-    places = [place for group in groups for place in group]
-    placed = dict(zip(places, min(partials, key=_growth).chosen, strict=True))
-    rest = (d for d in layout.minor_to_major if d not in placed.values())
-    order = tuple(placed[d] if d in placed else next(rest) for d in layout.minor_to_major)
+        partials, is_exhaustive = _fill(layout, sizes, group, partials)
+        is_proven &= is_exhaustive
+    positions = [position for group in groups for position in group]
+    assigned = dict(zip(positions, min(partials, key=_growth).chosen, strict=True))
+    rest = (d for d in layout.minor_to_major if d not in assigned.values())
+    order = tuple(assigned[d] if d in assigned else next(rest) for d in layout.minor_to_major)
     # Split points belong to physical dimensions, which a new order gives other sizes.
     best = layout.replace(minor_to_major=order, split_configs=())
     return Order(best if slot_count(best, sizes) < slot_count(layout, sizes) else layout, is_proven)
@@ -115,7 +117,7 @@ def _growth(partial: _Partial) -> Fraction:
 def _fill(
     layout: Layout, sizes: Sequence[int], group: _Group, partials: list[_Partial]
 ) -> tuple[list[_Partial], bool]:
-    """Extend partial orders over one group of places. Also says whether all were kept."""
+    """Extend partial orders over one group of positions. Also says whether all were kept."""
 
     @cache
     def growth(group_sizes: tuple[int, ...]) -> Fraction:
@@ -125,30 +127,30 @@ def _fill(
 
     # The first tile merges sizes into their product, but a later one tells them apart.
     is_ordered = any("*" in tile.dimensions for tile in layout.tiles[1:])
-    start, is_whole = len(partials[0].chosen), True
-    for place in group:
-        is_whole &= len(partials) <= MAX_PARTIAL_ORDERS
+    start, is_exhaustive = len(partials[0].chosen), True
+    for position in group:
+        is_exhaustive &= len(partials) <= MAX_PARTIAL_ORDERS
         best: dict[object, _Partial] = {}
         for so_far, earlier in sorted(partials, key=_growth)[:MAX_PARTIAL_ORDERS]:
-            for dimension in _candidates(layout, sizes, place, earlier):
+            for dimension in _candidates(layout, sizes, position, earlier):
                 chosen = (*earlier, dimension)
                 used = [sizes[d] for d in chosen]
                 merged = tuple(used[start:] if is_ordered else sorted(used[start:]))
-                is_full = place == group[-1]
+                is_full = position == group[-1]
                 key = (tuple(sorted(used)), () if is_full else merged)
                 partial = _Partial(so_far * growth(merged) if is_full else so_far, chosen)
                 if key not in best or partial.growth < best[key].growth:
                     best[key] = partial
         partials = list(best.values())
-    return partials, is_whole
+    return partials, is_exhaustive
 
 
 def _candidates(
-    layout: Layout, sizes: Sequence[int], place: int, taken: tuple[int, ...]
+    layout: Layout, sizes: Sequence[int], position: int, taken: tuple[int, ...]
 ) -> Iterator[int]:
-    """One free dimension of each size, beginning with the one that has the place now."""
+    """One free dimension of each size, beginning with the one that has the position now."""
     seen = set()
-    for dimension in (place, *layout.minor_to_major):
+    for dimension in (position, *layout.minor_to_major):
         if dimension not in taken and sizes[dimension] not in seen:
             seen.add(sizes[dimension])
             yield dimension

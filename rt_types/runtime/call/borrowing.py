@@ -60,8 +60,8 @@ class Borrowed:
         return stored.facade(self.given).flags.writeable
 
     def refusal(self, remedy: str, why: str = "") -> ArgumentError:
-        wanted = f"{self.tensor} in the layout {self._layout}" if self.tensor else self.type
-        fault = f"{self.who} does not lie as {wanted} says: {self.mismatch}"
+        wanted = f"{self.tensor}, which is {self._layout}" if self.tensor else self.type
+        fault = f"{self.who} does not have the layout of {wanted}: {self.mismatch}"
         return ArgumentError(f"{fault}{'; ' * bool(why)}{why}\nnote: {remedy}")
 
     def refusal_to_copy(self) -> ArgumentError:

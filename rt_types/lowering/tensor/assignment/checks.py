@@ -12,7 +12,7 @@ from rt_types.lowering.tensor.assignment.bitcasts import Reshape
 from rt_types.lowering.tensor.assignment.graph import Graph, row_major
 from rt_types.lowering.tensor.assignment.links import AnyStrides
 from rt_types.types import AsyncValueType
-from rt_types.types.layouts import LayoutAttr, layout_fault
+from rt_types.types.layouts import LayoutAttr, layout_error
 from rt_types.types.tensors import AnyTensorType, layout_of
 
 _HOLDERS = (TensorType, UnrankedTensorType, FunctionType, TupleType, AsyncValueType)
@@ -43,7 +43,7 @@ def check_encodings(op: Operation) -> None:
             reason = f"the encoding of {type} is not an #rt.layout, and only dense tensors run"
             raise refuse(op, reason, "remove the encoding, or lower its dialect first")
         rank = type.get_num_dims()
-        if fault := layout_fault(type.encoding.data, rank, type.element_type):
+        if fault := layout_error(type.encoding.data, rank, type.element_type):
             raise refuse(op, f"in {type}, {fault}", f"give a layout such as {row_major(rank)}")
         if isinstance(holder, AsyncValueType) and type.encoding.data is not row_major(rank):
             reason = f"a tensor in an async value is row-major, but this is {holder}"
