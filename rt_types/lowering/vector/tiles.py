@@ -4,6 +4,7 @@ of bounds.
 A few rows are unrolled. Many are a loop, which finds the vector and its mask in scratch memory.
 """
 
+from rt_types.types.layouts import placement_of
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -50,9 +51,14 @@ class Tile:
         return bool(self.may_overhang) or self.mask is not None
 
     @property
+    def is_tiled(self) -> bool:
+        """If so, a loop over single elements lets `rt-optimize-loops` remove the divisions."""
+        return placement_of(self.memref.type) is not None
+
+    @property
     def row_axis(self) -> int | None:
         """Which of the box's axes one transfer covers. With none, it goes element by element."""
-        if not self.shape or isinstance(self.element_type, VectorType):
+        if not self.shape or isinstance(self.element_type, VectorType) or self.is_tiled:
             return None
         along = max(range(len(self.shape)), key=lambda axis: (self.shape[axis] > 1, axis))
         return None if self.is_guarded and self.shape[along] > _MAX_GUARDED_ROW_LENGTH else along
@@ -73,7 +79,7 @@ class Tile:
         limit = _MAX_GUARDED_LANES if is_dense else _MAX_GUARDED_STRIDED_LANES
         if self.is_guarded and rows > 1 and rows * self.row_length > limit:
             return True
-        return rows > _MAX_UNROLLED_ROWS
+        return rows > (1 if self.is_tiled else _MAX_UNROLLED_ROWS)
 
 
 Row: TypeAlias = tuple[list[SSAValue], SSAValue | None]
@@ -139,7 +145,8 @@ def _spilled(b: VectorBuilder, view: View) -> SSAValue:
 
 
 def _piece(b: VectorBuilder, scratch: SSAValue, number: Extent, length: int) -> Tile:
-    return Tile(scratch, [b.index(number * length)], [0], (length,))
+    start = [b.index(number * length)]
+    return Tile(scratch, start, [0], (length,)) if length > 1 else Tile(scratch, start, [], ())
 
 
 def _fetch(b: VectorBuilder, scratch: SSAValue, number: Extent, length: int) -> SSAValue:
