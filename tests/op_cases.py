@@ -100,6 +100,36 @@ def _float_cases(type, lanes):
             yield Case(body, (source, scale), (result,))
 
 
+def _intrinsic_cases(type, lanes):
+    """The ops of `llvm.intr` that reach LLVM as they are, at the types that are not refused."""
+    t, truth = shaped(type, lanes), shaped("i1", lanes)
+
+    def case(name, inputs, *outputs, properties=""):
+        operands = ", ".join(["%a", "%b", "%c"][: len(inputs)])
+        call = f'"llvm.intr.{name}"({operands}) {properties} : ({", ".join(inputs)})'
+        if len(outputs) == 1:
+            return Case(f"%r = {call} -> {outputs[0]}", inputs, outputs)
+        pair = f"!llvm.struct<({', '.join(outputs)})>"
+        parts = (f"%{v} = llvm.extractvalue %p[{n}] : {pair}" for n, v in enumerate("rs"))
+        return Case("\n".join([f"%p = {call} -> {pair}", *parts]), inputs, outputs)
+
+    if type in ("f32", "f64"):
+        yield case("is.fpclass", (t,), truth, properties="<{bit = 150 : i32}>")
+        if not lanes:
+            yield from (case("exp10", (t,), t), case("frexp", (t,), t, "i32"))
+            yield case("ldexp", (t, "i32"), t)
+    elif type in INTEGERS[:-1] and bits(type) <= 64:
+        yield from (
+            case(name, (t,), t) for name in ["bitreverse", "bswap"][: 2 - bool(bits(type) % 16)]
+        )
+        yield from (case(name, (t, t, t), t) for name in ("fshl", "fshr"))
+        for sign in "su":
+            yield case(f"{sign}cmp", (t, t), shaped("i8", lanes))
+            yield from (case(f"{sign}{op}.sat", (t, t), t) for op in ("add", "sub", "shl"))
+            for op in "add", "sub", "mul":
+                yield case(f"{sign}{op}.with.overflow", (t, t), t, truth)
+
+
 def _complex_cases(type):
     part = type[8:-1]
     unary = "conj cos exp expm1 log log1p neg rsqrt sign sin sqrt tan tanh"
@@ -177,6 +207,7 @@ def cases(type, form):
     found = [*(_float_cases if type in FLOATS else _integer_cases)(type, lanes)]
     found.append(Case(f"%r = arith.select %c, %a, %b : {truth}, {t}", (t, t, truth), (t,)))
     found.append(Case(f"%r = func.call @echo(%a) : ({t}) -> {t}", (t,), (t,)))
+    found += _intrinsic_cases(type, lanes)
     if lanes:
         found += _vector_cases(type, lanes)
     if form == "scalar":

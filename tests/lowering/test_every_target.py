@@ -31,8 +31,8 @@ MACHINES = [
 ]
 
 C_LIBRARY = """
-    (a?(sin|cos|tan)h?|atan2|cbrt|ceil|erfc?|exp|exp2|expm1|floor|fma|fmax|fmin|fmod|ldexp|log|log10
-    |log1p|log2|nearbyint|pow|round|sincos|sqrt|trunc)f?
+    (a?(sin|cos|tan)h?|atan2|cbrt|ceil|erfc?|exp|exp2|exp10|expm1|floor|fma|fmax|fmin|fmod|frexp|ldexp
+    |log|log10|log1p|log2|nearbyint|pow|round|sincos|sqrt|trunc)f?
     |abort|dprintf|free|malloc|mem(cpy|move|set)|snprintf|strlen|write"""
 LIBGCC_AND_COMPILER_RT = """
     __(add|sub|mul|div)[sd]f3|__(eq|ne|lt|le|gt|ge|unord)[sd]f2|__extendsfdf2|__truncdfsf2
@@ -118,6 +118,8 @@ def test_ops_build(builder, machine, form):
         ("riscv32", "f32", "vector3", "imumf"),
         ("armv7", "bf16", "vector1", "echo"),
         ("i686", "f64", "scalar", "i128"),
+        ("i686", "f64", "loop", "llvm.intr"),
+        ("armv7", "i64", "vector3", "llvm.intr"),
         ("armv7", "f16", "scalar", "f64|math.is"),
         ("riscv64", "bf16", "scalar", "addf|f32|f64"),
         ("x86_64", "i128", "vector3", "reduction <m|gather"),

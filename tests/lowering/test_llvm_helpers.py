@@ -339,6 +339,40 @@ def test_what_is_not_supported_is_named_with_its_place(symbols, op, words):
 
 
 @pytest.mark.parametrize(
+    ("name", "operands", "types"),
+    [
+        ("exp10", "(%a)", "(bf16) -> bf16"),
+        ("frexp", "(%a)", "(f16) -> !llvm.struct<(f16, i32)>"),
+        ("ldexp", "(%a, %n)", "(f16, i32) -> f16"),
+        ("is.fpclass", "(%a) <{bit = 3 : i32}>", "(bf16) -> i1"),
+        ("fshl", "(%a, %a, %a)", "(i100, i100, i100) -> i100"),
+        ("smul.with.overflow", "(%a, %a)", "(i128, i128) -> !llvm.struct<(i128, i1)>"),
+    ],
+)
+def test_an_intrinsic_is_refused_at_a_type_that_some_target_lacks(name, operands, types):
+    op, type = f'"llvm.intr.{name}"{operands} : {types}', re.findall(r"\w+", types)[0]
+    with refused(rt.CompileError, "<string>:1:", "f32, f64 or integers of up to 64 bits"):
+        rt.compile(f"func.func @f(%a: {type}, %n: i32) {{ %r = {op}  return }}")
+
+
+def test_an_alignment_of_zero_means_the_natural_one():
+    """LLVM itself refuses `align 0`. An `alloca` stays one only inside a loop."""
+    f = compiled("""llvm.mlir.global internal @g(5 : i32) {alignment = 0 : i64} : i32
+    func.func @f(%n: i32) -> i32 {
+      %g = llvm.mlir.addressof @g : !llvm.ptr
+      affine.for %i = 0 to 2 {
+        %p = llvm.alloca %n x i32 {alignment = 0 : i64} : (i32) -> !llvm.ptr
+        llvm.store %n, %p {alignment = 0 : i64} : i32, !llvm.ptr
+        %x = llvm.load %p {alignment = 0 : i64} : !llvm.ptr -> i32
+        llvm.store %x, %g {alignment = 0 : i64} : i32, !llvm.ptr
+      }
+      %r = llvm.load %g {alignment = 0 : i64} : !llvm.ptr -> i32
+      return %r : i32
+    }""")
+    assert f(3) == 3
+
+
+@pytest.mark.parametrize(
     "symbol",
     [
         "",

@@ -70,6 +70,14 @@ def _intrinsic(f: FunctionText, op: Operation, *operands: Value) -> Value | None
     return result if op.results else None
 
 
+def _frexp(f: FunctionText, op: Operation, value: Value) -> Value:
+    """It goes through a function of its own, since LLVM can abort once it has vectorised it."""
+    name, returns = f"rt.frexp.{value.type}", result_type(op)
+    with f.module.function(name, returns, [value.type], traits="noinline") as body:
+        body.do(f"ret {_intrinsic(body, op, *body.parameters)}")
+    return f.call(returns, name, value)
+
+
 INTRINSICS = (
     "bitreverse", "bswap", "exp10", "frexp", "fshl", "fshr", "is.fpclass", "ldexp", "memcpy",
     "memmove", "memset", "scmp", "stackrestore", "stacksave", "ucmp",
@@ -87,6 +95,7 @@ _RULES: dict[str, Rule] = {
     "freeze": lambda f, op, a: f.value(a.type, f"freeze {a}"),
     "getelementptr": _element_pointer,
     "insertvalue": lambda f, op, a, b: f.value(a.type, f"insertvalue {a}, {b}, {_position(op)}"),
+    "intr.frexp": _frexp,
     "inttoptr": lambda f, op, a: f.cast("inttoptr", a, "ptr"),
     "load": lambda f, op, a: f.value(
         result_type(op), f"load {_volatile(op)}{result_type(op)}, {a}{_alignment(op)}"

@@ -1,7 +1,7 @@
 """The ops in `llvm` helpers, as those of `arith`, `math`, `cf`, `func` and `vector`.
 
-What only LLVM has, such as raw pointers and structs, stays for the emitter. Promises that an
-integer op does not overflow are dropped, which changes no defined result.
+What only LLVM has, such as raw pointers and structs, stays for the emitter. The no-wrap flags
+of integer ops are dropped, which changes no defined result.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -73,7 +73,7 @@ _MATH = {
     **{name: name for name in ("asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh")},
     **{name: name for name in ("ctlz", "ctpop", "cttz")},
 }  # fmt: skip
-_NAMESAKES = {
+_EQUIVALENTS = {
     **{f"llvm.{name}": f"arith.{ours}" for name, ours in _ARITH.items()},
     **{f"llvm.intr.{name}": f"math.{ours}" for name, ours in _MATH.items()},
     **{f"llvm.{name}": f"cf.{name}" for name in ("br", "cond_br", "switch")},
@@ -87,7 +87,7 @@ _REDUCTIONS = {
     "fmin": "minnumf", "fmax": "maxnumf", "fminimum": "minimumf", "fmaximum": "maximumf",
 }  # fmt: skip
 _HINTS = ("assume", "dbg.declare", "dbg.value", "lifetime.end", "lifetime.start")
-_AS_THEY_ARE = (
+_LEGAL = (
     "call_intrinsic", "extractvalue", "freeze", "getelementptr", "insertvalue", "inttoptr", "load",
     "mlir.zero", "ptrtoint", "store", "unreachable",
 )  # fmt: skip
@@ -100,7 +100,7 @@ class _Scope:
 
 
 _Rule: TypeAlias = Callable[[Builder, Operation, _Scope], Sequence[SSAValue] | None]
-"""Gives what stands for the results of an op, or None if the op stays."""
+"""Gives the replacements of an op's results, or None if the op is legal."""
 
 
 def legalize_instructions(
@@ -137,11 +137,11 @@ def _emit(
     return b.op(name, operands, op.result_types, successors=op.successors, **properties).results  # type: ignore[arg-type]
 
 
-def _namesake(b: Builder, op: Operation, scope: _Scope) -> Sequence[SSAValue]:
+def _equivalent(b: Builder, op: Operation, scope: _Scope) -> Sequence[SSAValue]:
     kept = {name: op.properties[name] for name in _KEPT_PROPERTIES if name in op.properties}
     if op.name == "llvm.shufflevector":
         kept["mask"] = array_attribute(reading.integers(op, "mask"))
-    return _emit(b, op, _NAMESAKES[op.name], op.operands, **kept)
+    return _emit(b, op, _EQUIVALENTS[op.name], op.operands, **kept)
 
 
 def _compare(b: Builder, op: Operation, scope: _Scope) -> Sequence[SSAValue]:
@@ -251,31 +251,37 @@ def _trap(b: Builder, op: Operation, scope: _Scope) -> Sequence[SSAValue]:
 
 
 def _signature(name: str, op: Operation) -> tuple[Sequence[Attribute], Sequence[Attribute]] | None:
-    """The types that an intrinsic has to have, given those on which it is overloaded."""
+    """The types that an intrinsic must have, given those on which it is overloaded.
+
+    These bypass the emitter's emulation of small floats, and on wide integers LLVM would call
+    helpers that some targets lack. So only what every target supports has a signature.
+    """
     if name.startswith("stack"):
         return ([], [POINTER]) if name == "stacksave" else ([POINTER], [])
     first, last = op.operand_types[0], op.operand_types[-1]
     lane, result = lane_type(first), op.result_types[0] if op.results else first
 
-    def beside(element: Attribute) -> Attribute:
+    def shaped(element: Attribute) -> Attribute:
         return with_element_type(first, element)
 
     def pair(element: Attribute) -> list[Attribute]:
-        return [llvm.LLVMStructType.from_type_list([first, beside(element)])]
+        return [llvm.LLVMStructType.from_type_list([first, shaped(element)])]
 
     if name.startswith("mem"):
         source = i8 if name == "memset" else POINTER
         return [POINTER, source, last if last in (i32, i64) else i64], []
     if name == "is.fpclass":
-        return ([first], [beside(i1)]) if isinstance(lane, AnyFloat) else None
+        return ([first], [shaped(i1)]) if lane in (f32, f64) else None
     if name in ("exp10", "frexp", "ldexp"):
         inputs = [first, i32] if name == "ldexp" else [first]
         return (inputs, pair(i32) if name == "frexp" else [first]) if first in (f32, f64) else None
-    if not isinstance(lane, IntegerType) or (name == "bswap" and lane.bitwidth % 16):
+    if not isinstance(lane, IntegerType) or lane.bitwidth > 64:
+        return None
+    if name == "bswap" and lane.bitwidth % 16:
         return None
     if name.endswith("cmp"):
         sign = lane_type(result)
-        return [first] * 2, [beside(sign if isinstance(sign, IntegerType) and sign != i1 else i32)]
+        return [first] * 2, [shaped(sign if isinstance(sign, IntegerType) and sign != i1 else i32)]
     arity = 3 if name.startswith("fsh") else 2 if "." in name else 1
     return [first] * arity, pair(i1) if name.endswith("overflow") else [first]
 
@@ -284,16 +290,18 @@ def _intrinsic(b: Builder, op: Operation, scope: _Scope) -> None:
     found = FunctionType.from_lists(op.operand_types, op.result_types)
     wanted = _signature(op.name.removeprefix("llvm.intr."), op)
     if wanted is None or found != FunctionType.from_lists(*wanted):
-        remedy = f"write it as {FunctionType.from_lists(*wanted)}" if wanted else "use other types"
+        remedy = "use f32, f64 or integers of up to 64 bits, as the op requires"
+        if wanted:
+            remedy = f"write it as {FunctionType.from_lists(*wanted)}"
         raise refuse(op, f"it has no form of the type {found}", remedy)
 
 
 _ANY_TYPE = ("llvm.call_intrinsic", "llvm.load", "llvm.store", "llvm.mlir.zero", "llvm.mlir.undef")
-"""These have always run on any type that is stored as one of LLVM's, such as `index`."""
+"""These take any type that is stored as one of LLVM's, such as `index`."""
 
 RULES: dict[str, _Rule] = {
-    **dict.fromkeys(_NAMESAKES, _namesake),
-    **{f"llvm.{name}": lambda b, op, scope: None for name in _AS_THEY_ARE},
+    **dict.fromkeys(_EQUIVALENTS, _equivalent),
+    **{f"llvm.{name}": lambda b, op, scope: None for name in _LEGAL},
     **{f"llvm.intr.{name}": lambda b, op, scope: [] for name in _HINTS},
     **{f"llvm.intr.{name}": _intrinsic for name in INTRINSICS},
     **{f"llvm.intr.{name}": _round_to_integer for name in ("llrint", "llround", "lrint", "lround")},
