@@ -36,8 +36,8 @@ def _yield_to(region: Region, successor: Block) -> Block:
     return region.blocks[0] if region.blocks else successor
 
 
-def _is_cheap_to_step(op: Operation) -> bool:
-    """Whether the loop may add its step freely: it is 1, or far below what the counter holds."""
+def _can_step_without_clamping(op: Operation) -> bool:
+    """Whether the loop may add its step freely: it is 1, or far below its type's limit."""
     type, step = op.operands[2].type, reading.constant_integer(op.operands[2])
     is_wide = type == i64 or not isinstance(type, IntegerType)
     return step == 1 or (is_wide and not reading.has(op, "unsignedCmp") and step in range(2**16))
@@ -55,28 +55,28 @@ def check_step(b: Builder, op: Operation) -> None:
             b.cmpi(less, b.constant(0, step.type), step),
             ("the step of scf.for must be positive, not ", step),
         )
-    elif known > 1 and _is_cheap_to_step(op):
+    elif known > 1 and _can_step_without_clamping(op):
         beyond = b.value("arith.addi", [upper, b.constant(known - 1, step.type)], step.type)
         is_sound, message = (
             b.cmpi("slt", upper, beyond),
-            ("the counter of scf.for would overflow past ", upper),
+            ("the induction variable of scf.for would overflow past ", upper),
         )
     else:
         return
     b.check(b.any(is_sound, b.cmpi(less.replace("lt", "ge"), lower, upper)), *message)
 
 
-def _next_counter(b: Builder, op: Operation, counter: SSAValue) -> SSAValue:
-    """`counter + step`, or the upper bound where that sum could wrap around."""
+def _increment(b: Builder, op: Operation, induction: SSAValue) -> SSAValue:
+    """The induction variable plus the step, or the upper bound where that sum could wrap around."""
     _, upper, step = op.operands[:3]
-    type, is_unsigned = counter.type, reading.has(op, "unsignedCmp")
-    if _is_cheap_to_step(op):
+    type, is_unsigned = induction.type, reading.has(op, "unsignedCmp")
+    if _can_step_without_clamping(op):
         flag = IntegerOverflowFlag.NUW if is_unsigned else IntegerOverflowFlag.NSW
         return b.value(
-            "arith.addi", [counter, step], type, overflowFlags=IntegerOverflowAttr([flag])
+            "arith.addi", [induction, step], type, overflowFlags=IntegerOverflowAttr([flag])
         )
-    has_room = b.cmpi("ult", step, b.value("arith.subi", [upper, counter], type))
-    following = b.value("arith.addi", [counter, step], type)
+    has_room = b.cmpi("ult", step, b.value("arith.subi", [upper, induction], type))
+    following = b.value("arith.addi", [induction, step], type)
     return b.choose(has_room, following, upper)
 
 
@@ -90,12 +90,12 @@ def _for(b: Builder, op: Operation, after: Block) -> None:
     b.branch(header, [lower, *initial])
 
     b.move_to(header)
-    counter, *carried = header.args
-    b.cond_branch(b.cmpi(_less(op), counter, upper), (body, ()), (after, carried))
+    induction, *carried = header.args
+    b.cond_branch(b.cmpi(_less(op), induction, upper), (body, ()), (after, carried))
     _inline_arguments(body, header.args)
 
     b.move_to(body, last)
-    b.branch(header, [_next_counter(b, op, counter), *last.operands])
+    b.branch(header, [_increment(b, op, induction), *last.operands])
     erase(last)
     assert body.last_op is not None
     body.last_op.attributes |= {n: op.attributes[n] for n in hints.OF_LOOPS if n in op.attributes}
@@ -156,7 +156,7 @@ class LowerControlFlow(ModulePass):
 
 
 def _flatten(op: Operation) -> list[Block]:
-    """Put the regions of `op` between the two halves of its block. Gives the blocks that moved."""
+    """Put the regions of `op` between the two halves of its block. Gives the moved blocks."""
     after = split_after(op, op.result_types)
     RULES[op.name](Builder(op), op, after)
     moved = [block for region in op.regions for block in region.blocks]

@@ -1,7 +1,7 @@
-"""`rt-split-functions`: a huge function calls its parts, each a function of its own.
+"""`rt-split-functions`: outlines the parts of a huge function.
 
-LLVM's time grows with the square of the loops in one function, and of the ops in one block, but
-only in proportion to the functions in a module.
+LLVM's time is quadratic in the loops of one function and in the ops of one block, but only linear
+in the functions of a module.
 """
 
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ from rt_types.dialects.common.verifier import symbols_of
 from rt_types.lowering.analysis.calls import call_graph
 from rt_types.lowering.analysis.effects import viewed_operand
 from rt_types.lowering.ir.builder import Builder
+from rt_types.lowering.ir.editing import ops_in
 from rt_types.lowering.ir.outlining import add_function, capture
 from rt_types.lowering.ir.symbols import NO_INLINE, numbered_names
 from rt_types.lowering.ir.traits import LOOPS
@@ -38,7 +39,9 @@ class SplitFunctions(ModulePass):
         loops: dict[str, int] = {}  # How many each function has, once LLVM has inlined its callees.
         for name, function in functions.items():
             callees = [
-                reading.text(call, "callee") for call in function.walk() if call.name == "func.call"
+                reading.text(call, "callee")
+                for call in ops_in(function)
+                if call.name == "func.call"
             ]
             for block in list(function.walk_blocks()):
                 for part in _parts(block):
@@ -51,7 +54,7 @@ class SplitFunctions(ModulePass):
 
 
 def _count_loops(op: Operation) -> int:
-    return sum(inner.name in LOOPS for inner in op.walk())
+    return sum(inner.name in LOOPS for inner in ops_in(op))
 
 
 def _outermost_loops(op: Operation) -> Iterator[Operation]:
@@ -67,11 +70,11 @@ def _split(op: Operation, function: Operation, names: Iterator[str]) -> None:
 
 
 def _parts(block: Block) -> list[list[Operation]]:
-    """Long runs of plain computation in a huge block. Constants and memrefs stay where they are."""
+    """Long stretches of straight-line code in a huge block. Constants and memrefs stay where they are."""
     runs: list[list[Operation]] = [[]]
     for op in list(block.ops)[:-1] if len(block.ops) > MAX_OPS_PER_BLOCK else ():
-        gives_memory = any(isinstance(type, AnyMemRefType) for type in op.result_types)
-        if op.regions or gives_memory or op.name.startswith(_ON_THE_STACK):
+        defines_memref = any(isinstance(type, AnyMemRefType) for type in op.result_types)
+        if op.regions or defines_memref or op.name.startswith(_ON_THE_STACK):
             runs.append([])
         elif op.name != "arith.constant":
             runs += [[]] if len(runs[-1]) == _OPS_PER_PART else []

@@ -26,23 +26,23 @@ OPERATORS = {
 }
 
 
-def draw_expression(rng, dimensions, depth=3):
+def random_expression(rng, dimensions, depth=3):
     """Its text, over these dimensions and a positive symbol `s`, and its value as a function."""
     if depth == 0:
         leaf = rng.choice([*dimensions, *dimensions, "s", rng.randint(-9, 9)])
         return str(leaf), lambda **known: known.get(leaf, leaf)
-    word, (text, left) = rng.choice(list(OPERATORS)), draw_expression(rng, dimensions, depth - 1)
+    word, (text, left) = rng.choice(list(OPERATORS)), random_expression(rng, dimensions, depth - 1)
     if word in "+-":
-        other, right = draw_expression(rng, dimensions, rng.randrange(depth))
+        other, right = random_expression(rng, dimensions, rng.randrange(depth))
     else:
         factor = rng.choice(["s", rng.randint(1, 7)])
         other, right = factor, lambda **known: known.get(factor, factor)
     return f"({text} {word} {other})", lambda **at: OPERATORS[word](left(**at), right(**at))
 
 
-def test_drawn_expressions_round_as_python_and_upstream_do(tmp_path):
+def test_random_expressions_round_as_python_and_upstream_do(tmp_path):
     rng = random.Random(1)
-    cases = [[draw_expression(rng, "ij") for _ in range(2)] for _ in range(12)]
+    cases = [[random_expression(rng, "ij") for _ in range(2)] for _ in range(12)]
     text = "".join(
         f"""func.func @f{n}(%i: index, %j: index, %s: index) -> (index, index, index) {{
           %a = affine.apply affine_map<(i, j)[s] -> ({first})>(%i, %j)[%s]
@@ -60,10 +60,10 @@ def test_drawn_expressions_round_as_python_and_upstream_do(tmp_path):
             assert ours[f"f{n}"](i, j, s) == theirs[f"f{n}"](i, j, s)
 
 
-def draw_nest(rng, name):
-    """Two loops, a condition and a load, all drawn, and the same in Python."""
-    (low, lower), (high, upper) = (draw_expression(rng, "i", 2) for _ in range(2))
-    (test, tested), (at, subscript) = (draw_expression(rng, "ij", 2) for _ in range(2))
+def random_nest(rng, name):
+    """Two loops, a condition and a load, all random, and the same in Python."""
+    (low, lower), (high, upper) = (random_expression(rng, "i", 2) for _ in range(2))
+    (test, tested), (at, subscript) = (random_expression(rng, "ij", 2) for _ in range(2))
     start, step, sign = rng.randint(-5, 0), rng.randint(1, 3), rng.choice([">=", "<=", "=="])
     inline = at.replace("floordiv", "F").replace("ceildiv", "C")
     for old, new in ("i", "%i"), ("j", "%j"), ("s", "symbol(%s)"):
@@ -104,9 +104,9 @@ def draw_nest(rng, name):
     return text, reference
 
 
-def test_drawn_nests_agree_with_numpy_and_upstream(tmp_path):
+def test_random_nests_agree_with_numpy_and_upstream(tmp_path):
     rng = random.Random(2)
-    nests = {f"f{n}": draw_nest(rng, f"f{n}") for n in range(8)}
+    nests = {f"f{n}": random_nest(rng, f"f{n}") for n in range(8)}
     text = "".join(source for source, _ in nests.values())
     assert upstream.generic(print_module(read_module(text))) == upstream.generic(text)
     ours, theirs = rt.compile(text, cpu="x86-64"), upstream.functions(text, tmp_path)

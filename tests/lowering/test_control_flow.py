@@ -187,7 +187,7 @@ def test_what_is_left_over_has_its_name_and_place(body, words):
         rt.compile(f"func.func @f() {{\n  {body}\n  return\n}}")
 
 
-def test_a_constant_step_never_wraps_the_counter_around():
+def test_a_constant_step_never_wraps_the_induction_variable_around():
     f = compiled("""
     func.func @f(%from: i64, %to: i64) -> i64 {
       %c2 = arith.constant 2 : i64

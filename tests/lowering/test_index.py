@@ -38,7 +38,7 @@ BINARY = {
 }  # fmt: skip
 
 
-def test_drawn_operands_agree_with_python_and_upstream(tmp_path):
+def test_random_operands_agree_with_python_and_upstream(tmp_path):
     bodies = {name: (f"{name} %a, %b", "index") for name in BINARY}
     bodies |= {name: (f"cmp {name}(%a, %b)", "i1") for name in PREDICATES}
     text = "".join(

@@ -30,7 +30,7 @@ def returning(type, value, kind="constant"):
 
 
 @pytest.mark.parametrize("seed", range(42))
-def test_a_drawn_global(seed):
+def test_a_random_global(seed):
     rng, (name, dtype) = random.Random(seed), list(ELEMENTS.items())[seed % len(ELEMENTS)]
     sizes = random_sizes(rng, largest=4)
     model = random_layout(rng, len(sizes), element_bits(dtype))

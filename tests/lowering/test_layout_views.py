@@ -108,7 +108,7 @@ def test_a_reinterpretation_gives_the_storage():
         f(x, 25)
 
 
-def test_drawn_subviews_are_right_or_refused():
+def test_random_subviews_are_right_or_refused():
     rng, accepted = random.Random(0), 0
     for _ in range(150):
         sizes, is_packed = [rng.choice((2, 4, 6, 8)) for _ in range(2)], rng.random() < 0.3

@@ -33,7 +33,7 @@ def memref(sizes, element, layout=None):
     return f"memref<{''.join(f'{n}x' for n in sizes)}{element}{f', {layout}' * bool(layout)}>"
 
 
-def drawn_array(rng, sizes, dtype):
+def random_array(rng, sizes, dtype):
     numbers = np.random.default_rng(rng.getrandbits(32)).integers(0, 100, sizes)
     return np.asarray(numbers % 2 if dtype is np.bool_ else numbers - 50).astype(dtype)
 
@@ -66,7 +66,7 @@ def moving(how, source, target, sizes, element):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_addressing_on_drawn_layouts(seed):
+def test_addressing_on_random_layouts(seed):
     rng = random.Random(seed)
     element, sizes = rng.choice(list(ELEMENTS)), random_sizes(rng)
     name, dtype = ELEMENTS[element]
@@ -77,7 +77,7 @@ def test_addressing_on_drawn_layouts(seed):
     source = moving(
         how, memref(stated, element, old), memref(stated, element, new), stated, element
     )
-    f, x = compiled(source, on_mismatch="error", checked=seed % 2), drawn_array(rng, sizes, dtype)
+    f, x = compiled(source, on_mismatch="error", checked=seed % 2), random_array(rng, sizes, dtype)
     result = f(rt.Buffer.from_storage(old.shape_text(name, sizes), old.storage(x)))
     same(result.storage, new.storage(x))
 

@@ -60,7 +60,7 @@ def gathering(subscript):
       ^bb0(%x: f32, %y: f32): linalg.yield %x : f32 }}"""
 
 
-def draw(rng, shape, dtype):
+def random_array(rng, shape, dtype):
     """An array without zeros, whose strides have any order and sign."""
     order = rng.permutation(len(shape))
     numbers = rng.uniform(1, 9, [shape[axis] for axis in order] + [2])
@@ -71,7 +71,7 @@ def draw(rng, shape, dtype):
     return numbers.astype(dtype)[(*flips, ..., 0)].transpose(np.argsort(order))
 
 
-def draw_named(rng, name):
+def random_named(rng, name):
     """The text of a named op, and operands that fit it."""
     named, attributes = NAMED[name], []
     sizes = {letter: int(rng.integers(2, 4)) for letter in named.loops}
@@ -91,12 +91,14 @@ def draw_named(rng, name):
         mixes += [("float32", "float64", "float32"), ("float32", "float32", "float64")]
     *inputs, output = mixes[rng.integers(len(mixes))]
     shapes = [[sizes[s] for s in re.findall(r"\*?\w", word)] for word in named.subscripts]
-    values = [draw(rng, shape, dtype) for shape, dtype in zip(shapes[:2], inputs, strict=True)]
+    values = [
+        random_array(rng, shape, dtype) for shape, dtype in zip(shapes[:2], inputs, strict=True)
+    ]
     values += [np.int32(rng.integers(-9, 9)) for _ in shapes[2:-1]]
-    return f"{name} {{{', '.join(attributes)}}}", [*values, draw(rng, shapes[-1], output)]
+    return f"{name} {{{', '.join(attributes)}}}", [*values, random_array(rng, shapes[-1], output)]
 
 
-def draw_elementwise(rng):
+def random_elementwise(rng):
     for kind, arity in ARITIES.items():
         if kind == "erf":  # Upstream calls libm for it, by a name that its C wrappers change.
             continue
@@ -105,9 +107,9 @@ def draw_elementwise(rng):
             dtypes = ["int16" if "unsigned" in kind else "float64"]
         dtypes += ["bool"] * (kind in ("add", "mul", "max_signed"))
         for dtype in dtypes:
-            values = [draw(rng, (2, 3), dtype) for _ in range(arity + 1)]
+            values = [random_array(rng, (2, 3), dtype) for _ in range(arity + 1)]
             if kind == "select":
-                values[0] = draw(rng, (2, 3), "bool")
+                values[0] = random_array(rng, (2, 3), "bool")
             name = f"linalg.{kind.removesuffix('_signed')}"
             general = f"linalg.elementwise kind=#linalg.elementwise_kind<{kind}>"
             yield name if name in NAMED and dtype == dtypes[0] else general, values
@@ -131,12 +133,14 @@ def results(module, cases):
 def test_every_named_op_agrees_with_upstream(tmp_path):
     rng = np.random.default_rng(1)
     names = [name for name, named in NAMED.items() if named.loops and named.formula != "random"]
-    cases = [*(draw_named(rng, name) for name in names), *draw_elementwise(rng)]
+    cases = [*(random_named(rng, name) for name in names), *random_elementwise(rng)]
     cases.append(
         ("linalg.fill_rng_2d", [np.float64(-2), np.float64(5), np.int32(7), counting(3, 4)])
     )
     for source, target in ("float32", "int8"), ("int64", "float32"), ("bool", "int32"):
-        cases.append(("linalg.copy", [draw(rng, [5], source), draw(rng, [5], target)]))
+        cases.append(
+            ("linalg.copy", [random_array(rng, [5], source), random_array(rng, [5], target)])
+        )
     text = module_of(cases, rng)
     ours = results(rt.compile(text, cpu="x86-64"), cases)
     theirs = results(upstream.functions(text, tmp_path), cases)
@@ -150,13 +154,13 @@ def test_erf():
     np.testing.assert_allclose(run("linalg.erf", x, x.copy()), [*map(math.erf, x)])
 
 
-def draw_contraction(rng):
+def random_contraction(rng):
     sizes = dict(zip("ijkl", rng.integers(0, 5, 4).tolist(), strict=True))
     left, right = ("".join(rng.permutation([*sizes])[: rng.integers(4)]) for _ in "ab")
     loops = sorted({*left, *right})
     output = "".join(rng.permutation(loops)[: rng.integers(3)]) if loops else ""
     words = left, right, output
-    a, b, c = (draw(rng, [sizes[letter] for letter in word], "int32") for word in words)
+    a, b, c = (random_array(rng, [sizes[letter] for letter in word], "int32") for word in words)
     kinds = ", ".join('"parallel"' if loop in output else '"reduction"' for loop in loops)
     op = f"""linalg.generic {{{maps(loops, *map(", ".join, words))}, iterator_types = [{kinds}]}} @ {{
       ^bb0(%a: i32, %b: i32, %c: i32):
@@ -166,8 +170,8 @@ def draw_contraction(rng):
     return (op, [a, b, c]), c + np.einsum(f"{left},{right}->{output}", a, b)
 
 
-def draw_movements(rng):
-    x = draw(rng, rng.integers(1, 4, rng.integers(4)), "int32")
+def random_movements(rng):
+    x = random_array(rng, rng.integers(1, 4, rng.integers(4)), "int32")
     order = rng.permutation(x.ndim).tolist()
     axes = sorted(order[: rng.integers(3)])
     turned, total = x.transpose(order), np.asarray(x.sum(tuple(axes), dtype=np.int32))
@@ -178,11 +182,11 @@ def draw_movements(rng):
     yield ("linalg.map { arith.subi }", [x, spread.copy(), x]), x - spread
 
 
-def test_drawn_kernels_agree_with_numpy_and_upstream(tmp_path):
+def test_random_kernels_agree_with_numpy_and_upstream(tmp_path):
     rng = np.random.default_rng(2)
-    drawn = [draw_contraction(rng) for _ in range(14)]
-    drawn += [pair for _ in range(4) for pair in draw_movements(rng)]
-    cases, expected = zip(*drawn, strict=True)
+    kernels = [random_contraction(rng) for _ in range(14)]
+    kernels += [pair for _ in range(4) for pair in random_movements(rng)]
+    cases, expected = zip(*kernels, strict=True)
     text = module_of(cases, rng)
     for module in rt.compile(text), upstream.functions(text, tmp_path):
         for actual, wanted in zip(results(module, cases), expected, strict=True):
@@ -207,7 +211,7 @@ def test_products_follow_their_maps():
 
 def test_complex_elements_multiply_and_widen():
     rng = np.random.default_rng(7)
-    a, b = draw(rng, (2, 3), "complex64"), draw(rng, (3, 2), "complex64")
+    a, b = random_array(rng, (2, 3), "complex64"), random_array(rng, (3, 2), "complex64")
     np.testing.assert_allclose(run("linalg.matmul", a, b, np.zeros((2, 2), a.dtype)), a @ b, 1e-5)
     for source in a, a.real:
         same(run("linalg.copy", source, np.ones((2, 3), np.complex128)), np.complex128(source))
@@ -242,14 +246,17 @@ def test_a_reduction_may_have_several_outputs_and_an_index():
         scf.yield %x, %here : f32, i64
       } else { scf.yield %best, %at : f32, i64 }
       linalg.yield %r#0, %r#1 : f32, i64 }"""
-    x, best = draw(np.random.default_rng(4), (3, 9), "float32"), np.full(3, -np.inf, np.float32)
+    x, best = (
+        random_array(np.random.default_rng(4), (3, 9), "float32"),
+        np.full(3, -np.inf, np.float32),
+    )
     same(run(op, x, x, best, np.zeros(3, np.int64), outputs=2), x.argmax(1))
     same(best, x.max(1))
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((5,), 0), ((2, 3, 4), 1)])
 def test_softmax(shape, axis):
-    x = draw(np.random.default_rng(5), shape, "float64")
+    x = random_array(np.random.default_rng(5), shape, "float64")
     y = run(f"linalg.softmax dimension({axis})", x + 1000, np.zeros(shape))
     np.testing.assert_allclose(y, np.exp(x) / np.exp(x).sum(axis, keepdims=True))
 
@@ -304,9 +311,11 @@ def test_the_classes_of_xdsl_compute_what_ours_do():
         ],
         gathering("i + 1"): [(4,), (3,)],
     }
-    cases = [(op, [draw(rng, shape, "float32") for shape in shapes[op]]) for op in shapes]
+    cases = [(op, [random_array(rng, shape, "float32") for shape in shapes[op]]) for op in shapes]
     cases.append(("linalg.fill", [np.float32(3), counting(2)]))
-    cases.append(("linalg.matmul", [draw(rng, (2, 2), t) for t in ("int8", "int8", "int32")]))
+    cases.append(
+        ("linalg.matmul", [random_array(rng, (2, 2), t) for t in ("int8", "int8", "int32")])
+    )
     text = "".join(kernel(*case, style="static", name=f"f{i}") for i, case in enumerate(cases))
     stock, ours = rt.compile(Parser(context, text).parse_module()), rt.compile(text)
     for actual, expected in zip(results(stock, cases), results(ours, cases), strict=True):

@@ -10,8 +10,8 @@ from kernels import compiled, counting, refused, same
 import rt_types as rt
 
 
-def draw_loops(rng, name):
-    """A `forall` and a `parallel` over drawn ranges. %k and %n stand for 2 and 6."""
+def random_loops(rng, name):
+    """A `forall` and a `parallel` over random ranges. %k and %n stand for 2 and 6."""
     rank = rng.randint(1, 3)
     ranges = [
         (rng.choice([0, 1, "%k"]), rng.choice([0, 5, 7, "%n"]), rng.choice([1, 3, "%k"]))
@@ -55,9 +55,9 @@ def draw_loops(rng, name):
     return text, tuple(slice(*(known.get(bound, bound) for bound in range)) for range in ranges)
 
 
-def test_drawn_loops_agree_with_numpy_and_upstream(tmp_path):
+def test_random_loops_agree_with_numpy_and_upstream(tmp_path):
     rng = random.Random(3)
-    loops = {f"f{n}": draw_loops(rng, f"f{n}") for n in range(6)}
+    loops = {f"f{n}": random_loops(rng, f"f{n}") for n in range(6)}
     text = "".join(source for source, _ in loops.values())
     assert upstream.survives(text)
     for module in rt.compile(text), upstream.functions(text, tmp_path):

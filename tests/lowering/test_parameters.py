@@ -87,7 +87,7 @@ def test_upstream_accepts_the_promises():
     assert upstream.accepts(text)
 
 
-def test_a_loop_that_is_not_planned_needs_no_check_for_a_tensor():
+def test_a_loop_that_is_not_optimised_needs_no_check_for_a_tensor():
     source = """func.func @f(%x: tensor<?xi32>, %m: memref<?xi32>, %n: index) -> i32 {
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index

@@ -1,1 +1,1 @@
-"""What can be told of a kernel without running it."""
+"""Static analyses of a kernel."""

@@ -1,4 +1,4 @@
-"""Which functions call which."""
+"""The call graph."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ def redirect(ops: Iterable[Operation], renamed: Mapping[str, str]) -> None:
 @dataclass(frozen=True, slots=True)
 class CallGraph:
     functions: dict[str, Operation]
-    """By name, each after those that it calls, except where they call it back."""
+    """By name, in postorder: each follows its callees, except in a recursion."""
     callers: dict[str, set[str]]
     reentrant: set[str]
     """Every recursion passes through one of these."""
@@ -36,7 +36,7 @@ class CallGraph:
     def reaching(
         self, is_sought: Callable[[Operation], bool], through: Collection[str] = ()
     ) -> set[str]:
-        """The functions that may come to such an op: by any call or start, or only `through` some."""
+        """The functions that may reach such an op, by any call or start, or only `through` some ops."""
         callers: dict[str, set[str]] = {name: set() for name in self.functions}
         pending, indirect, values = [], set(), set()
         for name, function in self.functions.items():

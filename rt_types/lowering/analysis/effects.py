@@ -1,6 +1,6 @@
-"""Which arguments and globals a function may write or free, and which its results may view.
+"""Memory effects: the arguments and globals that a function may write, free or return a view of.
 
-The answer errs on the safe side: an op without traits writes all its memref operands, and
+The analysis is conservative: an op without traits writes all its memref operands, and
 its results view them all.
 """
 
@@ -41,14 +41,14 @@ class Effects:
 
 
 def viewed_operand(result: OpResult) -> SSAValue | None:
-    """The one memref of which `result` is certainly a view."""
+    """The memref that `result` must be a view of, if there is exactly one."""
     if result.op.name not in traits.VIEWS or result.op.name == "arith.select":
         return None
     return result.op.operands[result.index if result.op.name == "memref.distinct_objects" else 0]
 
 
 def origin_of(memref: SSAValue) -> SSAValue:
-    """Where the chain of certain views that ends in `memref` starts."""
+    """The underlying memref, found by looking through views."""
     while isinstance(memref, OpResult) and (viewed := viewed_operand(memref)) is not None:
         memref = viewed
     return memref
@@ -64,7 +64,7 @@ def constant_globals(module: ModuleOp) -> set[str]:
 
 
 def effects_of(module: ModuleOp, graph: CallGraph) -> dict[str, Effects]:
-    """The effects of each function. Raises `CompileError` at a certain write to a constant."""
+    """The effects of each function. Raises `CompileError` at a definite write to a constant."""
     values: dict[Attribute, set[str]] = defaultdict(set)
     indirect_callers = set()
     for name, function in graph.functions.items():
@@ -74,7 +74,7 @@ def effects_of(module: ModuleOp, graph: CallGraph) -> dict[str, Effects]:
             elif op.name == "func.call_indirect":
                 indirect_callers.add(name)
     analysis = _Analysis(
-        known={name: _at_first(function) for name, function in graph.functions.items()},
+        known={name: _initial_effects(function) for name, function in graph.functions.items()},
         values=values,
         constants=constant_globals(module),
         addresses_escape=any(map(_may_use_an_address, module.walk())),
@@ -93,14 +93,14 @@ def effects_of(module: ModuleOp, graph: CallGraph) -> dict[str, Effects]:
 
 
 def declared_effects(function: Operation) -> Effects:
-    """All that a signature allows."""
+    """The most that a function with this signature may do."""
     signature = signature_of(function)
     roots = [i for i, type in enumerate(signature.inputs) if _holds_memref(type)]
     written = [i for i in roots if READ_ONLY not in argument_attributes(function, i)]
     return Effects(frozenset(written), (frozenset(roots),) * len(signature.outputs))
 
 
-def _at_first(function: Operation) -> Effects:
+def _initial_effects(function: Operation) -> Effects:
     """A definition has no effects until its body shows them."""
     if is_declaration(function):
         return declared_effects(function)
@@ -152,7 +152,7 @@ class _Analysis:
             for op in filter(_takes_address, ops):
                 for source in _memrefs(op.operands):
                     views[source].append(rebuilt[0])
-        roots = _spread(views)
+        roots = _propagate(views)
 
         written: set[Root] = set()
         freed: set[Root] = set()
@@ -162,7 +162,7 @@ class _Analysis:
             for found, targets in (
                 (written, self._writes(op)),
                 (freed, self._frees(op)),
-                (handed, self._hands(op)),
+                (handed, self._exposes(op)),
             ):
                 for target in targets:
                     found.update(roots[target] if isinstance(target, SSAValue) else [target])
@@ -225,7 +225,7 @@ class _Analysis:
         is_free = op.name in ("memref.dealloc", "memref.realloc")
         return filter(_may_be_borrowed, op.operands[:is_free])
 
-    def _hands(self, op: Operation) -> Iterable[SSAValue | Root]:
+    def _exposes(self, op: Operation) -> Iterable[SSAValue | Root]:
         if op.name in traits.CALLS:
             return [_at_call(op, root) for callee in self._callees(op) for root in callee.handed]
         return _memrefs(writable_operands(op)) if op.name == "rt.call" else ()
@@ -253,7 +253,7 @@ def _at_call(call: Operation, root: Root) -> SSAValue | Root:
     return call.operands[first + root] if isinstance(root, int) else root
 
 
-def _spread(views: Mapping[SSAValue | Root, list[SSAValue]]) -> dict[SSAValue, set[Root]]:
+def _propagate(views: Mapping[SSAValue | Root, list[SSAValue]]) -> dict[SSAValue, set[Root]]:
     """For each value, the roots from which a chain of views leads to it."""
     roots: dict[SSAValue, set[Root]] = defaultdict(set)
     for root in [key for key in views if not isinstance(key, SSAValue)]:

@@ -1,4 +1,4 @@
-"""Index values as formulas, which show what they are multiples of and what bounds them."""
+"""Index values as symbolic formulas, from which divisibility and bounds can be proved."""
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +20,7 @@ _MAX_DEPTH = 6
 
 
 class Formulas:
-    """`memref.dim` of `memref` reads as one of `sizes`, and what is not understood as a variable."""
+    """A `memref.dim` of `memref` becomes one of `sizes`, and an opaque value becomes a variable."""
 
     def __init__(self, memref: SSAValue, sizes: Sequence[Value]) -> None:
         self._memref, self._sizes = memref, sizes

@@ -1,4 +1,4 @@
-"""Which values a block may still need."""
+"""Liveness of values at the entries of blocks."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,8 +12,8 @@ def defining_block(value: SSAValue) -> Block:
     return block
 
 
-def _beside(value: SSAValue, user: Operation) -> Block | None:
-    """The block around `user` that lies in the region in which `value` is defined."""
+def _ancestor_block(value: SSAValue, user: Operation) -> Block | None:
+    """The ancestor of `user` among the blocks of the region that defines `value`."""
     block, region = user.parent, defining_block(value).parent
     while block is not None and block.parent is not region:
         block = block.parent_block()
@@ -21,10 +21,13 @@ def _beside(value: SSAValue, user: Operation) -> Block | None:
 
 
 def live_at_entry(values: Iterable[SSAValue]) -> dict[Block, dict[SSAValue, None]]:
-    """For each block, in their order, those of `values` that come into it and may yet be used."""
+    """The live-in set of each block, restricted to `values` and in their order."""
     live: dict[Block, dict[SSAValue, None]] = defaultdict(dict)
     for value in values:
-        home, pending = defining_block(value), [_beside(value, use.operation) for use in value.uses]
+        home, pending = (
+            defining_block(value),
+            [_ancestor_block(value, use.operation) for use in value.uses],
+        )
         while pending:
             block = pending.pop()
             if block is not None and block is not home and value not in live[block]:

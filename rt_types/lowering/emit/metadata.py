@@ -8,7 +8,7 @@ from rt_types.lowering.ir import hints
 from rt_types.native.ir_text import STAYS_ROLLED, FunctionText, Value, listed
 
 _SCOPE_LISTS = {hints.WITHIN: "alias.scope", hints.APART: "noalias"}
-_AS_IT_IS = ('!{!"llvm.loop.isvectorized", i32 1}', '!{!"llvm.loop.unroll.disable"}')
+_KEEP_SCALAR = ('!{!"llvm.loop.isvectorized", i32 1}', '!{!"llvm.loop.unroll.disable"}')
 
 
 def promises_of(function: llvm.FuncOp) -> list[str]:
@@ -45,8 +45,8 @@ class Metadata:
             f.lines[-1] += f", !llvm.access.group {self._node('group', '')}"
         elif hints.INDEPENDENT in marks:
             self._loop(op, f'!{{!"llvm.loop.parallel_accesses", {self._node("group", "")}}}')
-        elif hints.AS_IT_IS in marks:
-            self._loop(op, *_AS_IT_IS)
+        elif hints.KEEP_SCALAR in marks:
+            self._loop(op, *_KEEP_SCALAR)
 
     def _loop(self, branch: Operation, *properties: str) -> None:
         """This takes the place of what every loop is marked with, and so repeats that."""

@@ -1,1 +1,1 @@
-"""The passes that turn higher dialects into `scf` loops and `arith` on memrefs."""
+"""The passes that reduce front-end dialects to `scf`, `arith`, `memref` and `tensor`."""

@@ -1,4 +1,4 @@
-"""`rt-lower-dma`: a CPU has no DMA engine, so a transfer is a loop that has ended before its wait."""
+"""`rt-lower-dma`: a CPU has no DMA engine, so a transfer is a loop, and its wait a no-op."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""`rt-flatten-module`: one module with nothing outside it: no wrapper, and no table of resources."""
+"""`rt-flatten-module`: unwraps nested modules, inlines resources and drops transform scripts."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from rt_types.dialects.syntax.scripts import ScriptOp, is_script
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.editing import erase, ops_in
 
-_OUR_OWN = ("async.start", "async.wait", *buffers.NAMES)
+_INTERNAL_OPS = ("async.start", "async.wait", *buffers.NAMES)
 _START_EARLIER = "give the module as it was before rt-outline-tasks and rt-bufferize"
 
 
@@ -53,7 +53,7 @@ class FlattenModule(ModulePass):
         for inner in ops_in(op):
             if isinstance(inner, ScriptOp):
                 erase(inner)
-            if inner.name in _OUR_OWN:
+            if inner.name in _INTERNAL_OPS:
                 raise refuse(inner, "it is a step of our own lowering", _START_EARLIER)
             for name, value in inner.properties.items():
                 if isinstance(value, DenseResourceAttr):

@@ -1,8 +1,8 @@
 """`rt-lower-outputs`: `rt.export`, `rt.set_error` and `rt.set_output` become ordinary code.
 
-Each output is a pair of values: whether it is set, and to what. The pairs pass through every region,
-branch and call that may set one, and a public function checks and returns them. So the passes and
-analyses that follow see nothing but results.
+Each output is a pair: whether it is set, and its value. The pairs are threaded through every
+region, branch and call that may set one, and a public function checks and returns them. So later
+passes and analyses see only results.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -60,7 +60,7 @@ def _return_outputs(module: ModuleOp, taken: set[str], target: Target) -> None:
         for function, body in bodies.items()
     }
     for function, body in bodies.items():
-        _Carrier(body, setters[function], callees).run()
+        _OutputThreading(body, setters[function], callees).run()
     for op in module.walk():
         if referenced(op) in callees:
             reason = "what it runs sets outputs, which would be lost"
@@ -106,7 +106,7 @@ def _paired(values: Sequence[SSAValue], indices: Iterable[int]) -> _State:
     return {index: values[2 * i : 2 * i + 2] for i, index in enumerate(indices)}
 
 
-class _Carrier:
+class _OutputThreading:
     """Makes one function take the pairs after its arguments, and return them after its results."""
 
     def __init__(
@@ -146,7 +146,7 @@ class _Carrier:
             for op in [op for op in block.ops if op in self.setting]:
                 state = state | self._changes(op, state)
             assert block.last_op is not None
-            _pass_on(block.last_op, _flat(state, self.indices))
+            _append_operands(block.last_op, _flat(state, self.indices))
 
     def _changes(self, op: Operation, state: _State) -> _State:
         b = Builder(op)
@@ -179,7 +179,7 @@ def _widen(
     return wider.results[count:]
 
 
-def _pass_on(terminator: Operation, values: Sequence[SSAValue]) -> None:
+def _append_operands(terminator: Operation, values: Sequence[SSAValue]) -> None:
     if len(terminator.successors) > 1 or terminator.name == "cf.switch":
         first, *rest = ([*passed, *values] for passed in branch_operands(terminator))
         flag, others = terminator.operands[:1], [value for passed in rest for value in passed]

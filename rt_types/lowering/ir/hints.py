@@ -21,15 +21,15 @@ INVARIANT = "rt.invariant"
 """Marks a load of memory that never changes."""
 
 INDEPENDENT = "rt.independent"
-"""Marks an innermost loop, and its accesses, if no turn touches what another writes."""
+"""Marks an innermost loop, and its accesses, if no iteration touches what another writes."""
 
-AS_IT_IS = "rt.as_it_is"
+KEEP_SCALAR = "rt.as_it_is"
 """Marks a loop that is not worth the time to vectorise or unroll."""
 
 OF_ACCESSES = (WITHIN, APART, INVARIANT, INDEPENDENT)
 """These go from an `rt.load` or `rt.store` to the loads and stores that it becomes."""
 
-OF_LOOPS = (INDEPENDENT, AS_IT_IS)
+OF_LOOPS = (INDEPENDENT, KEEP_SCALAR)
 """These go from an `scf.for` to the branch that ends its body."""
 
 UNALIASED = "llvm.noalias"
@@ -42,10 +42,10 @@ PARAMETERS = "rt.parameters"
 
 @contextmanager
 def hinted_loop(b: Builder, count: Extent, hint: str | None) -> Iterator[Index]:
-    with b.loop(count) as turn:
+    with b.loop(count) as induction:
         loop = b.block.parent_op()
         assert loop is not None
-        yield turn
+        yield induction
     if hint:
         loop.attributes[hint] = UnitAttr()
     for op in ops_in(loop) if hint == INDEPENDENT else ():

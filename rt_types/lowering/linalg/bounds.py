@@ -21,12 +21,12 @@ _MAX_FACTOR = 2**16
 """With a greater factor or constant, the ends of a subscript's range might overflow."""
 
 
-def _is_tame(line: Linear) -> bool:
+def _cannot_overflow(line: Linear) -> bool:
     return all(abs(number) <= _MAX_FACTOR for number in (line.constant, *line.factors.values()))
 
 
 class Bounds:
-    """Making one emits all the checks that can precede the loops. `name` starts their messages.
+    """The constructor emits all the checks that can precede the loops. `name` starts their messages.
 
     `sizes_of` measures an operand that is not a memref.
     """
@@ -43,7 +43,7 @@ class Bounds:
         self._sizes = {(axis.operand, axis.position): self._measure(form, axis) for axis in axes}
         sources = loop_sources(axes, len(form.iterators))
         self.lengths = [self._size(source) for source in sources]
-        """How often each loop runs."""
+        """The trip count of each loop."""
         for axis in axes:
             if axis.loop is not None:
                 size, length = self._size(axis), self.lengths[axis.loop]
@@ -51,14 +51,14 @@ class Bounds:
                 b.check(b.compare(size, "eq", length), self._prefix, *message)
         self._irregular: list[Axis] = []
         for axis in axes:
-            if axis.linear is None or not _is_tame(axis.linear):
+            if axis.linear is None or not _cannot_overflow(axis.linear):
                 self._irregular.append(axis)
             elif axis.loop is None:
                 self._check_range(axis, axis.linear)
 
     @property
     def is_complete(self) -> bool:
-        """Whether nothing is left to check inside the loops."""
+        """Whether all checks were hoisted out of the loops."""
         return not self._irregular
 
     def check_point(self, subscripts: Sequence[Sequence[Extent]]) -> None:

@@ -1,4 +1,4 @@
-"""A generic form as a nest of `scf.for`, in the order of its loops, so that sums keep theirs."""
+"""Emitting a generic form as a nest of `scf.for`, in the order of its iterators."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -19,27 +19,29 @@ from rt_types.types.layouts import placement_of
 
 
 def emit_loops(b: Builder, form: Generic, name: str) -> None:
-    """This uses up the form's body. `name` is the op that a failed check blames."""
+    """This consumes the form's body. `name` is the op that a failed check blames."""
     bounds = Bounds(b, form, name)
     with ExitStack() as nest:
         point = [nest.enter_context(b.loop(length)) for length in bounds.lengths]
         subscripts = [[evaluate(b, expr, point) for expr in map.results] for map in form.maps]
         bounds.check_point(subscripts)
-        places = [
+        accesses = [
             [operand, *map(b.index, indices)]
             for operand, indices in zip(form.operands, subscripts, strict=True)
         ]
-        for argument, place in zip(form.body.args, places, strict=True):
-            if not isinstance(place[0].type, MemRefType):
-                argument.replace_all_uses_with(place[0])
+        for argument, access in zip(form.body.args, accesses, strict=True):
+            if not isinstance(access[0].type, MemRefType):
+                argument.replace_all_uses_with(access[0])
             elif argument.first_use is not None:
-                argument.replace_all_uses_with(b.value("memref.load", place, argument.type))
+                argument.replace_all_uses_with(b.value("memref.load", access, argument.type))
         results = _inline(b, form.body, point)
         outputs = slice(len(form.inputs), None)
-        for result, place, map_ in zip(results, places[outputs], form.maps[outputs], strict=True):
-            store = b.op("memref.store", [result, *place])
+        for result, access, map_ in zip(
+            results, accesses[outputs], form.maps[outputs], strict=True
+        ):
+            store = b.op("memref.store", [result, *access])
             loops = {expr for expr in map_.results if isinstance(expr, AffineDimExpr)}
-            if placement_of(place[0].type) and len(loops) == len(map_.results):
+            if placement_of(access[0].type) and len(loops) == len(map_.results):
                 store.attributes[WRITES_ALL] = UnitAttr()
 
 

@@ -81,7 +81,7 @@ class NestEmitter:
         if count == 1:
             self._loops(inner, at, done)
         elif count != 0:
-            with hinted_loop(self._b, count, hints.AS_IT_IS) as i:
+            with hinted_loop(self._b, count, hints.KEEP_SCALAR) as i:
                 so_far = {} if level.divisor == 1 else {level.loop: before + i * level.divisor}
                 self._loops(inner, _advanced(at, level, i), {**done, **so_far})
 
@@ -94,12 +94,12 @@ class NestEmitter:
         inputs: Sequence[int],
     ) -> None:
         b, (outer, inner), height = self._b, levels, panel_height(self._space, inputs)
-        with hinted_loop(b, quotient(b, count + (height - 1), height), hints.AS_IT_IS) as number:
+        with hinted_loop(b, quotient(b, count + (height - 1), height), hints.KEEP_SCALAR) as number:
             rows = b.arithmetic("arith.minsi", count - number * height, height)
             at = _advanced(at, outer, number * height)
             panels = {n: pack_panel(self._space, n, at[n], levels, rows, length) for n in inputs}
             with (
-                hinted_loop(b, rows, hints.AS_IT_IS) as row,
+                hinted_loop(b, rows, hints.KEEP_SCALAR) as row,
                 hinted_loop(b, length, hints.INDEPENDENT) as column,
             ):
                 at = _advanced(_advanced(at, outer, row), inner, column)
@@ -126,9 +126,9 @@ class NestEmitter:
         """Interleave several reductions, each in its order. Gives the iterations that this covers."""
         b, (outer, inner) = self._b, levels
         groups = quotient(b, count, _JAM_FACTOR)
-        with hinted_loop(b, groups, hints.AS_IT_IS) as group:
+        with hinted_loop(b, groups, hints.KEEP_SCALAR) as group:
             firsts = [_advanced(at, outer, group * _JAM_FACTOR + n) for n in range(_JAM_FACTOR)]
-            with hinted_loop(b, length, hints.AS_IT_IS) as i:
+            with hinted_loop(b, length, hints.KEEP_SCALAR) as i:
                 for first in firsts:
                     self._body(_advanced(first, inner, i), {})
         return groups * _JAM_FACTOR
@@ -140,7 +140,7 @@ class NestEmitter:
             done = self._whole_bytes(level, count, at, packed, hint)
             count, at = count - done, _advanced(at, level, done)
         is_scalar = packed or self._version.has_dynamic_strides
-        with hinted_loop(self._b, count, hints.AS_IT_IS if is_scalar else hint) as i:
+        with hinted_loop(self._b, count, hints.KEEP_SCALAR if is_scalar else hint) as i:
             self._body(_advanced(at, level, i), {})
 
     def _whole_bytes(

@@ -94,7 +94,7 @@ def _rewrite(b: LoopBuilder, nest: Nest) -> Sequence[Operation]:
         root.detach()
         b.insert(root)
         for loop in nest.loops:
-            loop.attributes[hints.AS_IT_IS] = UnitAttr()
+            loop.attributes[hints.KEEP_SCALAR] = UnitAttr()
 
     is_safe = checks.emit()
     if is_safe is True:

@@ -101,24 +101,24 @@ def pack_panel(
         wide, vector = quotient(b, length, _SIDE), VectorType(lane, [_SIDE])
         count = levels[0].trip_count * levels[1].trip_count
         is_large = b.compare(count, "sgt", _MIN_PREFETCHED_BYTES // unit)
-        with hinted_loop(b, wide, hints.AS_IT_IS) as x:
+        with hinted_loop(b, wide, hints.KEEP_SCALAR) as x:
             left = x * _SIDE
             columns = [b.advance(source, (left + n) * along, unit, type) for n in range(_SIDE)]
             with only_if(b, is_large):
                 last_byte_of_next_panel = b.index(2 * _LINE_BYTES - 1)
                 for column in columns:
                     b.op("rt.prefetch", [column, last_byte_of_next_panel])
-            with hinted_loop(b, tall, hints.AS_IT_IS) as y:
+            with hinted_loop(b, tall, hints.KEEP_SCALAR) as y:
                 top = y * _SIDE
                 square = [b.load(column, top, vector) for column in columns]
                 for n, row in enumerate(_transposed(b, square, unit)):
                     b.store(row, panel, (top + n) * row_stride + left)
         right, bottom = wide * _SIDE, tall * _SIDE  # The ragged edges go one element at a time.
         left = b.select(b.compare(bottom, "eq", rows), right, 0)
-        with hinted_loop(b, length - left, hints.AS_IT_IS) as x:
+        with hinted_loop(b, length - left, hints.KEEP_SCALAR) as x:
             j = left + x
             top = b.select(b.compare(j, "slt", right), bottom, 0)
-            with hinted_loop(b, rows - top, hints.AS_IT_IS) as y:
+            with hinted_loop(b, rows - top, hints.KEEP_SCALAR) as y:
                 i = top + y
                 b.store(b.load(source, j * along + i * down, lane), panel, i * row_stride + j)
     return Panel(b.choose(is_copied, panel, source), b.select(is_copied, row_stride, down))

@@ -25,7 +25,7 @@ _ARITH_NAMES = {"maxs": "maxsi", "maxu": "maxui", "mins": "minsi", "minu": "minu
 
 
 def _checked(f: FunctionLowering, memref: SSAValue, index: Sequence[SSAValue]) -> list[Extent]:
-    """A base buffer has no index to check, and yet its one element may lie outside the memref."""
+    """A base buffer has no index to check, and yet its one element may be outside the memref."""
     if f.checked and is_base_buffer(memref):
         bounds.check_reinterpretation(f, memref, f.ranked(memref))
     f.check_index(memref, f.b.extents(index))

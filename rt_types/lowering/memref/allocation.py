@@ -24,7 +24,7 @@ from rt_types.types.shaped import has_identity_layout, static_view
 
 
 def dense_placement(type: MemRefType) -> Placement | None:
-    """What counts the slots, for a layout without gaps between its elements other than padding."""
+    """The placement of a layout that has no gaps between its elements other than padding."""
     if has_identity_layout(type):
         return XlaPlacement(Layout.row_major(type.get_num_dims()))
     layout = type.layout
@@ -76,7 +76,7 @@ def _size_bytes(f: FunctionLowering, memref: SSAValue, view: Strided[Index]) -> 
     return multiply_add(b, count, f.element(memref).size_bytes, 0)
 
 
-def _fresh(f: FunctionLowering, op: Operation, operands: Sequence[SSAValue]) -> Ranked:
+def _allocate_memref(f: FunctionLowering, op: Operation, operands: Sequence[SSAValue]) -> Ranked:
     view = _view(f, op, operands)
     size_bytes = _size_bytes(f, op.results[0], view)
     align_bytes = max(reading.integer(op, "alignment"), f.element(op.results[0]).align_bytes)
@@ -103,7 +103,7 @@ def _dealloc(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
 
 def _dealloc_owned(f: FunctionLowering, op: Operation) -> Sequence[Result]:
-    """Free each owned allocation once, unless it is retained, and tell which retained ones are owned.
+    """Free each owned allocation once, unless it is retained, and report which retained ones are owned.
 
     The pointers are searched in a table, so that the code is linear in the number of operands.
     """
@@ -127,7 +127,7 @@ def _dealloc_owned(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
 
 def _realloc(f: FunctionLowering, op: Operation) -> Sequence[Result]:
-    b, old, new = f.b, f.ranked(op.operands[0]), _fresh(f, op, op.operands[1:])
+    b, old, new = f.b, f.ranked(op.operands[0]), _allocate_memref(f, op, op.operands[1:])
     (before,), (after,) = old.view.sizes, new.view.sizes
     kept = b.select(b.compare(before, "slt", after), before, after)
     size_bytes = in_bytes(b, kept, f.element(op.results[0]).size_bytes)
@@ -150,8 +150,8 @@ def _view_as(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
 RULES: dict[str, Rule] = {
     "bufferization.dealloc": _dealloc_owned,
-    "memref.alloc": lambda f, op: [_fresh(f, op, op.operands)],
-    "memref.alloca": lambda f, op: [_fresh(f, op, op.operands)],
+    "memref.alloc": lambda f, op: [_allocate_memref(f, op, op.operands)],
+    "memref.alloca": lambda f, op: [_allocate_memref(f, op, op.operands)],
     "memref.dealloc": _dealloc,
     "memref.realloc": _realloc,
     "rt.scratch": _scratch,

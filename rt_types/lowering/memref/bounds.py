@@ -1,4 +1,4 @@
-"""The checks that `checked=True` adds to views. None can be fooled by an overflow."""
+"""The bounds checks that `checked=True` adds to views. They are safe against overflow."""
 
 from collections.abc import Sequence
 
@@ -68,7 +68,7 @@ def check_byte_view(
 
 
 def check_reinterpretation(f: FunctionLowering, source: SSAValue, result: Ranked) -> None:
-    """The result lies within the memref of which `source` is a view, as far as this function sees."""
+    """Check that the result is within the memref that `source` views, as far as that is visible."""
     b, view, unit = f.b, result.view, f.element(source).size_bytes
     is_empty, whole = _is_empty(b, view.sizes), source
     while isinstance(whole, OpResult) and (viewed := viewed_operand(whole)) is not None:
@@ -78,7 +78,7 @@ def check_reinterpretation(f: FunctionLowering, source: SSAValue, result: Ranked
     distance = [llvm_ops.number_of(b, p) for p in (f.base(whole).aligned, result.aligned)]
     apart = b.value("arith.divsi", [b.value("arith.subi", distance, i64), b.integer(unit)], i64)
     shift = Index(b.integer(apart, INDEX), b)
-    low, high = (position + shift for position in reach(f, whole))
+    low, high = (position + shift for position in position_range(f, whole))
 
     below = above = b.constant(0, i64)
     for size, stride in zip(view.sizes, view.strides, strict=True):
@@ -104,8 +104,8 @@ def check_reinterpretation(f: FunctionLowering, source: SSAValue, result: Ranked
     )
 
 
-def reach(f: FunctionLowering, value: SSAValue) -> tuple[Extent, Extent]:
-    """The lowest and the highest position of an element. With none, the highest is the lower."""
+def position_range(f: FunctionLowering, value: SSAValue) -> tuple[Extent, Extent]:
+    """The lowest and the highest position of an element. If there is none, the second is less."""
     b, offset = f.b, f.base(value).view.offset
     if placement := placement_of(value.type):
         sizes = f.ranked(value).view.sizes

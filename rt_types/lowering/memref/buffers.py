@@ -1,4 +1,4 @@
-"""The ops that count and lend the buffers of tensors. They work on the `allocated` pointer."""
+"""Reference counting and borrowing of tensors' buffers, through the `allocated` pointer."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -30,11 +30,11 @@ def allocate_counted(b: Builder, size_bytes: Count, align_bytes: int) -> tuple[S
     )[0]
 
 
-def _asking(name: str) -> Rule:
+def _support_call(name: str) -> Rule:
     return lambda f, op: support.call(f.b, name, f.base(op.operands[0]).allocated)
 
 
-def _changing(change: Callable[[Builder, SSAValue], SSAValue]) -> Rule:
+def _with_allocated(change: Callable[[Builder, SSAValue], SSAValue]) -> Rule:
     """A rule that gives its operand with another `allocated` pointer."""
 
     def rule(f: FunctionLowering, op: Operation) -> Sequence[Result]:
@@ -43,7 +43,7 @@ def _changing(change: Callable[[Builder, SSAValue], SSAValue]) -> Rule:
         if isinstance(memref, Ranked):
             return [replace(memref, allocated=allocated)]
         align_bytes = ranked_storage(0, f.target).align_bytes
-        memory = f.room_for_descriptor(op)
+        memory = f.descriptor_memory(op)
         b.check(b.compare(memref.rank, "ule", MAX_RANK), "a tensor has rank ", memref.rank)
         copy = f.descriptors.moved(memref, memory)
         llvm_ops.store(b, allocated, f.descriptors.field_address(copy, "allocated"), align_bytes)
@@ -68,7 +68,7 @@ def _is_new(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
 def _is_dense(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     b, memref = f.b, f.unranked(op.operands[0], op)
-    with b.fold(memref.rank, 1) as (step, wanted, carry):  # -1 once a stride has been another.
+    with b.fold(memref.rank, 1) as (step, wanted, carry):  # -1 after a mismatch.
         size, stride = (
             f.descriptors.load_index(memref, name, memref.rank - 1 - step)
             for name in ("sizes", "strides")
@@ -80,15 +80,17 @@ def _is_dense(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
 
 RULES: dict[str, Rule] = {
-    "rt.adopt": _changing(_adopted),
+    "rt.adopt": _with_allocated(_adopted),
     "rt.as_unique": lambda f, op: [f.memref(op.operands[0])],
-    "rt.borrow": _changing(lambda b, p: support.call(b, "rt.borrow_buffer", p)[0]),
-    "rt.is_counted": _asking("rt.is_counted"),
+    "rt.borrow": _with_allocated(lambda b, p: support.call(b, "rt.borrow_buffer", p)[0]),
+    "rt.is_counted": _support_call("rt.is_counted"),
     "rt.is_dense": _is_dense,
     "rt.is_new": _is_new,
-    "rt.is_unique": _asking("rt.is_unique"),
-    "rt.lend": _changing(lambda b, p: support.call(b, "rt.lend_buffer", p, b.truth(False))[0]),
-    "rt.release": _asking("rt.release_buffer"),
-    "rt.retain": _asking("rt.retain_buffer"),
-    "rt.show": _changing(lambda b, p: support.call(b, "rt.lend_buffer", p, b.truth(True))[0]),
+    "rt.is_unique": _support_call("rt.is_unique"),
+    "rt.lend": _with_allocated(
+        lambda b, p: support.call(b, "rt.lend_buffer", p, b.truth(False))[0]
+    ),
+    "rt.release": _support_call("rt.release_buffer"),
+    "rt.retain": _support_call("rt.retain_buffer"),
+    "rt.show": _with_allocated(lambda b, p: support.call(b, "rt.lend_buffer", p, b.truth(True))[0]),
 }

@@ -145,7 +145,7 @@ def _reshape(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
     b, (rank,) = f.b, f.ranked(shape).view.sizes
     b.check(b.compare(rank, "ule", MAX_RANK), "memref.reshape to rank ", rank, f", over {MAX_RANK}")
-    memory = f.room_for_descriptor(op, rank if isinstance(rank, int) else MAX_RANK)
+    memory = f.descriptor_memory(op, rank if isinstance(rank, int) else MAX_RANK)
     f.descriptors.spill(base.viewed_as(Strided(base.view.offset, (), ())), memory)
     result = Unranked(rank, memory)
     with b.fold(rank, 1) as (step, stride, carry):
@@ -160,7 +160,7 @@ def _reshape(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
 
 def _dense_count(f: FunctionLowering, op: Operation, value: SSAValue) -> Extent:
-    """The number of elements of a memref, once they are known to lie in row-major order."""
+    """The number of elements of a memref, after checking that it is dense and row-major."""
     b, memref = f.b, f.memref(value)
     claim, remedy = f"{op.name} needs", "\nnote: copy the elements into a dense memref first"
     if isinstance(memref, Ranked):

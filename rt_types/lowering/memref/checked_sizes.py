@@ -1,4 +1,4 @@
-"""Counting slots and bytes, so that an overflow cannot make a small number of a huge one."""
+"""Saturating arithmetic on sizes, so that a huge allocation cannot wrap around to a small one."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from rt_types.lowering import support
 from rt_types.lowering.ir.builder import Builder, Extent
 
 Count = SSAValue | int
-"""An unsigned 64-bit number that stays at its largest, rather than overflow."""
-_FULL = 2**64 - 1
+"""An unsigned 64-bit number that saturates on overflow."""
+_SATURATED = 2**64 - 1
 
 
 def multiply_add(b: Builder, x: Count | Extent, y: Count | Extent, z: Count | Extent) -> Count:
     if isinstance(x, int) and isinstance(y, int) and isinstance(z, int):
-        return min(x % 2**64 * (y % 2**64) + z % 2**64, _FULL)
+        return min(x % 2**64 * (y % 2**64) + z % 2**64, _SATURATED)
     return support.call(b, "rt.multiply_add", x, y, z)[0]
 
 
@@ -47,13 +47,13 @@ class Saturating:
 
     def __floordiv__(self, divisor: int) -> Saturating:
         b, count = self.b, self.count
-        if divisor == 1 or count == _FULL:
+        if divisor == 1 or count == _SATURATED:
             return self
         if isinstance(count, int):
             return Saturating(b, count // divisor)
         quotient = b.value("arith.divui", [count, b.integer(divisor)], i64)
-        is_full = b.cmpi("eq", count, b.integer(_FULL))
-        return Saturating(b, b.choose(is_full, count, quotient))
+        is_saturated = b.cmpi("eq", count, b.integer(_SATURATED))
+        return Saturating(b, b.choose(is_saturated, count, quotient))
 
     def _multiply_add(self, *others: Saturating | int) -> Saturating:
         counts = (other if isinstance(other, int) else other.count for other in others)

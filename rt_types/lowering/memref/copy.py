@@ -27,7 +27,7 @@ from rt_types.types.shaped import element_of
 
 
 def _is_dense(memref: MemRef) -> bool:
-    """Whether the strides are known, without a run, to be row-major."""
+    """Whether the strides are statically known to be row-major."""
     if not isinstance(memref, Ranked):
         return False
     sizes, strides = memref.view.sizes, memref.view.strides
@@ -55,7 +55,7 @@ def _ranked(f: FunctionLowering, value: SSAValue, rank: int) -> Ranked:
 
 def _span(f: FunctionLowering, value: SSAValue) -> tuple[SSAValue, SSAValue]:
     """The address of the lowest byte, and that past the highest."""
-    (low, high), bits = bounds.reach(f, value), slot_bits(value)
+    (low, high), bits = bounds.position_range(f, value), slot_bits(value)
     return f.address_at(value, low), f.address_at(value, high + 1 + (7 // bits if bits else 0))
 
 
@@ -77,7 +77,7 @@ def _as_it_is_now(f: FunctionLowering, source: SSAValue, target: SSAValue) -> It
         return start
 
     lowest = either(b, overlaps, copied, lambda: first)
-    view = replace(memref.view, offset=memref.view.offset - bounds.reach(f, source)[0])
+    view = replace(memref.view, offset=memref.view.offset - bounds.position_range(f, source)[0])
     yield Ranked(memref.allocated, lowest, view)
     with only_if(b, overlaps):
         support.call(b, "rt.free", memory)
@@ -115,7 +115,7 @@ def _call_copier(f: FunctionLowering, *sides: tuple[SSAValue, Ranked]) -> None:
     b, values, sizes = f.b, [value for value, _ in sides], sides[1][1].view.sizes
     stored, starts = f.element(values[0]), []
     for value, memref in sides:
-        with f.standing_for(value, memref):
+        with f.overriding(value, memref):
             starts.append(f.address(value))
     positions = [_position(*side) for side in sides]
     slots = [Slots(slot_bits(value) or 8 * stored.size_bytes) for value in values]
@@ -146,8 +146,8 @@ def _copy_placed(f: FunctionLowering, source: SSAValue, target: SSAValue) -> Non
         _check_size(b, axis, *sizes)
     with ExitStack() as nest:
         nest.enter_context(only_if(b, b.all(*(b.compare(n, "ne", 0) for n in new.view.sizes))))
-        nest.enter_context(f.standing_for(source, old))
-        nest.enter_context(f.standing_for(target, new))
+        nest.enter_context(f.overriding(source, old))
+        nest.enter_context(f.overriding(target, new))
         unchanged = nest.enter_context(_as_it_is_now(f, source, target))
         _call_copier(f, (source, unchanged), (target, new))
 

@@ -66,7 +66,7 @@ def _zero(descriptors: Descriptors, type: Attribute) -> SSAValue:
 
 
 def _zeroed(descriptors: Descriptors, type: MemRefType) -> Ranked:
-    """Fresh memory of zeros. Each number that the type leaves open is zero too."""
+    """Fresh memory of zeros. Each dynamic size, stride and offset is zero too."""
     b, stated = descriptors.b, descriptor_view(type)
     assert stated is not None
     (offset,), sizes, strides = (

@@ -87,7 +87,7 @@ def byte_of(position: Extent, bits: int) -> tuple[Extent, Extent]:
 
 
 def slot_address(b: Builder, storage: SSAValue, position: Extent, bits: int) -> SSAValue:
-    """The byte in which a slot starts. That of a wide one may lie beyond a narrow index."""
+    """The byte in which a slot starts. For a wide slot, its offset may not fit an index."""
     if bits % 8 == 0:
         return llvm_ops.advance(b, storage, position, llvm_ops.array_type(bits // 8, i8))
     return llvm_ops.advance(b, storage, byte_of(position, bits)[0])

@@ -1,4 +1,4 @@
-"""The state of `rt-lower-memrefs` in one function, which its rules work through."""
+"""The state of `rt-lower-memrefs` in one function, which its rules share."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from rt_types.types.shaped import AnyMemRefType
 
 Result: TypeAlias = MemRef | SSAValue | Extent
 Rule: TypeAlias = Callable[["FunctionLowering", Operation], Sequence[Result]]
-"""Emits the code of an op, and gives what stands for each of its results."""
+"""Emits the code of an op, and gives the replacement of each of its results."""
 
 _REMOVABLE = SPECULATABLE | {"builtin.unrealized_conversion_cast"}
 
@@ -89,7 +89,7 @@ class FunctionLowering:
                 erase(op)
 
     def memref(self, value: SSAValue) -> MemRef:
-        """The fields of `value`. One that no rule gave is unpacked where it is defined."""
+        """The fields of `value`. If no rule defined it, it is unpacked at its definition."""
         if value not in self._memrefs:
             with self.b.after(value):
                 self._memrefs[value] = self.descriptors.unpack(value)
@@ -112,7 +112,7 @@ class FunctionLowering:
         memory = self.scratch.memory(op, storage.size_bytes, storage.align_bytes)
         return self.descriptors.spill(memref, memory)
 
-    def room_for_descriptor(self, op: Operation, rank: int = MAX_RANK) -> SSAValue:
+    def descriptor_memory(self, op: Operation, rank: int = MAX_RANK) -> SSAValue:
         """Memory for one of up to this rank, which lasts as long as the results of `op`."""
         size_bytes = field_offset_bytes("end", rank, self.target)
         return self.scratch.memory(op, size_bytes, ranked_storage(0, self.target).align_bytes)
@@ -136,7 +136,7 @@ class FunctionLowering:
             return carry(step(so_far, size, stride))
 
     def check_index(self, value: SSAValue, index: Sequence[Extent]) -> None:
-        """In checked code, fail if `index` lies outside the memref."""
+        """In checked code, fail if `index` is out of bounds."""
         if self.checked:
             check_index(self.b, index, self.ranked(value).view.sizes)
 
@@ -170,7 +170,7 @@ class FunctionLowering:
     def store(
         self, number: SSAValue, value: SSAValue, index: Sequence[Extent], is_alone: bool = False
     ) -> None:
-        """`is_alone` promises that no other call writes the elements beside this one."""
+        """`is_alone` promises that no other thread writes the adjacent elements."""
         self.store_at(number, value, self.position(value, index), is_alone)
 
     def store_at(self, number: SSAValue, value: SSAValue, position: Extent, is_alone: bool) -> None:
@@ -185,7 +185,7 @@ class FunctionLowering:
         return Slot(self.b, self.ranked(value).aligned, position, slot_bits(value))
 
     @contextmanager
-    def standing_for(self, value: SSAValue, memref: MemRef) -> Iterator[None]:
+    def overriding(self, value: SSAValue, memref: MemRef) -> Iterator[None]:
         """Inside, `value` has the fields of `memref`."""
         before, self._memrefs[value] = self.memref(value), memref
         yield

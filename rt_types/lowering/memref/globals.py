@@ -112,7 +112,7 @@ def _slots(op: Operation, element: StoredElement) -> _Slots:
         return _Slots(placement.slot_count(sizes), position, placement.slot_bits or bits)
     view: Any = static_view(type)
     if UNKNOWN in (view.offset, *view.strides):
-        raise refuse(op, f"{type} leaves a stride or the offset open", "state each as a number")
+        raise refuse(op, f"{type} has a dynamic stride or offset", "state each as a number")
     if 0 in sizes:
         return _Slots(0, view.position, bits)
     low, high = (
@@ -148,7 +148,7 @@ def _contents(
             raise refuse(
                 op, f"a large sparse value cannot be packed as {type}", "write it as dense<...>"
             )
-        positions = DenseArrayBase.from_list(i64, _placed_positions(sparse, slots))
+        positions = DenseArrayBase.from_list(i64, _sparse_positions(sparse, slots))
         values = DenseIntOrFPElementsAttr(TensorType(written, [len(value)]), BytesAttr(data))
         return llvm_ops.array_type(count, stored), SparseAttr(
             TensorType(written, [count]), positions, values
@@ -157,19 +157,19 @@ def _contents(
     if not has_identity_layout(type) and not fills_all:
         if not any(data):
             return llvm_ops.array_type(count, stored), None
-        data = _placed(op, data, len(value), slots)
+        data = _laid_out(op, data, len(value), slots)
     dense = DenseIntOrFPElementsAttr(TensorType(written, [count]), BytesAttr(data))
     return llvm_ops.array_type(count, stored), dense
 
 
-def _placed_positions(sparse: SparseAttr, slots: _Slots) -> list[int]:
+def _sparse_positions(sparse: SparseAttr, slots: _Slots) -> list[int]:
     import numpy as np
 
     index = np.unravel_index(reading.integers_in(sparse.positions), sparse.type.get_shape())
     return list(map(int, np.ravel(slots.position(index))))
 
 
-def _placed(op: Operation, data: bytes, given: int, slots: _Slots) -> bytes:
+def _laid_out(op: Operation, data: bytes, given: int, slots: _Slots) -> bytes:
     """`data` holds `given` elements: all of them in row-major order, or one that stands for all."""
     import numpy as np
 

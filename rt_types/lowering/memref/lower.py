@@ -1,7 +1,7 @@
 """`rt-lower-memrefs`: memref ops become arithmetic on the fields of descriptors.
 
 While the pass runs, a memref is the list of its fields, so a load costs only its address. It is
-packed into a struct only where it meets an op that is not a memref's: a call, a branch, a return.
+packed into a struct only where another op uses it, such as a call, a branch or a return.
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
-"""The pointers that a function is given, and through which alone their memory is reached.
+"""Inferring `noalias` and `readonly` for a function's parameters.
 
 A call has checked that no tensor overlaps a memref which the function writes, and its context is
-new. That settles it, unless the module has some other way to write.
+new. That suffices, unless the module has some other way to write memory.
 """
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, MemRefType, ModuleOp, UnitAttr
@@ -14,20 +14,20 @@ from rt_types.lowering.ir import hints
 from rt_types.lowering.ir.editing import definitions, ops_in
 from rt_types.lowering.ir.symbols import WAS_TENSOR
 
-_UNSEEN_WRITES = ("func.call_indirect", "llvm.call", "llvm.store", "rt.call")
+_OPAQUE_WRITES = ("func.call_indirect", "llvm.call", "llvm.store", "rt.call")
 
 
-def _may_write_unseen(op: Operation) -> bool:
+def _may_write_anywhere(op: Operation) -> bool:
     """A tensor may be a view of a global, and outside code or a task may write anywhere."""
     if op.name == "memref.global":
         return not reading.has(op, "constant")
     if op.name == "func.func":
         return is_declaration(op) and not support.is_support(op)
-    return op.name in _UNSEEN_WRITES or op.name.startswith(("async.", "llvm.intr.mem"))
+    return op.name in _OPAQUE_WRITES or op.name.startswith(("async.", "llvm.intr.mem"))
 
 
 def _is_tensor(function: Operation, position: int) -> bool:
-    """Only a public function still tells, and nothing in the module calls that."""
+    """Only a public function keeps the mark, and nothing in the module calls one."""
     is_ranked = isinstance(signature_of(function).inputs.data[position], MemRefType)
     return (
         is_ranked and is_public(function) and WAS_TENSOR in argument_attributes(function, position)
@@ -35,7 +35,7 @@ def _is_tensor(function: Operation, position: int) -> bool:
 
 
 def mark_parameters(module: ModuleOp) -> None:
-    if any(map(_may_write_unseen, ops_in(module))):
+    if any(map(_may_write_anywhere, ops_in(module))):
         return
     for function in definitions(module):
         inputs = signature_of(function).inputs.data

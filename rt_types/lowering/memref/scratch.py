@@ -1,8 +1,8 @@
 """Memory for a running function: the context's heap, or the stack where that is safe.
 
 The stack never grows while a function runs, so no size and no loop can overflow it. A request that
-is large or dynamic goes to the heap, and so does one whose instances could be alive together,
-or that a task or a handler could hold on to.
+is large or dynamic goes to the heap, and so does one whose instances could be live at once,
+or that a task or a handler could keep.
 """
 
 from typing import NamedTuple
@@ -42,7 +42,7 @@ def allocate(b: Builder, size_bytes: SSAValue | int, align_bytes: int) -> tuple[
 
 
 class Sharing(NamedTuple):
-    """The functions that may pass a memref on: to a task, and to a handler that may keep it."""
+    """The functions from which a memref may escape to a task, and to a handler."""
 
     with_tasks: set[str]
     with_handlers: set[str]
@@ -58,7 +58,7 @@ class Sharing(NamedTuple):
         )
 
 
-def _passes_on(user: Operation, name: str, callees: set[str]) -> bool:
+def _escapes_to(user: Operation, name: str, callees: set[str]) -> bool:
     if user.name == "func.call":
         return reading.text(user, "callee") in callees
     return user.name == name or (user.name == "func.call_indirect" and bool(callees))
@@ -83,12 +83,12 @@ class Scratch:
     ) -> tuple[SSAValue, SSAValue]:
         b, entry = self._b, entry_block(self._function)
         users, (with_tasks, with_handlers) = _users_of_views(op), self._sharing
-        if not _lives_once(op, users) or any(
-            _passes_on(u, "async.start", with_tasks) for u in users
+        if not _has_one_live_instance(op, users) or any(
+            _escapes_to(u, "async.start", with_tasks) for u in users
         ):
             return allocate(b, size_bytes, align_bytes)
         room = _STACK_BYTES_PER_FUNCTION - self._stack_bytes - align_bytes
-        may_be_kept = any(_passes_on(user, "rt.call", with_handlers) for user in users)
+        may_be_kept = any(_escapes_to(user, "rt.call", with_handlers) for user in users)
         if isinstance(size_bytes, int) and size_bytes <= room and not may_be_kept:
             self._stack_bytes += size_bytes + align_bytes
             with b.at(entry, entry.first_op):
@@ -112,7 +112,7 @@ class Scratch:
         return self._temporaries[key]
 
     def release(self) -> None:
-        """Free, at each return, what stood in for the stack."""
+        """At each return, free the heap memory that replaced stack memory."""
         for block in self._function.regions[0].blocks if self._heap_slots else ():
             if block.last_op is not None and block.last_op.name == "func.return":
                 self._b.move_before(block.last_op)
@@ -123,7 +123,7 @@ class Scratch:
         support.call(self._b, "rt.free", llvm_ops.load(self._b, slot, POINTER, self._pointer_bytes))
 
 
-def _lives_once(op: Operation, users: set[Operation]) -> bool:
+def _has_one_live_instance(op: Operation, users: set[Operation]) -> bool:
     """Whether the results of `op` are dead when it runs again, and when the function ends."""
     if op.name != "memref.alloca":  # A descriptor is moved when it is returned or carried.
         return True

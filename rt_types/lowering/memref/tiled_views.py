@@ -1,8 +1,8 @@
-"""Views of tiled and packed memrefs, and views as such.
+"""Views whose source or result is tiled or packed.
 
 Their descriptors hold only sizes, so a view can do no more than move the pointer. Each op's map
 from the result's index to the source's runs through the index algebra twice: on symbols, which
-proves that every element lies where the result's type says, and on SSA values, which emits code.
+proves that the result's layout gives every element's position, and on SSA values, which emits code.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ from rt_types.types.shaped import static_view
 
 _Numbers = Sequence[Number]
 _Reader = Callable[[Any], Number]
-"""Gives an operand, or an int, as a number of the kind at hand."""
+"""Gives an operand, or an int, as a symbolic number or as an SSA one."""
 
 
 class _Map(NamedTuple):
@@ -95,12 +95,12 @@ _MAPS = {
 def _types(op: Operation) -> tuple[MemRefType, MemRefType]:
     source, result = op.operands[0].type, op.results[0].type
     if not isinstance(source, MemRefType) or not isinstance(result, MemRefType):
-        raise _inexpressible(op, "an unranked memref has only strides to say where elements lie")
+        raise _inexpressible(op, "an unranked memref can describe only a strided layout")
     return source, result
 
 
 def _stated(op: Operation, sizes: _Numbers) -> list[Number]:
-    """What the result's type states takes the place of `sizes`. A run checks that they agree."""
+    """The result's static sizes override `sizes`. A run-time check compares the two."""
     return [size if n < 0 else n for n, size in zip(_types(op)[1].get_shape(), sizes, strict=True)]
 
 
@@ -128,7 +128,7 @@ def _symbolic_position(type: MemRefType, sizes: _Numbers) -> Callable[[_Numbers]
 
 
 def prove(op: Operation, target: Target) -> None:
-    """If `op` is such a view, raise unless its type tells where each element lies.
+    """If `op` is such a view, raise unless its result's layout is provably right.
 
     This reads the ops that give the operands, so it comes before any of those is lowered.
     """
@@ -148,8 +148,10 @@ def prove(op: Operation, target: Target) -> None:
         before, after = (f"{n} bits" if n else "its own width" for n in (old, new))
         raise _inexpressible(op, f"an element takes {before} in the one, and {after} in the other")
     if start * old % 8 != 0:
-        reason = "its first element may lie in the middle of a byte"
-        raise _inexpressible(op, reason, "start at a constant or a loop counter that fills a byte")
+        reason = "its first element may be in the middle of a byte"
+        raise _inexpressible(
+            op, reason, "start at a constant or an induction variable that fills a byte"
+        )
 
     def distance(index: _Numbers) -> Number:
         return position(mapping.source_index(index)) - start
@@ -161,7 +163,7 @@ def prove(op: Operation, target: Target) -> None:
         return
     found: Strided[Number] = Strided(0, tuple(sizes), _steps(distance, len(sizes)))
     if distance(index) != found.position(index):
-        reason = "it may cross the edge of a tile, where no stride leads on"
+        reason = "it may cross the edge of a tile, which no stride describes"
         raise _inexpressible(op, reason, _REMEDIES.get(op.name, ""))
     stated = implied_view(result, sizes) or static_view(result)
     assert stated is not None
@@ -175,7 +177,7 @@ def prove(op: Operation, target: Target) -> None:
 
 _REMEDIES = {
     "memref.subview": "take whole rows of tiles, or a part of one tile, with starts that are "
-    "constants, multiples or loop counters, and with full sizes from memref.dim",
+    "constants, multiples or induction variables, and with full sizes from memref.dim",
     "memref.transpose": "permute the order in the result's layout too",
 }
 
@@ -214,7 +216,7 @@ def _view(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
 def _check_room(f: FunctionLowering, op: Operation, sizes: Sequence[Extent], end: Extent) -> None:
     """The padding of a view is part of its storage, which a caller may read."""
-    b, (_, last) = f.b, bounds.reach(f, op.operands[0])
+    b, (_, last) = f.b, bounds.position_range(f, op.operands[0])
     fits = b.any(b.compare(end, "sle", last + 1), *(b.compare(n, "eq", 0) for n in sizes))
     if fits is False:
         raise _inexpressible(
@@ -239,12 +241,12 @@ def _needs_strides(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
 
 def rule_for(op: Operation) -> Rule | None:
-    """The rule that stands in for the strided one, if `op` is a view that needs it."""
+    """The rule that overrides the strided one, if `op` is a view that needs it."""
     if op.name not in _MAPS and op.name not in _STRIDED_ONLY:
         return None
     source, result = map(placement_of, (op.operands[0].type, op.results[0].type))
     if op.name == "memref.reinterpret_cast" and not result and not (source and source.slot_bits):
-        return None  # It gives the storage as it lies, whatever the source's type says.
+        return None  # It exposes the raw storage, whatever the source's type says.
     return (_view if op.name in _MAPS else _needs_strides) if source or result else None
 
 

@@ -1,7 +1,7 @@
-"""Moving an unranked memref's descriptor, where it would not last as long as the memref.
+"""Moving an unranked memref's descriptor where the memref would outlive its storage.
 
-A callee's frame dies. As upstream does, it puts a copy on the heap, which the caller moves into its
-own frame. A loop's next turn reuses the memory of the last, so it starts by moving what it carries.
+As upstream does, a callee returns a copy on the heap, which the caller moves into its own frame.
+A loop's iterations share their memory, so each starts by moving the descriptors that it carries.
 """
 
 from collections.abc import Sequence
@@ -38,14 +38,14 @@ def own_carried(f: FunctionLowering, block: Block) -> None:
 
 
 def _carry(f: FunctionLowering, op: Operation) -> Sequence[Result]:
-    """All are set aside first, since one may arrive in the memory that another is about to get."""
+    """A parallel move: all go to temporaries first, since one may be in another's destination."""
     most_bytes, aside = field_offset_bytes("end", MAX_RANK, f.target), []
     for position, value in enumerate(op.operands):
         memref = f.unranked(value, op)
         f.b.check(f.b.compare(memref.rank, "ule", MAX_RANK), "a memref has rank ", memref.rank)
         memory = f.scratch.temporary(f"carried {position}", most_bytes)
         aside.append(f.descriptors.moved(memref, memory))
-    return [f.descriptors.moved(memref, f.room_for_descriptor(op)) for memref in aside]
+    return [f.descriptors.moved(memref, f.descriptor_memory(op)) for memref in aside]
 
 
 def _return(f: FunctionLowering, op: Operation) -> Sequence[Result]:
@@ -69,7 +69,7 @@ def _call(f: FunctionLowering, op: Operation) -> Sequence[Result]:
         )
         if isinstance(result, Unranked):
             b.check(b.compare(result.rank, "ule", MAX_RANK), "a result has rank ", result.rank)
-            memory = f.room_for_descriptor(op)
+            memory = f.descriptor_memory(op)
             theirs, result = result.descriptor, f.descriptors.moved(result, memory)
             support.call(b, "rt.free", theirs)
         results.append(result)

@@ -1,4 +1,4 @@
-"""A memref as the values of its fields, and the ways into and out of a descriptor."""
+"""A memref as the SSA values of its fields, and packing those into a descriptor and back."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Ranked:
         return replace(self, view=view)
 
     def refined(self, type: MemRefType) -> Ranked:
-        """What `type` states takes the place of what a run would tell."""
+        """The static fields of `type` replace the dynamic values."""
         stated, found = descriptor_view(type), self.view
         assert stated is not None
         return self.viewed_as(

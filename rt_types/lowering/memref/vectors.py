@@ -90,7 +90,7 @@ class _Access:
         b, element = self.f.b, self.f.element(self.memref)
         padding = self._stored(absent)
 
-        def at_once() -> SSAValue:
+        def contiguous() -> SSAValue:
             address = self._first_address()
             if self.mask is None:
                 return llvm_ops.load(b, address, padding.type, element.align_bytes)
@@ -102,7 +102,7 @@ class _Access:
             )
             return llvm_ops.load(b, copy, padding.type, element.align_bytes)
 
-        loaded = either(b, self._is_contiguous(), at_once, by_lanes)
+        loaded = either(b, self._is_contiguous(), contiguous, by_lanes)
         if element.lowered != i1:
             return b.relabel(_resized(b, loaded, element.lowered), absent.type)
         zeros = b.value("vector.broadcast", [b.constant(0, i8)], loaded.type)
@@ -111,7 +111,7 @@ class _Access:
     def write(self, vector: SSAValue) -> None:
         b, stored, element = self.f.b, self._stored(vector), self.f.element(self.memref)
 
-        def at_once() -> None:
+        def contiguous() -> None:
             address = self._first_address()
             if self.mask is None:
                 llvm_ops.store(b, stored, address, element.align_bytes)
@@ -123,10 +123,10 @@ class _Access:
                 stored, lambda lane, index: self.f.store(element.load(b, lane), self.memref, index)
             )
 
-        either(b, self._is_contiguous(), at_once, by_lanes)
+        either(b, self._is_contiguous(), contiguous, by_lanes)
 
     def _first_address(self) -> SSAValue:
-        """It may lie outside the memref, if the first lane is masked off."""
+        """It may be outside the memref, if the first lane is masked off."""
         address = self.f.address(self.memref, self.start)
         if self.mask is not None and address is not self.f.ranked(self.memref).aligned:
             cast(Operation, address.owner).properties.pop("inbounds")
@@ -164,12 +164,16 @@ class _Access:
             with only_if(b, is_active):
                 step = b.extent(b.integer(lane_of(offsets, lane, i64), INDEX)) if offsets else lane
                 index = [at + step * (axis == self.axis) for axis, at in enumerate(self.start)]
-                self._reach(index, partial(visit, llvm_ops.advance(b, copy, lane, element.stored)))
+                self._visit_element(
+                    index, partial(visit, llvm_ops.advance(b, copy, lane, element.stored))
+                )
         return copy
 
-    def _reach(self, index: Sequence[Extent], visit: Callable[[Sequence[Extent]], None]) -> None:
-        """Upstream's vectorizer gathers from all rows by offsets alone, whatever the layout turns
-        out to be. So an offset that leaves its row goes on in row-major order."""
+    def _visit_element(
+        self, index: Sequence[Extent], visit: Callable[[Sequence[Extent]], None]
+    ) -> None:
+        """Upstream's vectorizer gathers from all rows by offsets alone, whatever the layout.
+        So an offset that leaves its row goes on in row-major order."""
         f, b, sizes = self.f, self.f.b, self.f.ranked(self.memref).view.sizes
         if not self.offsets or len(index) == 1:
             f.check_index(self.memref, index)

@@ -66,7 +66,7 @@ def _assume_alignment(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     return [f.ranked(op.operands[0])]
 
 
-# The promises and hints are not passed on to LLVM: a caller who broke one would crash.
+# The assumptions and hints are not passed on to LLVM: a caller who broke one would crash.
 RULES: dict[str, Rule] = {
     "memref.assume_alignment": _assume_alignment,
     "memref.distinct_objects": lambda f, op: list(map(f.ranked, op.operands)),

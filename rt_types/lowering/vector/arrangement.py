@@ -1,4 +1,4 @@
-"""The ops that make vectors and masks, or move their elements about."""
+"""The ops that make vectors and masks, or permute their elements."""
 
 import math
 from collections.abc import Sequence
@@ -105,7 +105,7 @@ def _constant_mask(b: VectorBuilder, op: Operation) -> SSAValue:
 
 
 def _mask(b: VectorBuilder, op: Operation, mask: View, *passthru: View) -> Sequence[SSAValue]:
-    """The op inside has used the mask already, and its code stands before this one."""
+    """The op inside has used the mask already, and its code precedes this op."""
     *unlowered, last = op.regions[0].block.ops
     if unlowered:
         raise refuse(unlowered[0], "it cannot be masked", "move it out of the vector.mask")

@@ -41,7 +41,7 @@ _MASKABLE = {
 
 
 class _Types(NamedTuple):
-    """Those that an op had before its values were flattened."""
+    """An op's types before flattening."""
 
     operands: Sequence[Attribute]
     results: Sequence[Attribute]
@@ -69,7 +69,7 @@ def flatten(function: Operation, target: Target) -> None:
                 _nest_operands(op, types.operands, target)
     for op in list(filter(needs_emulation, function.walk())):
         if isinstance(op.results[0].type, VectorType):
-            _lane_by_lane(op, target)
+            _scalarize(op, target)
 
 
 def _require_unrollable(op: Operation, type: Attribute) -> None:
@@ -120,7 +120,7 @@ def _nest_operands(op: Operation, types: Sequence[Attribute], target: Target) ->
             op.operands[position] = VectorBuilder(op, target).nested(view, type)
 
 
-def _lane_by_lane(op: Operation, target: Target) -> None:
+def _scalarize(op: Operation, target: Target) -> None:
     """Apply to scalars an op that `rt-emulate-floats` will compute."""
     b, count = VectorBuilder(op, target), count_of(op.results[0])
     lane_types = list(map(lane_type, op.result_types))
@@ -146,10 +146,12 @@ def _lower(op: Operation, before: dict[Operation, _Types], target: Target) -> No
     operands = map(View.of, op.operands, map(shape_of, types.operands))
     found = RULES[op.name](b, op, *operands)
     results = [found] if isinstance(found, View | SSAValue) else found or ()
-    replace(op, [_realized(b, new, old.type) for new, old in zip(results, op.results, strict=True)])
+    replace(
+        op, [_materialize(b, new, old.type) for new, old in zip(results, op.results, strict=True)]
+    )
 
 
-def _realized(b: VectorBuilder, result: View | SSAValue, type: Attribute) -> SSAValue:
+def _materialize(b: VectorBuilder, result: View | SSAValue, type: Attribute) -> SSAValue:
     if isinstance(result, SSAValue) and result.type == type:
         return result
     view = result if isinstance(result, View) else View.of(result, ())

@@ -1,4 +1,4 @@
-"""Views of flat vectors, and the ops that make them real."""
+"""Views of flat vectors, and the ops that materialise them."""
 
 from __future__ import annotations
 
@@ -113,7 +113,7 @@ class VectorBuilder(Builder):
         self.shapes = shapes
         """The shapes that the results of the op had."""
         self.mask: View | None = None
-        """That of a `vector.mask` around the op."""
+        """The mask of a `vector.mask` around the op."""
 
     def numbers(self, numbers: ArrayLike, lane: Any) -> SSAValue:
         return self._dense(np.ravel(numbers).tolist(), lane, np.size(numbers))
@@ -212,7 +212,7 @@ class VectorBuilder(Builder):
     ) -> Sequence[SSAValue]:
         """A loop that folds `step` over the rows of matrices, whose columns may repeat.
 
-        Each matrix moves up by a row in each turn, so that no position is dynamic.
+        Each matrix moves up by a row in each iteration, so that no position is dynamic.
         """
         columns = [np.unique(m.lanes[0], return_index=True, return_inverse=True) for m in matrices]
         distinct = [m[:, first] for m, (_, first, _) in zip(matrices, columns, strict=True)]
@@ -232,7 +232,7 @@ class VectorBuilder(Builder):
         return loop.results[count:]
 
     def compare_lanes(self, numbers: ArrayLike, predicate: str, bound: Extent) -> SSAValue:
-        """Which of some small natural numbers stand in this relation to `bound`."""
+        """Which of some small natural numbers satisfy this comparison with `bound`."""
         count, beyond = np.size(numbers), int(np.max(numbers)) + 1
         if isinstance(bound, int):
             narrow = self.constant(max(-1, min(bound, beyond)), i32)
@@ -243,4 +243,4 @@ class VectorBuilder(Builder):
 
 
 Rule: TypeAlias = Callable[..., Sequence[View | SSAValue] | View | SSAValue | None]
-"""Takes the builder, the op and a view of each operand, and gives what stands for the results."""
+"""Takes the builder, the op and a view of each operand, and gives the results' replacements."""

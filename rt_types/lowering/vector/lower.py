@@ -1,8 +1,8 @@
 """`rt-lower-vectors`: each vector becomes one of rank 1, with its elements in row-major order.
 
-An elementwise op then only changes its type, and a rearrangement is one shuffle. LLVM cuts what is
-wider than a register into pieces. Transfers of single rows, gathers, scatters, `type_cast` and
-the printing of scalars are left for `rt-lower-memrefs`.
+An elementwise op then only changes its type, and a rearrangement is one shuffle. LLVM splits what
+is wider than a register. Transfers of single rows, gathers, scatters, `type_cast` and the printing
+of scalars are left for `rt-lower-memrefs`.
 """
 
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, VectorType
 from xdsl.ir import Operation
 
-from rt_types.lowering.ir.editing import definitions, values_in
+from rt_types.lowering.ir.editing import definitions, ops_in, values_in
 from rt_types.lowering.ir.target_pass import TargetPass
 
 
 def _has_vectors(function: Operation) -> bool:
     return any(isinstance(value.type, VectorType) for _, value in values_in(function)) or any(
-        op.name == "vector.print" for op in function.walk()
+        op.name == "vector.print" for op in ops_in(function)
     )
 
 

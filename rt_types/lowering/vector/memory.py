@@ -1,4 +1,4 @@
-"""The ops that load and store vectors: each names a `Tile`, or becomes a gather or a scatter."""
+"""The ops that load and store vectors: each accesses a `Tile`, or becomes a gather or a scatter."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -26,7 +26,7 @@ def _memref_type(op: Operation, value: SSAValue) -> MemRefType:
 def _trailing(
     op: Operation, memref: View, start: Sequence[View], shape: Shape, mask: View | None = None
 ) -> Tile:
-    """The box of a plain load or store, which extends along the last axes."""
+    """The tile of a plain load or store, which extends along the last axes."""
     if isinstance(_memref_type(op, memref.value).element_type, VectorType):
         shape = ()
     extra = max(len(shape) - len(start), 0)
@@ -51,9 +51,9 @@ def _masked_store(b: VectorBuilder, op: Operation, memref: View, *operands: View
 def _transferred(
     b: VectorBuilder, op: Operation, memref: View, operands: Sequence[View], shape: Shape
 ) -> tuple[Tile, list[int]]:
-    """The box of a transfer, and for each of its axes that of the vector.
+    """The tile of a transfer, and for each of its axes that of the vector.
 
-    The operands are the index, the padding of a read, and any mask. A mask has the box's shape.
+    The operands are the index, the padding of a read, and any mask. A mask has the tile's shape.
     """
     sizes = _memref_type(op, memref.value).get_shape()
     results = permutation_map(op).results
@@ -101,8 +101,8 @@ def _indexed(b: VectorBuilder, op: Operation, memref: View, *operands: View) -> 
     return b.op(op.name, [*start, offsets, mask, data], op.result_types).results
 
 
-def _packed(b: VectorBuilder, op: Operation, *operands: View) -> Sequence[SSAValue]:
-    """Each active lane lies as far along as there are active lanes before it."""
+def _compressed(b: VectorBuilder, op: Operation, *operands: View) -> Sequence[SSAValue]:
+    """An expanding load or a compressing store. The offsets are the mask's exclusive prefix sum."""
     *start, mask, data = op.operands
     count = operands[-1].lanes.size
     zeros, lanes = b.zeros(INDEX, count), np.arange(count)
@@ -134,8 +134,8 @@ def bypass_type_cast(cast_op: Operation) -> None:
 
 
 _RULES: dict[str, Rule] = {
-    "compressstore": _packed,
-    "expandload": _packed,
+    "compressstore": _compressed,
+    "expandload": _compressed,
     "gather": _indexed,
     "load": lambda b, op, memref, *at: read_tile(b, _trailing(op, memref, at, b.shapes[0]), None),
     "maskedload": _masked_load,

@@ -1,10 +1,9 @@
-"""Reading and writing a box of a memref, as transfers of single rows with masks for all that is out
-of bounds.
+"""Reading and writing a block of a memref, as transfers of single rows that mask off what is out of
+bounds.
 
 A few rows are unrolled. Many are a loop, which finds the vector and its mask in scratch memory.
 """
 
-from rt_types.types.layouts import placement_of
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -21,6 +20,7 @@ from rt_types.lowering.ir.builder import Condition, Extent, segment_sizes
 from rt_types.lowering.ir.conditionals import either, only_if
 from rt_types.lowering.ir.sizes import new_memref, size_of
 from rt_types.lowering.vector.lanes import Shape, VectorBuilder, View, flat_type, shape_of
+from rt_types.types.layouts import placement_of
 from rt_types.types.shaped import has_identity_layout, lane_type
 
 # LLVM takes quadratic time over unrolled rows, and more so where each lane has a branch.
@@ -32,12 +32,12 @@ _MAX_GUARDED_STRIDED_LANES = 128
 
 @dataclass(frozen=True)
 class Tile:
-    """A box of a memref's elements."""
+    """A rectangular block of a memref's elements."""
 
     memref: SSAValue
     start: Sequence[SSAValue]
     axes: Sequence[int]
-    """The memref's axes along which the box extends, in ascending order."""
+    """The memref's axes along which the tile extends, in ascending order."""
     shape: Shape
     may_overhang: Sequence[int] = ()
     mask: View | None = None
@@ -57,7 +57,7 @@ class Tile:
 
     @property
     def row_axis(self) -> int | None:
-        """Which of the box's axes one transfer covers. With none, it goes element by element."""
+        """Which of the tile's axes one transfer covers. With none, it goes element by element."""
         if not self.shape or isinstance(self.element_type, VectorType) or self.is_tiled:
             return None
         along = max(range(len(self.shape)), key=lambda axis: (self.shape[axis] > 1, axis))
@@ -87,7 +87,7 @@ Row: TypeAlias = tuple[list[SSAValue], SSAValue | None]
 
 
 def _room(b: VectorBuilder, tile: Tile, axis: int) -> Extent:
-    """How many elements there are from the start of the box to the end of the memref."""
+    """How many elements there are from the start of the tile to the end of the memref."""
     size: Extent = reading.type_of(tile.memref, MemRefType).get_shape()[axis]
     if isinstance(size, int) and size < 0:
         size = size_of(b, tile.memref, axis)
@@ -95,7 +95,7 @@ def _room(b: VectorBuilder, tile: Tile, axis: int) -> Extent:
 
 
 def _locator(b: VectorBuilder, tile: Tile) -> Callable[[Sequence[Extent], SSAValue | None], Row]:
-    """Emits what all rows share. The function takes a place in the grid, and the mask given for it."""
+    """Emits what all rows share. The function takes a point of the grid, and the mask given for it."""
     length, along = tile.row_length, tile.row_axis
     rooms = {axis: _room(b, tile, axis) for axis in tile.may_overhang}
     room = length if along is None else rooms.pop(tile.axes[along], length)
@@ -131,7 +131,7 @@ def _each_row(b: VectorBuilder, tile: Tile) -> Iterator[tuple[Extent, Row]]:
         number: Extent = 0
         for step, size in zip(at, tile.grid, strict=True):
             number = number * size + step
-        yield number, locate(at, _fetch(b, masks, number, tile.row_length) if masks else None)
+        yield number, locate(at, _load_piece(b, masks, number, tile.row_length) if masks else None)
 
 
 def _scratch(b: VectorBuilder, lane: Attribute, count: int) -> SSAValue:
@@ -140,7 +140,7 @@ def _scratch(b: VectorBuilder, lane: Attribute, count: int) -> SSAValue:
 
 def _spilled(b: VectorBuilder, view: View) -> SSAValue:
     scratch = _scratch(b, view.lane_type, view.lanes.size)
-    _stash(b, scratch, 0, view)
+    _store_piece(b, scratch, 0, view)
     return scratch
 
 
@@ -149,12 +149,12 @@ def _piece(b: VectorBuilder, scratch: SSAValue, number: Extent, length: int) -> 
     return Tile(scratch, start, [0], (length,)) if length > 1 else Tile(scratch, start, [], ())
 
 
-def _fetch(b: VectorBuilder, scratch: SSAValue, number: Extent, length: int) -> SSAValue:
-    """One of the pieces of this length that lie end to end in `scratch`."""
+def _load_piece(b: VectorBuilder, scratch: SSAValue, number: Extent, length: int) -> SSAValue:
+    """One of the pieces of this length that are contiguous in `scratch`."""
     return read_tile(b, _piece(b, scratch, number, length), None).value
 
 
-def _stash(b: VectorBuilder, scratch: SSAValue, number: Extent, view: View) -> None:
+def _store_piece(b: VectorBuilder, scratch: SSAValue, number: Extent, view: View) -> None:
     write_tile(b, _piece(b, scratch, number, view.lanes.size), view)
 
 
@@ -179,8 +179,8 @@ def read_tile(b: VectorBuilder, tile: Tile, padding: View | None) -> View:
     scratch = _scratch(b, lane, math.prod(shape))
     with _each_row(b, tile) as (number, row):
         part = _read_row(b, tile, row, absent)
-        _stash(b, scratch, number, View.of(part, shape_of(part.type)))
-    return View.of(_fetch(b, scratch, 0, math.prod(shape)), shape)
+        _store_piece(b, scratch, number, View.of(part, shape_of(part.type)))
+    return View.of(_load_piece(b, scratch, 0, math.prod(shape)), shape)
 
 
 def _read_row(b: VectorBuilder, tile: Tile, row: Row, absent: SSAValue) -> SSAValue:
@@ -210,7 +210,7 @@ def write_tile(b: VectorBuilder, tile: Tile, source: View) -> None:
         return
     scratch, length = _spilled(b, source), parts.shape[1]
     with _each_row(b, tile) as (number, row):
-        _write_row(b, tile, row, View.of(_fetch(b, scratch, number, length), (length,)))
+        _write_row(b, tile, row, View.of(_load_piece(b, scratch, number, length), (length,)))
 
 
 def _write_row(b: VectorBuilder, tile: Tile, row: Row, part: View) -> None:

@@ -56,7 +56,7 @@ def innermost(type: Attribute) -> tuple[Attribute, int]:
     return type, count
 
 
-def _misfit(op: Operation, value: Constant, type: Attribute) -> Exception:
+def _mismatch(op: Operation, value: Constant, type: Attribute) -> Exception:
     shown = str(value) if len(str(value)) < 80 else "its value"
     return refuse(op, f"{shown} is no literal of {type}", "give both the same type")
 
@@ -78,7 +78,7 @@ def _literal(op: Operation, value: Constant, type: Attribute) -> Attribute:
                     for n in reading.integers_in(value)
                 ]
                 return DenseIntOrFPElementsAttr(type, BytesAttr(lane.pack(numbers)))
-    raise _misfit(op, value, type)
+    raise _mismatch(op, value, type)
 
 
 def _members(
@@ -94,7 +94,7 @@ def _members(
     elif isinstance(value, DenseIntOrFPElementsAttr) and is_array and count:
         value = _rows(op, value, type)
     if not isinstance(value, dict):
-        raise _misfit(op, value, type)
+        raise _mismatch(op, value, type)
     for i, member in value.items():
         yield i, member, type.type if is_array else type.types.data[i]
 
@@ -104,7 +104,7 @@ def _rows(op: Operation, value: DenseIntOrFPElementsAttr, type: Any) -> dict[int
     length, rest = divmod(value.type.element_count(), count)
     is_scalar = not isinstance(type.type, llvm.LLVMArrayType | VectorType)
     if rest or not length or (is_scalar and length > 1):
-        raise _misfit(op, value, type)
+        raise _mismatch(op, value, type)
     step, rows = len(data) // count, dict[int, Constant]()
     for i in range(count if any(data) else 0):
         part = data if len(value) == 1 else data[i * step : (i + 1) * step]

@@ -1,4 +1,4 @@
-"""`rt-legalize`: what other tools print becomes the ops that the later passes know.
+"""`rt-legalize`: rewrites the output of other tools into ops that the later passes know.
 
 Helpers in the `llvm` dialect become private functions, and a cast of signedness becomes a bitcast.
 An op of a dialect that has no lowering is refused here, before any pass can misread it.

@@ -1,4 +1,4 @@
-"""Drawn chains of views and drawn scalar programs, beside NumPy and upstream MLIR."""
+"""Random chains of views and random scalar programs, beside NumPy and upstream MLIR."""
 
 import random
 
@@ -16,7 +16,7 @@ def type_of(sizes):
     return f"memref<{''.join(f'{n}x' for n in sizes)}f32, strided<[{', '.join('?' * len(sizes))}], offset: ?>>"
 
 
-def draw_view(rng, x, stated, k):
+def random_view(rng, x, stated, k):
     """One more view of %v{k}: its MLIR, its model, and the sizes that its type states."""
     lines, kind = [], rng.choice(["subview", "subview", "transpose", "expand", "collapse"])
 
@@ -82,7 +82,7 @@ def test_chains_of_views(source, tmp_path):
     for i in range(30):
         view, sizes, body = x, ["?"] * x.ndim, []
         for k in range(steps := rng.randint(1, 5)):
-            text, view, sizes = draw_view(rng, view, sizes, k)
+            text, view, sizes = random_view(rng, view, sizes, k)
             body.append(text)
         functions += [
             f"func.func @f{i}(%v0: {type_of('???')}) -> {type_of(sizes)} {{",
@@ -111,7 +111,7 @@ STEPS = {
 }  # fmt: skip
 
 
-def draw_program(rng):
+def random_program(rng):
     values, lines = (
         {"i32": ["%a"], "f32": ["%b"], "i1": ["%c"]},
         ["%seven = arith.constant 7 : i32"],
@@ -130,7 +130,7 @@ def draw_program(rng):
 def test_scalar_programs(cpu, tmp_path):
     rng, data = random.Random(1), np.random.default_rng(1)
     text = "\n".join(
-        elementwise(draw_program(rng), list(STEPS), list(STEPS), f"f{i}") for i in range(12)
+        elementwise(random_program(rng), list(STEPS), list(STEPS), f"f{i}") for i in range(12)
     )
     inputs = (
         data.integers(-50, 50, 99, np.int32),

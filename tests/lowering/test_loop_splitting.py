@@ -1,4 +1,4 @@
-"""A loop over tiles divides only before its turns, wherever it starts and however it steps."""
+"""An innermost loop over tiles has no division, whatever its start and its step."""
 
 import random
 import re
@@ -36,7 +36,7 @@ def typed(layout, shape="?x?", element="f32"):
 
 
 def walk(a, b, rows, columns, step="%step", sums=True):
-    """For j from %low to %high, b[i, j] = a[row, column], or -1 if that lies outside.
+    """For j from %low to %high, b[i, j] = a[row, column], or -1 if that is out of bounds.
 
     `rows` and `columns` are the factors of i and j in the two, to which %down and %right add.
     """
@@ -78,28 +78,28 @@ def walk(a, b, rows, columns, step="%step", sums=True):
     }}"""
 
 
-def draw_walk(seed):
-    draw = random.Random(seed)
-    layouts = [f"{{{draw.choice(['1,0', '1,0', '0,1'])}:T{draw.choice(TILES)}}}" for _ in "ab"]
-    shape = draw.choice(["?x?", f"{SIZE}x{SIZE}"])
+def random_walk(seed):
+    rng = random.Random(seed)
+    layouts = [f"{{{rng.choice(['1,0', '1,0', '0,1'])}:T{rng.choice(TILES)}}}" for _ in "ab"]
+    shape = rng.choice(["?x?", f"{SIZE}x{SIZE}"])
     rows, columns = (
-        draw.choice([(1, 0), (1, 0), (0, 1), (2, -1)]),
-        (0, draw.choice([1, 1, -1, 2, 9])),
+        rng.choice([(1, 0), (1, 0), (0, 1), (2, -1)]),
+        (0, rng.choice([1, 1, -1, 2, 9])),
     )
-    step, sums = draw.choice(["%c1", "%c1", "%c1", "%c3", "%step"]), draw.random() < 0.3
+    step, sums = rng.choice(["%c1", "%c1", "%c1", "%c3", "%step"]), rng.random() < 0.3
     source = walk(*(typed(layout, shape) for layout in layouts), rows, columns, step, sums)
     return source, layouts, rows, columns, step, sums
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
-def test_drawn_walks(seed):
-    source, layouts, rows, columns, step, sums = draw_walk(seed)
-    draw, a = random.Random(seed), counting(SIZE, SIZE) % 1009
-    f = compiled(source, **draw.choice([{}, {}, {"checked": True}]))
+def test_random_walks(seed):
+    source, layouts, rows, columns, step, sums = random_walk(seed)
+    rng, a = random.Random(seed), counting(SIZE, SIZE) % 1009
+    f = compiled(source, **rng.choice([{}, {}, {"checked": True}]))
     for _ in range(6):
-        low, high = draw.choice([0, 1, 13, 77]), draw.choice([0, 14, 131, SIZE, SIZE])
-        by = {"%c1": 1, "%c3": 3}.get(step) or draw.choice([1, 2, 5, 127])
-        down, right = (draw.randint(-20, 40) + 120 * (n[1] < 0) for n in (rows, columns))
+        low, high = rng.choice([0, 1, 13, 77]), rng.choice([0, 14, 131, SIZE, SIZE])
+        by = {"%c1": 1, "%c3": 3}.get(step) or rng.choice([1, 2, 5, 127])
+        down, right = (rng.randint(-20, 40) + 120 * (n[1] < 0) for n in (rows, columns))
         i, j = np.ix_(range(9), np.arange(low, high, by))
         y, x = i * rows[0] + j * rows[1] + down, i * columns[0] + j * columns[1] + right
         expected, fits = np.zeros_like(a), (y >= 0) & (y < SIZE) & (x >= 0) & (x < SIZE)
@@ -122,8 +122,8 @@ def divisions(source):
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
-def test_a_drawn_walk_does_not_divide(seed):
-    assert not divisions(draw_walk(seed)[0])
+def test_a_random_walk_does_not_divide(seed):
+    assert not divisions(random_walk(seed)[0])
 
 
 def generic(types, subscripts):
@@ -176,7 +176,7 @@ def shifting(type, element, subscript="%before = arith.subi %j, %c1 : index"):
 
 
 @pytest.mark.parametrize("tiles", ["T(2,3)", "T(2,50)", "T(3,9)E(4)"])
-def test_each_turn_sees_what_the_last_one_wrote(tiles):
+def test_each_iteration_sees_what_the_last_one_wrote(tiles):
     layout, a = f"{{1,0:{tiles}}}", np.random.default_rng(0).integers(-8, 8, (3, 111))
     buffer = rt.relayout(a.astype(ml_dtypes.int4), layout)
     compiled(shifting(typed(layout, element="i4"), "i4"))(buffer)
@@ -220,7 +220,7 @@ def on_small_tiles(signature, body, others=""):
     return partial(f, rt.relayout(counting(20, 30, dtype=np.int64), SMALL))
 
 
-def test_views_may_hold_the_counter_and_the_result_of_a_loop():
+def test_views_may_hold_the_induction_variable_and_the_result_of_a_loop():
     view = "memref<?xindex, strided<[1], offset: ?>>"
     setter = f"""func.func private @set(%view: {view}, %x: index) {{
       %c0 = arith.constant 0 : index
@@ -240,7 +240,7 @@ def test_views_may_hold_the_counter_and_the_result_of_a_loop():
     same(f(np.zeros(50, np.int64), 4), [0, 2, 3, 4, 0, 0, 0, 0, 0])
 
 
-def test_a_tile_that_only_a_run_will_tell_may_be_returned():
+def test_a_tile_at_a_dynamic_position_may_be_returned():
     view = "memref<3x5xindex, strided<[5, 1], offset: ?>>"
     body = f"""%c5 = arith.constant 5 : index
       %left = arith.muli %n, %c5 : index
@@ -251,7 +251,7 @@ def test_a_tile_that_only_a_run_will_tell_may_be_returned():
 
 @pytest.mark.parametrize("step", ["%c1", "%step"])
 @pytest.mark.parametrize("factor", [-1, 3, 2**62])
-def test_a_subscript_may_overflow_in_the_turns_that_do_not_use_it(factor, step):
+def test_a_subscript_may_overflow_in_the_iterations_that_do_not_use_it(factor, step):
     body = f"""%size = memref.dim %a, %c1 : {TILED}
       %factor = arith.constant {factor} : index
       %sum = scf.for %j = %low to %high step {step} iter_args(%s = %c0) -> index {{
@@ -303,10 +303,55 @@ def taps(offsets, around="{}"):
     ],
     ids=["alike", "too many", "in a region"],
 )
-def test_which_subscripts_are_followed(offsets, around, divides):
+def test_which_subscripts_are_strength_reduced(offsets, around, divides):
     source, a = taps(offsets, around), counting(2, 50, dtype=np.int64)
     assert bool(divisions(source)) == divides
     assert compiled(source)(rt.relayout(a, SMALL), 20) == sum(a[0, n:][:20].sum() for n in offsets)
+
+
+@pytest.mark.parametrize("checked", [False, True])
+@pytest.mark.parametrize("lanes", [1, 3, 40])
+def test_a_vector_transfer_on_tiles(lanes, checked):
+    """The row may overhang the memref, where it reads as 7 and is not written."""
+    type, row = typed(SMALL), f"vector<{lanes}xf32>"
+    source = f"""func.func @f(%a: {type}, %i: index, %j: index) -> f32 {{
+      %seven = arith.constant 7.0 : f32
+      %v = vector.transfer_read %a[%i, %j], %seven : {type}, {row}
+      %w = arith.addf %v, %v : {row}
+      vector.transfer_write %w, %a[%i, %j] : {row}, {type}
+      %sum = vector.reduction <add>, %v : {row} into f32
+      return %sum : f32
+    }}"""
+    assert lanes == 1 or not divisions(source)
+    f = compiled(source, checked=checked)
+    for j in 0, 4, 48:
+        a = counting(5, 50)
+        buffer, inside = rt.relayout(a, SMALL), a[4, j : j + lanes]
+        assert f(buffer, 4, j) == inside.sum() + 7 * (lanes - inside.size)
+        inside *= 2
+        same(np.asarray(buffer), a)
+
+
+def test_a_split_loop_is_still_checked():
+    f = compiled(taps([0, 3]), checked=True)
+    with refused(rt.KernelError, "index 50 is out of bounds on axis 1, of size 50"):
+        f(rt.relayout(counting(2, 50, dtype=np.int64), SMALL), 49)
+
+
+def test_a_loop_may_take_views_of_tiles_beside_its_accesses():
+    view = "memref<3x5xindex, strided<[5, 1], offset: ?>>"
+    body = f"""%c5 = arith.constant 5 : index
+      %sum = scf.for %j = %c0 to %n step %c5 iter_args(%s = %c0) -> index {{
+        %tile = memref.subview %a[0, %j] [3, 5] [1, 1] : {TILED} to {view}
+        %x = memref.load %tile[%c1, %c1] : {view}
+        %y = memref.load %a[%c0, %j] : {TILED}
+        %both = arith.addi %x, %y : index
+        %more = arith.addi %s, %both : index
+        scf.yield %more : index
+      }}
+      return %sum : index"""
+    a = counting(20, 30)
+    assert on_small_tiles("%n: index) -> index", body)(30) == (a[1, 1::5] + a[0, ::5]).sum()
 
 
 def test_upstream_accepts_the_lowered_text():

@@ -1,4 +1,4 @@
-"""Drawn kernels of one vector op each, against NumPy and upstream MLIR."""
+"""Random kernels of one vector op each, against NumPy and upstream MLIR."""
 
 import functools
 
@@ -239,35 +239,35 @@ def masked_access(k):
     k.lines.append(f"vector.{store} {operands}")
 
 
-DRAWS = {
+GENERATORS = {
     broadcast: 3, contract: 8, elements: 2, extract_and_insert: 6, interleave: 2, masked_access: 6,
     masks: 3, multi_reduction: 8, outer_product: 4, reduction: 10, scan: 3, shuffle: 3, slices: 3,
     transfer: 20, transpose: 2,
 }  # fmt: skip
 
 
-def drawn(seed, draws=DRAWS):
+def random_kernel(seed, generators=GENERATORS):
     kernels = {}
-    for draw, count in draws.items():
+    for generate, count in generators.items():
         for number in range(count):
-            k = kernels[f"{draw.__name__}_{number}"] = Kernel(
+            k = kernels[f"{generate.__name__}_{number}"] = Kernel(
                 np.random.default_rng([seed, number, count])
             )
-            draw(k)
+            generate(k)
     return kernels
 
 
-def test_drawn_kernels_give_numpys_values():
-    kernels = drawn(0)
+def test_random_kernels_give_numpys_values():
+    kernels = random_kernel(0)
     check(kernels, rt.compile(source(kernels)))
 
 
 @pytest.mark.parametrize("options", [{"cpu": "x86-64"}, {"checked": True}], ids=str)
 def test_memory_ops_do_so_under_other_options(options):
-    kernels = drawn(1, {transfer: 10, masked_access: 4})
+    kernels = random_kernel(1, {transfer: 10, masked_access: 4})
     check(kernels, rt.compile(source(kernels), **options))
 
 
 def test_upstream_gives_the_same_values(tmp_path):
-    kernels = {name: k for name, k in drawn(0).items() if k.runs_upstream}
+    kernels = {name: k for name, k in random_kernel(0).items() if k.runs_upstream}
     check(kernels, upstream.functions(source(kernels), tmp_path))

@@ -1,4 +1,4 @@
-"""Planned loops give the values of the order as written, whatever the layouts and the overlaps."""
+"""Optimised nests give the values of the written order, whatever the layouts and the aliasing."""
 
 import random
 import re
@@ -12,8 +12,10 @@ from kernels import ANY, compiled, counting, doubling, refused, same
 import rt_types as rt
 from rt_types.abi.targets import find_target
 from rt_types.compiler.llvm.codegen import host_machine, linked, optimize
+from rt_types.dialects.syntax.printer import print_module
 from rt_types.dialects.syntax.source import read_module
 from rt_types.lowering.emit.module import emit
+from rt_types.lowering.loops.optimize import OptimizeLoops
 from rt_types.lowering.pipeline import ALL_PASSES, run_passes
 
 ROUNDS = 10
@@ -39,7 +41,7 @@ def loops_of(form):
 
 
 def generic(form, types):
-    """c = c / 2 + a - b + i, which tells any other order of the terms of c."""
+    """c = c / 2 + a - b + i, which exposes any other order of the terms of c."""
     loops = loops_of(form)
     maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({', '.join(s)})>" for s in form)
     kinds = ", ".join('"parallel"' if loop in form[2] else '"reduction"' for loop in loops)
@@ -67,16 +69,16 @@ def as_written(form, sizes, a, b, c):
         c[z] = c[z] * np.float32(0.5) + a[x] - b[y] + np.float32(point[0])
 
 
-def random_sizes(draw, form):
-    sizes = {loop: draw.choice([0, 1, 1, 2, 3, 5, 8, 9, 9, 12]) for loop in loops_of(form)}
-    return sizes | {draw.choice(list(sizes)): draw.choice([4, 17, 67, 131, 260][: 7 - len(sizes)])}
+def random_sizes(rng, form):
+    sizes = {loop: rng.choice([0, 1, 1, 2, 3, 5, 8, 9, 9, 12]) for loop in loops_of(form)}
+    return sizes | {rng.choice(list(sizes)): rng.choice([4, 17, 67, 131, 260][: 7 - len(sizes)])}
 
 
-def draw_strides(draw, shape, order):
-    strides, step = [0] * len(shape), draw.choice([1] * 7 + [2])
+def random_strides(rng, shape, order):
+    strides, step = [0] * len(shape), rng.choice([1] * 7 + [2])
     for axis in order:
-        strides[axis] = step * draw.choice([1] * 12 + [-1, 0])
-        step *= max(shape[axis] + draw.choice([0] * 6 + [3, -1]), 1)
+        strides[axis] = step * rng.choice([1] * 12 + [-1, 0])
+        step *= max(shape[axis] + rng.choice([0] * 6 + [3, -1]), 1)
     return strides
 
 
@@ -85,22 +87,22 @@ def views(memory, places):
 
 
 @pytest.mark.parametrize("form", FORMS, ids="-".join)
-def test_drawn_strides_and_overlaps(form):
-    draw = random.Random(str(form))
+def test_random_strides_and_overlaps(form):
+    rng = random.Random(str(form))
     types = [
         f"memref<{'?x' * len(s)}f32, strided<[{', '.join('?' * len(s))}], offset: ?>>" for s in form
     ]
-    f = compiled(generic(form, types), **draw.choice(OPTIONS))
+    f = compiled(generic(form, types), **rng.choice(OPTIONS))
     for _ in range(4 * ROUNDS):
-        sizes, places = random_sizes(draw, form), []
-        common = draw.sample(list(sizes), len(sizes))
+        sizes, places = random_sizes(rng, form), []
+        common = rng.sample(list(sizes), len(sizes))
         for number, subscripts in enumerate(form):
-            loops = common if draw.random() < 0.8 else draw.sample(common, len(common))
+            loops = common if rng.random() < 0.8 else rng.sample(common, len(common))
             order = [subscripts.index(loop) for loop in loops if loop in subscripts]
             shape = [sizes[loop] for loop in subscripts]
-            start = draw.choice([number] * 3 + [2]) * 80_000 + 80_000 + draw.choice([0, 0, 1, -7])
-            places.append((start, shape, draw_strides(draw, shape, order)))
-        if places[0][1] == places[2][1] and draw.random() < 0.3:
+            start = rng.choice([number] * 3 + [2]) * 80_000 + 80_000 + rng.choice([0, 0, 1, -7])
+            places.append((start, shape, random_strides(rng, shape, order)))
+        if places[0][1] == places[2][1] and rng.random() < 0.3:
             places[0] = places[2]
         memory = np.random.default_rng(0).random(320_000, np.float32)
         expected = memory.copy()
@@ -111,20 +113,20 @@ def test_drawn_strides_and_overlaps(form):
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
-def test_drawn_layouts(seed):
-    draw, form = random.Random(seed), FORMS[seed % len(FORMS)]
-    sizes, is_static = random_sizes(draw, form), draw.random() < 0.3
+def test_random_layouts(seed):
+    rng, form = random.Random(seed), FORMS[seed % len(FORMS)]
+    sizes, is_static = random_sizes(rng, form), rng.random() < 0.3
     arrays = [np.random.default_rng(seed).random([sizes[n] for n in s], np.float32) for s in form]
     layouts, types = [], []
     for array in arrays:
-        order = ",".join(map(str, draw.sample(range(array.ndim), array.ndim)))
-        layouts.append(f"{{{order}{draw.choice(TILES) * bool(order)}}}")
+        order = ",".join(map(str, rng.sample(range(array.ndim), array.ndim)))
+        layouts.append(f"{{{order}{rng.choice(TILES) * bool(order)}}}")
         shape = "".join(f"{n}x" if is_static else "?x" for n in array.shape)
         types.append(f"memref<{shape}f32, #rt.layout<{layouts[-1]}>>")
     buffers = list(map(rt.relayout, arrays, layouts))
     if types[0] == types[2] and arrays[0].shape == arrays[2].shape:
         arrays[0], buffers[0] = arrays[2], buffers[2]
-    compiled(generic(form, types), **draw.choice(OPTIONS))(*buffers)
+    compiled(generic(form, types), **rng.choice(OPTIONS))(*buffers)
     as_written(form, sizes, *arrays)
     same(np.asarray(buffers[2]), arrays[2])
 
@@ -155,7 +157,7 @@ def test_packed_elements_in_rows_that_start_inside_a_byte(layouts):
 
 @pytest.mark.parametrize("dtype", ["i8", "i16", "f64"])
 @pytest.mark.parametrize("layout", ["#rt.layout<{0,1}>", "strided<[?, ?], offset: ?>"])
-def test_an_input_that_lies_across_is_turned(dtype, layout):
+def test_a_transposed_input_is_packed(dtype, layout):
     rows = f"memref<?x?x{dtype}>"
     f = compiled(binary("sub", rows, f"memref<?x?x{dtype}, {layout}>", rows))
     for shape in (8, 8), (7, 9), (75, 141), (130, 64), (24, 300), (1037, 1029):
@@ -165,7 +167,7 @@ def test_an_input_that_lies_across_is_turned(dtype, layout):
         same(c, a - b)
 
 
-def test_a_sum_that_may_be_regrouped_has_all_its_terms():
+def test_a_sum_that_may_be_reassociated_has_all_its_terms():
     f = compiled(f"""func.func @f(%a: {ANY}, %s: memref<f32>) {{
       linalg.reduce ins(%a : {ANY}) outs(%s : memref<f32>) dimensions = [0, 1] (%x: f32, %y: f32) {{
         %t = arith.addf %x, %y fastmath<reassoc> : f32
@@ -179,7 +181,7 @@ def test_a_sum_that_may_be_regrouped_has_all_its_terms():
         assert total == view.sum()
 
 
-def test_scopes_do_not_outlast_a_run_of_their_nest():
+def test_scopes_do_not_outlast_an_execution_of_their_nest():
     type = "memref<300xf32>"
     f = compiled(f"""func.func @f(%a: {type}, %b: {type}) {{
       %c0 = arith.constant 0 : index
@@ -232,12 +234,12 @@ def test_a_constant_is_an_invariant_load():
     same(x, 2 * counting(300))
 
 
-def test_the_strip_into_which_a_constant_is_turned_is_not_invariant():
-    k, type, turned = counting(256, 16), "memref<256x16xf32>", "memref<16x256xf32>"
+def test_the_panel_into_which_a_constant_is_packed_is_not_invariant():
+    k, type, transposed = counting(256, 16), "memref<256x16xf32>", "memref<16x256xf32>"
     source = f"""memref.global "private" constant @k : {type} = dense<"0x{k.tobytes().hex()}">
-    func.func @f(%x: {turned}) {{
+    func.func @f(%x: {transposed}) {{
       %k = memref.get_global @k : {type}
-      linalg.transpose ins(%k : {type}) outs(%x : {turned}) permutation = [1, 0]
+      linalg.transpose ins(%k : {type}) outs(%x : {transposed}) permutation = [1, 0]
       return
     }}"""
     assert "shufflevector" in llvm_text(source)
@@ -246,7 +248,7 @@ def test_the_strip_into_which_a_constant_is_turned_is_not_invariant():
     same(x, k.T)
 
 
-def test_an_overlap_is_seen_though_a_skipped_read_would_lie_below_address_zero():
+def test_an_overlap_is_seen_though_a_skipped_read_would_be_below_address_zero():
     f = compiled(f"""func.func @f(%x: {ANY}, %y: {ANY}) {{
       affine.for %i = 0 to 2 {{
         affine.for %j = 0 to 300 {{
@@ -302,3 +304,26 @@ def test_loops_become_vectors_without_checks_of_llvms_own(source):
         text = str(module)
     assert re.search(r"fadd <\d+ x float>", text)
     assert "vector.memcheck" not in text
+
+
+TRANSPOSED_AND_TILED = binary(
+    "add", "memref<?x?xf32, #rt.layout<{0,1}>>", "memref<?x?xf32, #rt.layout<{1,0:T(3,5)}>>", ANY
+)
+
+
+def test_a_pipeline_without_the_loop_optimiser_gives_the_same_values(monkeypatch):
+    monkeypatch.setattr(OptimizeLoops, "apply", lambda *arguments: None)
+    assert "!alias.scope" not in llvm_text(TRANSPOSED_AND_TILED)
+    a, c = counting(7, 11), np.zeros((7, 11), np.float32)
+    rt.compile(TRANSPOSED_AND_TILED, cache=False).f(a, 2 * a, c)
+    same(c, 3 * a)
+
+
+@pytest.mark.parametrize("source", [TRANSPOSED_AND_TILED, binary("add", ANY, ANY, ANY)])
+def test_optimised_loops_survive_printing(source):
+    module, count = read_module(source), ALL_PASSES.index(OptimizeLoops) + 1
+    run_passes(module, ALL_PASSES[:count], find_target())
+    module = read_module(print_module(module))
+    run_passes(module, ALL_PASSES[count:], find_target())
+    messages = r".*constant \[.*"  # These name places in the text.
+    assert re.sub(messages, "", str(emit(module))) == re.sub(messages, "", llvm_text(source))
