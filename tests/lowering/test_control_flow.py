@@ -173,7 +173,7 @@ def test_a_recursion_without_end_is_an_error():
             "%0 = memref.alloc() : memref<2xf32>  %1 = builtin.unrealized_conversion_cast %0 : memref<2xf32> to memref<2xi64>  memref.dealloc %1 : memref<2xi64>",
             ["stored"],
         ),
-        ("%0 = arith.constant 1 : i5000  %1 = arith.addi %0, %0 : i5000", ["4096 bits"]),
+        ("%0 = arith.constant 1 : i5000  %1 = arith.xori %0, %0 : i5000", ["4096 bits"]),
         ("%0 = memref.alloc() : memref<2xmemref<f32>>", ["memref.alloc", "one by one"]),
         ("%0 = arith.constant 1.0 : f80  %1 = arith.fptosi %0 : f80 to i8", ["constant", "f80"]),
         (
