@@ -38,7 +38,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, extended, variants
+from rt_types.dialects.common.definitions import Check, extended, ops_in, variants
 from rt_types.dialects.common.elementwise import (
     check_same_shape,
     element_type,
@@ -337,12 +337,7 @@ _EXTENDED = extended(
         *variants(_Cast, *(f"arith.{name}" for name in _PLAIN_CASTS)),
         *variants(_FloatCast, "arith.extf", "arith.truncf"),
         *variants(_FloatCast, "arith.scaling_extf", "arith.scaling_truncf"),
-        AddUIExtendedOp,
-        CmpFOp,
-        CmpIOp,
-        ConstantOp,
-        SelectOp,
-        TruncIOp,
+        *ops_in(globals()),
     ],
 )
 DIALECT = taking_unranked(_EXTENDED)

@@ -37,6 +37,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, SymbolOpInterface, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
+from rt_types.dialects.common.definitions import ops_in
 from rt_types.dialects.common.rules import expect
 from rt_types.dialects.func import DirectCall, check_function, parse_function, print_function
 from rt_types.dialects.syntax.directives import (
@@ -267,19 +268,5 @@ class WaitOp(IRDLOperation):
 
 
 ASYNC = DIALECT = Dialect(
-    "async",
-    [
-        AddToGroupOp,
-        AwaitAllOp,
-        AwaitOp,
-        CallOp,
-        CreateGroupOp,
-        ExecuteOp,
-        FuncOp,
-        ReturnOp,
-        StartOp,
-        WaitOp,
-        YieldOp,
-    ],
-    [AsyncGroupType, AsyncTokenType, AsyncValueType],
+    "async", ops_in(globals()), [AsyncGroupType, AsyncTokenType, AsyncValueType]
 )

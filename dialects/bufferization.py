@@ -34,7 +34,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check
+from rt_types.dialects.common.definitions import Check, ops_in
 from rt_types.dialects.common.rules import expect
 from rt_types.dialects.memref.checks import CHECKS as MEMREF_CHECKS
 from rt_types.dialects.syntax.directives import (
@@ -208,15 +208,4 @@ CHECKS: dict[str, Check] = {
     "bufferization.to_tensor": _check_conversion,
 }
 
-DIALECT = Dialect(
-    "bufferization",
-    [
-        AllocTensorOp,
-        CloneOp,
-        DeallocOp,
-        DeallocTensorOp,
-        MaterializeInDestinationOp,
-        ToBufferOp,
-        ToTensorOp,
-    ],
-)
+DIALECT = Dialect("bufferization", ops_in(globals()))

@@ -31,7 +31,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, extended, keep_as_attribute
+from rt_types.dialects.common.definitions import Check, extended, keep_as_attribute, ops_in
 from rt_types.dialects.common.rules import expect
 from rt_types.dialects.syntax.directives import print_remaining, print_types, show
 
@@ -240,4 +240,4 @@ def check_function(op: Operation) -> None:
 
 CHECKS: dict[str, Check] = {"func.func": check_function}
 
-DIALECT = extended(func.Func, [CallIndirectOp, CallOp, ConstantOp, FuncOp])
+DIALECT = extended(func.Func, ops_in(globals()))

@@ -1,7 +1,6 @@
 """The `index` dialect, which xDSL lacks."""
 
 from enum import auto
-from typing import Self
 
 from xdsl.dialects.builtin import BoolAttr, IndexType, IntegerAttr, IntegerType, i1
 from xdsl.dialects.utils import EnumAttribute
@@ -16,14 +15,11 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
-from rt_types.dialects.common.definitions import variants
-from rt_types.dialects.syntax.directives import parse_indices, print_remaining, show
+from rt_types.dialects.common.definitions import ops_in, variants
 
 BINARY = (
     "add", "and", "ceildivs", "ceildivu", "divs", "divu", "floordivs", "maxs", "maxu", "mins",
@@ -81,18 +77,7 @@ class CmpOp(IRDLOperation):
 
     traits = traits_def(Pure())
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        return cls.create(
-            properties={"pred": PredicateAttr(parser.parse_str_enum(Predicate))},
-            operands=parse_indices(parser),
-            result_types=[i1],
-            attributes=parser.parse_optional_attr_dict(),
-        )
-
-    def print(self, printer: Printer) -> None:
-        show(printer, f" {self.pred.data.value}(", self.operands, ")")
-        print_remaining(printer, self, "pred")
+    assembly_format = "$pred `(` $lhs `,` $rhs `)` attr-dict"
 
 
 @irdl_op_definition
@@ -132,10 +117,7 @@ DIALECT = Dialect(
     [
         *variants(_Binary, *(f"index.{name}" for name in BINARY)),
         *variants(_Cast, "index.casts", "index.castu"),
-        BoolConstantOp,
-        CmpOp,
-        ConstantOp,
-        SizeOfOp,
+        *ops_in(globals()),
     ],
     [PredicateAttr],
 )

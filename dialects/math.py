@@ -19,7 +19,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects.common.definitions import Check, extended, variants
+from rt_types.dialects.common.definitions import Check, extended, ops_in, variants
 from rt_types.dialects.common.elementwise import (
     check_same_shape,
     taking_unranked,
@@ -94,8 +94,7 @@ _EXTENDED = extended(
     [
         *variants(math.FloatingPointLikeUnaryMathOperation, "math.erfc", traits=traits_def(Pure())),
         *variants(_Classify, "math.isfinite", "math.isinf", "math.isnan", "math.isnormal"),
-        ClampFOp,
-        SinCosOp,
+        *ops_in(globals()),
     ],
 )
 DIALECT = taking_unranked(_EXTENDED)

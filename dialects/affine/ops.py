@@ -32,8 +32,7 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
-from rt_types.dialects.affine import checks
-from rt_types.dialects.affine.loops import ForOp, IfOp, ParallelOp, YieldOp
+from rt_types.dialects.affine import checks, loops
 from rt_types.dialects.affine.syntax import (
     InlineMap,
     parse_application,
@@ -41,7 +40,7 @@ from rt_types.dialects.affine.syntax import (
     print_inline,
 )
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import variants
+from rt_types.dialects.common.definitions import ops_in, variants
 from rt_types.dialects.memref.atomics import Prefetch
 from rt_types.dialects.syntax.directives import (
     parse_index,
@@ -272,12 +271,6 @@ DIALECT = Dialect(
         *variants(_Application, "affine.apply", "affine.max", "affine.min"),
         *variants(_Load, "affine.load", "affine.vector_load"),
         *variants(_Store, "affine.store", "affine.vector_store"),
-        DelinearizeIndexOp,
-        ForOp,
-        IfOp,
-        LinearizeIndexOp,
-        ParallelOp,
-        PrefetchOp,
-        YieldOp,
+        *ops_in(globals(), vars(loops)),
     ],
 )

@@ -10,6 +10,17 @@ Check: TypeAlias = Callable[[Any], None]
 """Raises `VerifyException` if an op breaks a rule. It reads the op by name and structure."""
 
 
+def ops_in(*namespaces: Mapping[str, Any]) -> list[type[Operation]]:
+    """The ops that some modules define, given their globals. A base class has no `name`."""
+    return [
+        op
+        for namespace in namespaces
+        for op in namespace.values()
+        if isinstance(op, type) and issubclass(op, Operation) and hasattr(op, "name")
+        if op.__module__ == namespace["__name__"] and not op.__name__.startswith("_")
+    ]
+
+
 def extended(
     original: Dialect,
     operations: Iterable[type[Operation]],

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import (
+    I64,
     AffineMapAttr,
     ArrayAttr,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
     DictionaryAttr,
+    IndexType,
     IntegerAttr,
     StringAttr,
     TensorType,
@@ -16,16 +18,21 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
 from xdsl.dialects.linalg.ops import YieldOp
+from xdsl.dialects.utils.dynamic_index_list import DynamicIndexList
 from xdsl.ir import Attribute, Block, Data, Dialect, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
+    VarConstraint,
+    base,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
+    opt_operand_def,
     opt_prop_def,
     prop_def,
     region_def,
+    result_def,
     var_operand_def,
     var_result_def,
 )
@@ -34,12 +41,11 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import variants
+from rt_types.dialects.common.definitions import ops_in, variants
 from rt_types.dialects.linalg import checks
 from rt_types.dialects.linalg.bodies import IndexOp
 from rt_types.dialects.linalg.form import default_maps, element_of, given_maps, implied_body
 from rt_types.dialects.linalg.named import ARITIES, CASTING, MAPPED, NAMED
-from rt_types.dialects.linalg.packing import PackOp, UnpackOp, parse_numbers
 from rt_types.dialects.syntax.directives import (
     parse_arrow_types,
     parse_typed_operands,
@@ -84,6 +90,14 @@ def _print_operands(
 def _print_results(printer: Printer, types: Sequence[Attribute]) -> None:
     if types:
         show(printer, " -> ", *([types] if len(types) == 1 else ["(", types, ")"]))
+
+
+def _parse_numbers(parser: Parser, name: str) -> DenseArrayBase:
+    """`name = [1, 2]`."""
+    parser.parse_keyword(name)
+    parser.parse_punctuation("=")
+    numbers = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
+    return DenseArrayBase.from_list(i64, numbers)
 
 
 def _parse_argument(parser: Parser) -> Parser.Argument:
@@ -249,7 +263,7 @@ class _Unsegmented(IRDLOperation):
         return cls.create(
             operands=[*inputs, *outputs],
             result_types=[value.type for value in outputs if isinstance(value.type, TensorType)],
-            properties={cls.AXES: parse_numbers(parser, cls.AXES)} if cls.AXES else {},
+            properties={cls.AXES: _parse_numbers(parser, cls.AXES)} if cls.AXES else {},
             attributes=parser.parse_optional_attr_dict(),
             regions=[Region()],
         )
@@ -350,26 +364,49 @@ class SoftmaxOp(IRDLOperation):
     input = operand_def()
     output = operand_def()
     res = var_result_def(TensorType)
-    dimension = prop_def(IntegerAttr)
+    dimension = prop_def(IntegerAttr[I64])
+    assembly_format = (
+        "attr-dict `dimension` `(` $dimension `)` `ins` `(` $input `:` type($input) `)`"
+        " `outs` `(` $output `:` type($output) `)` (`->` type($res)^)?"
+    )
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_keyword("dimension")
-        with parser.in_parens():
-            dimension = IntegerAttr(parser.parse_integer(), i64)
-        return cls.create(
-            operands=[value for group in _parse_operands(parser) for value in group],
-            result_types=parse_arrow_types(parser),
-            properties={"dimension": dimension},
-            attributes=attributes,
-        )
 
-    def print(self, printer: Printer) -> None:
-        print_remaining(printer, self, "dimension")
-        show(printer, f" dimension({self.dimension.value.data})")
-        _print_operands(printer, [self.input], [self.output])
-        _print_results(printer, self.result_types)
+_PACKED = VarConstraint("T", base(TensorType))
+_TILING = (
+    "(`outer_dims_perm` `=` $outer_dims_perm^)? `inner_dims_pos` `=` $inner_dims_pos"
+    " `inner_tiles` `=` custom<DynamicIndexList>($inner_tiles, $static_inner_tiles)"
+    " `into` $dest attr-dict `:` type($source) `->` type($dest)"
+)
+
+
+class _Packing(IRDLOperation):
+    result = result_def(_PACKED)
+    outer_dims_perm = opt_prop_def(DenseArrayBase.constr(i64))
+    inner_dims_pos = prop_def(DenseArrayBase.constr(i64))
+    static_inner_tiles = prop_def(DenseArrayBase.constr(i64))
+    custom_directives = (DynamicIndexList,)
+
+
+@irdl_op_definition
+class PackOp(_Packing):
+    name = "linalg.pack"
+
+    source = operand_def(TensorType)
+    dest = operand_def(_PACKED)
+    padding = opt_operand_def()
+    inner_tiles = var_operand_def(IndexType)
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    assembly_format = f"$source (`padding_value` `(` $padding^ `:` type($padding) `)`)? {_TILING}"
+
+
+@irdl_op_definition
+class UnpackOp(_Packing):
+    name = "linalg.unpack"
+
+    source = operand_def(TensorType)
+    dest = operand_def(_PACKED)
+    inner_tiles = var_operand_def(IndexType)
+    assembly_format = f"$source {_TILING}"
 
 
 def _base(name: str) -> type[IRDLOperation]:
@@ -383,8 +420,9 @@ CHECKS = checks.CHECKS
 DIALECT = Dialect(
     "linalg",
     [
-        *(BroadcastOp, ElementwiseOp, GenericOp, IndexOp, MapOp, PackOp, ReduceOp, SoftmaxOp),
-        *(TransposeOp, UnpackOp, YieldOp),
+        *ops_in(globals()),
+        IndexOp,
+        YieldOp,
         *(op for name in NAMED for op in variants(_base(name), name)),
     ],
     [ElementwiseKindAttr, IteratorTypeAttr, TypeFnAttr],

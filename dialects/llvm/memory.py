@@ -151,4 +151,3 @@ CHECKS: dict[str, Check] = {
     **{f"llvm.{name}": _check_memory for name in ("alloca", "getelementptr", "load", "store")},
     **dict.fromkeys(("llvm.extractvalue", "llvm.insertvalue"), _check_position),
 }
-OPS = (ExtractValueOp, GEPOp, InsertValueOp, LoadOp, StoreOp)

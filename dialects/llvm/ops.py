@@ -41,7 +41,7 @@ from rt_types.dialects.arith import PREDICATES
 from rt_types.dialects.cf import CHECKS as CF_CHECKS
 from rt_types.dialects.cf import ConditionalBranchOp
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, extended, variants
+from rt_types.dialects.common.definitions import Check, extended, ops_in, variants
 from rt_types.dialects.common.elementwise import with_element_type
 from rt_types.dialects.llvm import memory, symbols
 from rt_types.dialects.syntax.directives import parse_optional_typed_operands, segments, show
@@ -289,13 +289,6 @@ DIALECT = extended(
         *_intrinsics(_Intrinsic, *_INTRINSICS),
         *_intrinsics(_Sink, "assume", "lifetime.end", "lifetime.start"),
         *_intrinsics(_Trap, "trap"),
-        *memory.OPS,
-        *symbols.OPS,
-        CondBrOp,
-        ConstantOp,
-        ExtractElementOp,
-        SelectOp,
-        SwitchOp,
-        TruncOp,
+        *ops_in(globals(), vars(memory), vars(symbols)),
     ],
 )

@@ -216,4 +216,3 @@ def _check_call(op: Operation) -> None:
 
 
 CHECKS: dict[str, Check] = {"llvm.call": _check_call}
-OPS = (CallOp, ComdatOp, ComdatSelectorOp, FuncOp, GlobalOp, ModuleFlagsOp)

@@ -111,23 +111,7 @@ class GenericAtomicRMWOp(_Atomic):
     indices = var_operand_def(IndexType)
     result = result_def(_Atomic.T)
     body = region_def("single_block")
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        element = _parse_element(parser)
-        parser.parse_punctuation(":")
-        operands = _resolve_element(parser, element, parser.parse_type())
-        return cls.create(
-            operands=operands,
-            result_types=[reading.type_of(operands[0], MemRefType).element_type],
-            regions=[parser.parse_region()],
-            attributes=parser.parse_optional_attr_dict(),
-        )
-
-    def print(self, printer: Printer) -> None:
-        show(printer, " ", self.memref, "[", self.indices, "] : ", self.memref.type, " ")
-        printer.print_region(self.body)
-        print_remaining(printer, self)
+    assembly_format = "$memref `[` $indices `]` `:` type($memref) $body attr-dict"
 
     def verify_(self) -> None:
         block, type = self.body.block, self.result.type
@@ -230,6 +214,3 @@ def check_atomic_kind(op: Operation) -> None:
     )
     if not isinstance(type, allowed):
         raise VerifyException(f"'{kind}' does not apply to {type}")
-
-
-OPS = (AtomicRMWOp, AtomicYieldOp, DistinctObjectsOp, GenericAtomicRMWOp, PrefetchOp)

@@ -39,10 +39,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect, SymbolOpInterface
 
-from rt_types.dialects.common.definitions import extended, variants
-from rt_types.dialects.memref import atomics
+from rt_types.dialects.common.definitions import extended, ops_in, variants
+from rt_types.dialects.memref import atomics, dma
 from rt_types.dialects.memref.checks import CHECKS
-from rt_types.dialects.memref.dma import DmaStartOp, DmaWaitOp
 from rt_types.dialects.syntax.directives import SOURCE_TO_RESULT, print_remaining, print_types, show
 from rt_types.dialects.syntax.literals import dense_text
 from rt_types.dialects.syntax.parser import ModuleParser
@@ -273,19 +272,6 @@ DIALECT = extended(
     memref.MemRef,
     [
         *variants(_Cast, "memref.cast", "memref.memory_space_cast"),
-        *atomics.OPS,
-        AllocOp,
-        CopyOp,
-        DmaStartOp,
-        DmaWaitOp,
-        ExtractAlignedPointerAsIndexOp,
-        GlobalOp,
-        LoadOp,
-        RankOp,
-        ReallocOp,
-        ReinterpretCastOp,
-        ReshapeOp,
-        StoreOp,
-        TransposeOp,
+        *ops_in(globals(), vars(atomics), vars(dma)),
     ],
 )

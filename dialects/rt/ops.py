@@ -34,6 +34,7 @@ from xdsl.traits import Pure, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.definitions import ops_in
 from rt_types.dialects.common.reading import FUNCTIONS
 from rt_types.dialects.common.rules import expect
 from rt_types.dialects.func import is_declaration
@@ -266,16 +267,7 @@ RT = DIALECT = Dialect(
     "rt",
     [
         *buffers.OPS,
-        BitcastOp,
-        CallOp,
-        CheckOp,
-        ContextOp,
-        CustomCallOp,
-        ExportOp,
-        IsOkOp,
-        RelayoutOp,
-        SetErrorOp,
-        SetOutputOp,
+        *ops_in(globals()),
     ],
     [ExecutionContextType, KernelContextType, LayoutAttr, StatusType],
 )

@@ -30,7 +30,7 @@ from xdsl.traits import RecursiveMemoryEffect, SingleBlockImplicitTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, extended
+from rt_types.dialects.common.definitions import Check, extended, ops_in
 from rt_types.dialects.common.rules import expect_else, expect_positive_step
 from rt_types.dialects.scf import parallel
 from rt_types.dialects.syntax.directives import (
@@ -200,6 +200,4 @@ CHECKS: dict[str, Check] = {
     **parallel.CHECKS,
 }
 
-DIALECT = extended(
-    scf.Scf, [ExecuteRegionOp, ForOp, IfOp, IndexSwitchOp, WhileOp, YieldOp, *parallel.OPS]
-)
+DIALECT = extended(scf.Scf, ops_in(globals(), vars(parallel)))

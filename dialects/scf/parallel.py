@@ -220,5 +220,3 @@ CHECKS: dict[str, Check] = {
     "scf.forall.in_parallel": _check_in_parallel,
     "scf.parallel": _check_parallel,
 }
-
-OPS = (ForallOp, InParallelOp, ParallelOp, ReduceOp)

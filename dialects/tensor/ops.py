@@ -30,7 +30,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import IsTerminator, NoMemoryEffect, RecursiveMemoryEffect
 
-from rt_types.dialects.common.definitions import variants
+from rt_types.dialects.common.definitions import ops_in, variants
 from rt_types.dialects.syntax.directives import SOURCE_TO_RESULT, FromElements
 from rt_types.dialects.tensor.checks import CHECKS
 from rt_types.types.tensors import AnyTensorType
@@ -310,23 +310,6 @@ DIALECT = Dialect(
     [
         *variants(_Cast, "tensor.bitcast", "tensor.cast"),
         *variants(_InsertSlice, "tensor.parallel_insert_slice"),
-        CollapseShapeOp,
-        ConcatOp,
-        DimOp,
-        EmptyOp,
-        ExpandShapeOp,
-        ExtractOp,
-        ExtractSliceOp,
-        FromElementsOp,
-        GatherOp,
-        GenerateOp,
-        InsertOp,
-        InsertSliceOp,
-        PadOp,
-        RankOp,
-        ReshapeOp,
-        ScatterOp,
-        SplatOp,
-        YieldOp,
+        *ops_in(globals()),
     ],
 )

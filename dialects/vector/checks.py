@@ -14,23 +14,21 @@ from rt_types.dialects.common.rules import expect, expect_parent
 from rt_types.dialects.vector.attributes import (
     FLOAT_KINDS,
     INTEGER_KINDS,
+    Extent,
     axes,
+    extents,
     indexing_maps,
     iterators,
     kind,
+    outer_product,
     permutation_map,
     punctuation,
-)
-from rt_types.dialects.vector.memory_checks import bits
-from rt_types.dialects.vector.shapes import (
-    Extent,
-    extents,
-    outer_product,
     shuffled,
     transfer_mask,
     vector_of,
     vector_or_scalar,
 )
+from rt_types.dialects.vector.memory_checks import bits
 
 POISON_INDEX = -1
 

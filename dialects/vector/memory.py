@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     VectorType,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -43,7 +43,7 @@ from rt_types.dialects.syntax.directives import (
     segments,
     show,
 )
-from rt_types.dialects.vector.shapes import extents, transfer_mask
+from rt_types.dialects.vector.attributes import extents, transfer_mask
 
 _SHAPED = MemRefType | TensorType
 _AT = "$base `[` $indices `]`"
@@ -266,14 +266,7 @@ class TransferWriteOp(_Transfer):
         show(printer, " : ", [self.vector.type, self.base.type])
 
 
-OPERATIONS: list[type[Operation]] = [
+VARIANTS = [
     *variants(_Masked, "vector.maskedstore", "vector.compressstore"),
     *variants(_MaskedLoad, "vector.maskedload", "vector.expandload"),
-    GatherOp,
-    LoadOp,
-    ScatterOp,
-    StoreOp,
-    TransferReadOp,
-    TransferWriteOp,
-    TypeCastOp,
 ]

@@ -20,8 +20,14 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.common.definitions import Check
 from rt_types.dialects.common.elementwise import element_type
 from rt_types.dialects.common.rules import expect, expect_indices
-from rt_types.dialects.vector.attributes import axes, permutation_map
-from rt_types.dialects.vector.shapes import Extent, extents, transfer_mask, vector_of
+from rt_types.dialects.vector.attributes import (
+    Extent,
+    axes,
+    extents,
+    permutation_map,
+    transfer_mask,
+    vector_of,
+)
 from rt_types.types.shaped import has_identity_layout, static_view
 
 

@@ -40,6 +40,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
 
+from rt_types.dialects.common.definitions import ops_in
 from rt_types.dialects.syntax.directives import (
     parse_arrow_types,
     parse_operands,
@@ -51,8 +52,13 @@ from rt_types.dialects.syntax.directives import (
 )
 from rt_types.dialects.vector import checks, memory, memory_checks
 from rt_types.dialects.vector import values as vector_values
-from rt_types.dialects.vector.attributes import IteratorAttr, KindAttr, PunctuationAttr, iterators
-from rt_types.dialects.vector.shapes import outer_product
+from rt_types.dialects.vector.attributes import (
+    IteratorAttr,
+    KindAttr,
+    PunctuationAttr,
+    iterators,
+    outer_product,
+)
 from rt_types.dialects.vector.values import PureOp
 
 _ACCUMULATED = VarConstraint("A", AnyAttr())
@@ -280,17 +286,9 @@ CHECKS = checks.CHECKS | memory_checks.CHECKS
 DIALECT = Dialect(
     "vector",
     [
-        *memory.OPERATIONS,
-        *vector_values.OPERATIONS,
-        ContractOp,
-        FmaOp,
-        MaskOp,
-        MultiReductionOp,
-        OuterProductOp,
-        PrintOp,
-        ReductionOp,
-        ScanOp,
-        YieldOp,
+        *memory.VARIANTS,
+        *vector_values.VARIANTS,
+        *ops_in(globals(), vars(memory), vars(vector_values)),
     ],
     [IteratorAttr, KindAttr, PunctuationAttr],
 )

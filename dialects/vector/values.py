@@ -13,7 +13,6 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.dialects.utils.dynamic_index_list import DynamicIndexList
-from xdsl.ir import Operation
 from xdsl.irdl import (
     IRDLOperation,
     ParsePropInAttrDict,
@@ -40,7 +39,7 @@ from rt_types.dialects.syntax.directives import (
     print_types,
     show,
 )
-from rt_types.dialects.vector.shapes import shuffled
+from rt_types.dialects.vector.attributes import shuffled
 
 # Each element of `to_elements` is a value of its own, and a short text can ask for billions.
 MAX_UNPACKED_ELEMENTS = 2**16
@@ -280,23 +279,4 @@ class DeinterleaveOp(PureOp):
     assembly_format = "$source attr-dict `:` type($source) `->` type($even)"
 
 
-OPERATIONS: list[type[Operation]] = [
-    *variants(_Cast, "vector.bitcast", "vector.shape_cast"),
-    BroadcastOp,
-    ConstantMaskOp,
-    CreateMaskOp,
-    DeinterleaveOp,
-    ExtractOp,
-    ExtractStridedSliceOp,
-    FromElementsOp,
-    InsertOp,
-    InsertStridedSliceOp,
-    InterleaveOp,
-    ScalableExtractOp,
-    ScalableInsertOp,
-    ShuffleOp,
-    StepOp,
-    ToElementsOp,
-    TransposeOp,
-    VScaleOp,
-]
+VARIANTS = variants(_Cast, "vector.bitcast", "vector.shape_cast")

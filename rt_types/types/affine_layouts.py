@@ -18,7 +18,7 @@ from xdsl.ir.affine import (
 )
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
-from rt_types.layout.algebra.digits import Digit, Digits
+from rt_types.layout.algebra.placement import Digit, Digits
 from rt_types.layout.algebra.strided import Strided
 from rt_types.layout.algebra.symbolic import (
     Value,

@@ -41,7 +41,7 @@ def report(command):
             ["merges", "Dimensions 0 and 1 are padded together from 15 to 16"],
         ),
         ("f32[4,6]{0,1:S(1)SC(0:2)M(8)}", ["space 1", "Dimension 1 is split", "8 bytes before"]),
-        ("f32[]{:T(256)}", ["One scalar", "1,024 bytes", "outranks"]),
+        ("f32[]{:T(256)}", ["One scalar", "1,024 bytes", "higher rank"]),
         ("f32[0,3]{1,0:T(2,2)}", ["empty"]),
         ("f32[<=4,?]{1,0:T(2,2)}", ["as if it were 4", "no bound", "Unknown"]),
         ("f32[10,10]sparse{4}", ["at most 4 elements", "80 bytes"]),

@@ -21,7 +21,7 @@ WRONG = {
     "vector.constant_mask [5] : vector<4xi1>": "do not fit",
     "vector.create_mask %i : vector<2x4xi1>": "number of sizes",
     "vector.from_elements %f : vector<2xf32>": "number of elements",
-    "vector.broadcast %u : vector<2xf32> to vector<2x4xf32>": "does not stretch",
+    "vector.broadcast %u : vector<2xf32> to vector<2x4xf32>": "does not broadcast",
     "vector.extract %v[4] : f32 from vector<4xf32>": "outside",
     "vector.insert %f, %w[0] : f32 into vector<2x4xf32>": "the part",
     "vector.extract_strided_slice %v {offsets = [3], sizes = [2], strides = [1]} : vector<4xf32> to vector<2xf32>": "do not fit",

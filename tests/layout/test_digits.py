@@ -4,7 +4,7 @@ import random
 import numpy as np
 from layout_model import Model
 
-from rt_types.layout.algebra.digits import Digit, Digits
+from rt_types.layout.algebra.placement import Digit, Digits
 
 
 def test_any_order_of_digits_is_one_of_xlas_layouts():

@@ -52,7 +52,7 @@ def test_positions_and_their_inverses():
         model = random_layout(rng, len(sizes))
         layout, grid = Layout.parse(str(model)), np.indices(sizes)
         position = tiling.position(layout, sizes, any_index(sizes, ""))
-        values = position, *tiling.unplace(layout, sizes, position)[0]
+        values = position, *tiling.untile(layout, sizes, position)[0]
         for value, expected in zip(values, (model.offsets(sizes), *grid), strict=True):
             assert np.all(evaluate(value, lambda v, grid=grid: grid[int(v.name)]) == expected)
 
