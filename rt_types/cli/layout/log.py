@@ -8,7 +8,7 @@ from rt_types.cli.layout.report import HEAD, Report, of_leaf
 from rt_types.errors import ParseError
 from rt_types.layout.algebra.tiling import slot_count
 from rt_types.layout.checks import INT64_MAX
-from rt_types.layout.xla.finding import Occurrences, find_shapes
+from rt_types.layout.xla.log_scanner import Occurrences, find_shapes
 from rt_types.layout.xla.shapes import Shape
 from rt_types.layout.xla.waste import unpadded_bytes
 

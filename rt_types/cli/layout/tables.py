@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
+from rt_types.cli.layout.explanation import cause_text, count, exact_bytes, explain, rounded_bytes
 from rt_types.cli.layout.pictures import draw
 from rt_types.cli.layout.report import Report
-from rt_types.cli.layout.words import cause_text, count, exact_bytes, explain, rounded_bytes
 from rt_types.cli.terminal import new_console, print_line, printable
 from rt_types.layout.xla.shapes import AnyShape, Shape
 
