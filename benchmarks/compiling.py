@@ -64,6 +64,23 @@ def compile_and_check(kind: str, ops: int) -> float:
     return time.perf_counter() - start
 
 
+def results_cost(count: int) -> float:
+    """A function that negates each of `count` tensors, and returns them all."""
+    type = "tensor<400xf32>"
+    arguments, types = ", ".join(f"%a{i}: {type}" for i in range(count)), ", ".join([type] * count)
+    body = "".join(f"%v{i} = arith.negf %a{i} : {type}\n" for i in range(count))
+    results = ", ".join(f"%v{i}" for i in range(count))
+    text = f"func.func @f({arguments}) -> ({types}) {{\n{body}return {results} : {types}\n}}"
+    start = time.perf_counter()
+    found = rt.compile(text, cache=False).f(*[np.ones(400, np.float32)] * count)
+    assert np.all(np.array(found) == -1)
+    return time.perf_counter() - start
+
+
+def results_costs() -> list[float]:
+    return [results_cost(count) for count in (1, 20, 200)][1:]
+
+
 def peak_mib() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
@@ -100,6 +117,9 @@ def main() -> None:
             ["kernel", *columns, *columns],
             rows,
         )
+        few, many = pool.apply(results_costs)
+        row = [f"{few:.2f} s", f"{many:.2f} s", f"{many / few:.1f}"]
+        show("Time by the number of tensor results", ["20", "200", "ratio"], [row])
         counts = [100, 250, 500, 1000]
         sizes = [f"{size:.1f} MiB" for size in pool.apply(residue, (counts,))]
         show("Resident memory after so many compilations", list(map(str, counts)), [sizes])

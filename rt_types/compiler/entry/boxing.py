@@ -9,18 +9,25 @@ from rt_types.compiler.entry.ir_numbers import i64
 from rt_types.compiler.entry.ir_values import (
     NULL,
     axes_field,
+    each_row,
     first_element,
     imported,
     load_unranked,
     pointer_field,
+    storage_text,
 )
 from rt_types.compiler.plan import CallPlan, Parameter, Result, dtype_symbol
 from rt_types.elements import Kind
 from rt_types.lowering.emit.conversions import convert_float
-from rt_types.native.ir_text import FunctionText, Value
+from rt_types.native.ir_text import FunctionText, ModuleText, Value
 from rt_types.native.objects import Kernel, Offsets
 
-_FIND = "py.find_array"
+_TRUE = Value("i1", "true")
+_FIND = "py.find_owner"
+_ROW_BYTES = 24
+"""An owner in a table: its `allocated` pointer, its object, and whether it is writable."""
+_MAX_INLINE_OWNERS = 4
+"""A result that may view more arguments searches a table of them, to keep the code linear."""
 
 
 def kernel_field(f: FunctionText, kernel: Value, name: str) -> Value:
@@ -46,6 +53,20 @@ def lies_in(f: FunctionText, pointer: Value, globals: Iterable[tuple[str, int] |
     return answer
 
 
+def _define_find(module: ModuleText) -> None:
+    with module.function(_FIND, "ptr", ["ptr", "i64", "ptr", "ptr", "ptr"]) as f:
+        (table, count, wanted, default, flag), found = f.parameters, f.stack(8)
+        f.store(default, found)
+        f.store(_TRUE, flag)
+        with (
+            each_row(f, table, count, _ROW_BYTES) as row,
+            f.when(f.compare(f.load("ptr", row), "eq", wanted)),
+        ):
+            f.store(f.load("ptr", row, 8), found)
+            f.store(f.binary("and", f.load("i1", flag), f.load("i1", row, 16)), flag)
+        f.do(f"ret {f.load('ptr', found)}")
+
+
 class Boxing:
     """Each method gives a new reference, or null with an exception set."""
 
@@ -64,12 +85,17 @@ class Boxing:
         self.record = record
         self.owners = owners
         self.context = context
-        self._arrays = f.stack(16 * len(plan.results)) if len(plan.results) > 1 else NULL
-        """The `allocated` pointer and the object of each array so far, which later ones may share."""
+        self._arrays = f.stack(_ROW_BYTES * len(plan.results)) if len(plan.results) > 1 else NULL
+        """The table of the arrays so far, whose memory later ones may share."""
         self._count = 0
+        self._tables: dict[tuple[int, ...], Value] = {}
+        """The table of each set of parameters."""
 
     def all(self, values: Sequence[Value], failed: str) -> Value:
-        """None, the only result, or a tuple. On a failure, goes to the block `failed`."""
+        """From the results' addresses: None, the only result, or a tuple.
+
+        On a failure, goes to the block `failed`.
+        """
         f = self.f
         if not values:
             return _none(f)
@@ -77,26 +103,33 @@ class Boxing:
             return self._one(0, values[0])
         boxes = f.call("ptr", "PyTuple_New", i64(len(values)))
         f.require(f.compare(boxes, "ne", NULL), failed)
-        for position, value in enumerate(values):
-            box = self._one(position, value)
-            with f.when(f.compare(box, "eq", NULL)):
-                f.call("void", "Py_DecRef", boxes)
-                f.do(f"br label %{failed}")
+        release, done = f.name("release"), f.name("boxed")
+        for position, memory in enumerate(values):
+            box = self._one(position, memory)
+            f.require(f.compare(box, "ne", NULL), release)
             f.call("i32", "PyTuple_SetItem", boxes, i64(position), box)
+        f.do(f"br label %{done}")
+        f.start(release)
+        f.call("void", "Py_DecRef", boxes)
+        f.do(f"br label %{failed}")
+        f.start(done)
         return boxes
 
-    def _one(self, position: int, value: Value) -> Value:
+    def _one(self, position: int, memory: Value) -> Value:
         f, result = self.f, self.plan.results[position]
         kind = result.type.element.kind
         if isinstance(result.type, MemRefSpec):
-            array = self._array(result, value)
+            array = self._array(result, memory)
             return (
                 f.call("ptr", "py.convert", self._decoder(position), array)
                 if result.needs_decoder
                 else array
             )
+        storage = self.plan.storage(result)
         if result.needs_decoder:
-            return self._decoded(position, value)
+            size = i64(storage.size_bytes)
+            return f.call("ptr", "py.decode", self._decoder(position), memory, size)
+        value = f.load(storage_text(storage), memory)
         if kind is Kind.COMPLEX:
             part = "float" if result.type.element.bits == 64 else "double"
             parts = (f.value(part, f"extractvalue {value}, {i}") for i in range(2))
@@ -113,20 +146,9 @@ class Boxing:
             "ptr", maker, f.cast("ptrtoint" if value.type == "ptr" else widen, value, "i64")
         )
 
-    def _spilled(self, result: Result, value: Value) -> tuple[Value, int]:
-        storage = self.plan.storage(result)
-        memory = self.f.stack(storage.size_bytes, storage.align_bytes)
-        self.f.store(value, memory)
-        return memory, storage.size_bytes
-
     def _decoder(self, position: int) -> Value:
         decoders = kernel_field(self.f, self.kernel, "decoders")
         return self.f.call("ptr", "PyTuple_GetItem", decoders, i64(position))
-
-    def _decoded(self, position: int, value: Value) -> Value:
-        memory, size_bytes = self._spilled(self.plan.results[position], value)
-        size = i64(size_bytes)
-        return self.f.call("ptr", "py.decode", self._decoder(position), memory, size)
 
     def _descriptor(self, type: MemRefSpec, memory: Value) -> UnrankedDescriptor[Value]:
         """The rank, and the ranked descriptor, of the memref that is stored at `memory`."""
@@ -134,10 +156,10 @@ class Boxing:
             return UnrankedDescriptor(i64(type.rank), memory)
         return load_unranked(self.f, memory, self.plan.target)
 
-    def _array(self, result: Result, value: Value) -> Value:
+    def _array(self, result: Result, memory: Value) -> Value:
         assert isinstance(result.type, MemRefSpec)
         f, target, unit = self.f, self.plan.target, result.type.element.size_bytes
-        found = self._descriptor(result.type, self._spilled(result, value)[0])
+        found = self._descriptor(result.type, memory)
         rank, descriptor = found.rank, found.descriptor
         allocated = pointer_field(f, descriptor, "allocated", target)
         aligned = pointer_field(f, descriptor, "aligned", target)
@@ -154,39 +176,51 @@ class Boxing:
             *(axes_field(f, descriptor, name, rank, target) for name in ("sizes", "strides")),
         )
         if self._arrays != NULL:
-            f.store(allocated, self._arrays, 16 * self._count)
-            f.store(array, self._arrays, 16 * self._count + 8)
+            self._store_row(self._arrays, self._count, (allocated, array, _TRUE))
             self._count += 1
         return array
 
-    def _earlier(self, allocated: Value) -> Value:
-        """An earlier result with this allocation, or null. A call keeps the code's size linear."""
-        if _FIND not in self.f.module.definitions:
-            with self.f.module.function(_FIND, "ptr", ["ptr", "i64", "ptr"]) as f:
-                (pairs, count, wanted), position = f.parameters, f.stack(8)
-                f.store(count, position)
-                f.do("br label %loop")
-                f.start("loop")
-                i = f.binary("sub", f.load("i64", position), 1)
-                with f.when(f.compare(i, "slt", 0)):
-                    f.do(f"ret {NULL}")
-                f.store(i, position)
-                pair = f.offset(pairs, f.binary("mul", i, 16))
-                f.require(f.compare(f.load("ptr", pair), "eq", wanted), "loop")
-                f.do(f"ret {f.load('ptr', pair, 8)}")
-        return self.f.call("ptr", _FIND, self._arrays, i64(self._count), allocated)
+    def _store_row(self, table: Value, row: int, owner: Sequence[Value]) -> None:
+        for column, value in enumerate(owner):
+            self.f.store(value, table, _ROW_BYTES * row + 8 * column)
+
+    def _argument(self, index: int) -> tuple[Value, Value, Value]:
+        """A parameter as an owner."""
+        f, parameter = self.f, self.plan.parameters[index]
+        flag = f.load("i8", self.record, self.plan.writable_offset_bytes(parameter))
+        owner = f.load("ptr", self.owners, 8 * index)
+        return self._allocated(parameter), owner, f.cast("trunc", flag, "i1")
+
+    def _search(
+        self, table: Value, count: int, allocated: Value, owner: Value
+    ) -> tuple[Value, Value]:
+        """The last owner in `table` that has this allocation, or else `owner`; and whether all
+        that have it are writable."""
+        f = self.f
+        if _FIND not in f.module.definitions:
+            _define_find(f.module)
+        flag = f.stack(1)
+        found = f.call("ptr", _FIND, table, i64(count), allocated, owner, flag)
+        return found, f.load("i1", flag)
 
     def _owner(self, result: Result, allocated: Value, aligned: Value) -> tuple[Value, Value]:
         """Who keeps the memory alive if the context does not own it, and whether it is writable."""
-        f, is_writable = self.f, Value("i1", "true")
-        owner = self._earlier(allocated) if self._count else NULL
-        for i, parameter in enumerate(self.plan.parameters):
-            if parameter.position in result.viewed:
-                is_viewed = f.compare(allocated, "eq", self._allocated(parameter))
-                owner = f.select(is_viewed, f.load("ptr", self.owners, 8 * i), owner)
-                flag = f.load("i8", self.record, self.plan.writable_offset_bytes(parameter))
-                is_allowed = f.binary("and", is_writable, f.cast("trunc", flag, "i1"))
-                is_writable = f.select(is_viewed, is_allowed, is_writable)
+        f, is_writable = self.f, _TRUE
+        owner = self._search(self._arrays, self._count, allocated, NULL)[0] if self._count else NULL
+        viewed = tuple(i for i, p in enumerate(self.plan.parameters) if p.position in result.viewed)
+        if len(viewed) <= _MAX_INLINE_OWNERS:
+            for theirs, argument, is_allowed in map(self._argument, viewed):
+                is_viewed = f.compare(allocated, "eq", theirs)
+                owner = f.select(is_viewed, argument, owner)
+                is_writable = f.select(
+                    is_viewed, f.binary("and", is_writable, is_allowed), is_writable
+                )
+        else:
+            if viewed not in self._tables:
+                self._tables[viewed] = f.stack(_ROW_BYTES * len(viewed))
+                for row, index in enumerate(viewed):
+                    self._store_row(self._tables[viewed], row, self._argument(index))
+            owner, is_writable = self._search(self._tables[viewed], len(viewed), allocated, owner)
 
         is_global = f.compare(f.cast("ptrtoint", allocated, "i64"), "eq", GLOBAL_MARK)
         code, is_mutable = kernel_field(f, self.kernel, "code"), self._is_variable(result, aligned)
@@ -197,7 +231,7 @@ class Boxing:
         f, variables = self.f, self.plan.variables
         viewed = [root for root in result.viewed if isinstance(root, str)]
         if viewed and all(root in variables and variables[root] is None for root in viewed):
-            return Value("i1", "true")
+            return _TRUE
         return lies_in(f, aligned, map(variables.get, sorted(viewed)))
 
     def _allocated(self, parameter: Parameter) -> Value:

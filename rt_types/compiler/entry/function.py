@@ -23,23 +23,29 @@ from rt_types.compiler.entry.ir_numbers import i64
 from rt_types.compiler.entry.ir_values import NULL, cold_call, imported, storage_text
 from rt_types.compiler.entry.unboxing import Unboxing
 from rt_types.compiler.plan import CallPlan, Variables
+from rt_types.lowering.calls.unrolled import MAX_DIRECT_RESULTS
 from rt_types.lowering.support import CONTEXT_BYTES
-from rt_types.native.ir_text import FunctionText, ModuleText, Value, double, listed, symbol
+from rt_types.native.ir_text import FunctionText, ModuleText, Value, double, listed
 from rt_types.native.objects import Kernel, offsets
 
 LONG_CALL_OPS = 100_000
 """A call that may run more ops than this releases the GIL. That is some tens of microseconds:
 releasing costs less, but taking the GIL back from a busy thread can cost milliseconds."""
 
+_MAX_OPTIMIZED_VALUES = 64
+"""An entry point with more arguments and results is not optimised. Instruction selection and
+scheduling take quadratic time on it, and would save only a few nanoseconds for each value."""
+
 _FASTCALL = ("ptr", "ptr", "i64", "ptr")  # self, the arguments, their count, the keywords' names.
 
 
 def emit_entry(text: ModuleText, plan: CallPlan, name: str) -> None:
+    traits = "noinline optnone" * _is_wide(plan)
     if plan.uses_callbacks:
-        with text.function(name, "i1", ["ptr"] * 3, "external") as f:
+        with text.function(name, "i1", ["ptr"] * 3, "external", traits) as f:
             _with_callbacks(f, plan)
         return
-    with text.function(name, "ptr", _FASTCALL, "external") as f:
+    with text.function(name, "ptr", _FASTCALL, "external", traits) as f:
         kernel, arguments, _, _ = f.parameters
         record, owners = f.stack(plan.record.size_bytes, plan.record.align_bytes), f.stack(8)
         f.store(arguments, owners)
@@ -47,6 +53,10 @@ def emit_entry(text: ModuleText, plan: CallPlan, name: str) -> None:
         _slow_path(f, plan, record, owners)
         f.start("run")
         _run(f, plan, kernel, record, f.load("ptr", owners))
+
+
+def _is_wide(plan: CallPlan) -> bool:
+    return len(plan.parameters) + len(plan.results) > _MAX_OPTIMIZED_VALUES
 
 
 def _read(f: FunctionText, plan: CallPlan, record: Value) -> None:
@@ -88,7 +98,7 @@ def _run(f: FunctionText, plan: CallPlan, kernel: Value, record: Value, owners: 
     f.store(NULL, thread)
     with f.when(_is_long(f, plan, arguments)):
         f.store(f.call("ptr", "PyEval_SaveThread"), thread)
-    *results, has_succeeded = _call_kernel(f, plan, context, arguments)
+    results, has_succeeded = _call_kernel(f, plan, context, arguments)
     saved = f.load("ptr", thread)
     with f.when(f.compare(saved, "ne", NULL)):
         f.call("void", "PyEval_RestoreThread", saved)
@@ -107,16 +117,12 @@ def _run(f: FunctionText, plan: CallPlan, kernel: Value, record: Value, owners: 
 
 def _with_callbacks(f: FunctionText, plan: CallPlan) -> None:
     context, given, returned = f.parameters
-    record, found = (
-        f.stack(s.size_bytes, s.align_bytes) for s in (plan.record, plan.result_record)
-    )
+    record = f.stack(plan.record.size_bytes, plan.record.align_bytes)
     f.call("void", "rt.move", record, given, i64(plan.record.size_bytes))  # To align it.
-    *results, has_succeeded = _call_kernel(f, plan, context, _arguments(f, plan, record, context))
-    for result, offset_bytes in zip(
-        results, plan.result_record.offsets_bytes.values(), strict=True
-    ):
-        f.store(result, found, offset_bytes)
-    f.call("void", "rt.move", returned, found, i64(plan.result_record.size_bytes))
+    results, has_succeeded = _call_kernel(f, plan, context, _arguments(f, plan, record, context))
+    for (name, storage), memory in zip(plan.result_record.members, results, strict=True):
+        field = f.offset(returned, plan.result_record.offsets_bytes[name])
+        f.call("void", "rt.move", field, memory, i64(storage.size_bytes))
     f.do(f"ret {has_succeeded}")
 
 
@@ -127,18 +133,28 @@ def emit_is_variable(text: ModuleText, variables: Variables) -> None:
 
 def _call_kernel(
     f: FunctionText, plan: CallPlan, context: Value, arguments: Sequence[Sequence[Value]]
-) -> list[Value]:
-    """Its results, and then its status."""
-    status = ("status", integer(1, plan.target))
-    members = (*plan.result_record.members, status)
+) -> tuple[list[Value], Value]:
+    """The address of each result, and the status."""
+    frame = Struct((*plan.result_record.members, ("status", integer(1, plan.target))))
     slots = [context, *(slot for argument in arguments for slot in argument)]
-    returns = storage_text(Struct(members)) if plan.results else "i1"
-    f.module.declare(plan.symbol, returns, (slot.type for slot in slots))
-    frame = f.value(returns, f"call {returns} {symbol(plan.symbol)}({listed(slots)}) alwaysinline")
-    return [
-        f.value(storage_text(storage), f"extractvalue {frame}, {i}") if plan.results else frame
-        for i, (_, storage) in enumerate(members)
-    ]
+    if len(frame.members) > MAX_DIRECT_RESULTS:
+        memory = f.stack(frame.size_bytes, frame.align_bytes)
+        f.call("void", plan.symbol, memory, *slots)
+        *results, status = (f.offset(memory, at) for at in frame.offsets_bytes.values())
+        return results, f.load("i1", status)
+    returns = storage_text(frame) if plan.results else "i1"
+    returned = f.call(returns, plan.symbol, *slots)
+    f.lines[-1] += " alwaysinline" * (not _is_wide(plan))
+    if not plan.results:
+        return [], returned
+    parts = [storage for _, storage in frame.members]
+    *values, status = (
+        f.value(storage_text(part), f"extractvalue {returned}, {i}") for i, part in enumerate(parts)
+    )
+    results = [f.stack(part.size_bytes, part.align_bytes) for part in parts[:-1]]
+    for value, memory in zip(values, results, strict=True):
+        f.store(value, memory)
+    return results, status
 
 
 def _arguments(f: FunctionText, plan: CallPlan, record: Value, context: Value) -> list[list[Value]]:

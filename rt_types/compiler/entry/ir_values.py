@@ -1,5 +1,8 @@
 """What the writers of native entry points share: Python's objects, and descriptors in memory."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from rt_types.abi.descriptor import UnrankedDescriptor, field_offset_bytes, unranked_storage
 from rt_types.abi.storage import Array, Storage, Struct, leaves
 from rt_types.abi.targets import Target
@@ -20,6 +23,21 @@ def cold_call(f: FunctionText, returns: str, name: str, *arguments: Value) -> Va
     result = f.call(returns, name, *arguments)
     f.lines[-1] += " cold"
     return result
+
+
+@contextmanager
+def each_row(f: FunctionText, table: Value, count: Value, row_bytes: int) -> Iterator[Value]:
+    """A loop that gives the address of each row of a table, from the first to the last."""
+    position, head, done = f.stack(8), f.name("loop"), f.name("done")
+    f.store(Value("i64", "0"), position)
+    f.do(f"br label %{head}")
+    f.start(head)
+    i = f.load("i64", position)
+    f.require(f.compare(i, "ult", count), done)
+    yield f.offset(table, f.binary("mul", i, row_bytes))
+    f.store(f.binary("add", i, 1), position)
+    f.do(f"br label %{head}")
+    f.start(done)
 
 
 def storage_text(storage: Storage) -> str:

@@ -17,6 +17,7 @@ from rt_types.compiler.entry.ir_values import (
     NULL,
     axes_field,
     cold_call,
+    each_row,
     imported,
     storage_text,
 )
@@ -28,6 +29,12 @@ from rt_types.native.ir_text import FunctionText, Value, double
 from rt_types.native.objects import ROW_MAJOR_FLAG, WRITEABLE_FLAG, Offsets, array_bytes
 
 _USER_DEFINED = 2
+_MAX_INLINE_PAIRS = 16
+"""More pairs of a tensor and a written memref are compared in a loop, to keep the code linear."""
+
+
+def _are_disjoint(f: FunctionText, a: tuple[Value, Value], b: tuple[Value, Value]) -> Value:
+    return f.binary("or", f.compare(a[1], "ule", b[0]), f.compare(b[1], "ule", a[0]))
 
 
 class Unboxing:
@@ -70,13 +77,27 @@ class Unboxing:
         )
 
     def protect_tensors(self) -> None:
-        """Once all are read: a tensor that may overlap a written memref is left to Python."""
+        """Once all are read: a tensor that may overlap a written memref takes the slow path."""
         tensors = [p for p in self.plan.parameters if p.tensor]
         written = [p for p in self.plan.parameters if p.is_written]
         if not (tensors and written):
             return
-        for (a, b), (c, d) in product(map(self._span, tensors), map(self._span, written)):
-            self._require(self._any(self.f.compare(b, "ule", c), self.f.compare(d, "ule", a)))
+        f = self.f
+        if len(tensors) * len(written) <= _MAX_INLINE_PAIRS:
+            for first, second in product(map(self._span, tensors), map(self._span, written)):
+                self._require(_are_disjoint(f, first, second))
+            return
+        tables = [f.stack(16 * len(group)) for group in (tensors, written)]
+        for table, group in zip(tables, (tensors, written), strict=True):
+            for row, (low, high) in enumerate(map(self._span, group)):
+                f.store(low, table, 16 * row)
+                f.store(high, table, 16 * row + 8)
+        with (
+            each_row(f, tables[0], i64(len(tensors)), 16) as tensor,
+            each_row(f, tables[1], i64(len(written)), 16) as memref,
+        ):
+            spans = ((f.load("i64", row), f.load("i64", row, 8)) for row in (tensor, memref))
+            self._require(_are_disjoint(f, *spans))
 
     def _span(self, parameter: Parameter) -> tuple[Value, Value]:
         """Addresses that enclose an argument: the whole address space, if it has no strides."""

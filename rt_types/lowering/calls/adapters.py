@@ -23,7 +23,7 @@ from rt_types.lowering.calls.unrolled import NativeSignature
 from rt_types.lowering.calls.xla import XlaCall
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder, refuse
-from rt_types.lowering.ir.llvm_ops import POINTER, llvm_type
+from rt_types.lowering.ir.llvm_ops import POINTER
 from rt_types.lowering.memref.values import Descriptors, Ranked
 from rt_types.types.shaped import AnyMemRefType, descriptor_view
 
@@ -88,10 +88,12 @@ class _CInterface(Adapter):
             return call(operands, self.signature.outputs.data)
         memory = llvm_ops.stack_slot(b, frame.size_bytes, frame.align_bytes)
         call([memory, *operands], [])
-        whole = llvm_ops.load(b, memory, llvm_type(frame), frame.align_bytes)
-        parts = zip(native.result_paths, native.results, self.signature.outputs, strict=True)
+        parts = zip(
+            native.result_offsets_bytes, native.results, self.signature.outputs, strict=True
+        )
         return [
-            b.relabel(llvm_ops.extract(b, whole, path, llvm_type(s)), t) for path, s, t in parts
+            llvm_ops.load_as(b, llvm_ops.advance(b, memory, at), type, s.align_bytes, self.target)
+            for at, s, type in parts
         ]
 
     def export(self, export: ExportBuilder, symbol: str) -> None:
@@ -105,12 +107,10 @@ class _CInterface(Adapter):
             for value, storage, type in given
         ]
         results = export.run(arguments)
-        if frame is not None:
-            parts = [
-                b.relabel(r, llvm_type(s)) for r, s in zip(results, native.results, strict=True)
-            ]
-            whole = llvm_ops.insert(b, llvm_type(frame), native.result_paths, parts)
-            llvm_ops.store(b, whole, parameters[0], frame.align_bytes)
+        parts = zip(native.result_offsets_bytes, native.results, results, strict=True)
+        for at, storage, result in parts if frame is not None else ():
+            address = llvm_ops.advance(b, parameters[0], at)
+            llvm_ops.store_lowered(b, result, address, storage.align_bytes, self.target)
         export.finish(results if frame is None else [])
 
     def _spill(self, value: SSAValue, storage: Storage) -> SSAValue:

@@ -40,6 +40,9 @@ from rt_types.lowering.memref.custom_calls import MAY_FAIL, has_no_cause, or_zer
 from rt_types.lowering.memref.values import Descriptors, Unranked
 from rt_types.types.shaped import AnyMemRefType
 
+_MAX_INLINE_PAIRS = 16
+"""More pairs of a result and an argument are compared through a table, to keep the code linear."""
+
 
 def convention_of(callee: Operation) -> Convention:
     """The convention by which a declaration or a custom call is called."""
@@ -138,11 +141,20 @@ def adopt(descriptors: Descriptors, given: Sequence[SSAValue], results: Sequence
         return
     lent = [descriptors.unpack(value) for value in given if isinstance(value.type, AnyMemRefType)]
     borrowed = [llvm_ops.address(b, GLOBAL_MARK), *(descriptors.base(m).allocated for m in lent)]
+    table = None
+    if len(returned) * len(borrowed) > _MAX_INLINE_PAIRS:
+        word = descriptors.target.pointer_bytes
+        table = llvm_ops.stack_slot(b, len(borrowed) * word, word)
+        for position, pointer in enumerate(borrowed):
+            llvm_ops.store(b, pointer, llvm_ops.advance(b, table, position, POINTER), word)
     for memref in returned:
         allocated = descriptors.base(memref).allocated
-        number = llvm_ops.number_of(b, allocated)
-        is_new = b.all(*(b.cmpi("ne", number, llvm_ops.number_of(b, other)) for other in borrowed))
-        owned = [b.choose(is_new, allocated, llvm_ops.address(b, 0))]
+        if table:
+            (is_borrowed,) = support.call(b, "rt.is_listed", table, len(borrowed), allocated)
+        else:
+            number, *others = (llvm_ops.number_of(b, p) for p in (allocated, *borrowed))
+            is_borrowed = b.truth(b.any(*(b.cmpi("eq", number, other) for other in others)))
+        owned = [b.choose(is_borrowed, llvm_ops.address(b, 0), allocated)]
         owned += [memref.descriptor] if isinstance(memref, Unranked) else []
         for pointer in owned:
             b.check(support.call(b, "rt.adopt", pointer)[0], "cannot allocate: out of memory")

@@ -21,6 +21,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     MemRefType,
     ModuleOp,
+    UnitAttr,
     VectorType,
 )
 from xdsl.ir import Attribute, Operation
@@ -35,7 +36,7 @@ from rt_types.lowering.ir import hints, llvm_ops
 from rt_types.lowering.ir.builder import Builder, integer_attribute, refuse
 from rt_types.lowering.ir.editing import entry_block, erase, functions, ops_in, replace, values_in
 from rt_types.lowering.ir.llvm_ops import POINTER, llvm_type, lowered_type
-from rt_types.lowering.ir.symbols import NO_INLINE
+from rt_types.lowering.ir.symbols import FUNCTION, NO_INLINE
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
 from rt_types.lowering.legality import require_only
 from rt_types.types.layouts import placement_of
@@ -58,9 +59,16 @@ def _function_type(inputs: Sequence[Attribute], outputs: Sequence[Attribute]) ->
     return FunctionType.from_lists(inputs, outputs)
 
 
+def _is_internal(op: Operation | None, key: str) -> bool:
+    """Whether a symbol is one that `rt-thread-context` made, which no outside code calls."""
+    return op is not None and reading.text(op, key).startswith(FUNCTION)
+
+
 def _lower_function(function: Operation, target: Target) -> None:
     with blaming(function):
-        signature = native_signature(signature_of(function), target)
+        signature = native_signature(
+            signature_of(function), target, _is_internal(function, "sym_name")
+        )
     special = [
         (op, op.operand_types, op.result_types) for op in ops_in(function) if op.name in RULES
     ]
@@ -73,12 +81,15 @@ def _lower_function(function: Operation, target: Target) -> None:
         if (type := changes[id(value.type)][1]) is not None:
             Rewriter.replace_value_with_new_type(value, type)
     for op, operand_types, result_types in special:
-        RULES[op.name](Builder(op), op, _function_type(operand_types, result_types), target)
+        if not (signature.is_indirect and op.name == "func.return"):
+            RULES[op.name](Builder(op), op, _function_type(operand_types, result_types), target)
 
     is_visible = is_declaration(function) or is_public(function)
     marks = None if is_declaration(function) else _marks_of_slots(function, signature)
     if not is_declaration(function):
         _unroll_arguments(function, signature)
+        if signature.is_indirect:
+            signature.return_indirectly(function, entry_block(function).insert_arg(POINTER, 0))
     lowered = llvm.FuncOp(
         reading.text(function, "sym_name"),
         signature.function_type,
@@ -93,7 +104,7 @@ def _lower_function(function: Operation, target: Target) -> None:
 
 
 def _marks_of_slots(function: Operation, signature: NativeSignature) -> Attribute | None:
-    marks: list[dict[str, Attribute]] = []
+    marks: list[dict[str, Attribute]] = [{hints.UNALIASED: UnitAttr()}] * signature.is_indirect
     for position, slots in enumerate(signature.parameters):
         given = argument_attributes(function, position)
         kept = {name: given[name] for name in hints.OF_PARAMETERS if name in given}
@@ -126,13 +137,15 @@ def _unroll_arguments(function: Operation, signature: NativeSignature) -> None:
 
 
 def _call(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
-    replace(op, native_signature(before, target).call(b, op.properties["callee"], op.operands))
+    signature = native_signature(before, target, _is_internal(op, "callee"))
+    signature.replace_call(b, op, op.properties["callee"], op.operands)
 
 
 def _call_indirect(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
     callee = before.inputs.data[0]
     assert isinstance(callee, FunctionType)
-    replace(op, native_signature(callee, target).call(b, op.operands[0], op.operands[1:]))
+    signature = native_signature(callee, target, _is_internal(op.parent_op(), "sym_name"))
+    signature.replace_call(b, op, op.operands[0], op.operands[1:])
 
 
 def _return(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:

@@ -1,11 +1,12 @@
 """A function type under the unrolled convention: its slots, its frame, and a call of it."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property, lru_cache
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import FunctionType
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from rt_types.abi.conventions import UNROLLED
 from rt_types.abi.storage import Storage, leaves
@@ -14,18 +15,26 @@ from rt_types.abi.values import storage_of
 from rt_types.dialects.common import reading
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder, segment_sizes
-from rt_types.lowering.ir.llvm_ops import llvm_type
+from rt_types.lowering.ir.editing import erase, replace
+from rt_types.lowering.ir.llvm_ops import POINTER, llvm_type
 from rt_types.types.shaped import AnyMemRefType
+
+MAX_DIRECT_RESULTS = 16
+"""An internal function with more results stores them through a pointer, its first parameter.
+
+Each `insertvalue` and `extractvalue` costs LLVM time in proportion to the whole struct.
+"""
 
 
 class NativeSignature:
     """The parameters and the result that a function type has under the unrolled convention."""
 
-    def __init__(self, type: FunctionType, target: Target) -> None:
+    def __init__(self, type: FunctionType, target: Target, is_internal: bool = False) -> None:
         self.type = type
         self.arguments = [storage_of(argument, target) for argument in type.inputs]
         self.results = [storage_of(result, target) for result in type.outputs]
         self.frame = UNROLLED.returned(self.results)
+        self.is_indirect = is_internal and len(self.results) > MAX_DIRECT_RESULTS
 
     @cached_property
     def parameters(self) -> list[list[Storage]]:
@@ -40,6 +49,8 @@ class NativeSignature:
     @cached_property
     def function_type(self) -> llvm.LLVMFunctionType:
         inputs = [llvm_type(slot) for slots in self.parameters for slot in slots]
+        if self.is_indirect:
+            return llvm.LLVMFunctionType([POINTER, *inputs], None)
         return llvm.LLVMFunctionType(inputs, llvm_type(self.frame) if self.frame else None)
 
     @cached_property
@@ -62,14 +73,73 @@ class NativeSignature:
             for type, storage, group in zip(self.type.inputs, self.arguments, groups, strict=True)
         ]
 
-    def call(
-        self, b: Builder, callee: Attribute | SSAValue, arguments: Sequence[SSAValue]
-    ) -> list[SSAValue]:
+    def replace_call(
+        self,
+        b: Builder,
+        call: Operation,
+        callee: Attribute | SSAValue,
+        arguments: Sequence[SSAValue],
+    ) -> None:
+        if self.is_indirect:
+            self._call_indirectly(b, call, callee, arguments)
+            return
         returned = _emit_call(b, callee, self.unroll(b, arguments), self.frame)
-        return [
-            llvm_ops.extract(b, returned[0], path, llvm_type(result))
-            for path, result in zip(self.result_paths, self.results, strict=True)
+        parts = zip(self.result_paths, self.results, strict=True)
+        replace(call, [llvm_ops.extract(b, returned[0], path, llvm_type(s)) for path, s in parts])
+
+    def _call_indirectly(
+        self,
+        b: Builder,
+        call: Operation,
+        callee: Attribute | SSAValue,
+        arguments: Sequence[SSAValue],
+    ) -> None:
+        """Each use loads its result anew, so that few values are live at a time."""
+        assert self.frame is not None
+        region = call.parent_region()
+        assert region is not None
+        with b.at(region.blocks[0], region.blocks[0].first_op):
+            memory = llvm_ops.stack_slot(b, self.frame.size_bytes, self.frame.align_bytes)
+        _emit_call(b, callee, [memory, *self.unroll(b, arguments)], None)
+        for result, offset_bytes, storage in zip(
+            call.results, self.result_offsets_bytes, self.results, strict=True
+        ):
+            for use in list(result.uses):
+                b.move_before(use.operation)
+                address = llvm_ops.advance(b, memory, offset_bytes)
+                use.operation.operands[use.index] = llvm_ops.load(
+                    b, address, result.type, storage.align_bytes
+                )
+        erase(call)
+
+    def return_indirectly(self, function: Operation, memory: SSAValue) -> None:
+        """Replace the returns of `function`. A result that has only one value, apart from the
+        undefined ones of a failure, is stored where it is defined, and so need not stay live."""
+        b, blocks = Builder(function), function.regions[0].blocks
+        returns = [
+            last for block in blocks if (last := block.last_op) and last.name == "func.return"
         ]
+        for position, (offset_bytes, storage) in enumerate(
+            zip(self.result_offsets_bytes, self.results, strict=True)
+        ):
+            sites = {op: op.operands[position] for op in returns}
+            sites = {
+                op: v
+                for op, v in sites.items()
+                if getattr(v.owner, "name", "") != "llvm.mlir.undef"
+            }
+            for op, value in sites.items():
+                b.move_before(op)
+                with b.after(value) if len(sites) == 1 else nullcontext():
+                    address = llvm_ops.advance(b, memory, offset_bytes)
+                    llvm_ops.store(b, value, address, storage.align_bytes)
+        for op in returns:
+            Builder(op).op("llvm.return")
+            erase(op)
+
+    @cached_property
+    def result_offsets_bytes(self) -> list[int]:
+        return list(UNROLLED.frame(self.results).offsets_bytes.values())
 
     def finish(self, b: Builder, results: Sequence[SSAValue]) -> None:
         frame = self.frame and llvm_ops.insert(b, llvm_type(self.frame), self.result_paths, results)
@@ -77,9 +147,11 @@ class NativeSignature:
 
 
 @lru_cache(maxsize=256)
-def native_signature(type: FunctionType, target: Target) -> NativeSignature:
+def native_signature(
+    type: FunctionType, target: Target, is_internal: bool = False
+) -> NativeSignature:
     """Support functions and their calls have the same few types in every module."""
-    return NativeSignature(type, target)
+    return NativeSignature(type, target, is_internal)
 
 
 def _emit_call(
