@@ -111,7 +111,7 @@ def signature_of(function: Function, target: Target) -> FunctionType:
 
 def extension(type: Type, target: Target) -> str:
     """How C widens a small integer in a register. We always do so, and never rely on it."""
-    if not isinstance(type, IntType) or type.bits >= target.extended_bits:
+    if not isinstance(type, IntType) or type.bits >= target.c.extended_bits:
         return ""
     return "signext " if type.is_signed or type.bits == 32 else "zeroext "
 
