@@ -45,9 +45,9 @@ class FunctionPointerAlignmentAttr(ParametrizedAttribute):
 
 
 _MAPS = [
-    irdl_attr_definition(init=False)(type(stock.__name__, (_Entries,), {"name": stock.name}))
-    for stock in dlti.DLTI.attributes
-    if issubclass(stock, dlti.DLTIEntryMap)
+    irdl_attr_definition(init=False)(type(original.__name__, (_Entries,), {"name": original.name}))
+    for original in dlti.DLTI.attributes
+    if issubclass(original, dlti.DLTIEntryMap)
 ]
 
 DIALECT = extended(dlti.DLTI, [], [*_MAPS, FunctionPointerAlignmentAttr])

@@ -82,7 +82,7 @@ def same(actual, expected):
     """
     found, wanted = np.asarray(actual), np.asarray(expected)
     assert found.shape == wanted.shape
-    assert not found.dtype.hasobject, f"{actual!r} is no array of numbers"
+    assert not found.dtype.hasobject, f"{actual!r} is not an array of numbers"
     if has_dtype(expected):
         assert found.dtype.name == wanted.dtype.name
     elif wanted.size:

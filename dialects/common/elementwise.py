@@ -79,11 +79,11 @@ def _widened(strict: Any) -> type[Operation]:
 
     @cache
     def get_irdl_definition() -> OpDef:
-        stock: OpDef = strict.get_irdl_definition()
+        original: OpDef = strict.get_irdl_definition()
         return replace(
-            stock,
-            operands=[(name, _loosened(operand)) for name, operand in stock.operands],
-            results=[(name, _loosened(result)) for name, result in stock.results],
+            original,
+            operands=[(name, _loosened(operand)) for name, operand in original.operands],
+            results=[(name, _loosened(result)) for name, result in original.results],
         )
 
     def verify_(op: IRDLOperation) -> None:

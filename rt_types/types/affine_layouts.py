@@ -18,7 +18,7 @@ from xdsl.ir.affine import (
 )
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
-from rt_types.layout.algebra.placement import Digit, Digits
+from rt_types.layout.algebra.placement import MixedRadixLayout, TileIndex
 from rt_types.layout.algebra.strided import Strided
 from rt_types.layout.algebra.symbolic import (
     Value,
@@ -44,7 +44,7 @@ class _Range(NamedTuple):
     end: Value
 
 
-def read_layout(map: AffineMap, sizes: Sequence[Value]) -> Strided[Number] | Digits:
+def read_layout(map: AffineMap, sizes: Sequence[Value]) -> Strided[Number] | MixedRadixLayout:
     """The strides as formulas in `sizes`, or else a mixed-radix layout. Raises `NoInverse`."""
     axes = [_Range(variable(str(axis)), 0, size) for axis, size in enumerate(sizes)]
     results = [_evaluate(expr, axes) for expr in map.results]
@@ -67,9 +67,9 @@ def read_layout(map: AffineMap, sizes: Sequence[Value]) -> Strided[Number] | Dig
     anywhere = any_index([variable("n")] * rank)
     if position(anywhere) == view.position(anywhere):
         return view
-    digits = [digit for result in results for digit in _digits(result.value)]
-    missing = [Digit(axis, 1, None, True) for axis in range(rank) if axis not in used]
-    return Digits(tuple(_completed([*missing, *digits], sizes)))
+    indices = [part for result in results for part in _tile_indices(result.value)]
+    missing = [TileIndex(axis, 1, None, True) for axis in range(rank) if axis not in used]
+    return MixedRadixLayout(tuple(_completed([*missing, *indices], sizes)))
 
 
 def _evaluate(expr: AffineExpr, axes: Sequence[_Range]) -> _Range:
@@ -99,7 +99,7 @@ def _evaluate(expr: AffineExpr, axes: Sequence[_Range]) -> _Range:
     return _Range((value + shift) // by, (low + shift) // by, ceil_div(end + shift, by))
 
 
-def _digits(result: Value) -> list[Digit]:
+def _tile_indices(result: Value) -> list[TileIndex]:
     """The tile indices of which `result` is a weighted sum, by decreasing weight."""
     factors: dict[int, dict[int, int]] = {}
     for term, factor in terms_of(result).items():
@@ -109,7 +109,7 @@ def _digits(result: Value) -> list[Digit]:
             raise NoInverse("it divides something other than one dimension")
         dimension, divisor = quotient
         factors.setdefault(int(dimension.name), {})[divisor] = factor
-    weighted: list[tuple[int, Digit]] = []
+    weighted: list[tuple[int, TileIndex]] = []
     for axis, by_divisor in factors.items():
         weight = 0
         for divisor, following in pairwise([*sorted(by_divisor), 0]):
@@ -117,30 +117,30 @@ def _digits(result: Value) -> list[Digit]:
                 raise NoInverse(f"it divides d{axis} by {divisor} and by {following}")
             weight += by_divisor[divisor]
             weighted.append(
-                (weight, Digit(axis, divisor, following // divisor or None, not following))
+                (weight, TileIndex(axis, divisor, following // divisor or None, not following))
             )
             weight *= following // divisor
     weighted = sorted((pair for pair in weighted if pair[0]), key=lambda pair: -pair[0])
-    digits = [digit for _, digit in weighted[:1]]
-    for (above, _), (weight, digit) in pairwise(weighted):
-        if above % weight or digit.extent not in (None, above // weight):
+    indices = [part for _, part in weighted[:1]]
+    for (above, _), (weight, part) in pairwise(weighted):
+        if above % weight or part.extent not in (None, above // weight):
             raise NoInverse("the terms of a sum overlap, or leave gaps")
-        digits.append(digit._replace(extent=above // weight))
+        indices.append(part._replace(extent=above // weight))
     if weighted and weighted[-1][0] != 1:
         raise NoInverse("a result leaves gaps")
-    return digits
+    return indices
 
 
-def _completed(digits: list[Digit], sizes: Sequence[Value]) -> list[Digit]:
+def _completed(indices: list[TileIndex], sizes: Sequence[Value]) -> list[TileIndex]:
     """Check that the tile indices of each axis determine its coordinate, and mark the outermost."""
     for axis, size in enumerate(sizes):
-        own, covered = sorted((d for d in digits if d.axis == axis), key=lambda d: d.divisor), 1
-        for digit in own:
-            if digit.divisor != covered:
+        own, covered = sorted((d for d in indices if d.axis == axis), key=lambda d: d.divisor), 1
+        for part in own:
+            if part.divisor != covered:
                 raise NoInverse(f"it loses a part of d{axis}, or holds one twice")
-            covered = 0 if digit.is_highest else covered * (digit.extent or 0)
+            covered = 0 if part.is_outermost else covered * (part.extent or 0)
         last = own[-1]
         if last.extent and not (isinstance(size, int) and size <= last.divisor * last.extent):
             raise NoInverse(f"from d{axis} = {last.divisor * last.extent} on, elements collide")
-        digits[digits.index(last)] = last._replace(is_highest=True)
-    return digits
+        indices[indices.index(last)] = last._replace(is_outermost=True)
+    return indices

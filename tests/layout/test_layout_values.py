@@ -162,9 +162,9 @@ def test_bad_protos(proto, message):
 
 
 def test_damaged_protos_are_read_or_refused():
-    rng, sound, refused = random.Random(0), Layout.parse(FULL).to_proto(), 0
+    rng, valid, refused = random.Random(0), Layout.parse(FULL).to_proto(), 0
     for _ in range(1000):
-        data = bytearray(sound[: rng.randint(1, len(sound))])
+        data = bytearray(valid[: rng.randint(1, len(valid))])
         data[rng.randrange(len(data))] = rng.randrange(256)
         try:
             layout = Layout.from_proto(data)

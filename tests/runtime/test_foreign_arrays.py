@@ -111,7 +111,7 @@ def test_a_refused_capsule_is_deleted_once(echo, options, word):
 def test_a_bare_capsule_serves_once(echo):
     capsule = counting(2, 3).__dlpack__()
     same(echo(capsule), counting(2, 3))
-    with refused(rt.ArgumentError, "serves once"):
+    with refused(rt.ArgumentError, "used only once"):
         echo(capsule)
 
 

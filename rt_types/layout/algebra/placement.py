@@ -60,47 +60,47 @@ def with_sizes(formulas: Strided[Number], sizes: Sequence[Number]) -> Strided[Nu
     return Strided(offset, tuple(sizes), tuple(strides))
 
 
-class Digit(NamedTuple):
+class TileIndex(NamedTuple):
     """One dimension of the storage, which holds `index[axis] // divisor % extent`."""
 
     axis: int
     divisor: int
     extent: int | None
     """None if it is just large enough to cover the axis."""
-    is_highest: bool
+    is_outermost: bool
 
     def length(self, sizes: Sequence[Number]) -> Number:
         return self.extent or ceil_div(sizes[self.axis], self.divisor)
 
     def of(self, index: Sequence[Number]) -> Number:
         quotient = index[self.axis] // self.divisor
-        return quotient if self.is_highest else quotient % self.extent
+        return quotient if self.is_outermost else quotient % self.extent
 
 
-_Part: TypeAlias = list[Digit]
+_Part: TypeAlias = list[TileIndex]
 """What one dimension holds between two tiles: adjacent tile indices of one axis, outermost first."""
 
 
 @dataclass(frozen=True)
-class Digits(Placement):
+class MixedRadixLayout(Placement):
     """Splits each coordinate into tile indices, and stores by those, from major to minor."""
 
-    digits: tuple[Digit, ...]
+    indices: tuple[TileIndex, ...]
 
     def position(self, sizes: Sequence[Number], index: Sequence[Number]) -> Number:
-        return row_major_position([Axis(d.length(sizes), d.of(index)) for d in self.digits])
+        return row_major_position([Axis(d.length(sizes), d.of(index)) for d in self.indices])
 
     def slot_count(self, sizes: Sequence[Number]) -> Number:
-        return product(digit.length(sizes) for digit in self.digits)
+        return product(each.length(sizes) for each in self.indices)
 
     def layout_for(self, sizes: Sequence[int]) -> Layout:
         """Each tile leaves the next few tile indices in place, and moves all others behind them."""
-        order = [digit.axis for digit in self.digits if digit.is_highest]
-        outermost_first = sorted(self.digits, key=lambda digit: -digit.divisor)
-        parts = [[digit for digit in outermost_first if digit.axis == axis] for axis in order]
+        order = [each.axis for each in self.indices if each.is_outermost]
+        outermost_first = sorted(self.indices, key=lambda each: -each.divisor)
+        parts = [[each for each in outermost_first if each.axis == axis] for axis in order]
         # An outermost index that is padded gets its extent from the tile that moves it.
-        padded = {d for d in self.digits if d.is_highest and d.length(sizes) != _least(d, sizes)}
-        pending, tiles = list(self.digits), []
+        padded = {d for d in self.indices if d.is_outermost and d.length(sizes) != _least(d, sizes)}
+        pending, tiles = list(self.indices), []
         while pending:
             is_inner = all(part[:1] != pending[:1] for part in parts)
             heads = [part[:1] for part in parts] if is_inner else _take(parts, pending, padded)
@@ -109,17 +109,21 @@ class Digits(Placement):
             while tails and not tails[0]:
                 del tails[0]
             if tails:
-                tiles.append(Tile([max(Digits(tuple(t)).slot_count(sizes), 1) for t in tails]))
+                tiles.append(
+                    Tile([max(MixedRadixLayout(tuple(t)).slot_count(sizes), 1) for t in tails])
+                )
             parts, padded = heads * is_inner + tails, set()
         return Layout(order[::-1], tiles)
 
 
-def _least(digit: Digit, sizes: Sequence[int]) -> int:
-    count: int = ceil_div(sizes[digit.axis], digit.divisor)
+def _least(index: TileIndex, sizes: Sequence[int]) -> int:
+    count: int = ceil_div(sizes[index.axis], index.divisor)
     return count
 
 
-def _take(parts: Sequence[_Part], pending: list[Digit], excluded: set[Digit]) -> list[_Part]:
+def _take(
+    parts: Sequence[_Part], pending: list[TileIndex], excluded: set[TileIndex]
+) -> list[_Part]:
     """Pop tile indices off `pending` while they are the heads of successive parts."""
     heads = []
     for part in parts:
