@@ -77,7 +77,7 @@ def unranked_storage(target: Target) -> Struct:
 
 
 def field_offset_bytes(field: str, rank: Ix | int, target: Target) -> Ix | int:
-    """Where `field` starts in a descriptor whose rank only a run may tell; `end` is its end."""
+    """The offset of `field` in a descriptor whose rank may be dynamic. That of `end` is its size."""
     offsets = ranked_storage(1, target).offsets_bytes
     arrays_before = {"strides": 1, "end": 2}.get(field)
     if arrays_before is None:

@@ -19,7 +19,7 @@ def has_handles(signature: FunctionType) -> bool:
 
 
 def innermost(type: Attribute) -> tuple[Attribute, int]:
-    """What lies within the async values of `type`, and how many of those there are."""
+    """The type inside the nested async values of `type`, and their depth."""
     depth = 0
     while isinstance(type, AsyncValueType):
         type, depth = type.value_type, depth + 1

@@ -1,4 +1,4 @@
-"""How a value lies in memory: a tree of scalars, arrays and structs, laid out as LLVM does."""
+"""The memory layout of a value: a tree of scalars, arrays and structs, laid out as LLVM does."""
 
 from __future__ import annotations
 

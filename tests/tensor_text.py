@@ -8,7 +8,7 @@ from xdsl.context import Context
 import rt_types as rt
 from rt_types.dialects.syntax.printer import print_module
 from rt_types.dialects.syntax.source import read_module
-from rt_types.lowering.tensor.fusion import FuseTensors
+from rt_types.lowering.tensor.fusion.fuse_tensors import FuseTensors
 
 CONSTANTS = "".join(f"%c{n} = arith.constant {n} : index\n" for n in range(7))
 

@@ -1,4 +1,4 @@
-"""C functions that tell where the elements of a tiled or packed memref lie."""
+"""C functions that compute the position of an element in a tiled or packed memref."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 
-from rt_types.abi.placed import Placed
+from rt_types.abi.non_strided import NonStrided
 from rt_types.layout.algebra.tiling import Number
 
 _LONGEST_EXPRESSION = 60
@@ -50,21 +50,21 @@ class _Expression:
     __rmul__ = __mul__
 
 
-def placement_functions(stem: str, placed: Placed, index_bits: int) -> list[str]:
+def placement_functions(stem: str, memref: NonStrided, index_bits: int) -> list[str]:
     """`STEM_position(sizes, i0, ...)` and `STEM_storage_bytes(sizes)`."""
-    index = [f"i{axis}" for axis in range(placed.type.get_num_dims())]
-    position = placed.placement.position
+    index = [f"i{axis}" for axis in range(memref.type.get_num_dims())]
+    position = memref.placement.position
     return [
-        _function(f"{stem}_position", placed, index_bits, index, position),
+        _function(f"{stem}_position", memref, index_bits, index, position),
         _function(
-            f"{stem}_storage_bytes", placed, index_bits, [], lambda n, _: placed.storage_bytes(n)
+            f"{stem}_storage_bytes", memref, index_bits, [], lambda n, _: memref.storage_bytes(n)
         ),
     ]
 
 
 def _function(
     name: str,
-    placed: Placed,
+    memref: NonStrided,
     index_bits: int,
     index: Sequence[str],
     formula: Callable[[list[Number], list[Number]], Number],
@@ -74,7 +74,7 @@ def _function(
         _Expression(f"{'(int64_t)' * (index_bits < 64)}sizes[{k}]", named)
         if n == DYNAMIC_INDEX
         else n
-        for k, n in enumerate(placed.type.get_shape())
+        for k, n in enumerate(memref.type.get_shape())
     ]
     answer = formula(sizes, [_Expression(coordinate, named) for coordinate in index])
     lines = [f"return {answer if isinstance(answer, int) else answer.text};"]

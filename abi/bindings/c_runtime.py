@@ -1,4 +1,4 @@
-"""The parts of a C header that tell how to meet the runtime: contexts, slots and handles."""
+"""The parts of a C header that describe the runtime: contexts, slots and handles."""
 
 from collections.abc import Iterator, Sequence
 

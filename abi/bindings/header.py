@@ -29,7 +29,7 @@ from rt_types.abi.bindings.c_types import PRELUDE, CTypes, declaration, is_opaqu
 from rt_types.abi.calculator import abi_under, storage_under
 from rt_types.abi.conventions import Convention
 from rt_types.abi.handles import C_FUNCTIONS, check_for_c, has_handles, innermost
-from rt_types.abi.placed import Placed, describe_storage
+from rt_types.abi.non_strided import NonStrided, describe_storage
 from rt_types.abi.records import ArgumentAbi, FunctionAbi
 from rt_types.abi.storage import Struct
 from rt_types.abi.targets import Target
@@ -126,7 +126,7 @@ class _Writer:
         return "\n".join(lines)
 
     def _contents(self, signature: FunctionType) -> Iterator[str]:
-        """The C type that lies within each async result."""
+        """The C type of the content of each async result."""
         for i, (content, depth) in enumerate(map(innermost, signature.outputs)):
             if depth:
                 with suppress(AbiError):
@@ -157,18 +157,18 @@ class _Writer:
             yield f"The results make up an {self._frame(function, convention, abi)}."
 
     def _placements(self, function: Function, signature: FunctionType) -> Iterator[str]:
-        """For each tiled or packed memref: how it lies, and the functions that address it."""
+        """For each tiled or packed memref: its layout, and the functions that address it."""
         results = [(f"result{i}", type) for i, type in enumerate(signature.outputs)]
         for name, type in *zip(function.argument_names, signature.inputs, strict=True), *results:
             try:
                 storage_of(type, self.target)
             except AbiError:
                 continue  # The comment in place of the prototype says why.
-            if placed := Placed.of(type, self.target):
-                facts = describe_storage(placed.layout_text, placed.slot_bits, placed.static_bytes)
+            if memref := NonStrided.of(type, self.target):
+                facts = describe_storage(memref.layout_text, memref.slot_bits, memref.static_bytes)
                 yield comment(f"{name} {facts}")
                 stem = self.globals.fresh(f"rt_{c_names.word(f'{function.name}_{name}')}")
-                yield from placement_functions(stem, placed, self.target.index_bits)
+                yield from placement_functions(stem, memref, self.target.index_bits)
 
     def _prototype(self, function: Function, convention: Convention, abi: FunctionAbi) -> list[str]:
         symbol = convention.symbol(function.name)
@@ -279,7 +279,7 @@ class _Writer:
                 )
                 for slot in argument.slots
             ]
-        if isinstance(type, ComplexType):  # It travels as two numbers, and C's complex does not.
+        if isinstance(type, ComplexType):  # It is passed as two numbers, unlike C's complex.
             if not self.target.c.splits_complex:
                 raise _not_a_value(type)
             return [(self._by_value(type.element_type), part) for part in ("_real", "_imag")]

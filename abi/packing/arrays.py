@@ -11,7 +11,7 @@ import numpy as np
 from rt_types.abi.descriptor import Descriptor, ranked_storage
 from rt_types.abi.packing import stored
 from rt_types.abi.packing.specs import MemRefSpec
-from rt_types.abi.packing.stored import Held, NDArray, Stored
+from rt_types.abi.packing.stored import ArrayOrBuffer, BufferBase, NDArray
 from rt_types.abi.storage import Storage, leaves
 from rt_types.abi.targets import Target
 from rt_types.errors import ArgumentError
@@ -26,12 +26,12 @@ def check_value(
     who: str,
     shown: str | None = None,
     lasts: bool = True,
-) -> Held:
+) -> ArrayOrBuffer:
     """`check_array`, for a Buffer too."""
-    if not isinstance(value, Stored):
+    if not isinstance(value, BufferBase):
         return check_array(value, type, who, shown, lasts)
-    view = check_array(stored.facade(value), type, who, shown)
-    return view if stored.placing(value) is None else value
+    view = check_array(stored.array_view(value), type, who, shown)
+    return view if stored.non_strided_layout(value) is None else value
 
 
 def check_array(
@@ -41,9 +41,9 @@ def check_array(
     shown: str | None = None,
     lasts: bool = True,
 ) -> NDArray:
-    """`value` as a plain array, once its element type, rank and sizes are those of `type`.
+    """`value` as a plain array. Raises unless its element type, rank and sizes are those of `type`.
 
-    `lasts` tells whether it may be in use after the user has control again.
+    `lasts` tells whether the array may still be in use after the call returns.
     """
     element, shown = type.element, shown or type.text
     expected = element.dtypes[0]
@@ -95,21 +95,23 @@ def required_layout(type: MemRefSpec, sizes: Sequence[int]) -> Layout | None:
     return None if type.placement is None else type.placement.layout_for(sizes)
 
 
-def layout_mismatch(value: Held, type: MemRefSpec) -> str | None:
-    """Why a kernel cannot use `value` where it lies; None if it can."""
-    array, layout = stored.facade(value), required_layout(type, value.shape)
+def layout_mismatch(value: ArrayOrBuffer, type: MemRefSpec) -> str | None:
+    """Why a kernel cannot use `value` without a copy; None if it can."""
+    array, layout = stored.array_view(value), required_layout(type, value.shape)
     if not array.size:
         return None
-    if layout is None and isinstance(value, Stored):
+    if layout is None and isinstance(value, BufferBase):
         return f"expected an array with strides, got a Buffer of the layout {value.layout}"
-    if layout is not None and not stored.lies_as(value, layout):
-        found = f"one of {value.layout}" if isinstance(value, Stored) else "an array with strides"
+    if layout is not None and not stored.has_layout(value, layout):
+        found = (
+            f"one of {value.layout}" if isinstance(value, BufferBase) else "an array with strides"
+        )
         return f"expected a Buffer of the layout {layout}, got {found}"
     if not array.dtype.isnative:
         return f"expected the machine's byte order, got {array.dtype.str}"
     if excess := array.ctypes.data % type.element.align_bytes:
         return f"expected an address aligned to {type.element.align_bytes} bytes, got one {excess} past it"
-    if isinstance(value, Stored):
+    if isinstance(value, BufferBase):
         return None
     # An affine map may have the order of plain strides at some sizes.
     strides = (
@@ -130,11 +132,11 @@ def layout_mismatch(value: Held, type: MemRefSpec) -> str | None:
     return None
 
 
-def remedy(value: Held, type: MemRefSpec) -> str:
-    """How to end a `layout_mismatch`."""
+def remedy(value: ArrayOrBuffer, type: MemRefSpec) -> str:
+    """The remedy for a `layout_mismatch`."""
     if (layout := required_layout(type, value.shape)) is not None:
         return f"convert it with rt.relayout(..., '{layout}')"
-    if isinstance(value, Stored):
+    if isinstance(value, BufferBase):
         return "convert it with np.asarray"
     return "copy it into that layout, or declare the stride as '?'"
 

@@ -41,7 +41,7 @@ def pack_memref(
     address: int | None = None,
     descriptor_address: int | None = None,
 ) -> PackedMemRef:
-    """Describe an array or a Buffer, where it lies, as a memref of `type`. Nothing is copied.
+    """Describe an array or a Buffer as a memref of `type`. Nothing is copied.
 
     For another machine, give the `address` that the first element will have there, and for an
     unranked memref the `descriptor_address` at which `ranked_data` will be put.
@@ -54,8 +54,8 @@ def pack_memref(
             f"{who} does not have the layout of {memref}: {mismatch}\n"
             f"note: {arrays.remedy(held, memref)}"
         )
-    viewed = stored.facade(held)
-    first = _pointer(address, stored.footprint(held), "address", machine)
+    viewed = stored.array_view(held)
+    first = _pointer(address, stored.memory_of(held), "address", machine)
     data = arrays.descriptor_bytes(viewed, memref, first, machine, who)
     if memref.rank is not None:
         return PackedMemRef(_decode(memref.storage, data), data, data, viewed)
@@ -227,14 +227,14 @@ def _agreeing(descriptor: Descriptor[int], type: MemRefSpec) -> Descriptor[int]:
     """A field that contradicts the type is the usual sign of a wrong target or index width."""
     sizes = descriptor.sizes
     view = type.fields(len(sizes))
-    claims = [(f"size on axis {k}", n, 0 if n < 0 else view.sizes[k]) for k, n in enumerate(sizes)]
+    fields = [(f"size on axis {k}", n, 0 if n < 0 else view.sizes[k]) for k, n in enumerate(sizes)]
     if 0 not in sizes:
-        claims.append(("offset", descriptor.offset, view.offset))
+        fields.append(("offset", descriptor.offset, view.offset))
         steps = enumerate(
             zip(descriptor.strides, arrays.required_strides(type, sizes), strict=True)
         )
-        claims += [(f"stride on axis {k}", *pair) for k, pair in steps if sizes[k] != 1]
-    for name, found, stated in claims:
+        fields += [(f"stride on axis {k}", *pair) for k, pair in steps if sizes[k] != 1]
+    for name, found, stated in fields:
         if stated not in (UNKNOWN, found):
             raise ArgumentError(
                 f"the {name} is {found}, which {type} cannot have\n"

@@ -43,7 +43,7 @@ class MemRefSpec(Spec):
     formulas: Strided[Number] | None = None
     """The strides, where a layout attribute derives them from the sizes."""
     placement: Placement | None = None
-    """That of a tiled or packed memref."""
+    """The position function of a tiled or packed memref."""
     layout: Layout | None = None
     """Its `#rt.layout`."""
 

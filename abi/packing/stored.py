@@ -1,4 +1,4 @@
-"""An array as the bytes of one of XLA's layouts. `rt.Buffer` adds the conversions to this."""
+"""The base of `rt.Buffer`: bytes in one of XLA's layouts. The runtime adds the conversions."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ NDArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 @lru_cache(maxsize=256)
 def addressing(layout: Layout, element_bytes: int) -> Layout | None:
-    """`layout` without what moves no element, or None if strides describe it."""
+    """The fields of `layout` that affect addresses, or None if it is strided."""
     bits = 0 if layout.element_size_in_bits == 8 * element_bytes else layout.element_size_in_bits
     if not bits and not layout.tiles:
         return None
@@ -39,7 +39,7 @@ def strides_for(layout: Layout, sizes: Sequence[int]) -> tuple[int, ...]:
 
 
 def element_in(shape: Shape) -> Element:
-    """The element type of `shape`, once a Buffer can have that shape."""
+    """The element type of `shape`. Raises if no Buffer can have that shape."""
     element, layout = element_of(shape), shape.layout
     if not element.dtypes:
         raise ArgumentError(
@@ -67,7 +67,7 @@ def shape_for(dtype: np.dtype[Any], sizes: tuple[int, ...], layout: Layout) -> S
     return Shape(element.xla_name, sizes, layout)
 
 
-class Form(NamedTuple):
+class Geometry(NamedTuple):
     """What all Buffers of one shape have in common."""
 
     dtype: np.dtype[Any]
@@ -78,19 +78,20 @@ class Form(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def form_of(shape: Shape) -> Form:
+def geometry_of(shape: Shape) -> Geometry:
     dtype, sizes = element_in(shape).dtypes[0], shape.sizes
-    placed, strides = addressing(shape.layout, dtype.itemsize), (0,) * len(sizes)
-    if placed is None and 0 not in sizes:
+    non_strided, strides = addressing(shape.layout, dtype.itemsize), (0,) * len(sizes)
+    if non_strided is None and 0 not in sizes:
         strides = tuple(step * dtype.itemsize for step in strides_for(shape.layout, sizes))
-    return Form(dtype, sizes, strides, shape.size_bytes, placed)
+    return Geometry(dtype, sizes, strides, shape.size_bytes, non_strided)
 
 
-class Stored:
-    """Storage, and the shape that it has. Nothing of it can be replaced, so a check lasts.
+class BufferBase:
+    """Storage and its shape. It is immutable, so that a check of it stays valid.
 
     `_view` has the dtype, the sizes and the address. It has the strides too if `_addressing` is
-    None, and else zeros, as a descriptor does. The user's `_storage` counts only for its write flag.
+    None, and otherwise zeros, as a descriptor does. Of `_storage`, which the user sees, only the
+    write flag is read.
     """
 
     __slots__ = ("__weakref__", "_addressing", "_memory", "_shape", "_storage", "_view")
@@ -104,14 +105,14 @@ class Stored:
     @classmethod
     def _over(cls, shape: Shape, memory: NDArray) -> Self:
         """`memory` is a contiguous array of at least the shape's bytes."""
-        dtype, sizes, byte_strides, size_bytes, placed = form_of(shape)
+        dtype, sizes, byte_strides, size_bytes, non_strided = geometry_of(shape)
         memory = memory[:size_bytes]
         try:
             view = np.ndarray(sizes, dtype, memory, 0, byte_strides)
         except ValueError as error:
             raise ArgumentError(f"no NumPy array can have the shape {shape}: {error}") from None
         self = object.__new__(cls)
-        fields = {"_addressing": placed, "_memory": memory, "_shape": shape, "_view": view}
+        fields = {"_addressing": non_strided, "_memory": memory, "_shape": shape, "_view": view}
         for name, value in (*fields.items(), ("_storage", memory.view())):
             object.__setattr__(self, name, value)
         return self
@@ -144,13 +145,12 @@ class Stored:
         return self._storage
 
 
-Held: TypeAlias = NDArray | Stored
-"""An array or a Buffer."""
+ArrayOrBuffer: TypeAlias = NDArray | BufferBase
 
 
-def facade(value: Held) -> NDArray:
+def array_view(value: ArrayOrBuffer) -> NDArray:
     """An array with the dtype, sizes, address and write flag of `value`, and its strides if any."""
-    if not isinstance(value, Stored):
+    if not isinstance(value, BufferBase):
         return value
     view = value._view.view()
     if not value._storage.flags.writeable:
@@ -158,34 +158,34 @@ def facade(value: Held) -> NDArray:
     return view
 
 
-def placing(value: Held) -> Layout | None:
-    """The `addressing` of a value."""
-    return value._addressing if isinstance(value, Stored) else None
+def non_strided_layout(value: ArrayOrBuffer) -> Layout | None:
+    """The `addressing` of a tiled or packed Buffer. None for any strided value."""
+    return value._addressing if isinstance(value, BufferBase) else None
 
 
-def footprint(value: Held) -> NDArray:
+def memory_of(value: ArrayOrBuffer) -> NDArray:
     """An array over all the memory that belongs to `value`."""
-    return value._memory if isinstance(value, Stored) else value
+    return value._memory if isinstance(value, BufferBase) else value
 
 
-def arrays_in(value: Stored) -> tuple[NDArray, ...]:
+def arrays_in(value: BufferBase) -> tuple[NDArray, ...]:
     return value._memory, value._storage, value._view
 
 
-def shape_of(value: Stored) -> Shape:
+def shape_of(value: BufferBase) -> Shape:
     return value._shape
 
 
-def lies_as(value: Held, layout: Layout) -> bool:
-    """Whether `value` has the tiles or the packing of `layout`, or others that come to the same."""
-    found, wanted = placing(value), addressing(layout, value.dtype.itemsize)
+def has_layout(value: ArrayOrBuffer, layout: Layout) -> bool:
+    """Whether `value` has the tiles and the packing of `layout`, or equivalent ones."""
+    found, wanted = non_strided_layout(value), addressing(layout, value.dtype.itemsize)
     if found is None or wanted is None or found is wanted:
         return found is wanted
-    return _serves(found, wanted, value.shape)
+    return _is_equivalent(found, wanted, value.shape)
 
 
 @lru_cache(maxsize=256)
-def _serves(found: Layout, wanted: Layout, sizes: tuple[int, ...]) -> bool:
+def _is_equivalent(found: Layout, wanted: Layout, sizes: tuple[int, ...]) -> bool:
     """Whether `found` provably puts each element where `wanted` does, and has as many slots."""
     if found.element_size_in_bits != wanted.element_size_in_bits:
         return False

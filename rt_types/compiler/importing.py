@@ -40,7 +40,7 @@ from rt_types.lowering.calls.declarations import convention_of
 from rt_types.lowering.calls.unrolled import NativeSignature
 from rt_types.lowering.frontend.legalize.globals import is_private_without_value
 from rt_types.lowering.ir.builder import Builder, integer_attribute, refuse
-from rt_types.lowering.ir.symbols import C_VARIABLE, claim_name
+from rt_types.lowering.ir.symbols import C_VARIABLE, unique_name
 from rt_types.lowering.ir.target_pass import blaming
 from rt_types.lowering.support import is_support
 from rt_types.types.shaped import AnyMemRefType
@@ -78,7 +78,7 @@ def link_custom_calls(
     ops, callbacks = sites.calls_in(module), list[Callback]()
     taken = set(symbols_of(module) if ops else ())
     for number, op in enumerate(ops):
-        op.attributes.pop(sites.HOST, None)
+        op.attributes.pop(sites.CALLBACK, None)
         if linker is None:
             continue
         call = CustomCall(
@@ -86,7 +86,7 @@ def link_custom_calls(
             Place(place(op), op.name),
             _conventions(op),
             _prototype(op, target),
-            claim_name(f"handler.{number}", ".", taken),
+            unique_name(f"handler.{number}", ".", taken),
             _stub(op, target) if reading.has(op, "dynamic") else None,
         )
         convention = linker.handler_convention(call, target)
@@ -95,7 +95,7 @@ def link_custom_calls(
             op.properties["callee"] = StringAttr(call.symbol)
             op.attributes[CONVENTION] = StringAttr(convention)
             continue
-        op.attributes[sites.HOST] = integer_attribute(len(callbacks))
+        op.attributes[sites.CALLBACK] = integer_attribute(len(callbacks))
         tensors = [
             (str(t), result_layout(op, i) is None)
             if isinstance(t, AnyTensorType)
@@ -113,8 +113,8 @@ def call_sites(module: ModuleOp, target: Target, callbacks: Sequence[Callback]) 
     """
     found: list[CallSite] = []
     for op in sites.calls_in(module) if callbacks else ():
-        found.append(_call_site(op, target, callbacks[reading.integer(op, sites.HOST)]))
-        op.attributes[sites.HOST] = integer_attribute(len(found) - 1)
+        found.append(_call_site(op, target, callbacks[reading.integer(op, sites.CALLBACK)]))
+        op.attributes[sites.CALLBACK] = integer_attribute(len(found) - 1)
     return found
 
 

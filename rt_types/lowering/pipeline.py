@@ -44,9 +44,9 @@ from rt_types.lowering.memref.lower import LowerMemRefs
 from rt_types.lowering.splitting import SplitFunctions
 from rt_types.lowering.tasks.lowering import LowerTasks
 from rt_types.lowering.tasks.outlining import OutlineTasks
-from rt_types.lowering.tensor.assignment import AssignLayouts
-from rt_types.lowering.tensor.bufferization import BufferizeTensors
-from rt_types.lowering.tensor.fusion import FuseTensors
+from rt_types.lowering.tensor.assignment.assign_layouts import AssignLayouts
+from rt_types.lowering.tensor.bufferization.bufferize import BufferizeTensors
+from rt_types.lowering.tensor.fusion.fuse_tensors import FuseTensors
 from rt_types.lowering.vector.lower import LowerVectors
 
 PassClass: TypeAlias = type[ModulePass]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rt_types.abi.packing.stored import Stored
+from rt_types.abi.packing.stored import BufferBase
 from rt_types.layout.xla.shapes import Shape
 from rt_types.layout.xla.values import Layout, Tile
 
@@ -38,7 +38,7 @@ class Kernel(NamedTuple):
 
 def _slot_offset(name: str) -> int:
     """Python lays a class's slots out in the order of their names."""
-    return _HEAD + _WORD * sorted(set(Stored.__slots__) - {"__weakref__"}).index(name)
+    return _HEAD + _WORD * sorted(set(BufferBase.__slots__) - {"__weakref__"}).index(name)
 
 
 class Offsets(NamedTuple):
@@ -67,7 +67,7 @@ def array_bytes(rank: int) -> int:
 def offsets() -> Offsets | None:
     """The offsets, if a probe array confirms them. If it does not, every call takes the slow path."""
     at, probe = Offsets(), np.zeros((5, 7, 3), ">i2")[::2, 1:]
-    buffer = Stored._over(Shape("u8", (1,), Layout((0,), [Tile((2,))])), np.zeros(2, np.uint8))
+    buffer = BufferBase._over(Shape("u8", (1,), Layout((0,), [Tile((2,))])), np.zeros(2, np.uint8))
 
     def field(owner: object, offset: int, type: Any = ctypes.c_ssize_t) -> Any:
         return type.from_address(id(owner) + offset).value

@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from rt_types.abi.packing import stored
-from rt_types.abi.packing.stored import NDArray, Stored
+from rt_types.abi.packing.stored import BufferBase, NDArray
 from rt_types.arguments import diagnosed
 from rt_types.errors import ArgumentError, ExportError
 from rt_types.foreign.dlpack import CPU, Exporter
@@ -24,7 +24,7 @@ from rt_types.runtime.transfer import transfer
 ALIGN_BYTES = 64
 
 
-class Buffer(Stored):
+class Buffer(BufferBase):
     """An array in any of XLA's dense layouts, tiled and packed ones too.
 
     `Buffer(shape)` holds zeros. `rt.relayout` makes one from an array, `Buffer.from_storage` from
@@ -50,7 +50,7 @@ class Buffer(Stored):
         Nothing is copied, and the Buffer is writable if `data` is.
         """
         shape, memory = as_shape(shape), bytes_of(data)
-        if len(memory) < stored.form_of(shape).size_bytes:
+        if len(memory) < stored.geometry_of(shape).size_bytes:
             raise ArgumentError(
                 f"{shape} takes {shape.size_bytes} bytes, and the storage has {len(memory)}\n"
                 "note: storage includes the padding; rt.relayout makes it from an array"
@@ -62,14 +62,14 @@ class Buffer(Stored):
     def __array__(self, dtype: np.dtype[Any] | None = None, copy: bool | None = None) -> NDArray:
         """The elements: a view where strides describe the layout, and else a row-major copy."""
         is_cast = dtype is not None and np.dtype(dtype) != self.dtype
-        is_strided = stored.placing(self) is None
+        is_strided = stored.non_strided_layout(self) is None
         if copy is False and (is_cast or not is_strided):
             raise ArgumentError(
                 f"no array of {np.dtype(dtype) if is_cast else self.dtype} can view "
                 f"{self._shape}\nnote: allow a copy, or view .storage"
             )
         if is_strided:
-            view = stored.facade(self)
+            view = stored.array_view(self)
             return np.array(view, dtype) if copy or is_cast else view
         array = np.empty(self.shape, self.dtype)
         transfer(self, array, stored.element_in(self._shape))
@@ -98,7 +98,7 @@ class Buffer(Stored):
         return self._shape._repr_svg_()
 
     def __repr__(self) -> str:
-        flag = "" if stored.facade(self).flags.writeable else ", read-only"
+        flag = "" if stored.array_view(self).flags.writeable else ", read-only"
         return f"<rt_types.Buffer {self._shape}, {len(self._memory)} bytes{flag}>"
 
 
@@ -109,12 +109,12 @@ def as_dlpack(array: object) -> Exporter:
     A NumPy array is one already, unless its elements are bfloat16 or one of the float8 types.
     """
     if isinstance(array, Buffer):
-        if stored.placing(array) is not None:
+        if stored.non_strided_layout(array) is not None:
             raise ExportError(
                 f"DLPack has only strides, which cannot describe {stored.shape_of(array)}\n"
                 "note: export the copy np.asarray(buffer), or the bytes in .storage"
             )
-        return Exporter(stored.facade(array), versioned_capsule)
+        return Exporter(stored.array_view(array), versioned_capsule)
     if (viewed := as_array(array, "the array")) is None or hasattr(viewed, "mask"):
         raise ArgumentError(
             f"expected a plain array or a Buffer, got {type(array).__name__}\n"
@@ -124,7 +124,7 @@ def as_dlpack(array: object) -> Exporter:
 
 
 def _storage_for(shape: Shape, allocate: Callable[..., NDArray]) -> NDArray:
-    size_bytes = stored.form_of(shape).size_bytes
+    size_bytes = stored.geometry_of(shape).size_bytes
     try:
         memory = allocate(size_bytes + ALIGN_BYTES, np.uint8)
     except (MemoryError, ValueError, OverflowError):
@@ -163,12 +163,12 @@ class Span:
 
 def buffer_at(first: NDArray, shape: Shape) -> Buffer:
     """The Buffer whose storage starts at `first`, with its owner and its write flag."""
-    return Buffer._over(shape, np.asarray(Span(first, stored.form_of(shape).size_bytes)))
+    return Buffer._over(shape, np.asarray(Span(first, stored.geometry_of(shape).size_bytes)))
 
 
 def owns_padding(buffer: Buffer) -> bool:
     """A kernel's result may be a view, whose padding holds elements of the memref that it views."""
-    base: object = stored.footprint(buffer)
+    base: object = stored.memory_of(buffer)
     while isinstance(base, np.ndarray):
         base = base.base
     return not isinstance(base, Span)

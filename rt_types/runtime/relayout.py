@@ -7,7 +7,7 @@ from typing import TypeVar, overload
 import numpy as np
 
 from rt_types.abi.packing import stored
-from rt_types.abi.packing.stored import Held
+from rt_types.abi.packing.stored import ArrayOrBuffer
 from rt_types.elements import Element
 from rt_types.errors import ArgumentError
 from rt_types.foreign.dynamo import untraced
@@ -63,7 +63,7 @@ def _check_threads(threads: object) -> None:
         raise ArgumentError(f"threads is a positive int or None, not {threads!r}")
 
 
-def _source(array: object) -> Held:
+def _source(array: object) -> ArrayOrBuffer:
     if isinstance(array, Buffer):
         return array
     if hasattr(array, "mask") and isinstance(array, np.ma.MaskedArray):
@@ -79,7 +79,7 @@ def is_shape_text(text: str) -> bool:
     return "[" in text.partition("{")[0]
 
 
-def target_shape(source: Held, layout: Layout | Shape | str) -> Shape:
+def target_shape(source: ArrayOrBuffer, layout: Layout | Shape | str) -> Shape:
     """The shape that `source` has in `layout`. A whole shape has to agree with it."""
     if isinstance(layout, Shape) or (isinstance(layout, str) and is_shape_text(layout)):
         shape = as_shape(layout)
@@ -100,7 +100,9 @@ def target_shape(source: Held, layout: Layout | Shape | str) -> Shape:
     return stored.shape_for(source.dtype, source.shape, layout)
 
 
-def _checked_out(given: object, shape: Shape, element: Element, source: Held) -> Held:
+def _checked_out(
+    given: object, shape: Shape, element: Element, source: ArrayOrBuffer
+) -> ArrayOrBuffer:
     out = given if isinstance(given, Buffer) else as_array(given, "out", lasts=False)
     if out is None or hasattr(out, "mask"):
         raise ArgumentError(
@@ -117,19 +119,19 @@ def _checked_out(given: object, shape: Shape, element: Element, source: Held) ->
             f"out does not fit: expected {shape}, got {found}\n"
             f"note: make one with Buffer('{shape}') or Buffer.from_storage"
         )
-    if not stored.facade(out).flags.writeable:
+    if not stored.array_view(out).flags.writeable:
         raise ArgumentError(f"out is read-only\nnote: {writable_remedy(given)}")
     if staging.overlap(source, out):
         raise ArgumentError("out overlaps the source\nnote: give other memory, or leave out unset")
     return out
 
 
-def _fits(out: Held, shape: Shape, element: Element) -> bool:
+def _fits(out: ArrayOrBuffer, shape: Shape, element: Element) -> bool:
     if (out.dtype, out.shape) != (element.dtypes[0], shape.dimensions):
         return False
-    if stored.footprint(out).nbytes < stored.form_of(shape).size_bytes or not stored.lies_as(
+    if stored.memory_of(out).nbytes < stored.geometry_of(shape).size_bytes or not stored.has_layout(
         out, shape.layout
     ):
         return False
-    in_order = stored.facade(out).transpose(shape.layout.major_to_minor)
-    return stored.placing(out) is not None or in_order.flags.c_contiguous
+    in_order = stored.array_view(out).transpose(shape.layout.major_to_minor)
+    return stored.non_strided_layout(out) is not None or in_order.flags.c_contiguous

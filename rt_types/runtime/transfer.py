@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rt_types.abi.packing import stored
-from rt_types.abi.packing.stored import Held
+from rt_types.abi.packing.stored import ArrayOrBuffer
 from rt_types.elements import Element, Kind
 from rt_types.errors import ArgumentError
 from rt_types.layout.algebra import tiling
@@ -59,17 +59,24 @@ class _Padding(NamedTuple):
 
 
 def transfer(
-    source: Held, target: Held, element: Element, threads: int | None = None, pads: bool = False
+    source: ArrayOrBuffer,
+    target: ArrayOrBuffer,
+    element: Element,
+    threads: int | None = None,
+    pads: bool = False,
 ) -> None:
     """Copy each element's bits, and if it `pads`, zero the rest of the target's storage.
 
     The two have one shape and hold `element`. They do not overlap, and `target` is writable.
     """
-    old, new = stored.facade(source), stored.facade(target)
-    layouts, is_long = (stored.placing(source), stored.placing(target)), old.nbytes > _LONG_BYTES
+    old, new = stored.array_view(source), stored.array_view(target)
+    layouts, is_long = (
+        (stored.non_strided_layout(source), stored.non_strided_layout(target)),
+        old.nbytes > _LONG_BYTES,
+    )
     if not old.size or not (is_long or any(layouts)):
         if pads:
-            stored.footprint(target)[...] = 0
+            stored.memory_of(target)[...] = 0
         if old.size:
             np.copyto(new, old)
         return
@@ -81,7 +88,7 @@ def transfer(
         pads and is_long,
     )
     if pads:
-        stored.footprint(target)[padding.filled_bytes :] = 0
+        stored.memory_of(target)[padding.filled_bytes :] = 0
     for job in padding.jobs:
         _run_job(job, 0, new.ctypes.data, 1, is_long)
     threads = min(int(threads or 0), sys.maxsize)

@@ -15,7 +15,8 @@ from rt_types.lowering.emit import module
 from rt_types.lowering.frontend import affine, dma, index, parallel
 from rt_types.lowering.math import complex, small_floats
 from rt_types.lowering.memref import lower as memref
-from rt_types.lowering.tensor.bufferization import CLONE_RULES, operations
+from rt_types.lowering.tensor.bufferization import operations
+from rt_types.lowering.tensor.bufferization.bufferize import CLONE_RULES
 from rt_types.lowering.tensor.fusion import function as fusion
 from rt_types.lowering.vector import flatten
 

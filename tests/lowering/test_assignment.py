@@ -12,8 +12,8 @@ from rt_types.dialects.syntax.printer import print_module
 from rt_types.dialects.syntax.source import read_module
 from rt_types.layout.algebra.tiling import position
 from rt_types.lowering.pipeline import parse_passes, run_and_verify
-from rt_types.lowering.tensor.assignment.bitcasts import is_bitcast
-from rt_types.lowering.tensor.assignment.cuts import Cut
+from rt_types.lowering.tensor.assignment.min_cut import MinCut
+from rt_types.lowering.tensor.bitcasts import is_bitcast
 from rt_types.types.tensors import layout_of
 
 T = "tensor<4x4xf32>"
@@ -311,7 +311,7 @@ def test_a_reshape_is_free_just_where_the_elements_stay(shape, tile):
 
 def test_a_cut_is_the_cheapest():
     for seed in range(200):
-        draw, cut = random.Random(seed), Cut()
+        draw, cut = random.Random(seed), MinCut()
         choices = [cut.add_choice() for _ in range(6)]
         charges = [
             (draw.sample(choices, draw.randint(1, 3)), draw.random() < 0.5, draw.randint(1, 9))

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute
 from rt_types.abi.attributes import check_call, conventions_of, is_exported, stated_target
 from rt_types.abi.calculator import argument_abi, function_abi, result_abi
 from rt_types.abi.conventions import UNROLLED, Convention, chosen_convention
-from rt_types.abi.placed import Placed
+from rt_types.abi.non_strided import NonStrided
 from rt_types.abi.records import ArgumentAbi, Field, ResultAbi
 from rt_types.abi.tables import holes
 from rt_types.abi.targets import Target, find_target
@@ -141,12 +141,12 @@ def _or_error(query: Callable[[], Report]) -> Report:
 
 def _types(given: Attribute, lowered: Attribute, target: Target) -> Report:
     report: Report = {"type": str(given), "abi_type": str(lowered)}
-    if placed := Placed.of(lowered, target):
+    if memref := NonStrided.of(lowered, target):
         report["layout"] = {
-            "text": placed.layout_text,
+            "text": memref.layout_text,
             "has_strides": False,
-            "element_size_in_bits": placed.slot_bits,
-            "storage_bytes": placed.static_bytes,
+            "element_size_in_bits": memref.slot_bits,
+            "storage_bytes": memref.static_bytes,
         }
     return report
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from rt_types.abi.placed import describe_storage
+from rt_types.abi.non_strided import describe_storage
 from rt_types.cli.abi.report import Report
 from rt_types.cli.terminal import counted, new_console, print_line, print_table
 

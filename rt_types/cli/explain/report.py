@@ -22,12 +22,12 @@ from rt_types.lowering.calls.custom_calls import LinkCustomCalls
 from rt_types.lowering.ir.editing import definitions
 from rt_types.lowering.ir.target_pass import blaming
 from rt_types.lowering.pipeline import STRUCTURE_PASSES, run_passes
-from rt_types.lowering.tensor.assignment import AssignLayouts, assign
-from rt_types.lowering.tensor.assignment.bitcasts import is_bitcast, reshape_of, transpose_of
-from rt_types.lowering.tensor.assignment.collecting import defined_by
-from rt_types.lowering.tensor.assignment.explain_fusion import fused_copies
+from rt_types.lowering.tensor.assignment.assign_layouts import AssignLayouts, assign
 from rt_types.lowering.tensor.assignment.graph import Graph, Node, reasons
+from rt_types.lowering.tensor.assignment.graph_builder import defined_by
 from rt_types.lowering.tensor.assignment.rewriting import Copy
+from rt_types.lowering.tensor.bitcasts import is_bitcast, reshape_of, transpose_of
+from rt_types.lowering.tensor.explain_fusion import fused_copies
 from rt_types.types.tensors import layout_of, with_layout
 
 _WRAPPED = re.compile(r"%\$(\S+)\$([0-9]*)")
@@ -66,7 +66,10 @@ def explanation(text: Text, exported: bool) -> Report:
 
 class _Explainer:
     def __init__(self, module: ModuleOp, graph: Graph, copies: list[Copy], target: Target) -> None:
-        self._module, self._nets = module, {net.value: net for net in graph.nets.values()}
+        self._module, self._tensors = (
+            module,
+            {tensor.value: tensor for tensor in graph.tensors.values()},
+        )
         self._reasons, self._target = reasons(graph), target
         self._copies = {copy.op: copy for copy in copies}
         self._described: dict[Operation, Report] = {}
@@ -86,7 +89,9 @@ class _Explainer:
         return {
             "name": reading.text(function, "sym_name"),
             "place": place(function),
-            "values": [self._value(op, v) for op in ops for v in defined_by(op) if v in self._nets],
+            "values": [
+                self._value(op, v) for op in ops for v in defined_by(op) if v in self._tensors
+            ],
             "views": [self._view(op) for op in ops if reshape_of(op) or transpose_of(op)],
             "copies": [self._described[op] for op in copies],
         }
@@ -100,7 +105,7 @@ class _Explainer:
         }
 
     def _value(self, op: Operation, value: SSAValue) -> Report:
-        node, type = self._nets[value].node, reading.type_of(value, TensorType)
+        node, type = self._tensors[value].node, reading.type_of(value, TensorType)
         return {
             "name": _name(value),
             "place": place(op),
@@ -131,9 +136,9 @@ class _Explainer:
             natural_bytes = storage_of(result.element_type, self._target).size_bytes
         bits = layout.element_size_in_bits or 8 * natural_bytes
         is_static = DYNAMIC_INDEX not in sizes
-        nodes = (copy.net.node, copy.uses[0].node) if copy else ()
+        nodes = (copy.tensor.node, copy.uses[0].node) if copy else ()
         return {
-            "value": _name(copy.net.value if copy else op.operands[0]),
+            "value": _name(copy.tensor.value if copy else op.operands[0]),
             "place": place(op),
             "op": op.name,
             "type": str(with_layout(source, None)),

@@ -74,7 +74,10 @@ def _read_raw(file: str, source: str | None, target: str | None) -> Buffer:
     stored.element_in(shape)
     try:
         with nullcontext(options.standard_input()) if file == "-" else open(file, "rb") as stream:
-            if (size_bytes := bytes_left(stream)) not in (None, stored.form_of(shape).size_bytes):
+            if (size_bytes := bytes_left(stream)) not in (
+                None,
+                stored.geometry_of(shape).size_bytes,
+            ):
                 raise _wrong_size(file, shape, size_bytes, stream.read(len(_NPY_MAGIC)))
             buffer = empty_buffer(shape)
             _output_shape(buffer, target)

@@ -177,7 +177,7 @@ class _Threading:
 
     @cached_property
     def _failed(self) -> Block:
-        """The block that returns false, and results that nobody may read."""
+        """The block that returns false, with undefined results."""
         b, block = Builder(self.function), Block()
         self.function.regions[0].add_block(block)
         b.move_to(block)

@@ -1,4 +1,4 @@
-"""The two passes that come before all others, so that the analyses see what a handler may do."""
+"""The passes for custom calls. They run early, so that the analyses see what a handler may do."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ from rt_types.lowering.calls.declarations import convention_of
 from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.editing import erase, replace
 from rt_types.lowering.ir.outlining import new_function, start_function
-from rt_types.lowering.ir.symbols import claim_name
+from rt_types.lowering.ir.symbols import unique_name
 from rt_types.lowering.memref.custom_calls import MAY_FAIL, clear_cause, has_no_cause
 from rt_types.types.handles import StatusType
 from rt_types.types.tensors import stated_layout
@@ -94,7 +94,7 @@ def _checked_call(
 
 def _thunk(module: ModuleOp, declaration: Operation) -> str:
     """Add a function that makes the call, since a function value needs an address."""
-    name = claim_name(reading.text(declaration, "sym_name"), ".indirect", set(symbols_of(module)))
+    name = unique_name(reading.text(declaration, "sym_name"), ".indirect", set(symbols_of(module)))
     b = Builder(declaration)
     arguments = start_function(b, name, signature_of(declaration))
     b.op("func.return", _checked_call(b, declaration, arguments, {}))
@@ -103,14 +103,16 @@ def _thunk(module: ModuleOp, declaration: Operation) -> str:
 
 @dataclass(frozen=True)
 class LinkCustomCalls(ModulePass):
-    """Each `rt.call` that no host serves becomes a call of the outside symbol of its name."""
+    """Each `rt.call` that is not a Python callback becomes a call of the symbol of its name."""
 
     name = "rt-link-custom-calls"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         found = [inner for inner in op.walk() if inner.name in ("rt.call", "rt.is_ok")]
         linked = [
-            call for call in found if call.name == "rt.call" and sites.HOST not in call.attributes
+            call
+            for call in found
+            if call.name == "rt.call" and sites.CALLBACK not in call.attributes
         ]
         symbols = symbols_of(op)
         for call in linked:
@@ -148,7 +150,7 @@ def _declare(module: ModuleOp, symbols: dict[str, Operation], call: Operation) -
 
 
 def _entries(call: Operation, signature: FunctionType) -> dict[str, Attribute]:
-    """A descriptor tells a handler how a tensor lies, unless its pointer is all that is passed."""
+    """The declaration's argument and result attributes. With a descriptor, any strides will do."""
     arguments = [
         dict(sites.marks(call, sites.ARGUMENT_MARKS, i)) for i in range(len(signature.inputs))
     ]

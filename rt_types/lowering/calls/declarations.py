@@ -65,7 +65,7 @@ class WrapDeclarations(TargetPass):
             if name not in used:
                 erase(function)
                 continue
-            wrapper = symbols.claim_name(name, ".wrapper", taken)
+            wrapper = symbols.unique_name(name, ".wrapper", taken)
             with blaming(function):
                 _wrap(function, wrapper, target)
             wrappers[name] = wrapper

@@ -1,7 +1,7 @@
 """`rt-add-exports`: each public function gets the symbols of a convention.
 
-By default those are upstream's two, the plain and the C one. Only `xla` has a channel for an error;
-the others print it and abort, as upstream's do. What they all return is plain `malloc` memory.
+By default those are upstream's two, the plain and the C one. A convention that cannot return an
+error prints it and aborts, as upstream's code does. Results are always plain `malloc` memory.
 """
 
 from dataclasses import dataclass

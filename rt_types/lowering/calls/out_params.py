@@ -1,7 +1,7 @@
-"""`rt-results-to-outs`: a public function copies each memref result into one more argument.
+"""`rt-results-to-outs`: a public function copies each memref result into an out-parameter.
 
-It still returns all its results, so that their order stays known. The `xla` entry point stores the
-others through their slots, and lets the memrefs end with the call.
+It still returns all its results, so that their order stays known. The `xla` symbol stores the other
+results through their slots, and frees the memrefs when the call ends.
 """
 
 from dataclasses import dataclass
@@ -65,7 +65,7 @@ def _copy_out(function: Operation, body: str, effects: Effects) -> None:
 
 
 def _snapshot(b: Builder, memref: SSAValue) -> SSAValue:
-    """A copy, which ends with the call."""
+    """A temporary copy, which is freed when the call ends."""
     type = reading.type_of(memref, MemRefType)
     dense = MemRefType(type.element_type, type.shape)
     (copy,) = new_memref(b, dense, dynamic_sizes(b, memref, type)).results

@@ -1,4 +1,4 @@
-"""What an `rt.call` says of itself. Our marks on it begin with `rt.`, and no handler sees them."""
+"""The attributes of an `rt.call`. Ours begin with `rt.`, and are hidden from handlers."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -20,9 +20,9 @@ READ_ONLY = "rt.readonly"
 ANY_STRIDES = "rt.any_strides"
 """Marks a tensor argument of a declaration that takes its dimensions in any order."""
 EXCLUSIVE = "rt.exclusive"
-"""Marks a result that nobody but the kernel may hold, so that a host has to copy it."""
-HOST = "rt.host"
-"""The number under which the host serves this call. Without it, the callee is a symbol."""
+"""Marks a result that the kernel must own alone, so that a callback's array is copied."""
+CALLBACK = "rt.callback"
+"""The number of the Python callback that serves this call. Without it, the callee is a symbol."""
 
 _CHECKS = ("cf.assert", "rt.check")
 
@@ -48,7 +48,7 @@ def writable_operands(call: Operation) -> list[SSAValue]:
 
 
 def _tests(call: Operation) -> Iterator[Operation]:
-    """The ops that use the truth of the status."""
+    """The ops that test the call's status."""
     for conversion in call.results[0].uses:
         for truth in conversion.operation.results:
             yield from (use.operation for use in truth.uses)
@@ -64,7 +64,7 @@ def is_checked(call: Operation) -> bool:
 
 
 def is_reported(call: Operation) -> bool:
-    """Whether the kernel makes an error of a failure, which should then tell its cause."""
+    """Whether the kernel turns a failure into an error, which should then include its cause."""
     for test in _tests(call):
         arms = [*test.successors, *(block for region in test.regions for block in region.blocks)]
         if test.name in _CHECKS or any(op.name == "rt.set_error" for a in arms for op in a.ops):
@@ -73,11 +73,11 @@ def is_reported(call: Operation) -> bool:
 
 
 class Record(NamedTuple):
-    """The memory in which a host finds the arguments, but for contexts, and leaves the results."""
+    """The memory in which a callback finds its arguments, less any context, and stores its results."""
 
     storage: Struct
     arguments: dict[int, int]
-    """For the position of each, its offset in bytes."""
+    """The offset in bytes of each argument, by its position."""
     results: Sequence[int]
 
     @staticmethod

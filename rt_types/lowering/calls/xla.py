@@ -74,7 +74,8 @@ class XlaCall:
     def call(
         self, name: str, call: Callable[[SSAValue], object], arguments: Sequence[SSAValue]
     ) -> list[SSAValue]:
-        """Fill `args`, pass it to `call`, and give what is `returned`. A failure becomes ours."""
+        """Fill `args`, pass it to `call`, and load the results. A failure of the callee fails the
+        caller."""
         b, word = self.b, self.target.pointer_bytes
         args = llvm_ops.stack_slot(b, self.count * word, word)
         context = llvm_ops.stack_slot(b, self.context.size_bytes, word)
@@ -105,7 +106,7 @@ class XlaCall:
         return llvm_ops.load_as(self.b, address, type, align_bytes, self.target)
 
     def _result_address(self, args: SSAValue, position: int) -> tuple[SSAValue, int]:
-        """Where a result lies, and how that is aligned."""
+        """The address of a result, and its alignment."""
         result = self.abi.results[position]
         align_bytes = min(result.align_bytes, self.abi.result_align_bytes)
         if self.results_to_outs:
@@ -131,6 +132,6 @@ class XlaCall:
 
 
 def _static_sizes(type: MemRefType, slots: range) -> Iterator[tuple[int, int]]:
-    """Each size that the type states, after its slot."""
+    """The slot and the value of each static size."""
     pairs = zip(Descriptor.from_slots(slots).sizes, type.get_shape(), strict=True)
     return ((slot, size) for slot, size in pairs if size != DYNAMIC_INDEX)

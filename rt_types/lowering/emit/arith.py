@@ -39,7 +39,7 @@ def _kind(op: Operation) -> str:
 
 
 def _frozen(f: FunctionText, value: Value) -> Value:
-    """Some value in place of poison, on which a later branch could crash."""
+    """Freeze a value that may be poison, since a branch on poison could crash."""
     return f.value(value.type, f"freeze {value}")
 
 

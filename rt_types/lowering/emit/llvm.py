@@ -84,7 +84,7 @@ INTRINSICS = (
     *(f"{sign}{op}.sat" for sign in "su" for op in ("add", "sub", "shl")),
     *(f"{sign}{op}.with.overflow" for sign in "su" for op in ("add", "sub", "mul")),
 )  # fmt: skip
-"""Those that no other dialect has an op for."""
+"""The intrinsics for which no other dialect has an op."""
 
 _RULES: dict[str, Rule] = {
     **{f"intr.{name}": _intrinsic for name in INTRINSICS},

@@ -11,8 +11,8 @@ _SCOPE_LISTS = {hints.WITHIN: "alias.scope", hints.APART: "noalias"}
 _KEEP_SCALAR = ('!{!"llvm.loop.isvectorized", i32 1}', '!{!"llvm.loop.unroll.disable"}')
 
 
-def promises_of(function: llvm.FuncOp) -> list[str]:
-    """For each parameter, what stands before its name."""
+def parameter_attributes(function: llvm.FuncOp) -> list[str]:
+    """The LLVM attributes of each parameter."""
     return [
         "".join(
             f"{name.removeprefix('llvm.')} " for name in hints.OF_PARAMETERS if name in marks.data
@@ -22,14 +22,14 @@ def promises_of(function: llvm.FuncOp) -> list[str]:
 
 
 class Metadata:
-    """That of one function."""
+    """The metadata of one function."""
 
     def __init__(self, f: FunctionText) -> None:
         self._f = f
         self._nodes: dict[object, str] = {}
 
     def attach(self, op: Operation) -> None:
-        """To the last instruction, which is that of `op`."""
+        """Attach the hints of `op` to the last instruction emitted."""
         f, marks = self._f, op.attributes
         if hints.DECLARES in marks:
             for scope in reading.integers(op, hints.DECLARES):
@@ -49,7 +49,7 @@ class Metadata:
             self._loop(op, *_KEEP_SCALAR)
 
     def _loop(self, branch: Operation, *properties: str) -> None:
-        """This takes the place of what every loop is marked with, and so repeats that."""
+        """This replaces the default loop metadata, and so includes it."""
         instruction, _, _ = self._f.lines[-1].partition(", !llvm.loop")
         node = self._node(branch, listed(["@", STAYS_ROLLED, *properties]))
         self._f.lines[-1] = f"{instruction}, !llvm.loop {node}"

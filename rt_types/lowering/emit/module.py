@@ -12,7 +12,7 @@ from rt_types.lowering.emit import arith, math, vector
 from rt_types.lowering.emit import llvm as llvm_rules
 from rt_types.lowering.emit.conversions import as_bits, is_emulated
 from rt_types.lowering.emit.globals import emit_globals
-from rt_types.lowering.emit.metadata import Metadata, promises_of
+from rt_types.lowering.emit.metadata import Metadata, parameter_attributes
 from rt_types.lowering.emit.rule import Rule
 from rt_types.lowering.emit.types import type_text
 from rt_types.lowering.ir.builder import refuse
@@ -56,7 +56,9 @@ def emit(module: ModuleOp, architecture: str = "", features: Collection[str] = (
             text.declare(name, returns, parameters + ["..."] * type.is_variadic)
             continue
         linkage, traits = function.linkage.linkage.data, "noinline" if function.no_inline else ""
-        with text.function(name, returns, parameters, linkage, traits, promises_of(function)) as f:
+        with text.function(
+            name, returns, parameters, linkage, traits, parameter_attributes(function)
+        ) as f:
             _Body(f, function).emit()
     return text
 

@@ -15,7 +15,7 @@ _FLAG_PROPERTIES = ("fastmath", "overflowFlags")
 
 
 def flags(op: Operation) -> str:
-    """The op's promises, which MLIR and LLVM spell alike."""
+    """The op's fast-math and overflow flags, which MLIR and LLVM spell alike."""
     words = ["exact"] if "isExact" in op.properties else []
     for name in _FLAG_PROPERTIES:
         words += sorted(flag.value for flag in getattr(op.properties.get(name), "data", ()))
@@ -27,7 +27,7 @@ def result_type(op: Operation) -> str:
 
 
 def each_lane(f: FunctionText, scalar: Callable[..., Value], *operands: Value) -> Value:
-    """Apply what works only on scalars to each lane of vectors."""
+    """Apply a scalar operation to each lane of vectors."""
     first = operands[0]
     if first.lanes is None:
         return scalar(*operands)

@@ -1,4 +1,4 @@
-"""Emitting ops at a cursor, with arithmetic that reads as it would on ints and folds on them."""
+"""An op builder with an insertion cursor, and index arithmetic that folds constants."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def segment_sizes(*groups: Sequence[object]) -> DenseArrayBase:
 
 @dataclass(frozen=True, slots=True)
 class Index:
-    """An `index` that only a run will tell. Its operators emit code at the builder's cursor."""
+    """A dynamic `index`. Its operators emit ops at the builder's cursor."""
 
     value: SSAValue
     builder: Builder
@@ -88,7 +88,7 @@ class Index:
         return self.builder.arithmetic("arith.muli", self, other)
 
     def __floordiv__(self, other: Extent) -> Extent:
-        """Like `%`, for numbers that are not negative, as all of the index algebra's are."""
+        """This and `%` are unsigned, since the index algebra has no negative numbers."""
         return self if other == 1 else self.builder.arithmetic("arith.divui", self, other)
 
     def __rfloordiv__(self, other: int) -> Extent:
@@ -114,7 +114,7 @@ class Builder:
         self.move_before(op)
 
     def move_before(self, op: Operation) -> None:
-        """Stand in for `op`: new ops come before it, and have its place."""
+        """Insert before `op`, and give new ops its location."""
         assert op.parent is not None
         self.block: Block = op.parent
         self.anchor: Operation | None = op
@@ -194,7 +194,7 @@ class Builder:
         return extent.value if isinstance(extent, Index) else extent
 
     def integer(self, extent: Extent | SSAValue, type: Attribute = i64) -> SSAValue:
-        """An index or an integer, sign-extended or cut to `type`."""
+        """An index or an integer, sign-extended or truncated to `type`."""
         if isinstance(extent, int):
             return self.constant(extent, type)
         value = self.index(extent)
@@ -249,7 +249,7 @@ class Builder:
         return self.value("arith.select", [condition, then, otherwise], then.type)
 
     def check(self, condition: Condition, *message: str | Extent | SSAValue) -> None:
-        """Fail the call unless `condition` holds. The message is text and numbers, in turn."""
+        """Fail the call unless `condition` holds. The message is a sequence of texts and numbers."""
         if condition is True:
             return
         text, values = "", []
@@ -306,8 +306,11 @@ class Builder:
     def fold(
         self, count: Extent, initial: Extent
     ) -> Iterator[tuple[Index, Index, Callable[[Extent], Index]]]:
-        """A loop that carries an index. Gives the counter, the carried value, and a function that
-        ends the body with the next such value and returns the final one."""
+        """A loop that carries an index.
+
+        Gives the induction variable, the carried value, and a function that yields the next such
+        value and returns the loop's result.
+        """
         body = Block(arg_types=[INDEX, INDEX])
         operands = [self.index(n) for n in (0, count, 1, initial)]
         loop = self.op("scf.for", operands, [INDEX], regions=[Region(body)])

@@ -1,4 +1,4 @@
-"""Constants of any type: a given number, or a harmless value where any will do."""
+"""Constants of any type: a given number, or a placeholder where the value does not matter."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Nests of `scf.for`, in which the parallel loops of every dialect run in order."""
+"""Nests of `scf.for`, to which the parallel loops of every dialect are lowered."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -12,7 +12,7 @@ Range: TypeAlias = Sequence[Extent | SSAValue]
 """A lower bound, an upper bound and a step."""
 
 Combine: TypeAlias = Callable[[Operation, Sequence[SSAValue]], Sequence[SSAValue]]
-"""From the terminator of a body and the values carried so far, to those carried on."""
+"""Maps the terminator of a body and the loop-carried values to those of the next iteration."""
 
 
 def inline(b: Builder, block: Block, arguments: Sequence[SSAValue]) -> Operation:
@@ -51,14 +51,14 @@ def run_in_order(
     bounds = [[b.index(bound) for bound in range] for range in ranges]
     types = [value.type for value in initial]
 
-    def nest(counters: Sequence[SSAValue], carried: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        if len(counters) == len(bounds):
+    def nest(indices: Sequence[SSAValue], carried: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        if len(indices) == len(bounds):
             block = op.regions[0].block  # That of `scf.forall` also takes what is carried.
-            return combine(inline(b, block, [*counters, *carried][: len(block.args)]), carried)
+            return combine(inline(b, block, [*indices, *carried][: len(block.args)]), carried)
         body = Block(arg_types=[INDEX, *types])
-        loop = b.op("scf.for", [*bounds[len(counters)], *carried], types, regions=[Region(body)])
+        loop = b.op("scf.for", [*bounds[len(indices)], *carried], types, regions=[Region(body)])
         with b.at(body):
-            b.op("scf.yield", nest([*counters, body.args[0]], body.args[1:]))
+            b.op("scf.yield", nest([*indices, body.args[0]], body.args[1:]))
         return loop.results
 
     return nest((), initial)

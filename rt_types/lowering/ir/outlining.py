@@ -1,4 +1,4 @@
-"""Making functions: empty ones, and of ops that stood in another."""
+"""Creating functions, and outlining ops into them."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,15 +9,15 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.func import signature_of
 from rt_types.dialects.registry import op_class
 from rt_types.lowering.ir.builder import Builder
-from rt_types.lowering.ir.symbols import claim_name
+from rt_types.lowering.ir.symbols import unique_name
 
 
 def capture(
     body: Block, is_cheap: Callable[[OpResult], bool] = lambda value: False
 ) -> list[SSAValue]:
-    """Give `body` an argument for each value that it uses from outside, and list those values.
+    """Give `body` an argument for each value that it captures, and list those values.
 
-    A constant, and whatever `is_cheap`, is made again, so that what is known of it stays known.
+    Constants and values that are `is_cheap` are rematerialized inside, so analyses still see them.
     """
     ops, first = list(body.walk()), body.first_op
     owners = {
@@ -48,7 +48,7 @@ def capture(
 
 
 def new_function(name: str, type: FunctionType, body: Region, is_public: bool = False) -> Operation:
-    """It stands nowhere yet. With an empty `body` it is a declaration."""
+    """A detached function. With an empty `body` it is a declaration."""
     properties = {"sym_name": StringAttr(name), "function_type": type}
     visibility = {} if is_public else {"sym_visibility": StringAttr("private")}
     return op_class("func.func").create(properties=properties | visibility, regions=[body])
@@ -69,7 +69,7 @@ def start_function(
 def add_function(
     module: ModuleOp, near: Operation, name: str, body: Region, results: Sequence[Attribute]
 ) -> Operation:
-    """A private function, which has the place of `near`."""
+    """Add a private function, with the location of `near`."""
     function = new_function(name, FunctionType.from_lists(body.blocks[0].arg_types, results), body)
     function.location = near.location
     module.body.block.add_op(function)
@@ -81,7 +81,7 @@ def split_off_body(function: Operation, taken: set[str]) -> Operation:
 
     The new name joins those that are `taken`.
     """
-    name = claim_name(reading.text(function, "sym_name"), ".body", taken)
+    name = unique_name(reading.text(function, "sym_name"), ".body", taken)
     signature = signature_of(function)
     body, entry = function.detach_region(0), Block(arg_types=signature.inputs)
     for argument, original in zip(entry.args, body.blocks[0].args, strict=True):

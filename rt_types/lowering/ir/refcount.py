@@ -1,7 +1,7 @@
-"""Reference counts, for async handles and for tensors. A value is dropped after its last use.
+"""Inserts reference counting, for async handles and tensors. A value is dropped after its last use.
 
-Each SSA value that is counted holds one reference. A terminator hands its operands' on, and so does
-an op that `takes` them: if that is their last use, no count changes.
+Each counted SSA value owns one reference. A terminator moves the references of its operands, and so
+does an op that consumes them: if that is their last use, no count changes.
 """
 
 from abc import ABC, abstractmethod
@@ -21,26 +21,26 @@ _FEW = 8
 
 
 class _Exit(NamedTuple):
-    """One way of a branch, on which many values die."""
+    """An edge of the control-flow graph on which many values die."""
 
     branch: Operation
     position: int
     dying: dict[SSAValue, None]
 
 
-class Counting(ABC):
+class RefCounting(ABC):
     """A subclass says what is counted, and how."""
 
     @abstractmethod
     def is_counted(self, type: Attribute) -> bool: ...
 
     @abstractmethod
-    def takes(self, op: Operation, position: int) -> bool:
-        """Whether `op` uses up a reference to that operand."""
+    def consumes(self, op: Operation, position: int) -> bool:
+        """Whether `op` consumes a reference to that operand."""
 
     @abstractmethod
-    def gives(self, op: Operation) -> bool:
-        """Whether each result comes with a reference."""
+    def owns_results(self, op: Operation) -> bool:
+        """Whether each result comes with a reference of its own."""
 
     @abstractmethod
     def retain(self, b: Builder, value: SSAValue) -> None: ...
@@ -105,8 +105,11 @@ class Counting(ABC):
         self._share_drops(exits)
 
     def _share_drops(self, exits: Iterable[_Exit]) -> None:
-        """Each check leaves with all that is alive, which would take quadratic code. So an exit
-        drops what it has beyond a smaller one, and goes on to that."""
+        """Chain the cleanup blocks of exits.
+
+        Each failed check drops all that is live, which would take quadratic code. So an exit drops
+        only what a smaller exit does not, and then branches to that one.
+        """
         made: dict[Block, deque[tuple[Block, _Exit]]] = defaultdict(lambda: deque(maxlen=_FEW))
         for exit in sorted(exits, key=lambda exit: len(exit.dying)):
             goal = exit.branch.successors[exit.position]
@@ -121,9 +124,10 @@ class Counting(ABC):
             made[goal].appendleft((b.block, exit))
 
     def _op(self, op: Operation, owned: Collection[SSAValue], needed: set[SSAValue]) -> None:
-        """`needed` is what the rest of the block uses or lets pass, and gains what `op` uses."""
+        """`needed` is the set of values that are live after `op`, and is updated to those live
+        before it."""
         operands = [
-            (v, self.takes(op, i)) for i, v in enumerate(op.operands) if self.is_counted(v.type)
+            (v, self.consumes(op, i)) for i, v in enumerate(op.operands) if self.is_counted(v.type)
         ]
         results, captured = self._counted(op.results), self._captured(op)
         taken = [value for value, is_taken in operands if is_taken]
@@ -141,11 +145,11 @@ class Counting(ABC):
         self._adjust(b, taken, (value for value in dying if value not in read))
         b.move_to(b.block, op.next_op)
         kept_until_now = [value for value in dying if value in read and value not in moved]
-        self._adjust(b, () if self.gives(op) else results, [*unused, *kept_until_now])
+        self._adjust(b, () if self.owns_results(op) else results, [*unused, *kept_until_now])
 
 
 def _last_own_edge(branch: Operation, position: int) -> tuple[Operation, int]:
-    """Past the block that reports a failed check, since the ways out only meet after that."""
+    """The edge after the block that reports a failed check, since only there do the exits meet."""
     successor = branch.successors[position]
     last = successor.last_op
     if last is not None and len(last.successors) == len(successor.predecessors()) == 1:
@@ -154,14 +158,14 @@ def _last_own_edge(branch: Operation, position: int) -> tuple[Operation, int]:
 
 
 def _on_edge(branch: Operation, position: int) -> Builder:
-    """A cursor for code that runs only if `branch` takes one of its ways."""
+    """A cursor for code that runs only on one edge of `branch`."""
     if len(branch.successors) == 1:
         return Builder(branch)
     return _new_edge(branch, position, branch.successors[position])
 
 
 def _new_edge(branch: Operation, position: int, following: Block) -> Builder:
-    """A cursor in a new block, through which that way now leads to `following`."""
+    """Redirect the edge through a new block to `following`, and give a cursor in that block."""
     b, edge = Builder(branch), Block(arg_types=following.arg_types)
     assert following.parent is not None
     following.parent.insert_block_before(edge, following)

@@ -1,4 +1,4 @@
-"""What the passes here share: a table of rules, each of which stands in for one op."""
+"""Applies a table of rewrite rules, each of which replaces one op."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
@@ -10,7 +10,7 @@ from rt_types.lowering.ir.builder import Builder, Extent
 from rt_types.lowering.ir.editing import replace
 
 Rule: TypeAlias = Callable[[Builder, Operation], Sequence[SSAValue | Extent]]
-"""Emits the code of an op, and gives what stands for each of its results."""
+"""Emits the code of an op, and gives the replacement of each of its results."""
 
 
 def apply_rules(module: ModuleOp, rules: Mapping[str, Rule]) -> None:

@@ -1,4 +1,4 @@
-"""Measuring, allocating and checking against sizes, for memrefs and tensors alike."""
+"""Sizes, allocations and bounds checks, for memrefs and tensors alike."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ def size_of(b: Builder, value: SSAValue, axis: Extent) -> Index:
 
 
 def dynamic_sizes(b: Builder, value: SSAValue, type: Attribute) -> list[SSAValue]:
-    """The sizes of `value` on the axes that `type` leaves open."""
+    """The sizes of `value` on the axes that are dynamic in `type`."""
     assert isinstance(type, ShapedType)
     axes = (axis for axis, size in enumerate(type.get_shape()) if size == DYNAMIC_INDEX)
     return [size_of(b, value, axis).value for axis in axes]

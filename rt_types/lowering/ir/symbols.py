@@ -65,7 +65,7 @@ def mangled(prefix: str, name: str) -> str:
     return prefix + (name if is_plain else f".{name.encode(errors='surrogatepass').hex()}")
 
 
-def claim_name(name: str, suffix: str, taken: set[str]) -> str:
+def unique_name(name: str, suffix: str, taken: set[str]) -> str:
     """`name`, with `suffix` as often as it takes to be new. It joins those that are `taken`."""
     while name in taken:
         name += suffix

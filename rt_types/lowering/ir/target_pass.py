@@ -1,4 +1,4 @@
-"""What the passes that depend on the ABI share."""
+"""The base class of the passes that depend on the target."""
 
 from dataclasses import dataclass
 
@@ -24,7 +24,7 @@ class TargetPass(ModulePass):
 
 
 class blaming:
-    """Gives the place of `op` to a type that turns out to have no ABI.
+    """Turns an `AbiError` into a `CompileError` at the location of `op`.
 
     It is entered for each op, and a class takes a quarter of the time of a generator.
     """

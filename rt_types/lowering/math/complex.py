@@ -19,7 +19,7 @@ from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.editing import erase
 from rt_types.lowering.ir.target_pass import TargetPass
 from rt_types.lowering.math.complex_formulas import FORMULAS, Complex
-from rt_types.lowering.math.reals import Real, Truth
+from rt_types.lowering.math.reals import Boolean, Real
 
 # The other formulas pass through infinities and NaNs on the way to a finite result, so a promise
 # about their operands does not hold for their steps.
@@ -69,7 +69,7 @@ def _operand(
     return Complex(*(Real(x, b, flags) for x in pair))
 
 
-def _compute(b: Builder, op: Operation, operands: list[Complex | Real]) -> Complex | Real | Truth:
+def _compute(b: Builder, op: Operation, operands: list[Complex | Real]) -> Complex | Real | Boolean:
     kind, type = op.name.removeprefix("complex."), op.result_types[0]
     match kind, operands:
         case "constant", _:

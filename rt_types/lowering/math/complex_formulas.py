@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf, nan
 
-from rt_types.lowering.math.reals import Real, Truth
+from rt_types.lowering.math.reals import Boolean, Real
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,10 +20,10 @@ class Complex:
     re: Real
     im: Real
 
-    def unless(self, condition: Truth, re: Real | float, im: Real | float) -> Complex:
+    def unless(self, condition: Boolean, re: Real | float, im: Real | float) -> Complex:
         return Complex(self.re.unless(condition, re), self.im.unless(condition, im))
 
-    def equals(self, re: Real | float, im: Real | float) -> Truth:
+    def equals(self, re: Real | float, im: Real | float) -> Boolean:
         return self.re.equals(re) & self.im.equals(im)
 
     def like(self, re: float, im: float) -> Complex:
@@ -136,7 +136,7 @@ def _exp(z: Complex) -> Complex:
 
 
 def _expm1(z: Complex) -> Complex:
-    """`cos(x) - 1` is `-2 sin(x / 2)**2`, which keeps its digits near zero."""
+    """`cos(x) - 1` is `-2 sin(x / 2)**2`, which keeps its precision near zero."""
     growth, sine = z.re.math("expm1"), (z.im * 0.5).math("sin")
     re = growth * z.im.math("cos") + (sine.like(0) - sine * sine * 2)
     return Complex(re, ((growth + 1) * z.im.math("sin")).unless(z.im.equals(0), 0))
@@ -204,7 +204,7 @@ def _atan2(y: Complex, x: Complex) -> Complex:
     return y.like(0, -1) * _log(_div(x + y.like(0, 1) * y, _sqrt(x * x + y * y)))
 
 
-FORMULAS: dict[str, Callable[..., Complex | Real | Truth]] = {
+FORMULAS: dict[str, Callable[..., Complex | Real | Boolean]] = {
     "abs": _abs,
     "add": Complex.__add__,
     "angle": _angle,

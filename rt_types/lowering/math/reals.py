@@ -1,4 +1,4 @@
-"""Floats and truths that only a run will tell, with operators that emit code as they are used."""
+"""Dynamic floats and booleans, whose operators emit ops."""
 
 from __future__ import annotations
 
@@ -15,20 +15,20 @@ from rt_types.lowering.ir.constants import number
 
 
 @dataclass(frozen=True, slots=True)
-class Truth:
+class Boolean:
     value: SSAValue
     b: Builder
 
-    def _with(self, name: str, other: SSAValue) -> Truth:
-        return Truth(self.b.value(name, [self.value, other], i1), self.b)
+    def _with(self, name: str, other: SSAValue) -> Boolean:
+        return Boolean(self.b.value(name, [self.value, other], i1), self.b)
 
-    def __and__(self, other: Truth) -> Truth:
+    def __and__(self, other: Boolean) -> Boolean:
         return self._with("arith.andi", other.value)
 
-    def __or__(self, other: Truth) -> Truth:
+    def __or__(self, other: Boolean) -> Boolean:
         return self._with("arith.ori", other.value)
 
-    def __invert__(self) -> Truth:
+    def __invert__(self) -> Boolean:
         return self._with("arith.xori", self.b.truth(True))
 
 
@@ -52,12 +52,12 @@ class Real:
     def math(self, name: str, *others: Real | float) -> Real:
         return self.apply(f"math.{name}", *others)
 
-    def compare(self, predicate: str, other: Real | float) -> Truth:
+    def compare(self, predicate: str, other: Real | float) -> Boolean:
         code = integer_attribute(CMPF_COMPARISON_OPERATIONS.index(predicate))
         operands = [self.value, self.like(other).value]
-        return Truth(self.b.value("arith.cmpf", operands, i1, predicate=code), self.b)
+        return Boolean(self.b.value("arith.cmpf", operands, i1, predicate=code), self.b)
 
-    def unless(self, condition: Truth, other: Real | float) -> Real:
+    def unless(self, condition: Boolean, other: Real | float) -> Real:
         """This value, but `other` where `condition` holds."""
         chosen = self.b.choose(condition.value, self.like(other).value, self.value)
         return Real(chosen, self.b, self.flags)
@@ -65,16 +65,16 @@ class Real:
     def sign_on(self, magnitude: Real | float) -> Real:
         return self.like(magnitude).math("copysign", self)
 
-    def equals(self, other: Real | float) -> Truth:
+    def equals(self, other: Real | float) -> Boolean:
         return self.compare("oeq", other)
 
-    def is_nan(self) -> Truth:
+    def is_nan(self) -> Boolean:
         return self.compare("uno", self)
 
-    def is_infinite(self) -> Truth:
+    def is_infinite(self) -> Boolean:
         return abs(self).equals(math.inf)
 
-    def is_finite(self) -> Truth:
+    def is_finite(self) -> Boolean:
         return abs(self).compare("one", math.inf)
 
     def __add__(self, other: Real | float) -> Real:

@@ -88,7 +88,7 @@ def _zeroed(descriptors: Descriptors, type: MemRefType) -> Ranked:
 
 
 def _call(f: FunctionLowering, op: Operation) -> Sequence[Result]:
-    if sites.HOST not in op.attributes:
+    if sites.CALLBACK not in op.attributes:
         raise refuse(op, "it has no handler yet", "run rt-link-custom-calls first")
     b, signature = f.b, sites.call_signature(op)
     record, types = sites.Record.of(signature, f.target), signature.outputs.data
@@ -99,7 +99,7 @@ def _call(f: FunctionLowering, op: Operation) -> Sequence[Result]:
             value = f.descriptors.pack(f.memref(value))
         llvm_ops.store_lowered(b, value, llvm_ops.advance(b, memory, offset_bytes), 1, f.target)
     clear_cause(b)
-    (has_succeeded,) = support.call(b, "rt.call_host", reading.integer(op, sites.HOST), memory)
+    (has_succeeded,) = support.call(b, "rt.call_host", reading.integer(op, sites.CALLBACK), memory)
 
     def load() -> list[SSAValue]:
         addresses = (llvm_ops.advance(b, memory, offset_bytes) for offset_bytes in record.results)

@@ -1,4 +1,4 @@
-"""The memory of a task: the runtime's header, a cell for each result, and its function's values."""
+"""A task's frame: the runtime's header, a cell for each result, and the values that outlive a wait."""
 
 from xdsl.dialects.builtin import FunctionType
 from xdsl.ir import Attribute, SSAValue
@@ -12,7 +12,7 @@ from rt_types.lowering.ir.builder import Builder
 from rt_types.types.handles import AsyncHandleType
 
 ALIGN_BYTES = 8
-"""Of the whole, and so of every part."""
+"""The alignment of a frame, and the most that any of its parts can rely on."""
 
 
 def load(
@@ -42,7 +42,7 @@ class Frame:
         }
         self.nested_count = len(nested)
         self.cells = [self.reserve(support.PAYLOAD_OFFSET_BYTES), *(cells[i] for i, _ in contents)]
-        """The token's, and then each value's."""
+        """The offset of the token's cell, and then of each value's."""
         self.state = self.reserve(8)
         self.arguments = list(map(self.slot_for, signature.inputs.data[1:]))
 

@@ -1,6 +1,6 @@
-"""`rt-lower-tasks`: what is left of `async` becomes calls of the runtime.
+"""`rt-lower-tasks`: the remaining `async` ops become calls of the runtime.
 
-It follows `rt-thread-context`, so each way out of a function is a branch, a failure's too.
+It follows `rt-thread-context`, so every exit of a function, even a failure, is an explicit branch.
 """
 
 from collections.abc import Callable
@@ -25,11 +25,11 @@ from rt_types.lowering.ir.editing import (
     values_in,
 )
 from rt_types.lowering.ir.llvm_ops import POINTER
-from rt_types.lowering.ir.refcount import Counting
+from rt_types.lowering.ir.refcount import RefCounting
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
 from rt_types.lowering.tasks import frames
 from rt_types.lowering.tasks.frames import Frame
-from rt_types.lowering.tasks.machines import STEP, StateMachine, finish_wait
+from rt_types.lowering.tasks.state_machines import STEP, StateMachine, finish_wait
 from rt_types.types.handles import AsyncHandleType
 
 
@@ -52,7 +52,7 @@ class LowerTasks(TargetPass):
         for name, function in functions.items():
             erase_unreachable_blocks(function)
             # A task outlives whoever started it, so it alone owns its arguments.
-            _HandleCounting().insert(
+            _HandleRefCounting().insert(
                 function, () if name in started else entry_block(function).args
             )
             if name in started:
@@ -67,14 +67,14 @@ class LowerTasks(TargetPass):
             support.declare_called(op)
 
 
-class _HandleCounting(Counting):
+class _HandleRefCounting(RefCounting):
     def is_counted(self, type: Attribute) -> bool:
         return isinstance(type, AsyncHandleType)
 
-    def takes(self, op: Operation, position: int) -> bool:
+    def consumes(self, op: Operation, position: int) -> bool:
         return op.name == "async.start"
 
-    def gives(self, op: Operation) -> bool:
+    def owns_results(self, op: Operation) -> bool:
         return op.name in ("async.create_group", "async.start", "func.call", "func.call_indirect")
 
     def retain(self, b: Builder, value: SSAValue) -> None:
@@ -91,7 +91,7 @@ class _Lowering:
     target: Target
 
     def start(self, b: Builder, op: Operation) -> None:
-        """If there is no task its handles are null, which the check after this op reports."""
+        """If the task cannot be created its handles are null, which the check after this op reports."""
         frame, at_once = self.frames[reading.text(op, "callee")], reading.has(op, "at_once")
         code = b.relabel(b.value("func.constant", (), STEP, value=op.properties["callee"]), POINTER)
         options = frame.size_bytes, frame.nested_count, b.truth(at_once)

@@ -63,7 +63,7 @@ def _start(
 
 
 def _content(b: Builder, value: SSAValue) -> SSAValue:
-    """What a value that is ready holds."""
+    """The content of an async value that is ready."""
     return b.value("async.await", [value], delivered([value.type])[0])
 
 
@@ -145,7 +145,7 @@ class _Outliner:
             b.check(b.compare(b.extent(result), "sge", 0), _NO_TASK)
 
     def suspend_callees(self) -> None:
-        """A function that waits would hold its worker, so a task calls a copy that is a task too."""
+        """A function that waits would block its worker, so a task calls a clone that is a task itself."""
         graph, copies = call_graph(self._module), {}
         waiting = graph.reaching(lambda op: op.name == "async.wait", through=["func.call"])
         for task in self._tasks:  # The list grows.

@@ -11,7 +11,7 @@ import numpy as np
 
 from rt_types.abi.packing import arrays, stored
 from rt_types.abi.packing.specs import MemRefSpec
-from rt_types.abi.packing.stored import Held, NDArray
+from rt_types.abi.packing.stored import ArrayOrBuffer, NDArray
 from rt_types.errors import ArgumentError
 from rt_types.foreign.frameworks import mark_written
 from rt_types.layout.xla.values import Layout
@@ -28,9 +28,9 @@ class Borrowed:
     who: str
     type: MemRefSpec
     is_written: bool
-    given: Held
+    given: ArrayOrBuffer
     mismatch: str | None
-    passed: Held
+    passed: ArrayOrBuffer
     """What the descriptor points into, and so what owns a view of it."""
     tensor: str | None = None
     """The type of the tensor that it is, whose value must not change."""
@@ -57,7 +57,7 @@ class Borrowed:
 
     @property
     def is_writable(self) -> bool:
-        return stored.facade(self.given).flags.writeable
+        return stored.array_view(self.given).flags.writeable
 
     def refusal(self, remedy: str, why: str = "") -> ArgumentError:
         wanted = f"{self.tensor}, which is {self._layout}" if self.tensor else self.type
@@ -89,7 +89,7 @@ class Borrowed:
         if self.passed is not self.given:
             transfer(self.passed, self.given, self.type.element)
 
-    def _allocate_copy(self) -> Held:
+    def _allocate_copy(self) -> ArrayOrBuffer:
         sizes, dtype = self.given.shape, self.given.dtype
         try:
             if (layout := arrays.required_layout(self.type, sizes)) is not None:
@@ -145,7 +145,7 @@ def refuse_hidden_overlaps(arguments: Sequence[Borrowed]) -> None:
     """A copy would not see the writes to memory that it shares, nor pass on its own."""
     arguments = [argument for argument in arguments if not argument.tensor]
     for argument in (argument for argument in arguments if argument.mismatch):
-        memory = stored.footprint(argument.given)
+        memory = stored.memory_of(argument.given)
         for other in arguments:
             if other is argument:
                 is_hidden = argument.is_written and staging.repeats_elements(

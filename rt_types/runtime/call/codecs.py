@@ -121,14 +121,14 @@ class MemRefCodec:
         is_plain = not borrowed.mismatch and isinstance(borrowed.given, np.ndarray)
         form = _form(borrowed.given) if is_plain else None
         if (known := self._forms.get(form)) is None:
-            passed = stored.facade(borrowed.passed)
+            passed = stored.array_view(borrowed.passed)
             data = arrays.descriptor_bytes(passed, self.type, 0, self._target, borrowed.who)
             known = self._head.unpack_from(data)[2], data[self._head.size :]
             if len(self._forms) == _MAX_FORMS:
                 self._forms.clear()
             if form is not None:
                 self._forms[form] = known
-        (offset, axes), first = known, stored.footprint(borrowed.passed).ctypes.data
+        (offset, axes), first = known, stored.memory_of(borrowed.passed).ctypes.data
         aligned = (first - offset * self.type.element.size_bytes) % 256**self._target.pointer_bytes
         data = self._head.pack(allocated or first, aligned, offset) + axes
         if self._unranked is None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rt_types.abi.packing.specs import MemRefSpec
-from rt_types.abi.packing.stored import Stored
+from rt_types.abi.packing.stored import BufferBase
 from rt_types.compiler.plan import CallPlan
 from rt_types.errors import ArgumentError
 from rt_types.foreign.dynamo import untraced
@@ -92,7 +92,9 @@ class DirectPath(SlowPath):
         """The array for each foreign argument, by its place."""
         views: dict[int, object] = {}
         for i, (parameter, value) in enumerate(zip(self.plan.parameters, values, strict=True)):
-            if isinstance(value, np.ndarray | Stored) or not isinstance(parameter.type, MemRefSpec):
+            if isinstance(value, np.ndarray | BufferBase) or not isinstance(
+                parameter.type, MemRefSpec
+            ):
                 continue
             if (
                 view := as_array(value, parameter.who, parameter.position in self.plan.viewed)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rt_types.abi.packing.arrays import native
-from rt_types.abi.packing.stored import Held, NDArray, footprint
+from rt_types.abi.packing.stored import ArrayOrBuffer, NDArray, memory_of
 from rt_types.layout.algebra.strided import UNKNOWN, Static
 
 _OVERLAP_EFFORT = 100_000
@@ -57,8 +57,8 @@ def repeats_elements(shape: Sequence[int], strides: Sequence[int], unit: int = 1
     return bool((np.diff(np.sort(positions)) < unit).any())
 
 
-def overlap(a: Held, b: Held) -> bool:
+def overlap(a: ArrayOrBuffer, b: ArrayOrBuffer) -> bool:
     try:
-        return bool(np.shares_memory(footprint(a), footprint(b), max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
+        return bool(np.shares_memory(memory_of(a), memory_of(b), max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True

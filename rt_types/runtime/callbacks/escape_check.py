@@ -45,7 +45,7 @@ def _reached(value: object) -> tuple[list[object], list[int]] | None:
         if id(item) in objects:
             continue
         objects[id(item)] = item
-        if isinstance(item, stored.Stored):
+        if isinstance(item, stored.BufferBase):
             met += stored.arrays_in(item)
         elif type(item) is not np.ndarray:
             return None

@@ -7,7 +7,7 @@ import numpy as np
 
 from rt_types.abi.descriptor import GLOBAL_MARK
 from rt_types.abi.packing import stored
-from rt_types.abi.packing.stored import Held, NDArray
+from rt_types.abi.packing.stored import ArrayOrBuffer, NDArray
 from rt_types.errors import KernelError
 from rt_types.runtime.buffers import Span
 from rt_types.runtime.call.borrowing import Borrowed
@@ -31,15 +31,15 @@ class Owner:
         """What an unranked memref of this memory points to."""
 
     @staticmethod
-    def of(value: Held, is_writable: bool) -> "Owner":
+    def of(value: ArrayOrBuffer, is_writable: bool) -> "Owner":
         """A view that comes back is traced to its memory, or a loop would build a chain of them."""
-        base: object = stored.footprint(value)
+        base: object = stored.memory_of(value)
         while isinstance(base, np.ndarray | Span):
             base = base.base
         if isinstance(base, Owner):
             return Owner(base.held, is_writable, base.is_copy)
         # A view of our own stays as it is, and keeps the user from resizing the array.
-        return Owner(stored.footprint(value).view(), is_writable)
+        return Owner(stored.memory_of(value).view(), is_writable)
 
 
 class Owners:
@@ -65,7 +65,7 @@ class Owners:
         owner = Owner.of(array.passed, not is_argument or (array.is_writable and not array.tensor))
         if is_argument:
             owner.is_copy = bool(array.mismatch)
-        allocated = self._add(owner, stored.footprint(array.passed).ctypes.data)
+        allocated = self._add(owner, stored.memory_of(array.passed).ctypes.data)
         data = codec.encode(array, allocated)
         owner.descriptor = array.descriptor
         return data, allocated

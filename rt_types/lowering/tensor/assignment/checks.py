@@ -1,4 +1,4 @@
-"""What must hold before layouts are assigned, and after."""
+"""The preconditions and postconditions of layout assignment."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,25 +8,29 @@ from xdsl.ir import Attribute, Operation
 from rt_types.dialects.common import reading
 from rt_types.dialects.rt.constraints import check_constraints
 from rt_types.lowering.ir.builder import refuse
-from rt_types.lowering.tensor.assignment.bitcasts import Reshape
 from rt_types.lowering.tensor.assignment.graph import Graph, row_major
-from rt_types.lowering.tensor.assignment.links import AnyStrides
+from rt_types.lowering.tensor.bitcasts import Reshape
+from rt_types.lowering.tensor.relations import AnyStrides
 from rt_types.types import AsyncValueType
 from rt_types.types.layouts import LayoutAttr, layout_error
 from rt_types.types.tensors import AnyTensorType, layout_of
 
-_HOLDERS = (TensorType, UnrankedTensorType, FunctionType, TupleType, AsyncValueType)
+_MAY_CONTAIN_TENSORS = (TensorType, UnrankedTensorType, FunctionType, TupleType, AsyncValueType)
 
 
 def tensors_of(op: Operation) -> Iterator[tuple[AnyTensorType, Attribute | None]]:
-    """The tensor types in the results or the signature of `op`, each with the type around it."""
-    types = [(result.type, None) for result in op.results if isinstance(result.type, _HOLDERS)]
+    """The tensor types in the results or the signature of `op`, each with its enclosing type."""
+    types = [
+        (result.type, None)
+        for result in op.results
+        if isinstance(result.type, _MAY_CONTAIN_TENSORS)
+    ]
     pending: list[tuple[Attribute | None, Attribute | None]] = [*types]
     pending.append((op.properties.get("function_type"), None))
     while pending:
-        type, holder = pending.pop()
+        type, enclosing = pending.pop()
         if isinstance(type, TensorType | UnrankedTensorType):
-            yield type, holder
+            yield type, enclosing
         elif isinstance(type, FunctionType):
             pending += ((inner, type) for inner in (*type.inputs, *type.outputs))
         elif isinstance(type, TupleType):
@@ -36,7 +40,7 @@ def tensors_of(op: Operation) -> Iterator[tuple[AnyTensorType, Attribute | None]
 
 
 def check_encodings(op: Operation) -> None:
-    for type, holder in tensors_of(op):
+    for type, enclosing in tensors_of(op):
         if not isinstance(type, TensorType) or isinstance(type.encoding, NoneAttr):
             continue
         if not isinstance(type.encoding, LayoutAttr):
@@ -45,22 +49,22 @@ def check_encodings(op: Operation) -> None:
         rank = type.get_num_dims()
         if fault := layout_error(type.encoding.data, rank, type.element_type):
             raise refuse(op, f"in {type}, {fault}", f"give a layout such as {row_major(rank)}")
-        if isinstance(holder, AsyncValueType) and type.encoding.data is not row_major(rank):
-            reason = f"a tensor in an async value is row-major, but this is {holder}"
+        if isinstance(enclosing, AsyncValueType) and type.encoding.data is not row_major(rank):
+            reason = f"a tensor in an async value is row-major, but this is {enclosing}"
             raise refuse(op, reason, "remove the encoding")
 
 
 def check_assignment(ops: Sequence[Operation], graph: Graph) -> None:
-    """Read the layouts back from the module: every constraint is met, and no op has to move."""
+    """Verify that the module's layouts meet every constraint, and that no op needs a hidden copy."""
     for op in ops:
         check_constraints(op)
     remedy = "this is a fault of the compiler; please report it"
-    for net in graph.nets.values():
-        found, fixed = layout_of(reading.type_of(net.value, TensorType)), net.node.fixed
+    for tensor in graph.tensors.values():
+        found, fixed = layout_of(reading.type_of(tensor.value, TensorType)), tensor.node.fixed
         if fixed and found is not fixed.layout:
             raise refuse(fixed.op, f"{fixed.reason} gives {fixed.layout}, not {found}", remedy)
     for use in graph.uses:
-        if not isinstance(use.link, Reshape | AnyStrides):
+        if not isinstance(use.relation, Reshape | AnyStrides):
             found = layout_of(reading.type_of(use.op.operands[use.position], TensorType))
-            if (wanted := use.link.backward(use.node.layout, found)) is not found:
+            if (wanted := use.relation.backward(use.node.layout, found)) is not found:
                 raise refuse(use.op, f"operand {use.position} needs {wanted}, not {found}", remedy)

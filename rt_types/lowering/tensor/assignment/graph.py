@@ -1,4 +1,4 @@
-"""The problem: nodes that each take a layout, joined by the values that pass between them."""
+"""The constraint graph: nodes that each take a layout, joined by the tensors that flow between them."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from typing import TypeAlias
 from xdsl.ir import Operation, SSAValue
 
 from rt_types.layout.xla.values import Layout
-from rt_types.lowering.tensor.assignment.links import AnyStrides, Link, canonical
+from rt_types.lowering.tensor.relations import AnyStrides, Relation, canonical
 
 
 class Strength(IntEnum):
-    """What it costs to go against a wish. No number of weaker ones makes up for a stronger one."""
+    """The cost of violating a preference. No number of weaker ones outweighs a stronger one."""
 
     VALUE = 1
     RESULT = 1 << 24
@@ -37,26 +37,26 @@ class Node:
 
     layout: Layout
     fixed: Constraint | None = None
-    wish: Constraint | None = None
-    """What it takes if that costs no copy. Without one, that is row-major."""
+    preference: Constraint | None = None
+    """The layout to take if that costs no copy. The default is row-major."""
     strength: Strength = Strength.VALUE
     may_pack: bool = True
     """False if its values differ in their element types, so that no `E(n)` suits them all."""
-    nets: list[Net] = field(default_factory=list)
+    tensors: list[Tensor] = field(default_factory=list)
     uses: list[Use] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)
-class Net:
-    """A value, with those of its uses that may cost a copy."""
+class Tensor:
+    """An SSA value, with those of its uses that may need a copy."""
 
     value: SSAValue
     node: Node
     sizes: tuple[int, ...]
     weight: int
-    """Of one copy: its bytes, times how often it may run."""
-    is_remade: bool
-    """Whether making it again in another layout costs nothing."""
+    """The cost of one copy: its bytes, times an estimate of how often it runs."""
+    is_rematerializable: bool
+    """Whether it can be recomputed in another layout at no cost."""
     uses: list[Use] = field(default_factory=list)
 
 
@@ -73,39 +73,41 @@ class Use:
 
     op: Operation
     position: int
-    net: Net
+    tensor: Tensor
     node: Node
-    link: Link
-    like: Net
-    """The operand whose packing this one takes where the op leaves that open; mostly itself."""
+    relation: Relation
+    like: Tensor
+    """The operand whose packing this one takes if the op does not decide it; usually itself."""
     weight: int
-    """Of the op, if it has to move the elements itself."""
+    """The cost of the op, if it has to move the elements itself."""
     is_read: bool = True
 
     def wanted(self, labels: Labels = current) -> Layout | None:
-        return self.link.backward(labels(self.node), labels(self.like.node))
+        return self.relation.backward(labels(self.node), labels(self.like.node))
 
     def storage(self, labels: Labels = current) -> Layout | Use:
-        """Uses with the same storage share a copy. A reshape that moves shares with none."""
+        """Uses with equal storage share a copy. A reshape that is no bitcast shares with none."""
         wanted = self.wanted(labels)
-        return canonical(wanted, self.net.sizes) if wanted else self
+        return canonical(wanted, self.tensor.sizes) if wanted else self
 
 
 @dataclass(slots=True)
 class Graph:
     nodes: list[Node] = field(default_factory=list)
-    nets: dict[SSAValue, Net] = field(default_factory=dict)
+    tensors: dict[SSAValue, Tensor] = field(default_factory=dict)
     uses: list[Use] = field(default_factory=list)
 
 
-def copy_cost(net: Net, labels: Labels = current) -> int:
-    storages = {use.storage(labels) for use in net.uses} - {canonical(labels(net.node), net.sizes)}
-    return sum(each.weight if isinstance(each, Use) else net.weight for each in storages)
+def copy_cost(tensor: Tensor, labels: Labels = current) -> int:
+    storages = {use.storage(labels) for use in tensor.uses} - {
+        canonical(labels(tensor.node), tensor.sizes)
+    }
+    return sum(each.weight if isinstance(each, Use) else tensor.weight for each in storages)
 
 
-def wish_cost(node: Node, layout: Layout) -> int:
-    if node.wish:
-        return 0 if layout is node.wish.layout else node.strength
+def preference_cost(node: Node, layout: Layout) -> int:
+    if node.preference:
+        return 0 if layout is node.preference.layout else node.strength
     return 0 if layout is row_major(layout.rank) else Strength.VALUE
 
 
@@ -113,12 +115,14 @@ row_major: Callable[[int], Layout] = cache(Layout.row_major)
 
 
 def reasons(graph: Graph) -> dict[Node, Constraint]:
-    """For each node, the nearest constraint that reaches it without a copy; or else a wish."""
+    """For each node, the nearest constraint that reaches it without a copy, or else a preference."""
     sharers: dict[Node, list[list[Node]]] = {node: [] for node in graph.nodes}
-    for net in graph.nets.values():
-        groups: dict[Layout | Use, list[Node]] = {canonical(net.node.layout, net.sizes): [net.node]}
-        for use in net.uses:
-            if not isinstance(use.link, AnyStrides):
+    for tensor in graph.tensors.values():
+        groups: dict[Layout | Use, list[Node]] = {
+            canonical(tensor.node.layout, tensor.sizes): [tensor.node]
+        }
+        for use in tensor.uses:
+            if not isinstance(use.relation, AnyStrides):
                 groups.setdefault(use.storage(), []).append(use.node)
         for group in groups.values():
             for node in group:
@@ -137,9 +141,19 @@ def reasons(graph: Graph) -> dict[Node, Constraint]:
 
     spread({node: node.fixed for node in graph.nodes if node.fixed})
     for strength in sorted(Strength, reverse=True):
-        wishes = ((node, node.wish) for node in graph.nodes if node.strength is strength)
-        spread({node: wish for node, wish in wishes if wish and wish.layout is node.layout})
+        preferences = ((node, node.preference) for node in graph.nodes if node.strength is strength)
+        spread(
+            {
+                node: preference
+                for node, preference in preferences
+                if preference and preference.layout is node.layout
+            }
+        )
     for use in graph.uses:
-        if use.net.is_remade and use.node in found and use.wanted() is use.net.node.layout:
-            found.setdefault(use.net.node, found[use.node])
+        if (
+            use.tensor.is_rematerializable
+            and use.node in found
+            and use.wanted() is use.tensor.node.layout
+        ):
+            found.setdefault(use.tensor.node, found[use.node])
     return found

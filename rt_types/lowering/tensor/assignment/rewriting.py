@@ -22,11 +22,11 @@ from rt_types.dialects.rt.constraints import LAYOUT
 from rt_types.layout.xla.values import Layout
 from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.sizes import dynamic_sizes
-from rt_types.lowering.tensor.assignment.bitcasts import Reshape
-from rt_types.lowering.tensor.assignment.collecting import Ports
-from rt_types.lowering.tensor.assignment.graph import Graph, Net, Node, Use
-from rt_types.lowering.tensor.assignment.links import AnyStrides, canonical
-from rt_types.lowering.tensor.assignment.loops import Loops
+from rt_types.lowering.tensor.assignment.graph import Graph, Node, Tensor, Use
+from rt_types.lowering.tensor.assignment.graph_builder import SignatureNodes
+from rt_types.lowering.tensor.assignment.loop_depths import LoopDepths
+from rt_types.lowering.tensor.bitcasts import Reshape
+from rt_types.lowering.tensor.relations import AnyStrides, canonical
 from rt_types.types import AsyncValueType
 from rt_types.types.tensors import layout_of, with_layout
 
@@ -35,7 +35,7 @@ from rt_types.types.tensors import layout_of, with_layout
 class Copy:
     op: Operation
     """An `rt.relayout`, or a reshape that moves the elements itself."""
-    net: Net
+    tensor: Tensor
     uses: Sequence[Use]
 
 
@@ -53,7 +53,7 @@ def with_layouts(type: Attribute) -> Attribute:
     return type
 
 
-def write_signature(function: Operation, ports: Ports) -> None:
+def write_signature(function: Operation, chosen_nodes: SignatureNodes) -> None:
     signature = signature_of(function)
 
     def side(name: str, given: Sequence[Attribute], nodes: dict[int, Node]) -> list[Attribute]:
@@ -72,37 +72,39 @@ def write_signature(function: Operation, ports: Ports) -> None:
         return types
 
     function.properties["function_type"] = FunctionType.from_lists(
-        side("arg_attrs", signature.inputs.data, ports.arguments),
-        side("res_attrs", signature.outputs.data, ports.results),
+        side("arg_attrs", signature.inputs.data, chosen_nodes.arguments),
+        side("res_attrs", signature.outputs.data, chosen_nodes.results),
     )
 
 
-def rewrite(graph: Graph, loops: Loops) -> list[Copy]:
+def rewrite(graph: Graph, loops: LoopDepths) -> list[Copy]:
     wanted = {use: use.wanted() for use in graph.uses}
-    for use in reversed(graph.uses):  # What costs nothing is made as its first use wants it.
+    for use in reversed(graph.uses):  # Rematerializable values take the layout of their first use.
         if not use.is_read:  # The `outs` of a fill follow its result, which may just have changed.
             wanted[use] = use.node.layout
-        if use.net.is_remade and not use.net.node.fixed and (layout := wanted[use]):
-            use.net.node.layout = layout
-    for net in graph.nets.values():
-        net.value = _retype(net.value, net.node.layout)
+        if use.tensor.is_rematerializable and not use.tensor.node.fixed and (layout := wanted[use]):
+            use.tensor.node.layout = layout
+    for tensor in graph.tensors.values():
+        tensor.value = _retype(tensor.value, tensor.node.layout)
     copies: list[Copy] = []
-    conflicts: dict[tuple[Net, Layout], list[Use]] = {}
+    conflicts: dict[tuple[Tensor, Layout], list[Use]] = {}
     for use, layout in wanted.items():
         if layout is None:
-            copies.append(Copy(use.op, use.net, [use]))
-        elif layout is use.net.node.layout:
+            copies.append(Copy(use.op, use.tensor, [use]))
+        elif layout is use.tensor.node.layout:
             continue
-        elif not use.is_read and not use.net.is_remade:
-            _blank_outs(use.op, use.position, layout)
+        elif not use.is_read and not use.tensor.is_rematerializable:
+            _empty_outs(use.op, use.position, layout)
         else:
-            storage = layout if use.net.is_remade else canonical(layout, use.net.sizes)
-            conflicts.setdefault((use.net, storage), []).append(use)
-    for (net, _), uses in conflicts.items():
-        copies += _resolve(net, {use: wanted[use] or net.node.layout for use in uses}, loops)
+            storage = (
+                layout if use.tensor.is_rematerializable else canonical(layout, use.tensor.sizes)
+            )
+            conflicts.setdefault((use.tensor, storage), []).append(use)
+    for (tensor, _), uses in conflicts.items():
+        copies += _resolve(tensor, {use: wanted[use] or tensor.node.layout for use in uses}, loops)
     for use in graph.uses:
-        if isinstance(use.link, AnyStrides):
-            _hide_layout(use.op, use.position)
+        if isinstance(use.relation, AnyStrides):
+            _erase_layout(use.op, use.position)
     return copies
 
 
@@ -117,17 +119,17 @@ def _retype(value: SSAValue, layout: Layout) -> SSAValue:
     return Rewriter.replace_value_with_new_type(value, type)
 
 
-def _resolve(net: Net, wanted: dict[Use, Layout], loops: Loops) -> list[Copy]:
-    """Serve the uses that agree on a storage."""
-    (first, layout), value, copies = next(iter(wanted.items())), net.value, []
-    if net.is_remade:
-        value = _remake(value, layout)
-    elif canonical(layout, net.sizes) is not canonical(net.node.layout, net.sizes):
+def _resolve(tensor: Tensor, wanted: dict[Use, Layout], loops: LoopDepths) -> list[Copy]:
+    """Insert at most one copy for a group of uses that need the same storage."""
+    (first, layout), value, copies = next(iter(wanted.items())), tensor.value, []
+    if tensor.is_rematerializable:
+        value = _rematerialize(value, layout)
+    elif canonical(layout, tensor.sizes) is not canonical(tensor.node.layout, tensor.sizes):
         site = loops.site(value, (use.op for use in wanted))
         is_hoisted = loops.depth(site.block) < loops.depth(first.op.parent)
-        if len(wanted) == 1 and isinstance(first.link, Reshape) and not is_hoisted:
-            return [Copy(first.op, net, [first])]
-        copies.append(Copy(_relayout(first.op, site, value, layout), net, list(wanted)))
+        if len(wanted) == 1 and isinstance(first.relation, Reshape) and not is_hoisted:
+            return [Copy(first.op, tensor, [first])]
+        copies.append(Copy(_relayout(first.op, site, value, layout), tensor, list(wanted)))
         value = copies[0].op.results[0]
     for use, layout in wanted.items():
         use.op.operands[use.position] = _renamed(use.op, value, layout)
@@ -141,7 +143,7 @@ def _relayout(user: Operation, site: InsertPoint, value: SSAValue, layout: Layou
 
 
 def _renamed(user: Operation, value: SSAValue, layout: Layout) -> SSAValue:
-    """The same storage under a layout that differs at most in where the axes of length 1 stand."""
+    """A bitcast to a layout that differs at most in the positions of axes of size 1."""
     type = reading.type_of(value, TensorType)
     if layout_of(type) is layout:
         return value
@@ -149,23 +151,23 @@ def _renamed(user: Operation, value: SSAValue, layout: Layout) -> SSAValue:
     return b.value("rt.bitcast", [value, *dynamic_sizes(b, value, type)], with_layout(type, layout))
 
 
-def _remake(value: SSAValue, layout: Layout) -> SSAValue:
+def _rematerialize(value: SSAValue, layout: Layout) -> SSAValue:
     original = value.owner
     assert isinstance(original, Operation)
     twin = original.clone()
     Rewriter.insert_op(twin, InsertPoint.after(original))
     if twin.name == "linalg.fill":
-        _blank_outs(twin, 1, layout)
+        _empty_outs(twin, 1, layout)
     return _retype(twin.results[0], layout)
 
 
-def _blank_outs(op: Operation, position: int, layout: Layout) -> None:
+def _empty_outs(op: Operation, position: int, layout: Layout) -> None:
     b, outs = Builder(op), op.operands[position]
     type = with_layout(reading.type_of(outs, TensorType), layout)
     op.operands[position] = b.value("tensor.empty", dynamic_sizes(b, outs, type), type)
 
 
-def _hide_layout(call: Operation, position: int) -> None:
+def _erase_layout(call: Operation, position: int) -> None:
     value = call.operands[position]
     type = with_layout(reading.type_of(value, TensorType), None)
     call.operands[position] = Builder(call).value("tensor.cast", [value], type)

@@ -1,4 +1,4 @@
-"""What each op asks of the layouts of its tensors."""
+"""The layout constraints of each op."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,23 +16,28 @@ from rt_types.layout.xla.values import Layout
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.traits import ARITHMETIC
 from rt_types.lowering.tensor.assignment import functions
-from rt_types.lowering.tensor.assignment.bitcasts import RESHAPES, axes_between, reshape_of
 from rt_types.lowering.tensor.assignment.checks import tensors_of
-from rt_types.lowering.tensor.assignment.collecting import Collector, defined_by, is_remade, ranked
 from rt_types.lowering.tensor.assignment.graph import Constraint, row_major
-from rt_types.lowering.tensor.assignment.links import Axes, inverse
+from rt_types.lowering.tensor.assignment.graph_builder import (
+    GraphBuilder,
+    defined_by,
+    is_rematerializable,
+    ranked,
+)
+from rt_types.lowering.tensor.bitcasts import RESHAPES, axes_between, reshape_of
+from rt_types.lowering.tensor.relations import Axes, inverse
 from rt_types.types.layouts import LayoutAttr, implied_view
 from rt_types.types.shaped import static
 from rt_types.types.tensors import layout_of, stated_layout
 
-Rule: TypeAlias = Callable[[Collector, Operation], None]
+Rule: TypeAlias = Callable[[GraphBuilder, Operation], None]
 
 
-def collect(c: Collector, op: Operation) -> None:
+def collect(c: GraphBuilder, op: Operation) -> None:
     if rule := RULES.get(op.name):
         rule(c, op)
     elif (found := handovers(op)) is not None:
-        functions.hand_over(c, op, found)
+        functions.forward_operands(c, op, found)
     elif op.dialect_name() in ARITHMETIC:
         _elementwise(c, op)
     elif (
@@ -43,12 +48,12 @@ def collect(c: Collector, op: Operation) -> None:
         _plain(c, op)
 
 
-def _free(c: Collector, op: Operation) -> None:
-    """It reads any layout, and makes any."""
+def _free(c: GraphBuilder, op: Operation) -> None:
+    """The op accepts and produces any layout."""
 
 
-def _plain(c: Collector, op: Operation, reason: str = "") -> None:
-    """Its tensors are row-major, unless their types say otherwise."""
+def _plain(c: GraphBuilder, op: Operation, reason: str = "") -> None:
+    """The op's tensors are row-major, unless their types say otherwise."""
     reason = reason or f"'{op.name}', which knows no other layout"
     for i, type in ranked(op.operand_types):
         c.demand(op, i, layout_of(type), reason)
@@ -57,7 +62,7 @@ def _plain(c: Collector, op: Operation, reason: str = "") -> None:
             c.fix(c.node(value), layout_of(value.type), op, reason)
 
 
-def _unranked(c: Collector, op: Operation) -> None:
+def _unranked(c: GraphBuilder, op: Operation) -> None:
     reason, (source, result) = "an unranked tensor", (op.operand_types[0], op.result_types[0])
     if isinstance(source, TensorType):
         c.demand(op, 0, row_major(source.get_num_dims()), reason)
@@ -65,15 +70,15 @@ def _unranked(c: Collector, op: Operation) -> None:
         c.fix(c.node(op.results[0]), row_major(result.get_num_dims()), op, reason)
 
 
-def _elementwise(c: Collector, op: Operation) -> None:
+def _elementwise(c: GraphBuilder, op: Operation) -> None:
     if any(isinstance(type, UnrankedTensorType) for type in (*op.operand_types, *op.result_types)):
         _unranked(c, op)
     elif op.results and isinstance(op.result_types[0], TensorType):
         _keep(c, op)
 
 
-def _keep(c: Collector, op: Operation) -> None:
-    """All its tensors have one order. Those of one element type have one packing too."""
+def _keep(c: GraphBuilder, op: Operation) -> None:
+    """The op's tensors share an order, and those of one element type also share their packing."""
     first, *others = op.results
     node, rank = c.node(first), len(shape_of(first))
     for other in others:
@@ -81,7 +86,7 @@ def _keep(c: Collector, op: Operation) -> None:
         node.may_pack &= element_of(other) == element_of(first)
     operands = [(i, op.operands[i]) for i, _ in ranked(op.operand_types)]
     leaders: dict[Attribute, SSAValue] = {}
-    for i, value in sorted(operands, key=lambda pair: is_remade(pair[1])):
+    for i, value in sorted(operands, key=lambda pair: is_rematerializable(pair[1])):
         if element_of(value) == element_of(first):
             c.tie(op, i, node)
         else:
@@ -89,14 +94,14 @@ def _keep(c: Collector, op: Operation) -> None:
             c.tie(op, i, node, Axes(tuple(range(rank)), rank, converts=True), like)
 
 
-def _update(position: int, c: Collector, op: Operation, is_read: bool = True) -> None:
+def _update(position: int, c: GraphBuilder, op: Operation, is_read: bool = True) -> None:
     """The result is this operand with some elements changed. The others may have any layout."""
     if op.results:
         c.tie(op, position, c.node(op.results[0]), is_read=is_read)
 
 
-def _structured(c: Collector, op: Operation) -> None:
-    """An operand follows the result if the op is parallel and each loop indexes both just once."""
+def _structured(c: GraphBuilder, op: Operation) -> None:
+    """An operand is tied to the result if the op is parallel and both maps are permutations."""
     form = generic_form(op)
     count, is_parallel = len(form.inputs), "reduction" not in form.iterators
     first, output = op.results[0], form.maps[len(form.inputs)]
@@ -113,7 +118,7 @@ def _structured(c: Collector, op: Operation) -> None:
             c.tie(op, i, c.node(first), Axes(axes, len(axes), converts))
 
 
-def _slice(c: Collector, op: Operation) -> None:
+def _slice(c: GraphBuilder, op: Operation) -> None:
     node, is_extract = c.node(op.results[0]), op.name == "tensor.extract_slice"
     sizes = [static(size) for size in reading.integers(op, "static_sizes")]
     kept = kept_axes(sizes, sizes_of((op.results if is_extract else op.operands)[0].type))
@@ -125,14 +130,14 @@ def _slice(c: Collector, op: Operation) -> None:
         c.tie(op, 1, node)
 
 
-def _reshape(c: Collector, op: Operation) -> None:
-    if link := reshape_of(op):
-        c.tie(op, 0, c.node(op.results[0]), link)
+def _reshape(c: GraphBuilder, op: Operation) -> None:
+    if relation := reshape_of(op):
+        c.tie(op, 0, c.node(op.results[0]), relation)
     else:
         _unranked(c, op)
 
 
-def _bitcast(c: Collector, op: Operation) -> None:
+def _bitcast(c: GraphBuilder, op: Operation) -> None:
     if not all(map(stated_layout, (op.operand_types[0], op.result_types[0]))):
         raise refuse(
             op,
@@ -141,7 +146,7 @@ def _bitcast(c: Collector, op: Operation) -> None:
         )
 
 
-def _conversion(c: Collector, op: Operation) -> None:
+def _conversion(c: GraphBuilder, op: Operation) -> None:
     types = (*op.operand_types, *op.result_types)
     if any(isinstance(type, TensorType | UnrankedTensorType) for type in types):
         raise refuse(
@@ -151,7 +156,7 @@ def _conversion(c: Collector, op: Operation) -> None:
         )
 
 
-def _async_function(c: Collector, op: Operation) -> None:
+def _async_function(c: GraphBuilder, op: Operation) -> None:
     if any(tensors_of(op)):
         raise refuse(op, "its tensors get layouts once it is a task", "run rt-outline-tasks first")
 
@@ -169,8 +174,8 @@ def _dense_layout(type: MemRefType) -> Layout | None:
     return layout if is_laid_out_as(type, layout) else None
 
 
-def _cross(c: Collector, op: Operation) -> None:
-    """Between a tensor and a memref the op copies anyway, but fastest if their layouts agree."""
+def _cross(c: GraphBuilder, op: Operation) -> None:
+    """A conversion between a tensor and a memref always copies, and is fastest if the layouts agree."""
     first, second = (*op.operands, *op.results)[:2]
     for tensor, memref in (first, second.type), (second, first.type):
         is_pair = isinstance(tensor.type, TensorType) and isinstance(memref, MemRefType)
@@ -178,7 +183,7 @@ def _cross(c: Collector, op: Operation) -> None:
             c.prefer(tensor, Constraint(layout, op, f"a preference for the layout of {memref}"))
 
 
-def _materialize(c: Collector, op: Operation) -> None:
+def _materialize(c: GraphBuilder, op: Operation) -> None:
     (_elementwise if op.results else _cross)(c, op)
 
 

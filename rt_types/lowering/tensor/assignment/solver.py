@@ -1,28 +1,29 @@
 """Chooses the layouts that need the fewest bytes of copies.
 
-The exact problem contains the multiway cut, and so is hard. This is alpha-expansion (Boykov, Veksler
-and Zabih): one layout floods the graph as a proposal, and a minimum cut picks the nodes that take it.
+The exact problem contains multiway cut, and so is NP-hard. This is alpha-expansion (Boykov, Veksler
+and Zabih): a flood fill from one node proposes layouts, and a minimum cut picks the nodes that take
+them.
 """
 
 from collections import Counter
 from collections.abc import Iterator
 
 from rt_types.layout.xla.values import Layout
-from rt_types.lowering.tensor.assignment.cuts import Cut
 from rt_types.lowering.tensor.assignment.graph import (
     Graph,
     Labels,
-    Net,
     Node,
     Strength,
+    Tensor,
     Use,
     copy_cost,
     current,
+    preference_cost,
     reasons,
     row_major,
-    wish_cost,
 )
-from rt_types.lowering.tensor.assignment.links import canonical, packed
+from rt_types.lowering.tensor.assignment.min_cut import MinCut
+from rt_types.lowering.tensor.relations import canonical, packed
 
 # These keep the time linear: how often a node may be flooded in a round, and the rounds.
 _FLOODS_FOR_CONSTRAINTS = 48
@@ -35,76 +36,79 @@ _NEARBY = 12
 def solve(graph: Graph) -> None:
     """Set the layout of every node that is not fixed.
 
-    An argument leaves row-major only for a constraint. Else the copy that it spares, which may well
-    be fused, would be made by each caller with an ordinary array.
+    Only a hard constraint makes an argument other than row-major. Otherwise every caller with an
+    ordinary array would make a copy, to save one that fusion may well have removed.
     """
     _improve(graph)
     arguments = [node for node in graph.nodes if node.strength is Strength.ARGUMENT]
-    if not any(wish_cost(node, node.layout) for node in arguments if not node.fixed):
+    if not any(preference_cost(node, node.layout) for node in arguments if not node.fixed):
         return
     found, constraints = reasons(graph), {node.fixed for node in graph.nodes if node.fixed}
     unreached = [node for node in arguments if found.get(node) not in constraints]
-    if any(wish_cost(node, node.layout) for node in unreached):
+    if any(preference_cost(node, node.layout) for node in unreached):
         for node in unreached:
-            node.fixed, node.layout = node.wish, row_major(node.layout.rank)
+            node.fixed, node.layout = node.preference, row_major(node.layout.rank)
         _improve(graph)
 
 
 def _improve(graph: Graph) -> None:
     for _ in range(_ROUNDS):
         has_improved = False
-        if _cost(graph.nodes, list(graph.nets.values()), current):
-            for proposal, nets in _proposals(graph):
-                has_improved |= _expand(proposal, nets)
+        if _cost(graph.nodes, list(graph.tensors.values()), current):
+            for proposal, tensors in _proposals(graph):
+                has_improved |= _expand(proposal, tensors)
         if not has_improved:
             return
 
 
-def _cost(nodes: list[Node], nets: list[Net], labels: Labels) -> int:
-    wishes = sum(wish_cost(node, labels(node)) for node in nodes if not node.fixed)
-    return wishes + Strength.COPY * sum(copy_cost(net, labels) for net in nets)
+def _cost(nodes: list[Node], tensors: list[Tensor], labels: Labels) -> int:
+    preferences = sum(preference_cost(node, labels(node)) for node in nodes if not node.fixed)
+    return preferences + Strength.COPY * sum(copy_cost(tensor, labels) for tensor in tensors)
 
 
 def _seeds(graph: Graph) -> Iterator[tuple[Node, Layout, int]]:
     for node in graph.nodes:
-        if constraint := node.fixed or node.wish:
+        if constraint := node.fixed or node.preference:
             yield node, constraint.layout, _FLOODS_FOR_CONSTRAINTS
     for node in graph.nodes:
         yield node, node.layout, _FLOODS_FOR_OTHERS
         yield node, row_major(node.layout.rank), _FLOODS_FOR_OTHERS
 
 
-def _proposals(graph: Graph) -> Iterator[tuple[dict[Node, Layout], list[Net]]]:
-    """A seed that an earlier flood has given the same layout would only repeat that flood."""
+def _proposals(graph: Graph) -> Iterator[tuple[dict[Node, Layout], list[Tensor]]]:
+    """Skips a seed to which an earlier flood fill has proposed the same layout."""
     tried: set[tuple[Node, Layout]] = set()
     floods: Counter[Node] = Counter()
     for node, layout, limit in _seeds(graph):
         if (node, layout) not in tried and floods[node] < limit:
-            proposal, nets = _flood(node, layout, len(graph.nodes))
+            proposal, tensors = _flood(node, layout, len(graph.nodes))
             tried.update(proposal.items())
             floods.update(proposal.keys())
-            yield proposal, nets
+            yield proposal, tensors
     if len(graph.nodes) <= _SMALL_GRAPH:
         yield from (_flood(node, layout, _NEARBY) for node, layout in _conflicts(graph))
 
 
 def _conflicts(graph: Graph) -> Iterator[tuple[Node, Layout]]:
-    """Each end of a copy, with the layout that would spare it.
+    """Each end of a copy, with the layout that would remove the copy.
 
-    Where a value meets its own transpose no flood suits every op, and one from here may suit more.
+    Where a value meets its own transpose no proposal suits every op, so local ones are tried too.
     """
-    for net in graph.nets.values():
-        for use in net.uses:
-            if use.storage() is not canonical(net.node.layout, net.sizes):
-                ends = (use.node, use.link.forward(net.node.layout)), (net.node, use.wanted())
+    for tensor in graph.tensors.values():
+        for use in tensor.uses:
+            if use.storage() is not canonical(tensor.node.layout, tensor.sizes):
+                ends = (
+                    (use.node, use.relation.forward(tensor.node.layout)),
+                    (tensor.node, use.wanted()),
+                )
                 yield from ((node, layout) for node, layout in ends if layout and not node.fixed)
 
 
-def _flood(seed: Node, layout: Layout, most: int) -> tuple[dict[Node, Layout], list[Net]]:
-    """The layouts that spare every copy around `seed`, fixed or not, and the nets that they touch."""
+def _flood(seed: Node, layout: Layout, most: int) -> tuple[dict[Node, Layout], list[Tensor]]:
+    """The layouts that remove every copy around `seed`, and the tensors that they affect."""
     proposal: dict[Node, Layout] = {}
     reached: list[Node] = []
-    touched: dict[Net, None] = {}
+    touched: dict[Tensor, None] = {}
 
     def offer(node: Node, layout: Layout | None) -> None:
         if layout and len(reached) < most:
@@ -113,21 +117,21 @@ def _flood(seed: Node, layout: Layout, most: int) -> tuple[dict[Node, Layout], l
 
     offer(seed, layout)
     for node in reached:  # The list grows.
-        for net in node.nets:
-            touched[net] = None
-            for use in net.uses:
+        for tensor in node.tensors:
+            touched[tensor] = None
+            for use in tensor.uses:
                 if use.node not in proposal:
-                    offer(use.node, use.link.forward(proposal[node]))
+                    offer(use.node, use.relation.forward(proposal[node]))
         for use in node.uses:
-            touched[use.net] = None
-            if use.net.node not in proposal:
-                offer(use.net.node, use.link.backward(proposal[node], use.like.node.layout))
+            touched[use.tensor] = None
+            if use.tensor.node not in proposal:
+                offer(use.tensor.node, use.relation.backward(proposal[node], use.like.node.layout))
     return proposal, list(touched)
 
 
-def _expand(proposal: dict[Node, Layout], nets: list[Net]) -> bool:
+def _expand(proposal: dict[Node, Layout], tensors: list[Tensor]) -> bool:
     """Let the best set of nodes take the proposal, if that lowers the true cost."""
-    cut = Cut()
+    cut = MinCut()
     choices = {
         node: cut.add_choice()
         for node, layout in proposal.items()
@@ -136,16 +140,18 @@ def _expand(proposal: dict[Node, Layout], nets: list[Net]) -> bool:
     if not choices:
         return False
     for node, choice in choices.items():
-        cut.charge([choice], False, wish_cost(node, node.layout))
-        cut.charge([choice], True, wish_cost(node, proposal[node]))
-    for net in nets:
-        _charge(cut, net, choices, lambda node: proposal[node] if node in choices else node.layout)
+        cut.charge([choice], False, preference_cost(node, node.layout))
+        cut.charge([choice], True, preference_cost(node, proposal[node]))
+    for tensor in tensors:
+        _charge(
+            cut, tensor, choices, lambda node: proposal[node] if node in choices else node.layout
+        )
     switched = cut.switched()
     changes = {node: proposal[node] for node, choice in choices.items() if choice in switched}
     nodes = list(changes)
     if not changes or (
-        _cost(nodes, nets, lambda node: changes.get(node, node.layout))
-        >= _cost(nodes, nets, current)
+        _cost(nodes, tensors, lambda node: changes.get(node, node.layout))
+        >= _cost(nodes, tensors, current)
     ):
         return False
     for node, layout in changes.items():
@@ -153,17 +159,17 @@ def _expand(proposal: dict[Node, Layout], nets: list[Net]) -> bool:
     return True
 
 
-def _charge(cut: Cut, net: Net, choices: dict[Node, int], proposed: Labels) -> None:
-    """A net pays once for each storage that any of its ends takes.
+def _charge(cut: MinCut, tensor: Tensor, choices: dict[Node, int], proposed: Labels) -> None:
+    """Add the cost of a tensor: one copy for each distinct storage among its definition and uses.
 
-    A storage that some ends would take by staying and others by switching may be charged twice.
-    That errs on the safe side, and never for the layouts as they stand.
+    A storage that some of them get by staying and others by switching may be counted twice. That
+    overestimates a change, and never the current layouts.
     """
-    own = [canonical(labels(net.node), net.sizes) for labels in (current, proposed)]
+    own = [canonical(labels(tensor.node), tensor.sizes) for labels in (current, proposed)]
     ends: list[tuple[int | None, Layout | Use, Layout | Use]] = [
-        (choices.get(net.node), own[0], own[1])
+        (choices.get(tensor.node), own[0], own[1])
     ]
-    for use in net.uses:
+    for use in tensor.uses:
         choice = choices.get(use.node) or choices.get(use.like.node)
         ends.append((choice, use.storage(), use.storage(proposed)))
     certain = {before for _, before, after in ends if before is after}
@@ -173,11 +179,15 @@ def _charge(cut: Cut, net: Net, choices: dict[Node, int], proposed: Labels) -> N
             if choice and storage not in certain:
                 takers.setdefault((storage, switches), set()).add(choice)
     charges = Counter(
-        (tuple(sorted(group)), switches, storage.weight if isinstance(storage, Use) else net.weight)
+        (
+            tuple(sorted(group)),
+            switches,
+            storage.weight if isinstance(storage, Use) else tensor.weight,
+        )
         for (storage, switches), group in takers.items()
     )
     for (group, switches, weight), count in charges.items():
-        # A charge for each way is, but for a constant, one for parting, which needs far less flow.
+        # Costs for both outcomes equal a constant plus a cost for disagreeing, which needs less flow.
         pairs = min(count, charges[group, not switches, weight])
         if pairs and switches:
             cut.bind(group, pairs * weight * Strength.COPY)

@@ -1,4 +1,4 @@
-"""Where tensors come from outside and go there, as plain memrefs."""
+"""Function boundaries, at which tensors cross as plain memrefs without a reference count."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -26,7 +26,7 @@ from rt_types.lowering.calls import sites
 from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.conditionals import either
 from rt_types.lowering.ir.editing import entry_block, rebuilt, replace
-from rt_types.lowering.ir.symbols import WAS_TENSOR, claim_name
+from rt_types.lowering.ir.symbols import WAS_TENSOR, unique_name
 from rt_types.lowering.tensor.bufferization import buffers
 from rt_types.types.shaped import AnyMemRefType
 from rt_types.types.tensors import AnyTensorType, with_layout
@@ -61,8 +61,8 @@ def mark_signature(function: Operation) -> None:
     )
 
 
-def serve(function: Operation, body: Operation, before: FunctionType) -> None:
-    """Fill the empty block of a public function, whose tensors were `before`, with a call of `body`."""
+def wrap_body(function: Operation, body: Operation, before: FunctionType) -> None:
+    """Make a public function, whose type on tensors was `before`, a wrapper that calls `body`."""
     b, entry = Builder(function), entry_block(function)
     b.move_to(entry)
     arguments = [
@@ -73,49 +73,50 @@ def serve(function: Operation, body: Operation, before: FunctionType) -> None:
     returns = [block.last_op for block in body.regions[0].blocks if block.last_op]
     returned = zip(*(op.operands for op in returns if op.name == "func.return"), strict=True)
     fresh = [i for i, values in enumerate(returned) if all(map(buffers.is_fresh, values))]
-    # These have no other holder, and so need no code for a copy.
-    give_away(b.op("func.return", results), before.outputs.data, dict.fromkeys(fresh, buffers.lent))
+    # Nothing else refers to these, so they need no code for a copy.
+    return_tensors(
+        b.op("func.return", results), before.outputs.data, dict.fromkeys(fresh, buffers.lent)
+    )
 
 
-def give_away(
+def return_tensors(
     op: Operation,
     before: Sequence[Attribute],
     special: Mapping[int, Callable[[Builder, SSAValue], SSAValue]],
 ) -> None:
-    """The operands of a return that were tensors become their receiver's. Some positions have a
-    `special` way."""
+    """Transfer the returned tensors to the caller. `special` overrides how, by position."""
     for position, type in enumerate(before):
         if isinstance(type, AnyTensorType):
-            convert = special.get(position, buffers.given_away)
+            convert = special.get(position, buffers.owned_by_caller)
             op.operands[position] = convert(Builder(op), op.operands[position])
 
 
-def receive(op: Operation) -> None:
-    """What an async value holds is shared by all who await it, and lasts as long as the call."""
+def borrow_content(op: Operation) -> None:
+    """The content of an async value is shared by all who await it, and lives as long as the call."""
     b = Builder(op)
     replace(op, [buffers.borrowed(b, b.value(op.name, op.operands, op.results[0].type))])
 
 
-def uncover_layouts(function: Operation) -> None:
+def drop_erasing_casts(function: Operation) -> None:
     """Drop the casts that only hide a layout from a callee which takes any strides."""
     for cast in [op for op in function.walk() if op.name == "tensor.cast"]:
         source, (result,) = cast.operands[0].type, cast.results
-        is_hiding = isinstance(source, TensorType) and with_layout(source, None) == result.type
-        if is_hiding and all(use.operation.name == "func.call" for use in result.uses):
+        is_erasing = isinstance(source, TensorType) and with_layout(source, None) == result.type
+        if is_erasing and all(use.operation.name == "func.call" for use in result.uses):
             replace(cast, cast.operands)
 
 
 def call_outside(op: Operation, before: FunctionType, wanted: Sequence[Attribute]) -> None:
-    """Lend the tensors to a handler or a declaration, as the types `wanted`, and own its results."""
-    b, operands, is_host = Builder(op), list(op.operands), op.name == "rt.call"
+    """Pass tensors to outside code as borrowed memrefs of the types `wanted`, and own its results."""
+    b, operands, is_callback = Builder(op), list(op.operands), op.name == "rt.call"
     for position, type in enumerate(before.inputs):
         if isinstance(type, AnyTensorType):
-            lent = buffers.view(b, "rt.show" if is_host else "rt.lend", operands[position])
+            lent = buffers.view(b, "rt.show" if is_callback else "rt.lend", operands[position])
             is_same = lent.type == wanted[position]
             operands[position] = (
                 lent if is_same else b.value("memref.cast", [lent], wanted[position])
             )
-    if is_host:
+    if is_callback:
         for which, types, mark in (
             (sites.ARGUMENT_MARKS, before.inputs.data[1:], sites.READ_ONLY),
             (sites.RESULT_MARKS, before.outputs.data[1:], sites.EXCLUSIVE),
@@ -126,7 +127,7 @@ def call_outside(op: Operation, before: FunctionType, wanted: Sequence[Attribute
     results: list[SSAValue] = []
     for result, type in zip(call.results, before.outputs, strict=True):
         results.append(
-            _owned(b, result, None if is_host else known)
+            _owned(b, result, None if is_callback else known)
             if isinstance(type, AnyTensorType)
             else result
         )
@@ -135,7 +136,7 @@ def call_outside(op: Operation, before: FunctionType, wanted: Sequence[Attribute
 
 
 def _owned(b: Builder, result: SSAValue, known: Sequence[SSAValue] | None) -> SSAValue:
-    """Outside code may return what it was given, or a global: those are copied."""
+    """Take ownership of a result. One that aliases an argument or a global is copied."""
     is_new = known is None or b.value("rt.is_new", [result, *known], i1)
     adopted = either(
         b,
@@ -160,7 +161,7 @@ class Constants:
         ):
             raise refuse(op, f"its value is {value}", "write it as dense<...>")
         if (value.data, type) not in self._names:
-            name = claim_name(f"constant.{len(self._names)}", ".", self._taken)
+            name = unique_name(f"constant.{len(self._names)}", ".", self._taken)
             self._names[value.data, type] = name
             plain: Any = with_layout(value.type, None)
             properties = {

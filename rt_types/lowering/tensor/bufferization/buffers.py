@@ -1,4 +1,4 @@
-"""Making, copying and claiming the memrefs that hold tensors."""
+"""Allocating, copying and transferring the buffers of tensors."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,7 +15,7 @@ from rt_types.lowering.ir.symbols import COUNTED
 from rt_types.types.layouts import implied_view, symbolic_sizes
 from rt_types.types.shaped import AnyMemRefType, static_view
 
-_KEEPING_NOTHING = {"func.return", "memref.copy", "memref.dim", "memref.load", "memref.store"}
+_NON_RETAINING = {"func.return", "memref.copy", "memref.dim", "memref.load", "memref.store"}
 
 
 def view(b: Builder, name: str, memref: SSAValue) -> SSAValue:
@@ -35,7 +35,7 @@ def copy_of(b: Builder, source: SSAValue, type: Attribute) -> SSAValue:
 
 
 def plain_copy(b: Builder, source: SSAValue, type: Attribute, name: str) -> SSAValue:
-    """Likewise, in a memref of any layout that the op `name` allocates, and nothing counts."""
+    """A copy without a reference count, in a memref of any layout that the op `name` allocates."""
     return _copy(b, source, type, partial(_with_any_layout, b, name))
 
 
@@ -108,7 +108,7 @@ def writable(b: Builder, buffer: SSAValue) -> SSAValue:
 
 
 def dense(b: Builder, buffer: SSAValue) -> SSAValue:
-    """The type of an unranked memref from outside does not say that it is row-major."""
+    """A row-major buffer. An unranked memref from outside may have any strides."""
     if isinstance(buffer.type, MemRefType):
         return buffer
     is_dense = b.value("rt.is_dense", [buffer], i1)
@@ -124,25 +124,25 @@ def borrowed(b: Builder, memref: SSAValue) -> SSAValue:
 
 
 def is_fresh(buffer: SSAValue) -> bool:
-    """Whether it is a counted allocation that no op makes another reference to."""
+    """Whether it is a counted allocation to which no op takes another reference."""
     owner, users = buffer.owner, (use.operation for use in buffer.uses)
     return (
         isinstance(owner, Operation)
         and owner.name == "memref.alloc"
         and COUNTED in owner.attributes
-        and all(op.name in _KEEPING_NOTHING or op.dialect_name() == "linalg" for op in users)
+        and all(op.name in _NON_RETAINING or op.dialect_name() == "linalg" for op in users)
     )
 
 
-def handed_on(b: Builder, buffer: SSAValue) -> SSAValue:
-    """One that is unique and has its header in its own allocation, so it is a plain memref too."""
-    is_apart = b.value("rt.is_new", [lent(b, buffer), buffer], i1)
-    is_ready = b.cmpi("ugt", b.value("rt.is_unique", [buffer], i1), is_apart)
+def movable(b: Builder, buffer: SSAValue) -> SSAValue:
+    """A unique buffer whose count is in its own allocation, so that a task can return it as a memref."""
+    has_separate_count = b.value("rt.is_new", [lent(b, buffer), buffer], i1)
+    is_ready = b.cmpi("ugt", b.value("rt.is_unique", [buffer], i1), has_separate_count)
     return either(b, is_ready, lambda: buffer, lambda: replaced_by_copy(b, buffer))
 
 
-def given_away(b: Builder, buffer: SSAValue) -> SSAValue:
-    """A plain memref that is its receiver's alone, unless it views an argument or a constant."""
+def owned_by_caller(b: Builder, buffer: SSAValue) -> SSAValue:
+    """A plain memref that the caller owns, unless it views an argument or a constant."""
     is_counted, is_unique = (
         b.value(name, [buffer], i1) for name in ("rt.is_counted", "rt.is_unique")
     )

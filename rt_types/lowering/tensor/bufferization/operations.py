@@ -1,4 +1,4 @@
-"""Each op on tensors as ops on their buffers. Its values have their memref types already."""
+"""The rules that turn tensor ops into memref ops. The values already have their memref types."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -11,29 +11,29 @@ from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.editing import erase, rebuilt
 from rt_types.lowering.ir.loops import inline
 from rt_types.lowering.tensor.bufferization import buffers
-from rt_types.lowering.tensor.bufferization.ownership import Knowledge, updated_positions
+from rt_types.lowering.tensor.bufferization.ownership import Uniqueness, updated_positions
 from rt_types.types.layouts import LayoutAttr
 
-Rule = Callable[[Builder, Operation, Knowledge], Sequence[SSAValue]]
+Rule = Callable[[Builder, Operation, Uniqueness], Sequence[SSAValue]]
 
 
 def _renamed(name: str) -> Rule:
     return lambda b, op, known: b.op(name, op.operands, op.result_types).results
 
 
-def _writable(b: Builder, op: Operation, position: int, known: Knowledge) -> SSAValue:
+def _writable(b: Builder, op: Operation, position: int, known: Uniqueness) -> SSAValue:
     buffer = op.operands[position]
     return buffer if (op, position) in known.unique else buffers.writable(b, buffer)
 
 
-def _insert(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
+def _insert(b: Builder, op: Operation, known: Uniqueness) -> Sequence[SSAValue]:
     (value, _, *index), buffer = op.operands, _writable(b, op, 1, known)
     b.op("memref.store", [value, buffer, *index])
     return [buffer]
 
 
-def update(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
-    """An op that works on memrefs too, and then has no results."""
+def update(b: Builder, op: Operation, known: Uniqueness) -> Sequence[SSAValue]:
+    """For an op that has a form on memrefs, without results."""
     positions = updated_positions(op)
     for position in positions:
         op.operands[position] = _writable(b, op, position, known)
@@ -41,7 +41,7 @@ def update(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
     return [op.operands[position] for position in positions]
 
 
-def _generate(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
+def _generate(b: Builder, op: Operation, known: Uniqueness) -> Sequence[SSAValue]:
     type = reading.type_of(op.results[0], MemRefType)
     sizes = b.extents(reading.mixed(type.get_shape(), op.operands))
     if release := known.reused.get(op):
@@ -52,18 +52,18 @@ def _generate(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]
     layout, axes = type.layout, range(len(sizes))
     order = layout.data.major_to_minor if isinstance(layout, LayoutAttr) else axes
     with ExitStack() as nest:
-        counters = {axis: nest.enter_context(b.loop(sizes[axis])) for axis in order}
-        index = [counters[axis].value for axis in axes]
+        induction_variables = {axis: nest.enter_context(b.loop(sizes[axis])) for axis in order}
+        index = [induction_variables[axis].value for axis in axes]
         (element,) = inline(b, op.regions[0].block, index).operands
         b.op("memref.store", [element, buffer, *index])
     return [buffer]
 
 
-def _to_buffer(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
+def _to_buffer(b: Builder, op: Operation, known: Uniqueness) -> Sequence[SSAValue]:
     return [buffers.plain_copy(b, op.operands[0], op.results[0].type, "memref.alloca")]
 
 
-def _copy(b: Builder, op: Operation, known: Knowledge) -> Sequence[SSAValue]:
+def _copy(b: Builder, op: Operation, known: Uniqueness) -> Sequence[SSAValue]:
     return [buffers.copy_of(b, op.operands[0], op.results[0].type)]
 
 
@@ -84,15 +84,15 @@ RULES: dict[str, Rule] = {
 }
 
 
-def claim_carried(loop: Operation, known: Knowledge) -> None:
-    """Make true what is assumed of a loop's first turn."""
+def make_carried_unique(loop: Operation, known: Uniqueness) -> None:
+    """Make unique the initial values that the analysis assumed to be so."""
     for position in range(len(loop.operands)):
-        if (loop, position) in known.claimed:
+        if (loop, position) in known.made_unique:
             loop.operands[position] = _writable(Builder(loop), loop, position, known)
 
 
-def bypass(op: Operation) -> None:
-    """A buffer that was updated in place comes out of a loop or a branch as it went in."""
+def forward_unchanged(op: Operation) -> None:
+    """Forward a buffer that a loop or a conditional yields unchanged, having updated it in place."""
     yields = [region.block.ops.last for region in op.regions if region.blocks]
     for result in (result for result in op.results if isinstance(result.type, MemRefType)):
         first, *others = (last.operands[result.index] for last in yields if last is not None)

@@ -1,4 +1,4 @@
-"""Who holds each tensor's buffer, and where it is known without a run that only one does."""
+"""Reference counting for tensors, and the analysis of where a buffer is statically unique."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from rt_types.dialects.common import reading
 from rt_types.lowering.ir.builder import Builder
-from rt_types.lowering.ir.refcount import Counting
+from rt_types.lowering.ir.refcount import RefCounting
 from rt_types.lowering.ir.traits import WRITTEN_OPERAND
 from rt_types.types.tensors import AnyTensorType
 
@@ -18,15 +18,15 @@ _FRESH = ("bufferization.to_tensor", "rt.relayout", "tensor.empty", "tensor.gene
 
 
 def updated_positions(op: Operation) -> Sequence[int]:
-    """For each result, the operand that it is a changed copy of."""
+    """For each result, the position of the operand that it updates."""
     if op.dialect_name() == "linalg" and op.name != "linalg.index":
         return range(len(op.operands) - len(op.results), len(op.operands))
     is_update = op.name in WRITTEN_OPERAND and op.results and op.dialect_name() != "memref"
     return [WRITTEN_OPERAND[op.name]] if is_update else []
 
 
-class TensorCounting(Counting):
-    """Our own functions take their arguments' references, so that they too can update in place."""
+class TensorRefCounting(RefCounting):
+    """A defined function consumes its arguments' references, so that it can update them in place."""
 
     def __init__(self, declarations: Collection[str]) -> None:
         self._declarations = declarations
@@ -34,14 +34,14 @@ class TensorCounting(Counting):
     def is_counted(self, type: Attribute) -> bool:
         return isinstance(type, AnyTensorType)
 
-    def takes(self, op: Operation, position: int) -> bool:
+    def consumes(self, op: Operation, position: int) -> bool:
         if op.name == "func.call":
             return reading.text(op, "callee") not in self._declarations
         if op.name in ("async.start", "func.call_indirect", "scf.for", "scf.while"):
             return True
         return position == 0 if op.name in _SAME_BUFFER else position in updated_positions(op)
 
-    def gives(self, op: Operation) -> bool:
+    def owns_results(self, op: Operation) -> bool:
         return op.name != "arith.select"
 
     def retain(self, b: Builder, value: SSAValue) -> None:
@@ -52,7 +52,7 @@ class TensorCounting(Counting):
 
 
 def _release_of(op: Operation, value: SSAValue) -> Operation | None:
-    """The release of `value`, if it follows `op` at once."""
+    """The release of `value`, if it directly follows `op`."""
     following = op.next_op
     while following is not None and following.name == "rt.release":
         if following.operands[0] is value:
@@ -75,22 +75,24 @@ def _dynamic_sizes_agree(generate: Operation, value: SSAValue) -> bool:
 
 
 def _overwritable(generate: Operation) -> Iterator[SSAValue]:
-    """Tensors like its result that die with it, and of which it reads only the element it writes."""
+    """Tensors of the result's type whose last use this is, and that are read only at the index written."""
     body, reads = generate.regions[0].block, dict[SSAValue, bool]()
     for op in body.walk():
         for value in (v for v in op.operands if v.type == generate.results[0].type):
-            is_in_step = op.name == "tensor.extract" and tuple(op.operands[1:]) == tuple(body.args)
-            reads[value] = reads.get(value, True) and is_in_step
-    for value, is_in_step in reads.items():
-        if is_in_step and _release_of(generate, value) and _dynamic_sizes_agree(generate, value):
+            is_same_index = op.name == "tensor.extract" and tuple(op.operands[1:]) == tuple(
+                body.args
+            )
+            reads[value] = reads.get(value, True) and is_same_index
+    for value, is_same_index in reads.items():
+        if is_same_index and _release_of(generate, value) and _dynamic_sizes_agree(generate, value):
             yield value
 
 
 def _unique_values(function: Operation) -> set[SSAValue]:
-    """The tensors whose buffer nobody else holds, once the references are counted.
+    """The tensors whose reference count is known to be 1.
 
-    A loop that updates what it carries is taken to start from a unique buffer: the check, and
-    perhaps a copy, then come once before it.
+    A loop that updates a carried tensor is assumed to start from a unique buffer, so that the
+    check, and perhaps a copy, is hoisted out of it.
     """
     ops, wanted = list(function.walk()), set[SSAValue]()
     needs: dict[SSAValue, Sequence[SSAValue]] = {}
@@ -127,25 +129,27 @@ def _unique_values(function: Operation) -> set[SSAValue]:
     return unique
 
 
-class Knowledge(NamedTuple):
-    """What needs no check. It names uses, since one buffer will stand for several values."""
+class Uniqueness(NamedTuple):
+    """Where no check is needed. It lists uses, since one buffer will replace several values."""
 
     unique: set[tuple[Operation, int]]
-    claimed: set[tuple[Operation, int]]
+    made_unique: set[tuple[Operation, int]]
     """The initial values that a loop has to make unique."""
     reused: dict[Operation, Operation | None]
-    """For a `tensor.generate`, the release of the buffer that it overwrites instead."""
+    """For a `tensor.generate` that can reuse a buffer, the release of that buffer."""
 
     @staticmethod
-    def of(function: Operation) -> "Knowledge":
+    def of(function: Operation) -> "Uniqueness":
         values = _unique_values(function)
-        known = Knowledge({(use.operation, use.index) for v in values for use in v.uses}, set(), {})
+        known = Uniqueness(
+            {(use.operation, use.index) for v in values for use in v.uses}, set(), {}
+        )
         for op in function.walk():
             if op.name == "scf.for":
-                known.claimed.update(
+                known.made_unique.update(
                     (op, a.index + 2) for a in op.regions[0].block.args if a in values
                 )
             elif op.name == "tensor.generate":
-                victims = (value for value in _overwritable(op) if value in values)
-                known.reused[op] = next((_release_of(op, value) for value in victims), None)
+                reusable = (value for value in _overwritable(op) if value in values)
+                known.reused[op] = next((_release_of(op, value) for value in reusable), None)
         return known

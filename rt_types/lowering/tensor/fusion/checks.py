@@ -1,4 +1,4 @@
-"""The checks of sizes, which cost a few comparisons and so always run. No overflow can fool them."""
+"""Size checks. They cost a few comparisons, so they always run, and they are safe from overflow."""
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Operation
@@ -7,7 +7,7 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.tensor.checks import kept_axes, sizes_of
 from rt_types.layout.algebra.indices import sliced
 from rt_types.lowering.ir.builder import Condition, Extent, Index
-from rt_types.lowering.tensor.fusion.tensors import Extents, TensorBuilder, ranked
+from rt_types.lowering.tensor.fusion.builder import Extents, TensorBuilder, ranked
 from rt_types.types.shaped import static
 
 
@@ -91,7 +91,7 @@ def total(b: TensorBuilder, op: Operation, first: Extent, second: Extent) -> Ext
 
 
 class Slice:
-    """The part of a tensor that an op names. Making one checks that it lies inside."""
+    """The slice that an op names. The constructor emits its bounds check."""
 
     def __init__(self, b: TensorBuilder, op: Operation, whole: Extents, part: Attribute) -> None:
         self.starts, self.sizes, self.steps = map(b.extents, reading.slice_operands(op))

@@ -1,7 +1,7 @@
-"""Taking the divisions that reshapes leave out of a fused `tensor.generate`.
+"""Removes the divisions that reshapes leave in a fused `tensor.generate`.
 
-An index that was made as `a * n + i`, with `i` below `n`, divides into `a` and `i`. So an axis that
-is divided by `n` is generated as two axes, and a bitcast joins them afterwards.
+An index `a * n + i`, with `i` below `n`, has the quotient `a` and the remainder `i`. So an axis
+that is divided by `n` is generated as two axes, and a bitcast joins them afterwards.
 """
 
 from xdsl.dialects.builtin import TensorType
@@ -12,8 +12,8 @@ from rt_types.layout.algebra.strided import MAX_RANK
 from rt_types.layout.xla.values import Layout
 from rt_types.lowering.ir.builder import INDEX, Extent
 from rt_types.lowering.ir.editing import replace
-from rt_types.lowering.tensor.fusion.lazy import DIVISIONS
-from rt_types.lowering.tensor.fusion.tensors import Extents, TensorBuilder, ranked, shape_for
+from rt_types.lowering.tensor.fusion.builder import Extents, TensorBuilder, ranked, shape_for
+from rt_types.lowering.tensor.fusion.producers import DIVISIONS
 from rt_types.types.tensors import layout_of, with_layout
 
 
@@ -48,7 +48,7 @@ class _Axes:
         self._is_plain = layout is Layout(layout.minor_to_major)
 
     def divided(self, index: SSAValue, divisor: Extent) -> tuple[SSAValue, SSAValue] | None:
-        """The quotient and the remainder, if they are at hand."""
+        """The quotient and the remainder, if they need no division."""
         if index in self.sizes:
             return self._split(index, divisor)
         scaled, remainder = _operands(index, "arith.addi") or (index, index)
@@ -58,7 +58,7 @@ class _Axes:
         return None
 
     def _quotient(self, size: Extent, divisor: Extent) -> Extent | None:
-        """Only where nothing remains."""
+        """The quotient, if the division is known to be exact."""
         if isinstance(size, int):
             is_exact = isinstance(divisor, int) and divisor > 1 and size % divisor == 0
             return size // divisor if is_exact else None

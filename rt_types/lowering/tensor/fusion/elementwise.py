@@ -13,7 +13,7 @@ from rt_types.lowering.ir.rules import signless
 from rt_types.lowering.ir.sizes import size_of
 from rt_types.lowering.ir.traits import ARITHMETIC
 from rt_types.lowering.tensor.fusion import checks
-from rt_types.lowering.tensor.fusion.tensors import Extents, TensorBuilder, is_tensor, ranked
+from rt_types.lowering.tensor.fusion.builder import Extents, TensorBuilder, is_tensor, ranked
 
 
 def applies(op: Operation) -> bool:
@@ -57,9 +57,9 @@ def _bitcast(b: TensorBuilder, scalar: SSAValue, type: Attribute) -> SSAValue:
 
 
 def _choose(b: TensorBuilder, op: Operation) -> Sequence[SSAValue] | None:
-    """One of two whole tensors, whose sizes may differ. Between stored ones, that costs nothing."""
+    """A select between whole tensors, whose sizes may differ. It stays if neither is a producer."""
     condition, first, second = op.operands
-    if first not in b.lazy and second not in b.lazy:
+    if first not in b.producers and second not in b.producers:
         return None
     sizes = [
         b.select(condition, *pair) for pair in zip(b.sizes(first), b.sizes(second), strict=True)
@@ -74,7 +74,7 @@ def _choose(b: TensorBuilder, op: Operation) -> Sequence[SSAValue] | None:
 
 
 def _unranked(b: TensorBuilder, op: Operation, operands: Sequence[SSAValue]) -> Sequence[SSAValue]:
-    """The same op on rows of all the elements."""
+    """Apply the op to the flattened operands, and reshape the results."""
     rows, shapes = zip(*(_flattened(b, operand) for operand in operands), strict=True)
     for position, shape in enumerate(shapes):
         if shape is not shapes[0]:
@@ -99,7 +99,7 @@ def _reshaped(b: TensorBuilder, tensor: SSAValue, shape: SSAValue, type: Attribu
 
 
 def _flattened(b: TensorBuilder, tensor: SSAValue) -> tuple[SSAValue, SSAValue]:
-    """Its elements and its shape. They are made where it is defined, so that all uses share them."""
+    """An unranked tensor's elements and shape. They are emitted at its definition, for all uses."""
     if tensor not in b.flattened:
         with b.after(tensor):
             rank = Index(b.value("tensor.rank", [tensor], INDEX), b)

@@ -4,11 +4,11 @@ from xdsl.ir import Operation
 
 from rt_types.dialects.common.flow import reverse_postorder
 from rt_types.lowering.ir.editing import erase_unreachable_blocks, replace
-from rt_types.lowering.tensor.fusion import elementwise, nests, sources, structured, views
+from rt_types.lowering.tensor.fusion import elementwise, sources, structured, updates, views
+from rt_types.lowering.tensor.fusion.builder import Rule, TensorBuilder, is_tensor
 from rt_types.lowering.tensor.fusion.inlining import Inliner
-from rt_types.lowering.tensor.fusion.tensors import Rule, TensorBuilder, is_tensor
 
-RULES: dict[str, Rule] = nests.RULES | sources.RULES | structured.RULES | views.RULES
+RULES: dict[str, Rule] = updates.RULES | sources.RULES | structured.RULES | views.RULES
 
 
 def fuse(function: Operation, index_bits: int, checked: bool) -> None:

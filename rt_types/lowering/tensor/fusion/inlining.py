@@ -1,34 +1,53 @@
-"""Deciding, from the last lazy tensor to the first, whether to inline it or to store it.
+"""Decides for each producer, from the last to the first, whether to inline or to materialise it.
 
-In that order its readers are already in the loops in which they will run, so the decision is exact,
-and its own body is still that of one op, so the time is linear and nothing recurses.
+In that order its consumers are already in their final loops, so the decision is exact. Its own body
+is still that of one op, so the time is linear and nothing recurses.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from xdsl.dialects.builtin import UnrankedTensorType
 from xdsl.ir import Operation, SSAValue
 
+from rt_types.dialects.common import reading
 from rt_types.dialects.common.flow import in_order
 from rt_types.lowering.ir import traits
+from rt_types.lowering.ir.builder import INDEX
 from rt_types.lowering.ir.editing import erase, replace
+from rt_types.lowering.tensor.fusion.builder import TensorBuilder
 from rt_types.lowering.tensor.fusion.divisions import remove_divisions
-from rt_types.lowering.tensor.fusion.lazy import Lazy, survey
-from rt_types.lowering.tensor.fusion.numbering import Numbering
-from rt_types.lowering.tensor.fusion.tensors import TensorBuilder
+from rt_types.lowering.tensor.fusion.producers import Producer, analyze_producers
 
-_MOST_COPIES = 4096
-"""A tall stack of views with many readers is stored, or the code would grow as their product."""
-_SHORT_STACK = 8
+_MAX_CLONES = 4096
+"""A long chain of views with many consumers is materialised, or the code would grow as their product."""
+_SHORT_CHAIN = 8
+
+
+class _ValueNumbering:
+    """Tells when different ops compute the same index."""
+
+    def __init__(self) -> None:
+        self._by_formula: dict[Hashable, SSAValue] = {}
+        self._first: dict[SSAValue, SSAValue] = {}
+
+    def note(self, op: Operation) -> None:
+        """Ops must be noted after those that define their operands."""
+        if len(op.results) == 1 and op.results[0].type == INDEX and op.dialect_name() == "arith":
+            result = op.results[0]
+            formula = op.name, reading.constant_integer(result), self.key(op.operands)
+            self._first[result] = self._by_formula.setdefault(formula, result)
+
+    def key(self, values: Iterable[SSAValue]) -> Hashable:
+        return tuple(self._first.get(value, value) for value in values)
 
 
 class Inliner:
     def __init__(self, b: TensorBuilder, function: Operation) -> None:
-        self._b, self._function, self._numbering = b, function, Numbering()
+        self._b, self._function, self._numbering = b, function, _ValueNumbering()
         self._ops = list(in_order(function))
         self._positions = {op: position for position, op in enumerate(self._ops)}
-        self._lazy = survey(self._ops, b.lazy)
+        self._producers = analyze_producers(self._ops, b.producers)
         for op in self._ops:
             self._numbering.note(op)
 
@@ -53,37 +72,41 @@ class Inliner:
     def _decide(self, op: Operation) -> bool:
         """Tells whether the `tensor.generate` stays."""
         tensor = op.results[0]
-        lazy, users = self._lazy[tensor], [use.operation for use in tensor.uses]
+        producer, users = self._producers[tensor], [use.operation for use in tensor.uses]
         reads = [user for user in users if user.name == "tensor.extract"]
-        timely = [read for read in reads if self._positions[read] < lazy.deadline]
-        for group in self._inlinable(op, lazy, timely, is_stored=len(timely) < len(users)):
+        sinkable = [read for read in reads if self._positions[read] < producer.deadline]
+        for group in self._inlinable(
+            op, producer, sinkable, is_materialized=len(sinkable) < len(users)
+        ):
             self._inline(op, group)
         if self._drop(op):
             return False
-        shortcut = lazy.shortcut
-        if shortcut is None or not (shortcut.is_free or self._is_stored(shortcut.source)):
+        shortcut = producer.shortcut
+        if shortcut is None or not (shortcut.is_free or self._is_materialized(shortcut.source)):
             return True
         self._b.move_before(op)
         replace(op, [shortcut.emit(op.operands)])
         return False
 
-    def _is_stored(self, tensor: SSAValue) -> bool:
-        lazy = self._lazy.get(tensor)
-        if lazy is None or lazy.is_free:
+    def _is_materialized(self, tensor: SSAValue) -> bool:
+        producer = self._producers.get(tensor)
+        if producer is None or producer.is_free:
             return True
-        return lazy.views != 0 and any(u.operation.name != "tensor.extract" for u in tensor.uses)
+        return producer.views != 0 and any(
+            u.operation.name != "tensor.extract" for u in tensor.uses
+        )
 
     def _inlinable(
-        self, op: Operation, lazy: Lazy, reads: Sequence[Operation], is_stored: bool
+        self, op: Operation, producer: Producer, reads: Sequence[Operation], is_materialized: bool
     ) -> list[list[Operation]]:
         """The reads that take a copy of the body, in groups that can share one."""
-        if is_stored and lazy.views is None:
+        if is_materialized and producer.views is None:
             return []
-        if lazy.is_free and lazy.divides:  # A bitcast is read without any division.
+        if producer.is_free and producer.divides:  # A bitcast is read without any division.
             return []
-        if lazy.is_trivial:
-            height = lazy.views or 0
-            is_too_many = height > _SHORT_STACK and (len(reads) - 1) * height > _MOST_COPIES
+        if producer.is_trivial:
+            height = producer.views or 0
+            is_too_many = height > _SHORT_CHAIN and (len(reads) - 1) * height > _MAX_CLONES
             return [] if is_too_many else [[read] for read in reads]
         groups: dict[Hashable, list[Operation]] = defaultdict(list)
         for read in reads:
@@ -92,18 +115,18 @@ class Inliner:
         return list(groups.values()) if is_once else []
 
     def _runs_once(self, read: Operation, definition: Operation) -> bool:
-        """Whether `read` takes no element twice, each time that the tensor is defined."""
-        span, inner = self._b.spans.get(read, 0), read
+        """Whether `read` reads no element twice for one execution of the definition."""
+        depth, inner = self._b.read_once_depths.get(read, 0), read
         while inner.parent is not definition.parent:
             outer = inner.parent_op()
             if outer is None:  # It lies in a later block, which a branch may reach many times.
                 return False
-            span, inner = span - (outer.name not in traits.CONDITIONALS), outer
-        return span >= 0
+            depth, inner = depth - (outer.name not in traits.CONDITIONALS), outer
+        return depth >= 0
 
     def _inline(self, op: Operation, reads: Sequence[Operation]) -> None:
         b, first, body = self._b, _earliest(reads), op.regions[0].block
-        span = max(b.spans.get(read, 0) for read in reads)
+        depth = max(b.read_once_depths.get(read, 0) for read in reads)
         position = self._positions[first]
         copies: dict[SSAValue, SSAValue] = dict(zip(body.args, first.operands[1:], strict=True))
         *ops, last = body.ops
@@ -114,7 +137,7 @@ class Inliner:
                 self._numbering.note(new)
                 if new.name == "tensor.extract":
                     self._positions[new] = position
-                    b.spans[new] = span if b.spans.get(old) else 0
+                    b.read_once_depths[new] = depth if b.read_once_depths.get(old) else 0
         for read in reads:
             replace(read, [copies.get(last.operands[0], last.operands[0])])
 

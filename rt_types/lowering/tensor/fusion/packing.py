@@ -10,11 +10,11 @@ from rt_types.layout.algebra.indices import untransposed
 from rt_types.lowering.ir.builder import Extent, refuse
 from rt_types.lowering.ir.conditionals import either
 from rt_types.lowering.tensor.fusion import checks, views
-from rt_types.lowering.tensor.fusion.tensors import Extents, Rule, TensorBuilder, ranked
+from rt_types.lowering.tensor.fusion.builder import Extents, Rule, TensorBuilder, ranked
 
 
 class _Tiling:
-    """How the plain tensor lies in the packed one. Making one checks that it fits."""
+    """The map between the plain tensor and the packed one. The constructor emits the size checks."""
 
     def __init__(self, b: TensorBuilder, op: Operation, plain: Extents, packed: Extents) -> None:
         static, self.rank = reading.integers(op, "static_inner_tiles"), len(plain)

@@ -5,24 +5,24 @@ from collections.abc import Sequence
 from xdsl.ir import Operation, SSAValue
 
 from rt_types.layout.xla.values import Layout
-from rt_types.lowering.tensor.assignment.bitcasts import is_bitcast
-from rt_types.lowering.tensor.fusion.tensors import Shortcut, TensorBuilder, ranked
+from rt_types.lowering.tensor.bitcasts import is_bitcast
+from rt_types.lowering.tensor.fusion.builder import Shortcut, TensorBuilder, ranked
 from rt_types.types.tensors import layout_of, with_layout
 
 
-def _relaid(b: TensorBuilder, source: SSAValue, layout: Layout) -> SSAValue:
+def _relayout_to(b: TensorBuilder, source: SSAValue, layout: Layout) -> SSAValue:
     if layout_of(ranked(source)) is layout:
         return source
     return b.value("rt.relayout", [source], with_layout(ranked(source), layout))
 
 
 def copying(b: TensorBuilder, op: Operation, source: SSAValue) -> Shortcut:
-    """For a result that has the elements of `source`."""
+    """The shortcut for a result that has the same elements as `source`."""
     type = ranked(op.results[0])
     layout = layout_of(type)
 
     def emit(_: Sequence[SSAValue]) -> SSAValue:
-        return b.retyped(_relaid(b, source, layout), type)
+        return b.retyped(_relayout_to(b, source, layout), type)
 
     return Shortcut(source, emit, is_free=layout_of(ranked(source)) is layout)
 
@@ -45,6 +45,6 @@ def transposing(
     layout = layout_of(type).replace(minor_to_major=order)
 
     def emit(sizes: Sequence[SSAValue]) -> SSAValue:
-        return b.value("rt.bitcast", [_relaid(b, source, layout), *sizes], type)
+        return b.value("rt.bitcast", [_relayout_to(b, source, layout), *sizes], type)
 
     return Shortcut(source, emit, is_free=layout_of(ranked(source)) is layout)

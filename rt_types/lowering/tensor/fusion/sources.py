@@ -1,4 +1,4 @@
-"""The ops that make a tensor out of scalars, and those that ask a tensor for one."""
+"""The ops that make a tensor of scalars, and those that read a scalar or a size from one."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -12,8 +12,8 @@ from rt_types.dialects.common import reading
 from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.ir.constants import number
 from rt_types.lowering.ir.sizes import check_index
-from rt_types.lowering.tensor.fusion import checks, nests, views
-from rt_types.lowering.tensor.fusion.tensors import Rule, TensorBuilder, is_pure, ranked
+from rt_types.lowering.tensor.fusion import checks, updates, views
+from rt_types.lowering.tensor.fusion.builder import Rule, TensorBuilder, is_pure, ranked
 
 
 def _empty(b: TensorBuilder, op: Operation) -> None:
@@ -60,9 +60,9 @@ def _from_elements(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
 
 
 def _generate(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
-    sizes, element = checks.allocated_sizes(b, op), partial(nests.run_body, b, op)
+    sizes, element = checks.allocated_sizes(b, op), partial(updates.run_body, b, op)
     if not is_pure(op.regions[0].block):
-        return [nests.in_order(b, op, sizes, element)]
+        return [updates.in_order(b, op, sizes, element)]
     return [b.generate(ranked(op.results[0]), sizes, element)]
 
 
@@ -71,9 +71,9 @@ def _insert(b: TensorBuilder, op: Operation) -> None:
 
 
 def _extract(b: TensorBuilder, op: Operation) -> None:
-    """An index outside of a view may well lie inside the tensor that is read in the end."""
+    """Check the index now: one that is outside a view may be inside the tensor that is finally read."""
     tensor, *index = op.operands
-    if b.checked and tensor in b.lazy:
+    if b.checked and tensor in b.producers:
         check_index(b, b.extents(index), b.sizes(tensor))
 
 

@@ -1,7 +1,7 @@
 """`linalg` ops on tensors.
 
-One that computes each element by itself is lazy. A reduction of a lazy tensor becomes loops, which
-that can be inlined into. The others stay.
+One that computes each element independently becomes a fusible producer. A reduction of a producer
+becomes loops, into which that can be inlined. The others stay.
 """
 
 from collections.abc import Sequence
@@ -18,9 +18,9 @@ from rt_types.layout.xla.values import Layout
 from rt_types.lowering.ir.editing import replace
 from rt_types.lowering.linalg.bounds import Bounds
 from rt_types.lowering.linalg.loops import evaluate
-from rt_types.lowering.tensor.assignment.bitcasts import is_bitcast
+from rt_types.lowering.tensor.bitcasts import is_bitcast
 from rt_types.lowering.tensor.fusion import packing, shortcuts
-from rt_types.lowering.tensor.fusion.tensors import (
+from rt_types.lowering.tensor.fusion.builder import (
     Extents,
     Rule,
     Shortcut,
@@ -50,27 +50,27 @@ def _rewrite(b: TensorBuilder, op: Operation) -> Sequence[SSAValue] | None:
     if bounds.is_complete and is_pure(form.body):
         if len(op.results) == 1 and op.name != "linalg.softmax":
             if (loops := _permutation(form.maps[-1])) is not None:
-                return [_lazy(b, op, form, loops)]
-            if _reduces_lazy_input(b, form):
+                return [_producer(b, op, form, loops)]
+            if _reduces_producer(b, form):
                 return [_reduction(b, form, bounds.lengths)]
         b.droppable.add(op)
     _forget_overwritten(b, op, form)
     return None
 
 
-def _lazy(b: TensorBuilder, op: Operation, form: Generic, loops: Sequence[int]) -> SSAValue:
+def _producer(b: TensorBuilder, op: Operation, form: Generic, loops: Sequence[int]) -> SSAValue:
     def element(index: Extents) -> SSAValue:
         point = [index[loops.index(loop)] for loop in range(len(loops))]
-        return _body_at(b, form, form.operands, point, span=1)
+        return _body_at(b, form, form.operands, point, depth=1)
 
     sizes, shortcut = b.sizes(op.results[0]), _shortcut(b, op, form, loops)
     return b.generate(ranked(op.results[0]), sizes, element, shortcut)
 
 
-def _reduces_lazy_input(b: TensorBuilder, form: Generic) -> bool:
-    """Whether it reads each element of one just once, so that storing that would gain nothing."""
+def _reduces_producer(b: TensorBuilder, form: Generic) -> bool:
+    """Whether it reads each element of some producer just once, so that fusing repeats no work."""
     pairs = zip(form.inputs, form.maps, strict=False)
-    return any(value in b.lazy and _permutation(map) is not None for value, map in pairs)
+    return any(value in b.producers and _permutation(map) is not None for value, map in pairs)
 
 
 def _reduction(b: TensorBuilder, form: Generic, lengths: Extents) -> SSAValue:
@@ -84,7 +84,7 @@ def _reduction(b: TensorBuilder, form: Generic, lengths: Extents) -> SSAValue:
 
 
 def _forget_overwritten(b: TensorBuilder, op: Operation, form: Generic) -> None:
-    """An output that is written all over, and never read, need not be computed or copied."""
+    """An output that is fully overwritten, and never read, need not be computed or copied."""
     for position, output in enumerate(form.outputs, len(form.inputs)):
         if form.body.args[position].first_use is None and _permutation(form.maps[position]):
             op.operands[position] = b.empty(ranked(output), b.sizes(output))
@@ -95,9 +95,9 @@ def _subscripts(b: TensorBuilder, map: AffineMap, point: Extents) -> Extents:
 
 
 def _body_at(
-    b: TensorBuilder, form: Generic, operands: Sequence[SSAValue], point: Extents, span: int
+    b: TensorBuilder, form: Generic, operands: Sequence[SSAValue], point: Extents, depth: int
 ) -> SSAValue:
-    """What the body yields at a point of its loops, which the `span` innermost ones run through."""
+    """The body's value at `point`. `depth` counts the innermost loops that enumerate the points."""
     for op in [op for op in form.body.walk() if op.name == "linalg.index"]:
         replace(op, [b.index(point[reading.integer(op, "dim")])])
     arguments: list[SSAValue | None] = []
@@ -108,7 +108,7 @@ def _body_at(
             arguments.append(None)
         else:
             is_once = _permutation(map) is not None
-            arguments.append(b.read(operand, _subscripts(b, map, point), span * is_once))
+            arguments.append(b.read(operand, _subscripts(b, map, point), depth * is_once))
     return b.inline(form.body, arguments)
 
 

@@ -1,4 +1,4 @@
-"""The ops that only choose elements. Each is a map from its index to that of its source."""
+"""Views: the ops that only rearrange elements. Each maps its index to an index of its source."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,7 +12,7 @@ from rt_types.layout.algebra.indices import Reshape
 from rt_types.lowering.calls.sites import ANY_STRIDES
 from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.tensor.fusion import checks, shortcuts
-from rt_types.lowering.tensor.fusion.tensors import Extents, Rule, Shortcut, TensorBuilder, ranked
+from rt_types.lowering.tensor.fusion.builder import Extents, Rule, Shortcut, TensorBuilder, ranked
 
 
 def view(
@@ -22,10 +22,10 @@ def view(
     sizes: Extents,
     source_index: Callable[[Extents], Extents],
     shortcut: Shortcut | None = None,
-    span: int = 1,
+    depth: int = 1,
 ) -> list[SSAValue]:
     def element(index: Extents) -> SSAValue:
-        return b.read(source, source_index(index), span)
+        return b.read(source, source_index(index), depth)
 
     return [b.generate(ranked(op.results[0]), sizes, element, shortcut)]
 
@@ -49,7 +49,7 @@ def _takes_any_strides(call: Operation, position: int) -> bool:
 
 
 def _cast(b: TensorBuilder, op: Operation) -> Sequence[SSAValue] | None:
-    """One that only hides a layout from a callee that takes any is no copy, and stays."""
+    """A cast that only erases a layout, for a callee that accepts any, is not a copy and stays."""
     if not _is_ranked(op):
         return None
     uses = list(op.results[0].uses)
@@ -64,7 +64,7 @@ def _relayout(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
 
 
 def _materialize(b: TensorBuilder, op: Operation) -> Sequence[SSAValue] | None:
-    """Where a tensor lies cannot be seen, so its destination only has to fit."""
+    """A tensor's address cannot be observed, so only the destination's sizes are checked."""
     source, destination = op.operands
     if not op.results:
         return None
@@ -83,7 +83,7 @@ def _extract_slice(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
         return part.in_whole([given.get(axis, 0) for axis in range(len(part.sizes))])
 
     sizes = [part.sizes[axis] for axis in part.kept]
-    return view(b, op, source, sizes, source_index, span=int(0 not in part.steps))
+    return view(b, op, source, sizes, source_index, depth=int(0 not in part.steps))
 
 
 def _pick(numbers: Extents, axes: Sequence[int]) -> Extents:
@@ -100,8 +100,8 @@ def _collapse_shape(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
 
     def source_index(index: Extents) -> Extents:
         runs = zip(groups, sizes, index, strict=True)
-        digits = [digit for old, new, i in runs for digit in Reshape(old, [new]).source_index([i])]
-        return digits or [0] * len(before)
+        parts = [part for old, new, i in runs for part in Reshape(old, [new]).source_index([i])]
+        return parts or [0] * len(before)
 
     return view(b, op, source, sizes, source_index, shortcuts.reshaping(b, op))
 

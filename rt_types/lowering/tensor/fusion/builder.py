@@ -1,4 +1,4 @@
-"""Emitting the few tensor ops that fusion leaves, and remembering what is known of them."""
+"""A builder for the few tensor ops that fusion leaves, which records what is known of them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ Element: TypeAlias = Callable[[Extents], SSAValue]
 """Emits the element at an index."""
 
 Rule: TypeAlias = "Callable[[TensorBuilder, Operation], Sequence[SSAValue | Extent] | None]"
-"""Gives what stands for each result of an op, or None if the op stays."""
+"""Gives the replacement of each result of an op, or None if the op stays."""
 
 
 def is_tensor(value: SSAValue) -> bool:
@@ -41,7 +41,7 @@ def shape_for(sizes: Extents) -> list[int]:
 
 @dataclass(frozen=True, slots=True)
 class Shortcut:
-    """How to store a lazy tensor without its loops, given that `source` is stored."""
+    """How to materialise a producer without a loop nest, if `source` is materialised."""
 
     source: SSAValue
     emit: Callable[[Sequence[SSAValue]], SSAValue]
@@ -55,12 +55,12 @@ class TensorBuilder(Builder):
         super().__init__(function)
         self.checked = checked
         self.largest: int = 2 ** (index_bits - 1) - 1
-        self.lazy: dict[SSAValue, Shortcut | None] = {}
-        """The results of the `tensor.generate`s that may yet be inlined."""
-        self.spans: dict[Operation, int] = {}
-        """Over how many of the loops around it a `tensor.extract` reads no element twice."""
+        self.producers: dict[SSAValue, Shortcut | None] = {}
+        """The results of the `tensor.generate` ops that may still be inlined."""
+        self.read_once_depths: dict[Operation, int] = {}
+        """For each `tensor.extract`, the number of enclosing loops over which it reads no element twice."""
         self.droppable: set[Operation] = set()
-        """Ops that have no effect, though their names do not tell that."""
+        """Ops that are known to have no side effect, whatever their traits say."""
         self.elements: dict[SSAValue, Sequence[SSAValue]] = {}
         """Those of each `tensor.from_elements` of rank 1."""
         self.flattened: dict[SSAValue, tuple[SSAValue, SSAValue]] = {}
@@ -70,7 +70,7 @@ class TensorBuilder(Builder):
         self._sizes: dict[SSAValue, Extents] = {}
 
     def sizes(self, tensor: SSAValue) -> Extents:
-        """They are read where the tensor is defined, for a later read would keep it alive."""
+        """The sizes are read at the tensor's definition, since a later read would keep it alive."""
         if tensor not in self._sizes:
             with self.after(tensor):
                 self._sizes[tensor] = [
@@ -91,18 +91,18 @@ class TensorBuilder(Builder):
     def empty(self, type: TensorType, sizes: Extents) -> SSAValue:
         return self.sized(self.value("tensor.empty", self.dynamic(type, sizes), type), sizes)
 
-    def read(self, tensor: SSAValue, index: Extents, span: int = 0) -> SSAValue:
+    def read(self, tensor: SSAValue, index: Extents, depth: int = 0) -> SSAValue:
         known = self.elements.get(tensor, ())
         if known and isinstance(index[0], int) and 0 <= index[0] < len(known):
             return known[index[0]]
         operands = [tensor, *map(self.index, index)]
         op = self.op("tensor.extract", operands, [ranked(tensor).element_type])
-        self.spans[op] = span
+        self.read_once_depths[op] = depth
         return op.results[0]
 
-    def read_index(self, tensor: SSAValue, index: Extents, span: int = 0) -> Extent:
+    def read_index(self, tensor: SSAValue, index: Extents, depth: int = 0) -> Extent:
         """An element of a tensor of integers."""
-        return self.extent(self.integer(self.read(tensor, index, span), INDEX))
+        return self.extent(self.integer(self.read(tensor, index, depth), INDEX))
 
     def write(self, element: SSAValue, tensor: SSAValue, index: Extents) -> SSAValue:
         return self.value("tensor.insert", [element, tensor, *map(self.index, index)], tensor.type)
@@ -113,7 +113,7 @@ class TensorBuilder(Builder):
     def generate(
         self, type: TensorType, sizes: Extents, element: Element, shortcut: Shortcut | None = None
     ) -> SSAValue:
-        """A lazy tensor. `element` must emit only pure ops."""
+        """A fusible producer. `element` must emit only pure ops."""
         body = Block(arg_types=[INDEX] * len(sizes))
         op = self.op("tensor.generate", self.dynamic(type, sizes), [type], regions=[Region(body)])
         index = [0 if n == 1 else Index(i, self) for n, i in zip(sizes, body.args, strict=True)]
@@ -122,8 +122,8 @@ class TensorBuilder(Builder):
         moving = {i.value for i in index if isinstance(i, Index)}
         for inner in body.ops:
             if inner.name == "tensor.extract" and moving.issubset(inner.operands):
-                self.spans[inner] = 1
-        self.lazy[op.results[0]] = shortcut
+                self.read_once_depths[inner] = 1
+        self.producers[op.results[0]] = shortcut
         self.droppable.add(op)
         return self.sized(op.results[0], sizes)
 

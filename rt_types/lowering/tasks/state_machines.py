@@ -1,8 +1,8 @@
-"""A task's function as a state machine, which returns to the pool wherever it has to wait.
+"""A task's function as a coroutine: a state machine that returns to the pool wherever it must wait.
 
-It takes the task, runs from where it last stopped, and returns the handle that it waits for, or
-null at its end. A value that outlives a wait is kept in the frame. It is read through a copy on the
-stack, which LLVM turns into a register again.
+It takes the task, resumes where it was suspended, and returns the handle that it waits for, or null
+when it is done. A value that is live across a wait is spilled to the frame. It is read through a
+copy on the stack, which LLVM promotes to a register.
 """
 
 from collections import Counter
@@ -25,18 +25,18 @@ from rt_types.lowering.tasks import frames
 from rt_types.lowering.tasks.frames import Frame
 
 STEP = FunctionType.from_lists([support.CONTEXT], [POINTER])
-_MOST_RELOADS = 16
-"""A value that outlives more waits is read from the frame, or the code would grow quadratically."""
+_MAX_RELOADS = 16
+"""A value that is live across more waits is always read from the frame, to keep the code linear."""
 
 
 def finish_wait(b: Builder, wait: Operation, context: SSAValue) -> None:
-    """At the cursor the handle is ready: its status takes the place of `wait`."""
+    """Replace `wait` with the status of its handle, which is ready at the cursor."""
     handle = b.relabel(wait.operands[0], POINTER)
     replace(wait, support.call(b, "rt.inherit", handle, context=context))
 
 
 class StateMachine:
-    """Making one rewrites the function."""
+    """The constructor rewrites the function."""
 
     def __init__(self, function: Operation, target: Target) -> None:
         self.frame = Frame(signature_of(function), target)
@@ -48,16 +48,16 @@ class StateMachine:
         self._task = self._b.relabel(self._entry.args[0], POINTER)
         self._read_arguments(first)
         for op in (op for op in ops if op.name == "func.return"):
-            self._deliver(op)
-        stops = [self._cut(op) for op in reversed(ops) if op.name == "async.wait"][::-1]
-        self._place_memory([op for op in ops if op.name == "llvm.alloca"], stops)
+            self._store_results(op)
+        stops = [self._split_at(op) for op in reversed(ops) if op.name == "async.wait"][::-1]
+        self._move_allocas([op for op in ops if op.name == "llvm.alloca"], stops)
         inside = [v for _, v in values_in(function) if defining_block(v) is not self._entry]
         live = live_at_entry(inside)
         kept = Counter(value for stop in stops for value in live[stop.successors[0]])
         places = {
             value: place
             for value, waits in kept.items()
-            if not _remake(value) and (place := self._keep(value, waits))
+            if not _rematerialize(value) and (place := self._spill(value, waits))
         }
         starts = [
             self._suspend(
@@ -71,7 +71,7 @@ class StateMachine:
         function.properties["function_type"] = STEP
 
     def _read_arguments(self, first: Block) -> None:
-        """A context that was captured stands for the task's own."""
+        """Load the arguments from the frame. A captured context is replaced by the task's own."""
         b, slots = self._b, [0, *self.frame.arguments]
         b.move_to(first, first.first_op)
         for argument, slot in reversed(list(zip(first.args, slots, strict=True))):
@@ -83,15 +83,15 @@ class StateMachine:
                 )
             first.erase_arg(argument)
 
-    def _deliver(self, op: Operation) -> None:
-        """The runtime finds a failure in the context, and needs no status."""
+    def _store_results(self, op: Operation) -> None:
+        """Store the results in their cells. The runtime reads a failure from the context."""
         b = Builder(op)
         for value, cell in zip(op.operands[:-1], self.frame.cells[1:], strict=True):
             frames.store(b, value, self._task, cell + support.PAYLOAD_OFFSET_BYTES, self._target)
         op.operands = [llvm_ops.address(b, 0)]
 
-    def _cut(self, wait: Operation) -> Operation:
-        """End the block at `wait`, for now with a branch to the rest. The op before that is the handle."""
+    def _split_at(self, wait: Operation) -> Operation:
+        """Split the block at `wait`, and give the branch that joins the halves. The handle precedes it."""
         b, block, after = Builder(wait), wait.parent, split_after(wait)
         assert block is not None
         b.value("builtin.unrealized_conversion_cast", wait.operands, POINTER)
@@ -100,7 +100,7 @@ class StateMachine:
         b.move_to(block)
         return b.op("cf.br", successors=[after])
 
-    def _place_memory(self, allocas: Sequence[Operation], stops: Collection[Operation]) -> None:
+    def _move_allocas(self, allocas: Sequence[Operation], stops: Collection[Operation]) -> None:
         """Memory that may be in use at a wait moves from the stack into the frame."""
         b, early, pending = self._b, set(), [stop.parent for stop in stops]
         while pending:
@@ -121,11 +121,11 @@ class StateMachine:
             memory = llvm_ops.advance(b, self._task, self.frame.reserve(size_bytes + slack))
             replace(op, support.call(b, "rt.align", memory, align_bytes) if slack else [memory])
 
-    def _keep(self, value: SSAValue, waits: int) -> tuple[int, SSAValue] | None:
-        """Its slot in the frame, and its copy, which each use now reads. None if it has no copy."""
+    def _spill(self, value: SSAValue, waits: int) -> tuple[int, SSAValue] | None:
+        """Spill `value`, and give its slot and the stack copy that its uses now read, if it has one."""
         b, target, uses = self._b, self._target, list(value.uses)
         slot, copy = self.frame.slot_for(value.type), None
-        if waits <= _MOST_RELOADS:
+        if waits <= _MAX_RELOADS:
             b.move_to(self._entry)
             size_bytes = storage_of(value.type, target).size_bytes
             copy = llvm_ops.stack_slot(b, size_bytes, frames.ALIGN_BYTES)
@@ -142,7 +142,7 @@ class StateMachine:
     def _suspend(
         self, stop: Operation, state: int, places: dict[SSAValue, tuple[int, SSAValue]]
     ) -> Block:
-        """Return at `stop`, and give the block that goes on from there."""
+        """Return at `stop`, and give the block that resumes from there."""
         b, target, resume, awaited = Builder(stop), self._target, Block(), stop.prev_op
         assert awaited is not None
         frames.store(b, b.constant(state, i64), self._task, self.frame.state, target)
@@ -156,8 +156,8 @@ class StateMachine:
         return resume
 
 
-def _remake(value: SSAValue) -> bool:
-    """Make a constant again before each use. Returns whether it is one."""
+def _rematerialize(value: SSAValue) -> bool:
+    """Rematerialize a constant before each use. Tells whether `value` is one."""
     if not isinstance(value, OpResult) or value.op.name != "arith.constant":
         return False
     for use in list(value.uses):

@@ -1,4 +1,4 @@
-"""How an op ties the layout of an operand to its own."""
+"""The relations that an op can impose between the layout of an operand and its own."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from rt_types.layout.xla.values import Layout
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class Relation:
     """The operand has the op's layout."""
 
     def forward(self, operand: Layout) -> Layout | None:
@@ -16,16 +16,16 @@ class Link:
         return operand
 
     def backward(self, own: Layout, given: Layout) -> Layout | None:
-        """What the op needs of an operand that lies as `given`; None if no layout spares a move."""
+        """The layout that the op needs of an operand that now has `given`; None if it must copy anyway."""
         return own
 
 
-SAME = Link()
+SAME = Relation()
 
 
 @dataclass(frozen=True, slots=True)
-class Axes(Link):
-    """The axes keep their order in memory, under other numbers."""
+class Axes(Relation):
+    """The axes are renumbered, and keep their order in memory."""
 
     axes: tuple[int | None, ...]
     """For each axis of the operand, that of the op; None for one that a slice drops."""
@@ -45,7 +45,7 @@ class Axes(Link):
 
 
 @dataclass(frozen=True, slots=True)
-class AnyStrides(Link):
+class AnyStrides(Relation):
     """The operand may have any order, but neither tiles nor packing."""
 
     def forward(self, operand: Layout) -> None:
@@ -65,7 +65,7 @@ def packed(layout: Layout, bits: int) -> Layout:
 
 
 def reordered(layout: Layout, major_to_minor: Iterable[int], rank: int) -> Layout:
-    """The axes that the order leaves out stand where row-major has them."""
+    """Axes that the order leaves out take their row-major positions."""
     order = list(major_to_minor)
     for axis in sorted(set(range(rank)).difference(order)):
         order.insert(axis, axis)
@@ -75,7 +75,7 @@ def reordered(layout: Layout, major_to_minor: Iterable[int], rank: int) -> Layou
 
 @lru_cache(maxsize=4096)
 def _renumbered(layout: Layout, axes: tuple[int | None, ...], rank: int) -> Layout:
-    """Tiles cut the physical axes, so they stay as they are, unless too few axes are left."""
+    """Tiles apply to the physical axes, so they are kept, unless too few axes remain."""
     if layout.tiles and rank < min(layout.rank, len(layout.tiles[0].dimensions)):
         layout = layout.replace(tiles=())
     order = (axes[axis] for axis in layout.major_to_minor)
@@ -84,7 +84,7 @@ def _renumbered(layout: Layout, axes: tuple[int | None, ...], rank: int) -> Layo
 
 @lru_cache(maxsize=4096)
 def canonical(layout: Layout, sizes: tuple[int, ...]) -> Layout:
-    """One layout for all that differ only in where they put the axes of length 1."""
+    """The representative of all layouts that differ only in the positions of axes of size 1."""
     if layout.tiles or 1 not in sizes:
         return layout
     return reordered(layout, (a for a in layout.major_to_minor if sizes[a] != 1), len(sizes))

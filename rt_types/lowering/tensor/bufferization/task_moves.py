@@ -1,6 +1,6 @@
-"""The tensors that a task hands to one reader only, which may then update and free them.
+"""Finds the tensors that move from a task to a single consumer, which may update and free them.
 
-Any other tensor in an async value is shared by all who await it, and lasts as long as the call.
+Any other tensor in an async value is shared by all who await it, and lives as long as the call.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,41 +18,45 @@ from rt_types.lowering.ir.editing import definitions, entry_block, values_in
 from rt_types.lowering.ir.traits import RUN_ONCE
 from rt_types.types import AsyncValueType
 
-_LEAVE_THE_CONTENT = ("async.add_to_group", "async.wait")
+_IGNORE_CONTENT = ("async.add_to_group", "async.wait")
 
 
-class Handoffs(NamedTuple):
+class TaskMoves(NamedTuple):
     awaits: set[Operation]
     results: set[tuple[str, int]]
-    """Each a task's name and a position."""
+    """The name of a task, and the position of a result."""
 
     @staticmethod
-    def of(module: ModuleOp) -> "Handoffs":
-        """Values that flow into each other are judged together."""
+    def of(module: ModuleOp) -> "TaskMoves":
+        """Async values that flow into each other form one equivalence class."""
         functions = {reading.text(f, "sym_name"): f for f in definitions(module)}
         values = [v for f in functions.values() for _, v in values_in(f) if _holds_tensor(v)]
         if not values:
-            return Handoffs(set(), set())
-        ops, webs = list(module.walk()), DisjointSet(values)
+            return TaskMoves(set(), set())
+        ops, classes = list(module.walk()), DisjointSet(values)
         named = {reading.text(op, "value") for op in ops if op.name == "func.constant"}
         made, known = dict[tuple[str, int], SSAValue](), set[SSAValue]()
         for op in ops:
             for given, received in _flows(op, functions):
                 for pair in zip(given, received, strict=True):
                     if _holds_tensor(pair[1]):
-                        webs.union(*pair)
+                        classes.union(*pair)
                         known.add(pair[1])
             for result in filter(_holds_tensor, op.results if op.name == "async.start" else ()):
-                webs.union(result, made.setdefault(_origin(op, result.index), result))
+                classes.union(result, made.setdefault(_origin(op, result.index), result))
                 known.add(result)
         for name, function in functions.items():
             is_open, arguments = is_public(function) or name in named, entry_block(function).args
             (known.difference_update if is_open else known.update)(arguments)
-        shared = {webs.find(v) for v in values if v not in known or not _is_used_once(v)}
+        shared = {classes.find(v) for v in values if v not in known or not _is_used_once(v)}
         read = {op: op.operands[0] for op in ops if op.name == "async.await"}
-        awaits = {op for op, v in read.items() if _holds_tensor(v) and webs.find(v) not in shared}
-        taken = {webs.find(read[op]) for op in awaits}
-        return Handoffs(awaits, {key for key, value in made.items() if webs.find(value) in taken})
+        awaits = {
+            op for op, v in read.items() if _holds_tensor(v) and classes.find(v) not in shared
+        }
+        taken = {classes.find(read[op]) for op in awaits}
+        return TaskMoves(
+            awaits, {key for key, value in made.items() if classes.find(value) in taken}
+        )
 
 
 def _holds_tensor(value: SSAValue) -> bool:
@@ -74,8 +78,8 @@ def _flows(op: Operation, functions: Mapping[str, Operation]) -> Iterator[Handov
 
 
 def _is_used_once(value: SSAValue) -> bool:
-    """At most once, each time that it is defined."""
-    users = [use.operation for use in value.uses if use.operation.name not in _LEAVE_THE_CONTENT]
+    """Whether its content is read at most once for each execution of its definition."""
+    users = [use.operation for use in value.uses if use.operation.name not in _IGNORE_CONTENT]
     return len(users) < 2 and not any(_may_repeat(user, value) for user in users)
 
 

@@ -1,4 +1,4 @@
-"""Which transposes and reshapes move nothing, and the layouts that make them so."""
+"""Which transposes and reshapes are bitcasts, and the layouts that make them so."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from rt_types.layout.algebra.proofs import agree
 from rt_types.layout.algebra.symbolic import Value, any_index, variable
 from rt_types.layout.algebra.tiling import linear, position, slot_count, unravel
 from rt_types.layout.xla.values import Layout
-from rt_types.lowering.tensor.assignment.links import Axes, Link, canonical, reordered
+from rt_types.lowering.tensor.relations import Axes, Relation, canonical, reordered
 from rt_types.types.tensors import layout_of
 
 RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
@@ -28,15 +28,15 @@ Group: TypeAlias = tuple[tuple[int, ...], tuple[int, ...]]
 
 
 def is_bitcast(op: Operation) -> bool:
-    """Whether `op` is a transpose or a reshape whose result can be its first operand's storage."""
-    link = reshape_of(op) or transpose_of(op)
-    if link is None:
+    """Whether `op` is a transpose or a reshape whose result can share its operand's storage."""
+    relation = reshape_of(op) or transpose_of(op)
+    if relation is None:
         return False
     source, result = (reading.type_of(v, TensorType) for v in (op.operands[0], op.results[0]))
     before, after, sizes = layout_of(source), layout_of(result), result.get_shape()
-    if isinstance(link, Reshape):
-        return _shares_storage(link, before, after)
-    return canonical(link.forward(before), sizes) is canonical(after, sizes)
+    if isinstance(relation, Reshape):
+        return _shares_storage(relation, before, after)
+    return canonical(relation.forward(before), sizes) is canonical(after, sizes)
 
 
 def axes_between(operand: AffineMap, output: AffineMap) -> tuple[int, ...] | None:
@@ -61,18 +61,18 @@ def transpose_of(op: Operation) -> Axes | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Reshape(Link):
+class Reshape(Relation):
     source: Sizes
     result: Sizes
     groups: tuple[Group, ...]
 
     def forward(self, operand: Layout) -> Layout | None:
-        return _carried(self, operand)
+        return _propagated(self, operand)
 
     def backward(self, own: Layout, given: Layout) -> Layout | None:
-        return given if _shares_storage(self, given, own) else _carried(self.undone(), own)
+        return given if _shares_storage(self, given, own) else _propagated(self.inverse(), own)
 
-    def undone(self) -> "Reshape":
+    def inverse(self) -> "Reshape":
         return Reshape(self.result, self.source, tuple((new, old) for old, new in self.groups))
 
 
@@ -88,11 +88,11 @@ def reshape_of(op: Operation) -> Reshape | None:
     groups = tuple((group, (axis,)) for axis, group in enumerate(reading.groups(op)))
     if op.name == "tensor.collapse_shape":
         return Reshape(source, result, groups)
-    return Reshape(result, source, groups).undone()
+    return Reshape(result, source, groups).inverse()
 
 
 def _common_groups(source: Sizes, result: Sizes) -> tuple[Group, ...]:
-    """Both shapes are cut wherever the sizes on one side of the cut have the same product."""
+    """Split both shapes wherever the sizes on one side have the same product."""
     cuts = [(0, 0)]
     for i in range(1, len(source)):
         for j in range(cuts[-1][1] + 1, len(result)):
@@ -105,13 +105,18 @@ def _common_groups(source: Sizes, result: Sizes) -> tuple[Group, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _carried(reshape: Reshape, layout: Layout) -> Layout | None:
-    guesses = _guesses(reshape, layout)
-    return next((guess for guess in guesses if _shares_storage(reshape, layout, guess)), None)
+def _propagated(reshape: Reshape, layout: Layout) -> Layout | None:
+    candidates = _candidates(reshape, layout)
+    return next(
+        (candidate for candidate in candidates if _shares_storage(reshape, layout, candidate)), None
+    )
 
 
-def _guesses(reshape: Reshape, layout: Layout) -> Iterator[Layout]:
-    """The groups keep their order in memory. The tiles stay, or follow their axes, or go."""
+def _candidates(reshape: Reshape, layout: Layout) -> Iterator[Layout]:
+    """Candidate layouts, in which the groups keep their order in memory.
+
+    The tiles are kept, moved with their axes, or dropped.
+    """
     group_of = {axis: group for group in reshape.groups for axis in group[0]}
 
     def following(axes: Sequence[int]) -> list[int]:
@@ -150,8 +155,8 @@ def _shares_storage(reshape: Reshape, before: Layout, after: Layout) -> bool:
 
 
 def _always_shares(reshape: Reshape, before: Layout, after: Layout) -> bool:
-    """With each group taken as one axis, both sides have the same formula."""
-    sides = (reshape, before), (reshape.undone(), after)
+    """Whether both sides have the same position formula, with each group taken as one axis."""
+    sides = (reshape, before), (reshape.inverse(), after)
     for (split, fine), (_, coarse) in sides, sides[::-1]:
         if all(len(new) == 1 for _, new in split.groups):
             return _merges(split.source, [old for old, _ in split.groups], fine, coarse)
@@ -164,7 +169,7 @@ def _always_shares(reshape: Reshape, before: Layout, after: Layout) -> bool:
 
 def _merged_order(reshape: Reshape, layout: Layout) -> Layout | None:
     groups = tuple((old, (axis,)) for axis, (old, _) in enumerate(reshape.groups))
-    return _carried(Reshape(reshape.source, (DYNAMIC_INDEX,) * len(groups), groups), layout)
+    return _propagated(Reshape(reshape.source, (DYNAMIC_INDEX,) * len(groups), groups), layout)
 
 
 def _merges(shape: Sizes, groups: Sequence[Sequence[int]], fine: Layout, coarse: Layout) -> bool:

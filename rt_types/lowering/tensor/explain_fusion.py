@@ -1,4 +1,4 @@
-"""Which copies fusion hides in loops that would run anyway."""
+"""Which layout copies fusion merges into loops that would run anyway."""
 
 from collections.abc import Sequence
 
@@ -7,14 +7,14 @@ from xdsl.dialects.builtin import ArrayAttr, FusedLoc, ModuleOp, NoneAttr
 from xdsl.ir import Operation
 
 from rt_types.abi.targets import Target
-from rt_types.lowering.tensor.assignment.bitcasts import is_bitcast
-from rt_types.lowering.tensor.fusion import FuseTensors
+from rt_types.lowering.tensor.bitcasts import is_bitcast
+from rt_types.lowering.tensor.fusion.fuse_tensors import FuseTensors
 
 
 def fused_copies(module: ModuleOp, copies: Sequence[Operation], target: Target) -> set[Operation]:
-    """Fuse `module`, in place, and see which of the copies are left with no loop of their own.
+    """Fuse `module` in place, and give those of the copies that end up without a loop of their own.
 
-    What fusion makes of an op has that op's location, so each mover gets one that is only its own.
+    Fusion preserves locations, so each op that moves elements is traced by a unique location.
     """
     served: dict[Operation, Operation | None] = {copy: copy for copy in copies}
     for op in module.walk():
@@ -35,7 +35,7 @@ def fused_copies(module: ModuleOp, copies: Sequence[Operation], target: Target) 
 
 
 def _only_read(op: Operation) -> Operation | None:
-    """If `op` stores elements just as it has read them, the op that reads."""
+    """If `op` stores elements unchanged, the op that reads them."""
     if op.name != "tensor.generate":
         return op if op.name == "rt.relayout" else None
     last = op.regions[0].block.last_op

@@ -1,4 +1,4 @@
-"""What is known of each lazy tensor before any is inlined: its cost, and how long it can wait."""
+"""The analysis of fusible producers: what each costs to recompute, and how far it may be sunk."""
 
 import math
 from bisect import bisect_right
@@ -11,26 +11,26 @@ from xdsl.ir import Block, Operation, SSAValue
 from rt_types.dialects.common import reading
 from rt_types.lowering.ir.builder import INDEX
 from rt_types.lowering.ir.traits import READS_TENSORS
+from rt_types.lowering.tensor.fusion.builder import Shortcut, is_tensor
 from rt_types.lowering.tensor.fusion.structured import RULES as STRUCTURED
 from rt_types.lowering.tensor.fusion.structured import form_of
-from rt_types.lowering.tensor.fusion.tensors import Shortcut, is_tensor
 
 DIVISIONS = ("arith.divui", "arith.remui")
-_MOST_TRIVIAL_OPS = 4
+_MAX_TRIVIAL_OPS = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Lazy:
+class Producer:
     shortcut: Shortcut | None
     is_trivial: bool
-    """Whether repeating it costs nothing: it is a view, or a few ops that read no tensor."""
+    """Whether recomputing it is free: it is a view, or a few ops that read no tensor."""
     views: int | None
-    """How many views lie between it and a tensor that is not computed. None if it computes."""
+    """The length of the chain of views that it ends. None if it, or its source, does real work."""
     is_free: bool
-    """Whether it is another name for a tensor that is stored."""
+    """Whether it is an alias of a materialised tensor."""
     divides: bool
     deadline: float
-    """The position of the first op after it that may update in place what it reads."""
+    """The position of the first later op that may update one of its sources in place."""
 
 
 def _is_view(body: Block) -> bool:
@@ -45,11 +45,11 @@ def _is_view(body: Block) -> bool:
 def _is_tiny(body: Block) -> bool:
     *ops, _ = body.ops
     is_plain = all(op.dialect_name() in ("arith", "builtin") for op in ops)
-    return is_plain and len(ops) <= _MOST_TRIVIAL_OPS
+    return is_plain and len(ops) <= _MAX_TRIVIAL_OPS
 
 
 def _updated(op: Operation) -> Sequence[SSAValue]:
-    """The tensors whose storage `op` may write, or hand to something that may."""
+    """The tensors whose storage `op` may write, or pass to code that may."""
     if op.name in READS_TENSORS or reading.has(op, "read_only"):
         return ()
     tensors = [operand for operand in op.operands if is_tensor(operand)]
@@ -72,25 +72,25 @@ def _first_after(positions: Sequence[int], position: int) -> float:
     return positions[following] if following < len(positions) else math.inf
 
 
-def survey(
+def analyze_producers(
     ops: Sequence[Operation], shortcuts: Mapping[SSAValue, Shortcut | None]
-) -> dict[SSAValue, Lazy]:
+) -> dict[SSAValue, Producer]:
     """`ops` are all those of a function, each after the ones that dominate it."""
     storage: dict[SSAValue, SSAValue] = {}
     for tensor, shortcut in shortcuts.items():
         if shortcut and shortcut.is_free:
             storage[tensor] = storage.get(shortcut.source, shortcut.source)
     updates = _updates(ops, storage)
-    found: dict[SSAValue, Lazy] = {}
+    found: dict[SSAValue, Producer] = {}
 
     def deadline(source: SSAValue, position: int) -> float:
-        lazy, stored = found.get(source), storage.get(source, source)
-        if lazy and lazy.views == 0:
+        producer, stored = found.get(source), storage.get(source, source)
+        if producer and producer.views == 0:
             return math.inf
         limits = [_first_after(updates[stored], position)]
-        if lazy and lazy.is_trivial and lazy.deadline > position:
-            # To store a row is cheaper than to store the view that it is of.
-            limits.append(lazy.deadline)
+        if producer and producer.is_trivial and producer.deadline > position:
+            # It is cheaper to materialise a row than the view from which it is taken.
+            limits.append(producer.deadline)
         return min(limits)
 
     for position, op in enumerate(ops):
@@ -100,7 +100,7 @@ def survey(
         sources = [value for inner in body.walk() for value in inner.operands if is_tensor(value)]
         is_view, is_tiny = _is_view(body), _is_tiny(body)
         below = found[sources[0]].views if is_view and sources[0] in found else 0
-        found[tensor] = Lazy(
+        found[tensor] = Producer(
             shortcut=shortcuts[tensor],
             is_trivial=is_view or is_tiny,
             views=below + 1 if is_view and below is not None else 0 if is_tiny else None,

@@ -1,4 +1,4 @@
-"""Builds the graph from what the rules say of each op."""
+"""Builds the constraint graph from the rule of each op."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -16,36 +16,36 @@ from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.tensor.assignment.graph import (
     Constraint,
     Graph,
-    Net,
     Node,
     Strength,
+    Tensor,
     Use,
     row_major,
 )
-from rt_types.lowering.tensor.assignment.links import SAME, Link
-from rt_types.lowering.tensor.assignment.loops import Loops
+from rt_types.lowering.tensor.assignment.loop_depths import LoopDepths
+from rt_types.lowering.tensor.relations import SAME, Relation
 from rt_types.types.tensors import stated_layout
 
 _ASSUMED_SIZE = 1024
 _ASSUMED_TRIPS = 8
 _DEEPEST = 32
-_REMADE = ("arith.constant", "linalg.fill", "tensor.empty", "tensor.splat", "ub.poison")
+_REMATERIALIZABLE = ("arith.constant", "linalg.fill", "tensor.empty", "tensor.splat", "ub.poison")
 
 
-class Ports(NamedTuple):
+class SignatureNodes(NamedTuple):
     """The nodes of a function's ranked tensors, by position."""
 
     arguments: dict[int, Node]
     results: dict[int, Node]
-    loose: set[int]
-    """The arguments that take any strides, which have no layout of their own."""
+    any_strides: set[int]
+    """The arguments that accept any strides, and so need no node."""
 
 
 class _Tie(NamedTuple):
     op: Operation
     position: int
     node: Node
-    link: Link
+    relation: Relation
     like: SSAValue | None
     is_read: bool
 
@@ -54,13 +54,13 @@ def ranked(types: Sequence[Attribute]) -> Iterator[tuple[int, TensorType]]:
     return ((i, type) for i, type in enumerate(types) if isinstance(type, TensorType))
 
 
-def is_remade(value: SSAValue) -> bool:
+def is_rematerializable(value: SSAValue) -> bool:
     op = value.owner
     if not isinstance(op, Operation):
         return False
     if op.name == "bufferization.alloc_tensor":
         return not reading.segments(op)[1]
-    return op.name in _REMADE
+    return op.name in _REMATERIALIZABLE
 
 
 def defined_by(op: Operation) -> list[SSAValue]:
@@ -68,10 +68,10 @@ def defined_by(op: Operation) -> list[SSAValue]:
     return [*op.results, *arguments]
 
 
-class Collector:
+class GraphBuilder:
     def __init__(self, module: ModuleOp) -> None:
-        self.graph, self.loops = Graph(), Loops(module)
-        self.ports: dict[str, Ports] = {}
+        self.graph, self.loops = Graph(), LoopDepths(module)
+        self.signatures: dict[str, SignatureNodes] = {}
         self._nodes: dict[SSAValue, Node] = {}
         self._ties: list[_Tie] = []
         self._preferences: list[tuple[SSAValue, Constraint]] = []
@@ -86,7 +86,7 @@ class Collector:
         return self._nodes[value]
 
     def share(self, value: SSAValue, node: Node) -> None:
-        """Only the op that defines a value may say this, so it has no other node yet."""
+        """Give `value` an existing node. Only the rule of its defining op may call this."""
         self._nodes[value] = node
 
     def fix(self, node: Node, layout: Layout, op: Operation, reason: str) -> Node:
@@ -104,46 +104,48 @@ class Collector:
         op: Operation,
         position: int,
         node: Node,
-        link: Link = SAME,
+        relation: Relation = SAME,
         like: SSAValue | None = None,
         is_read: bool = True,
     ) -> None:
-        self._ties.append(_Tie(op, position, node, link, like, is_read))
+        self._ties.append(_Tie(op, position, node, relation, like, is_read))
 
     def demand(
-        self, op: Operation, position: int, layout: Layout, reason: str, link: Link = SAME
+        self, op: Operation, position: int, layout: Layout, reason: str, relation: Relation = SAME
     ) -> None:
-        self.tie(op, position, self.fix(self.new_node(layout.rank), layout, op, reason), link)
+        self.tie(op, position, self.fix(self.new_node(layout.rank), layout, op, reason), relation)
 
-    def prefer(self, value: SSAValue, wish: Constraint) -> None:
-        self._preferences.append((value, wish))
+    def prefer(self, value: SSAValue, preference: Constraint) -> None:
+        self._preferences.append((value, preference))
 
     def finish(self, ops: Sequence[Operation]) -> Graph:
-        """A use may come before its definition in the text, so the two are joined last."""
+        """Join uses with definitions. This comes last, since a use may precede its definition."""
         for op in ops:
             for value in defined_by(op):
                 if isinstance(value.type, TensorType):
-                    self._add_net(op, value, value.type)
-        nets = self.graph.nets
-        for value, wish in self._preferences:
-            if (node := nets[value].node).strength < Strength.MEMREF:
-                node.wish, node.strength = wish, Strength.MEMREF
-        for op, position, node, link, like, is_read in self._ties:
+                    self._add_tensor(op, value, value.type)
+        tensors = self.graph.tensors
+        for value, preference in self._preferences:
+            if (node := tensors[value].node).strength < Strength.MEMREF:
+                node.preference, node.strength = preference, Strength.MEMREF
+        for op, position, node, relation, like, is_read in self._ties:
             value = op.operands[position]
-            net, weight = nets[value], _weight(value, self.loops.depth(op.parent))
-            use = Use(op, position, net, node, link, nets[like or value], weight, is_read)
+            tensor, weight = tensors[value], _weight(value, self.loops.depth(op.parent))
+            use = Use(op, position, tensor, node, relation, tensors[like or value], weight, is_read)
             self.graph.uses.append(use)
-            if is_read and not net.is_remade:
-                net.uses.append(use)
+            if is_read and not tensor.is_rematerializable:
+                tensor.uses.append(use)
                 node.uses.append(use)
         return self.graph
 
-    def _add_net(self, op: Operation, value: SSAValue, type: TensorType) -> None:
+    def _add_tensor(self, op: Operation, value: SSAValue, type: TensorType) -> None:
         node, weight = self.node(value), _weight(value, self.loops.depth(defining_block(value)))
         if layout := stated_layout(type):
             self.fix(node, layout, op, f"the type {type}")
-        self.graph.nets[value] = Net(value, node, type.get_shape(), weight, is_remade(value))
-        node.nets.append(self.graph.nets[value])
+        self.graph.tensors[value] = Tensor(
+            value, node, type.get_shape(), weight, is_rematerializable(value)
+        )
+        node.tensors.append(self.graph.tensors[value])
 
 
 def _weight(value: SSAValue, depth: int) -> int:

@@ -12,7 +12,7 @@ from rt_types.lowering.ir.conditionals import either
 from rt_types.lowering.ir.loops import inline
 from rt_types.lowering.ir.sizes import check_index
 from rt_types.lowering.tensor.fusion import checks
-from rt_types.lowering.tensor.fusion.tensors import (
+from rt_types.lowering.tensor.fusion.builder import (
     Element,
     Extents,
     Rule,
@@ -23,13 +23,13 @@ from rt_types.lowering.tensor.fusion.tensors import (
 
 
 def run_body(b: TensorBuilder, op: Operation, index: Extents) -> SSAValue:
-    """A body that is not pure is moved, not copied, and so is emitted only once."""
+    """Emit the body of `op` at `index`. One with side effects is moved, so it is emitted only once."""
     body, arguments = op.regions[0].block, [b.index(i) for i in index]
     return b.inline(body, arguments) if is_pure(body) else inline(b, body, arguments).operands[0]
 
 
 def in_order(b: TensorBuilder, op: Operation, sizes: Extents, element: Element) -> SSAValue:
-    """The result of `op`, whose elements have effects: each is computed once, in row-major order."""
+    """Materialise a result whose elements have side effects, once each and in row-major order."""
 
     def step(tensor: SSAValue, index: Extents, _: int) -> SSAValue:
         return b.write(element(index), tensor, index)
@@ -97,7 +97,7 @@ def _pad(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
         return b.write(run_body(b, op, place), tensor, place)
 
     whole = b.empty(ranked(op.results[0]), sizes)
-    for axis in range(len(sizes)):  # Two slabs, less what those of earlier axes have covered.
+    for axis in range(len(sizes)):  # Two borders, less what those of earlier axes have covered.
         for start, width in (0, low[axis]), (ends[axis], high[axis]):
             starts = [*low[:axis], start, *[0] * len(sizes[axis + 1 :])]
             counts = [*inner[:axis], width, *sizes[axis + 1 :]]
@@ -114,7 +114,7 @@ def _padded_element(b: TensorBuilder, op: Operation, low: Extents, index: Extent
 
 
 def _addressed(b: TensorBuilder, op: Operation, name: str, rank: int, index: Extents) -> Extents:
-    """Where an element of the slices of a gather or a scatter lies in the tensor of that rank."""
+    """Map an index in the slices of a gather or a scatter to one in the whole tensor."""
     rows, axes = op.operands[-1], reading.integers(op, name)
     depth = ranked(rows).get_num_dims() - 1
     row, within = index[:depth], list(index[depth:])

@@ -1,4 +1,4 @@
-"""How deep in loops each block runs, and so where a copy is best made."""
+"""The loop depth of each block, which decides where a copy is best inserted."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -13,8 +13,8 @@ from rt_types.lowering.analysis.liveness import defining_block
 from rt_types.lowering.ir.traits import RUN_ONCE
 
 
-class Loops:
-    """The loops around a function's deepest call count as its own, and a recursion as one more."""
+class LoopDepths:
+    """A function starts at the depth of its deepest call site, plus one if it is recursive."""
 
     def __init__(self, module: ModuleOp) -> None:
         self._depths: dict[Block, int] = {}
@@ -40,13 +40,16 @@ class Loops:
         return self._depths.get(block, 0) if block else 0
 
     def site(self, value: SSAValue, users: Iterable[Operation]) -> InsertPoint:
-        """Where to copy `value`: in the branch that holds all the users, but in no further loop.
+        """Where to copy `value`: in the innermost branch that contains all the users, outside
+        further loops.
 
-        Else it is at once after the definition, where it keeps no update from being in place.
+        Failing that, the copy directly follows the definition, where it blocks no in-place update.
         """
         owner, home = value.owner, defining_block(value)
         site = InsertPoint.at_start(home) if isinstance(owner, Block) else _after(owner)
-        for block, *others in zip(*(_way_in(home.parent, user) for user in users), strict=False):
+        for block, *others in zip(
+            *(_enclosing_blocks(home.parent, user) for user in users), strict=False
+        ):
             if any(other is not block for other in others):
                 break
             if block is not home:
@@ -67,7 +70,7 @@ def _after(op: Operation) -> InsertPoint:
     return InsertPoint.after(op)
 
 
-def _way_in(region: Region | None, op: Operation) -> list[Block]:
+def _enclosing_blocks(region: Region | None, op: Operation) -> list[Block]:
     """The blocks around `op`, from the one in `region` inward."""
     blocks, block = [], op.parent
     while block is not None:
@@ -77,7 +80,7 @@ def _way_in(region: Region | None, op: Operation) -> list[Block]:
 
 
 def _cycles(region: Region) -> Counter[Block]:
-    """How many loops of branches each block is in."""
+    """How many natural loops of the control-flow graph contain each block."""
     counts: Counter[Block] = Counter()
     position = {block: i for i, block in enumerate(reverse_postorder(region))}
     for header, start in position.items():

@@ -1,4 +1,4 @@
-"""What the report and the header say of a tiled or packed memref."""
+"""The storage of a tiled or packed memref, as the report and the header describe it."""
 
 from dataclasses import dataclass
 
@@ -13,18 +13,18 @@ from rt_types.types.layouts import LayoutAttr, placement_of
 
 
 @dataclass(frozen=True, slots=True)
-class Placed:
+class NonStrided:
     type: MemRefType
     placement: Placement
     slot_bits: int
 
     @staticmethod
-    def of(type: Attribute, target: Target) -> "Placed | None":
+    def of(type: Attribute, target: Target) -> "NonStrided | None":
         """None for any type but a memref that strides cannot describe."""
         if not isinstance(type, MemRefType) or (placement := placement_of(type)) is None:
             return None
         natural_bits = 8 * storage_of(type.element_type, target).size_bytes
-        return Placed(type, placement, placement.slot_bits or natural_bits)
+        return NonStrided(type, placement, placement.slot_bits or natural_bits)
 
     @property
     def layout_text(self) -> str:
