@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from rt_types.abi.descriptor import field_offset_bytes, ranked_storage
 from rt_types.abi.targets import Target
@@ -57,12 +57,15 @@ class FunctionLowering:
         self.scratch = Scratch(function, self.b, target, sharing)
         self.has_tasks = bool(sharing.with_tasks)
         self._memrefs: dict[SSAValue, MemRef] = {}
+        self._valid_types: dict[int, Attribute] = {}
+        """By identity, since hashing a type is slow."""
         self._lowered: list[Operation] = []
 
     def lower(self, op: Operation, rule: Rule) -> None:
         for value in (*op.operands, *op.results):
-            if isinstance(value.type, AnyMemRefType) and value not in self._memrefs:
+            if isinstance(value.type, AnyMemRefType) and id(value.type) not in self._valid_types:
                 storage_of(value.type, self.target)  # The rules rely on a layout that has an ABI.
+                self._valid_types[id(value.type)] = value.type
         self.b.move_before(op)
         for result, found in zip(op.results, rule(self, op), strict=True):
             if isinstance(found, Ranked):
