@@ -61,6 +61,11 @@ class Target:
         return next((system for word, system in _SYSTEMS.items() if word in self.triple), None)
 
     @property
+    def has_threads(self) -> bool:
+        """Whether `native/system/` has the code for this system's threads."""
+        return self.system in ("android", "darwin", "linux")
+
+    @property
     def callee_extends_results(self) -> bool:
         """Apple's systems ask this of the callee on every architecture."""
         return not self.c.caller_extends_results or self.system == "darwin"
@@ -90,14 +95,7 @@ TARGETS = (
     Target("aarch64-linux-gnu", 8, 16, c=_FULL_C_ABI),
     Target("riscv32-unknown-elf", 4, 8, c=CAbi(splits_complex=True)),
     Target("riscv64-linux-gnu", 8, 16, c=CAbi(splits_complex=True, extended_bits=64)),
-    Target(
-        "i686-linux-gnu",
-        4,
-        16,
-        align_64_bytes=4,
-        f80_align_bytes=4,
-        c=_I686_C_ABI,
-    ),
+    Target("i686-linux-gnu", 4, 16, align_64_bytes=4, f80_align_bytes=4, c=_I686_C_ABI),
     Target("armv7-linux-gnueabihf", 4, 8, vector_128_align_bytes=8),
     Target("wasm32-unknown-unknown", 4, 16),
     Target("nvptx64-nvidia-cuda", 8, 32),
@@ -122,7 +120,7 @@ _ALIASES = {
 _PLAIN_PARTS = {
     "cuda", "eabi", "eabihf", "elf", "gnu", "gnueabi", "gnueabihf", "linux", "musl", "musleabi",
     "musleabihf", "none", "nvidia", "pc", "unknown", "wasi", "wasip", "alpine", "android",
-    "emscripten", "redhat", "suse",
+    "emscripten", "redhat", "suse", "amazon", "conda",
 }  # fmt: skip
 _PLAIN_PARTS_64 = _PLAIN_PARTS | {"apple", "darwin", "freebsd", "macosx", "msvc", "windows"}
 

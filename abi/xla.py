@@ -6,8 +6,7 @@ from xdsl.ir import Attribute
 from rt_types.abi.calculator import abi_under, as_signature
 from rt_types.abi.conventions import XLA
 from rt_types.abi.handles import is_handle
-from rt_types.abi.storage import Struct, integer, pointer
-from rt_types.abi.targets import Target, find_target
+from rt_types.abi.targets import find_target
 from rt_types.abi.values import as_memref
 from rt_types.arguments import diagnosed
 from rt_types.errors import AbiError
@@ -29,12 +28,6 @@ def xla_signature(signature: Attribute | str, *, results_to_outs: bool = False) 
     if results_to_outs:
         return FunctionType.from_lists(inputs + outputs, [])
     return FunctionType.from_lists(inputs, outputs)
-
-
-def context_storage(target: Target) -> Struct:
-    """What the context pointer of slot 0 points to."""
-    word = pointer(target)
-    return Struct((("results", word), ("message", word), ("failed", integer(8, target))))
 
 
 def outs_of(signature: FunctionType) -> list[int]:

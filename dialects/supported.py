@@ -27,6 +27,9 @@ _TORCH = "have torch-mlir lower it first, with the output type linalg-on-tensors
 
 # By an op's name, or else by its dialect's.
 _REMEDIES = {
+    **dict.fromkeys(
+        ("affine.dma_start", "affine.dma_wait"), "lower it first: mlir-opt --lower-affine"
+    ),
     "async": "give the module as it was before upstream's --async-to-async-runtime",
     "builtin.module": "compile one module at a time",
     "func": "a function is written func.func, and docs/ops.md lists the other ops of func",

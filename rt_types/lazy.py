@@ -1,10 +1,14 @@
 """Public names that load on first use, so that a program imports only the layers that it needs."""
 
 import sys
+import time
 from collections.abc import Callable, Mapping
 from importlib import import_module
 
 from rt_types.locking import LOCK
+
+FIRST_IMPORT_TIME = time.time()
+"""A module that is edited after this may be loaded in either form."""
 
 
 def lazy_names(package: str, homes: Mapping[str, str]) -> Callable[[str], object]:

@@ -6,6 +6,7 @@ no module of ours may take that while it is imported, as a name from `lazy_names
 """
 
 import _imp
+import logging  # noqa: F401  A fork must take its lock after ours, so its hook has to be older.
 import os
 import sys
 import threading
@@ -21,7 +22,7 @@ _R = TypeVar("_R")
 LOCK = threading.RLock()
 """The GIL and llvmlite's own lock would let only one thread compile at a time anyway."""
 
-_IMPORTED_LATE = ("rt_types", "xdsl", "llvmlite", "numpy", "ml_dtypes", "google.protobuf")
+_IMPORTED_LATE = ("rt_types.", "xdsl.", "llvmlite.", "numpy.", "ml_dtypes.", "google.protobuf.")
 _inner_locks: list[AbstractContextManager[object]] = []
 _held_locks: list[AbstractContextManager[object]] = []
 
@@ -60,7 +61,9 @@ def _stop_imports() -> None:
     while True:
         _imp.acquire_lock()
         running = list(getattr(sys.modules["importlib._bootstrap"], "_module_locks", ()))
-        if not (ours := {name for name in running if name.startswith(_IMPORTED_LATE)} - waited):
+        if not (
+            ours := {name for name in running if f"{name}.".startswith(_IMPORTED_LATE)} - waited
+        ):
             return
         _imp.release_lock()
         waited |= ours

@@ -4,13 +4,15 @@ import subprocess
 import sys
 import textwrap
 from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import rt_types as rt
 from rt_types.compiler import cache
-from rt_types.runtime.jit import copier
+from rt_types.native.dsl import program
+from rt_types.runtime.jit import support
 
 PATIENCE = 300
 """The seconds after which a wait counts as a hang, even on a loaded machine."""
@@ -109,7 +111,10 @@ def in_fresh_python(code):
     return done.stdout.strip()
 
 
-def fresh_copier(entries):
-    """The copier's addresses, compiled anew with whatever a test has patched."""
-    with cache.compiling(False):
-        return copier._load.__wrapped__(entries, "host", 64)
+def fresh_copier(module, imports):
+    """The addresses of a part of the copier, compiled anew with whatever a test has patched."""
+    with (
+        cache.compiling(False),
+        mock.patch.object(program, "_translated", program._translated.__wrapped__),
+    ):
+        return imports | support.load(f"copy.{module}", imports, cpu="host")

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.builtin import MemRefType
 
 from rt_types.abi.bindings.c_types import CTypes
+from rt_types.abi.native_types import struct_storage
 from rt_types.abi.records import FunctionAbi
-from rt_types.abi.storage import Array, Struct, integer, pointer
+from rt_types.abi.runtime_structs import Failure, XlaContext
 from rt_types.abi.targets import Target
-from rt_types.abi.xla import context_storage
 from rt_types.types import KernelContextType
 
 _XLA_CONTEXT = """\
@@ -42,15 +42,15 @@ static inline void rt_set_error(void *context, const char *message) {{
 
 
 def define_xla_context(types: CTypes) -> None:
+    storage = struct_storage(XlaContext, types.target)
     types.definitions.setdefault("about rt_xla_context", _XLA_CONTEXT)
-    types.struct("rt_xla_context", context_storage(types.target), ["void *", "char *", "bool"])
+    types.struct("rt_xla_context", storage, ["void *", "char *", "bool"])
 
 
 def set_error_function(target: Target) -> str:
     """A kernel's context starts with its failure, whose cause a handler may set."""
-    word, numbers = pointer(target), Array(integer(64, target), 4)
-    failure = Struct((("format", word), ("numbers", numbers), ("cause", word)))
-    return _SET_ERROR.format(index=failure.offsets_bytes["cause"] // word.size_bytes)
+    offset_bytes = struct_storage(Failure, target).offsets_bytes["cause"]
+    return _SET_ERROR.format(index=offset_bytes // target.pointer_bytes)
 
 
 def xla_slots(abi: FunctionAbi, names: Sequence[str], types: CTypes) -> Iterator[str]:

@@ -20,16 +20,16 @@ from rt_types.compiler import driver
 from rt_types.compiler.artifact import Options
 from rt_types.compiler.llvm import codegen, compiler_rt
 from rt_types.errors import ArgumentError, CompileError
-from rt_types.lowering.copier import CALLERS, ENTRIES, PLAN_ENTRY, with_copier
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.symbols import INITIALIZER, KEEPS_TENSORS
-from rt_types.lowering.support import is_shared, support_ir
+from rt_types.native import catalog
+from rt_types.native.dsl import Config
 from rt_types.native.ir_text import symbol
+from rt_types.native.pool import pool
+from rt_types.native.symbols import is_shared
+from rt_types.native.system import host
 
 FORMATS = (".ll", ".s", ".o", ".so")
-
-# The workers never end, so their code must stay loaded; and the pool's variables may be another's.
-_TASK_FLAGS = ("-pthread", "-Wl,-z,nodelete", "-Wl,-Bsymbolic-functions")
 
 _CONSTRUCTOR = (
     "@llvm.global_ctors = appending global [1 x {i32, ptr, ptr}] "
@@ -42,9 +42,9 @@ def check_format(path: Path, target: Target) -> None:
         raise ArgumentError(
             f"cannot tell what to write to {path}\nnote: end it in {', '.join(FORMATS)}"
         )
-    if path.suffix == ".so" and not (host := find_target()).runs_code_of(target):
+    if path.suffix == ".so" and not (here := find_target()).runs_code_of(target):
         raise ArgumentError(
-            f"a .so can be linked only for the host, {host.triple}, not for {target.triple}\n"
+            f"a .so can be linked only for the host, {here.triple}, not for {target.triple}\n"
             "note: write a .o, and link it with that target's compiler; or give --target host"
         )
 
@@ -65,37 +65,36 @@ def build(
     gives_handles = any(function.has_handles for function in functions.values())
     promises = [KEEPS_TENSORS + name for name, f in functions.items() if f.takes_tensors]
     has_tasks = gives_handles or is_shared(text.declarations)
-    if has_tasks and "linux" not in target.triple:
+    if has_tasks and not target.has_threads:
         raise CompileError(
-            f"the module has async ops, whose pool needs Linux's threads, which {target.triple} lacks\n"
-            "note: build for a Linux target, or call the tasks' bodies directly"
+            f"the module has async ops, whose pool needs the threads of Linux or Darwin, "
+            f"which {target.triple} lacks\n"
+            "note: build for one of those systems, or call the tasks' bodies directly"
         )
     if INITIALIZER in text.definitions:
         text.definitions["llvm.global_ctors"] = _CONSTRUCTOR
     text.definitions |= {name: f"{symbol(name)} = constant i8 1" for name in promises}
-    ir, library = f'source_filename = "rt-types"\n{text}', support_ir(target, True, has_tasks)
-    if text.declarations.keys() & CALLERS:
-        library = with_copier(library, target, codegen.features_of(cpu), [*ENTRIES, PLAN_ENTRY])
-    if gives_handles:  # Libraries that are linked together get one pool, and so can trade handles.
-        library = library.replace(" = internal global ", " = weak global ")
+    config = Config(target, codegen.features_of(cpu), is_standalone=True, is_shared=has_tasks)
+    support = catalog.support_ir([*text.declarations, *C_FUNCTIONS * gives_handles], config)
+    ir, library = f'source_filename = "rt-types"\n{text}', str(support)
     exports = {op.sym_name.data: op for op in module.ops if _is_export(op)}
-    for name in sorted(exports.keys() & text.declarations.keys()):
+    for name in sorted(exports.keys() & {*text.declarations, *support.declarations}):
         raise _shadowing(name, exports[name])
     if any(map(is_in_libc, exports)):
         _refuse_shadowing(exports, machine, ir, library)
-    with codegen.linked(machine, ir, library) as linked:
-        codegen.optimize(machine, linked, [*exports, *C_FUNCTIONS * gives_handles])
-        for name in C_FUNCTIONS * gives_handles:
-            linked.get_function(name).linkage = "weak_any"
+    # Libraries that are linked together get one pool, and so can trade handles.
+    weak = [*C_FUNCTIONS, *(pool.prefix + name for name in pool.__annotations__)] * gives_handles
+    is_ir = path.suffix == ".ll"
+    modules = codegen.stating_the_machine([ir, library], target, cpu) if is_ir else [ir, library]
+    with codegen.linked(machine, *modules) as linked:
+        codegen.optimize(machine, linked, [*exports, *weak])
+        for value in *linked.functions, *linked.global_variables:
+            if value.name in weak:
+                value.linkage = "weak_any"
         if "bfloat" in ir and target.architecture in compiler_rt.NARROWING_TO_MOVE:
             codegen.link_helpers(machine, linked, str(compiler_rt.conversions_ir(["__truncsfbf2"])))
         if path.suffix in (".ll", ".s"):
-            path.write_text(
-                codegen.portable_text(linked, target, cpu)
-                if path.suffix == ".ll"
-                else machine.emit_assembly(linked),
-                "utf-8",
-            )
+            path.write_text(str(linked) if is_ir else machine.emit_assembly(linked), "utf-8")
             return
         image = machine.emit_object(linked)
     path.with_suffix(".o").write_bytes(image)
@@ -122,10 +121,9 @@ def _refuse_shadowing(
         for number, name in enumerate(exports):
             trial.get_function(name).name = f"export.{number}"
         codegen.optimize(machine, trial, [f"export.{number}" for number in range(len(exports))])
-        instructions = re.sub(r'"[^\n]*"', "", machine.emit_assembly(trial))
+        assembly = machine.emit_assembly(trial)
     for name in filter(is_in_libc, exports):
-        is_called = re.search(rf"[\s(]{name}(@\w+|\(\w+\))?\s*(#.*)?$", instructions, re.MULTILINE)
-        if is_called:
+        if re.search(rf'(?m)^[^"\n]*[\s(]{name}(@\w+|\(\w+\))?\s*(#.*)?$', assembly):
             raise _shadowing(name, exports[name])
 
 
@@ -140,7 +138,7 @@ def _link(object_file: Path, library: Path, has_tasks: bool) -> None:
     command = [
         *compiler,
         "-shared",
-        *(_TASK_FLAGS if has_tasks else ["-Wl,-Bsymbolic"]),
+        *host.link_flags(has_tasks),
         "-o",
         str(library.absolute()),
         str(object_file.absolute()),

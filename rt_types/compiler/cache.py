@@ -11,6 +11,7 @@ import pickle
 import re
 import stat
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -20,6 +21,7 @@ from typing import TypeVar
 import llvmlite.binding as llvm
 import numpy as np
 
+from rt_types.lazy import FIRST_IMPORT_TIME
 from rt_types.locking import LOCK, once
 
 MAX_BYTES = 512 << 20
@@ -121,7 +123,7 @@ def _read(path: Path) -> bytes | None:
 
 def _write(path: Path, data: bytes) -> None:
     global _filled_since_trim
-    if len(data) > MAX_BYTES // 4:
+    if len(data) > MAX_BYTES // 4 or _is_source_edited():
         return
     partial = path.with_suffix(f".rt.{os.urandom(8).hex()}")
     with suppress(OSError):
@@ -151,12 +153,9 @@ def _fingerprint() -> str:
     Our own files are read whole, since an editable install changes them under one version.
     """
     digest = hashlib.sha256()
-    for package in "rt_types", "rt_types.abi", "rt_types.dialects":
-        for parent, folders, names in os.walk(_home_of(package)):
-            folders[:] = sorted(set(folders) - {"__pycache__"})
-            for name in sorted(name for name in names if name.endswith((".py", ".ll"))):
-                with open(os.path.join(parent, name), "rb", buffering=0) as file:
-                    digest.update(file.read())
+    for path in _sources():
+        with open(path, "rb", buffering=0) as file:
+            digest.update(file.read())
     # To import these two, or importlib.metadata, would take longer than the rest of a hit.
     homes = map(_home_of, ("xdsl", "ml_dtypes"))
     installed = [
@@ -167,6 +166,21 @@ def _fingerprint() -> str:
     llvmlite = sys.modules["llvmlite"].__version__, llvm.llvm_version_info
     python = sys.version, object.__basicsize__
     return key_of(digest.hexdigest(), installed, cpu, llvmlite, np.__version__, python)
+
+
+def _sources() -> Iterator[str]:
+    for package in "rt_types", "rt_types.abi", "rt_types.dialects":
+        for parent, folders, names in os.walk(_home_of(package)):
+            folders[:] = sorted(set(folders) - {"__pycache__"})
+            modules = (name for name in names if name.endswith(".py") and name[0] != ".")
+            yield from (os.path.join(parent, name) for name in sorted(modules))
+
+
+def _is_source_edited() -> bool:
+    """Whether our files may no longer be the code that this process runs."""
+    with suppress(OSError):
+        return any(FIRST_IMPORT_TIME < os.stat(path).st_mtime <= time.time() for path in _sources())
+    return True
 
 
 def _home_of(package: str) -> Path:

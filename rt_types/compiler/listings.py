@@ -3,8 +3,7 @@
 from collections.abc import Collection
 
 from rt_types.compiler.artifact import Artifact
-from rt_types.compiler.llvm import codegen
-from rt_types.compiler.units import support_of
+from rt_types.compiler.llvm import codegen, support
 from rt_types.lowering.ir.symbols import FUNCTION, INITIALIZER, mangled
 
 
@@ -12,6 +11,6 @@ def listing(artifact: Artifact, names: Collection[str], as_assembly: bool) -> st
     """These functions and what they reach, after the JIT's passes and without its entry points."""
     machine, ir = codegen.host_machine(artifact.options.cpu), artifact.ir
     assert ir is not None
-    with codegen.linked(machine, str(ir), support_of(artifact).text_for(ir.declarations)) as module:
+    with codegen.linked(machine, str(ir), support.kernel_ir(artifact, ir.declarations)) as module:
         codegen.optimize(machine, module, {INITIALIZER, *(mangled(FUNCTION, n) for n in names)})
         return str(machine.emit_assembly(module) if as_assembly else module)

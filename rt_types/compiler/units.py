@@ -10,10 +10,8 @@ from dataclasses import replace
 
 from rt_types.compiler.artifact import IS_VARIABLE, Artifact, ObjectCode
 from rt_types.compiler.entry.function import emit_entry, emit_is_variable
-from rt_types.compiler.llvm import codegen
-from rt_types.compiler.llvm.prebuilt import Support, support_for
+from rt_types.compiler.llvm import codegen, support
 from rt_types.lowering.ir.symbols import INITIALIZER
-from rt_types.lowering.support import is_shared
 from rt_types.native.ir_text import ModuleText
 
 
@@ -27,7 +25,7 @@ def with_object_code(artifact: Artifact) -> Artifact:
     if len(artifact.units) <= 1:
         code = _compile(artifact, ir, list(artifact.plans), common)
         return replace(artifact, ir=None, units=(), object_code=code)
-    codegen.check(artifact.options.cpu, str(ir), support_of(artifact).text_for(ir.declarations))
+    codegen.check(artifact.options.cpu, str(ir), support.kernel_ir(artifact, ir.declarations))
     if not (shared := [*ir.references, *common]):
         return artifact
     code = _compile(artifact, _reached_from(ir, shared), [], shared)
@@ -41,27 +39,22 @@ def compile_unit(artifact: Artifact, names: Sequence[str]) -> ObjectCode:
     return _compile(artifact, _reached_from(artifact.ir, roots), names)
 
 
-def support_of(artifact: Artifact) -> Support:
-    uses_callbacks = any(plan.uses_callbacks for plan in artifact.plans.values())
-    return support_for(artifact.target, uses_callbacks or is_shared(artifact.support))
-
-
 def _compile(
     artifact: Artifact, ir: ModuleText, names: Sequence[str], shared: Collection[str] = ()
 ) -> ObjectCode:
     entries = {name: f"py.entry.{i}" for i, name in enumerate(names)}
-    glue, support, symbols = ModuleText(), support_of(artifact), (*entries.values(), *shared)
+    glue, symbols = ModuleText(), (*entries.values(), *shared)
     for name, entry in entries.items():
         emit_entry(glue, artifact.plans[name], entry)
     ir.declarations = glue.declarations | ir.declarations  # The entries need support code too.
     image = codegen.object_file(
         str(ir),
-        support.text_for(ir.declarations),
+        support.kernel_ir(artifact, ir.declarations),
         exports=symbols,
         cpu=artifact.options.cpu,
         glue=codegen.Glue(str(glue), glue.declarations),
     )
-    return ObjectCode((image, *support.object_files_for(image)), symbols, entries)
+    return ObjectCode((image, *support.heap_images(artifact, image)), symbols, entries)
 
 
 def _reached_from(whole: ModuleText, roots: Iterable[str]) -> ModuleText:

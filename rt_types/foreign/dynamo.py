@@ -19,7 +19,7 @@ def untraced(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
     @wraps(function)
     def call(*positional: _P.args, **keywords: _P.kwargs) -> _R:
-        if "torch._dynamo" not in sys.modules:
+        if not hasattr(sys.modules.get("torch._dynamo"), "graph_break"):  # It may be half imported.
             return function(*positional, **keywords)
         # Dynamo cannot resume a frame inside a loop, so it gives this one up for good.
         for dynamo in (sys.modules["torch._dynamo"],):

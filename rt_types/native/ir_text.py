@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 _ESCAPES = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in range(256)]
 STAYS_ROLLED = '!{!"llvm.loop.unroll.runtime.disable"}'
+MACHINE_ATTRIBUTES = "#0"
+"""Every function has this attribute group. It is empty unless the module's text goes on to define it."""
 _LOOP_NUMBER = 10**9
 _LOOP = f"!{_LOOP_NUMBER}"
 _PLAIN_SYMBOL = re.compile(r'@"([\w.]+)"')
@@ -103,7 +105,12 @@ class ModuleText:
         pairs = zip(body.parameters, promises or [""] * len(parameters), strict=True)
         stated = (f"{type} {promise}{text}" for (type, text), promise in pairs)
         head = f"define {linkage} {returns} {symbol(name)}({listed(stated)})"
-        lines = [f"{head} nounwind {traits} {{", *body.lines, "}", *body.metadata]
+        lines = [
+            f"{head} nounwind {traits} {MACHINE_ATTRIBUTES} {{",
+            *body.lines,
+            "}",
+            *body.metadata,
+        ]
         self.definitions[name] = "\n".join(lines)
 
     def names_in(self, name: str) -> list[str]:
@@ -162,13 +169,17 @@ class FunctionText:
     def cast(self, opcode: str, value: Value, type: str) -> Value:
         return value if value.type == type else self.value(type, f"{opcode} {value} to {type}")
 
-    def call(self, returns: str, name: str, *arguments: Value, flags: str = "") -> Value:
+    def call(
+        self, returns: str, name: str, *arguments: Value, flags: str = "", traits: str = ""
+    ) -> Value:
         """Call a function, which is declared if the module does not define it."""
         self.module.declare(name, returns, (argument.type for argument in arguments))
-        return self.call_pointer(returns, symbol(name), *arguments, flags=flags)
+        return self.call_pointer(returns, symbol(name), *arguments, flags=flags, traits=traits)
 
-    def call_pointer(self, returns: str, callee: str, *arguments: Value, flags: str = "") -> Value:
-        instruction = f"call {flags} {returns} {callee}({listed(arguments)})"
+    def call_pointer(
+        self, returns: str, callee: str, *arguments: Value, flags: str = "", traits: str = ""
+    ) -> Value:
+        instruction = f"call {flags} {returns} {callee}({listed(arguments)}) {traits}".rstrip()
         if returns != "void":
             return self.value(returns, instruction)
         self.do(instruction)

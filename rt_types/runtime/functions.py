@@ -8,11 +8,11 @@ from rt_types.compiler.artifact import Artifact, CustomCall
 from rt_types.compiler.plan import CallPlan, Uncallable
 from rt_types.errors import ArgumentError
 from rt_types.foreign.dynamo import untraced
-from rt_types.native.objects import Kernel
+from rt_types.native.cpython.objects import Kernel
 from rt_types.runtime.call.codecs import codec_for
 from rt_types.runtime.call.describing import docstring, heading
 from rt_types.runtime.call.slow_path import DirectPath, decline
-from rt_types.runtime.jit import copier, cpython, pool
+from rt_types.runtime.jit import cpython, support
 from rt_types.runtime.jit.kernels import native_function
 from rt_types.runtime.jit.units import Units
 
@@ -36,7 +36,7 @@ def load_artifact(
 ) -> Maker:
     """Link the code to the `addresses` of its imports, to its handlers and to the support code."""
     shared, plans = cpython.imports(artifact.target), artifact.plans
-    imports = {**addresses, **shared, **pool.imports_for(artifact), **copier.imports_for(artifact)}
+    imports = {**addresses, **shared, **support.imports_for(artifact)}
     for plan in plans.values():
         imports |= {symbol: id(value) for symbol, value in plan.objects().items()}
     code = Units(artifact, key, imports, handlers)

@@ -4,12 +4,10 @@ Each function gets a stub that does nothing but call the library, and the stubs 
 any module. So a loaded function has the checks, the ownership and the speed of a compiled one.
 """
 
-import mmap
 import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
@@ -28,6 +26,7 @@ from rt_types.dialects.syntax.text import Source, Text, read_text
 from rt_types.errors import CompileError, ParseError
 from rt_types.foreign.dynamo import untraced
 from rt_types.lowering.ir.symbols import KEEPS_TENSORS
+from rt_types.native.system import elf
 from rt_types.runtime.compilation import Compilation, Recipe, pinned
 from rt_types.runtime.functions import load_artifact, may_copy
 from rt_types.runtime.libraries.opening import Library, LibraryPath, open_libraries
@@ -105,16 +104,14 @@ def _ignored_attributes(library: LibraryPath) -> bool:
 
     Its symbol table gives LLVM's default as the name of the source file.
     """
-    with suppress(OSError, TypeError, ValueError), open(os.fspath(library), "rb") as file:
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        if data.find(b"\0<string>\0") >= 0:
-            warnings.warn(
-                f"{file.name} was built by an rt-types that ignored llvm.bareptr and dlti.dl_spec, "
-                "so it is called as if the signatures had neither\nnote: build it again",
-                stacklevel=5,  # Past `load` and its two decorators.
-            )
-            return True
-    return False
+    path = os.fspath(library) if isinstance(library, str | os.PathLike) else ""
+    if is_old := "<string>" in elf.source_files(path):
+        warnings.warn(
+            f"{path} was built by an rt-types that ignored llvm.bareptr and dlti.dl_spec, "
+            "so it is called as if the signatures had neither\nnote: build it again",
+            stacklevel=5,  # Past `load` and its two decorators.
+        )
+    return is_old
 
 
 def _wanted(text: Text) -> dict[str, tuple[Header, Operation]]:

@@ -5,7 +5,7 @@ import struct
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,17 +18,14 @@ from rt_types.layout.algebra.padding import Padded, as_padded
 from rt_types.layout.algebra.plans import Position, divisors_of, steps_of
 from rt_types.layout.algebra.strided import Strided, product
 from rt_types.layout.xla.values import Layout
-from rt_types.lowering.copier import JOB_ENTRY, PLAN_ENTRY, jobs
-from rt_types.lowering.copier.jobs import Format, Slots
-from rt_types.lowering.copier.records import LEAST_RUN_BYTES
-from rt_types.runtime.jit import copier
+from rt_types.native.copy.encoding import Slots, direct_phase, encode_job, encode_plan, format_of
+from rt_types.native.copy.structs import MIN_RUN_BYTES, Format
+from rt_types.runtime.jit import support
 
 _LONG_BYTES = 64 << 10
 """A longer transfer releases the GIL. A shorter one between strides is left to NumPy."""
 _MANY_SLOTS = 1 << 20
 """The padding of fewer is not worth compiling the copier's plans."""
-_ADDRESSES = struct.Struct("2Q")
-"""How a job begins."""
 
 
 class _Side(NamedTuple):
@@ -96,10 +93,7 @@ def transfer(
 
 
 def _run_job(words: bytes, source: int, target: int, threads: int, is_long: bool) -> None:
-    """The copier writes into a job, so it gets a copy."""
-    job = ctypes.create_string_buffer(words)
-    _ADDRESSES.pack_into(job, 0, source, target)
-    _job_entry(is_long)(job, threads)
+    _job_entry(is_long)(words, source, target, threads)
 
 
 def _run_plan(words: bytes, source: int, target: int, threads: int, is_long: bool) -> None:
@@ -108,40 +102,42 @@ def _run_plan(words: bytes, source: int, target: int, threads: int, is_long: boo
 
 
 @cache
-def _job_entry(releases_gil: bool) -> Callable[..., None]:
-    kind = ctypes.CFUNCTYPE if releases_gil else ctypes.PYFUNCTYPE
-    return kind(None, ctypes.c_void_p, ctypes.c_int64)(copier.addresses("host", 64)[JOB_ENTRY])
+def _job_entry(releases_gil: bool) -> Callable[..., object]:
+    return _entry(support.copier("host", 64)["rt.copy_job"], None, releases_gil)
 
 
 @cache
-def _plan_entry(releases_gil: bool) -> Callable[..., int]:
-    kind, word = ctypes.CFUNCTYPE if releases_gil else ctypes.PYFUNCTYPE, ctypes.c_int64
-    address = copier.plan_addresses("host", 64)[PLAN_ENTRY]
-    return kind(word, ctypes.c_char_p, word, word, word)(address)
+def _plan_entry(releases_gil: bool) -> Callable[..., object]:
+    return _entry(support.plan_copier("host", 64)["rt.copy_plan"], ctypes.c_bool, releases_gil)
+
+
+def _entry(address: int, result: Any, releases_gil: bool) -> Callable[..., object]:
+    kind, pointer = ctypes.CFUNCTYPE if releases_gil else ctypes.PYFUNCTYPE, ctypes.c_void_p
+    return kind(result, ctypes.c_char_p, pointer, pointer, ctypes.c_int64)(address)
 
 
 @lru_cache(maxsize=256)
 def _prepared(
     source: _Side, target: _Side, sizes: tuple[int, ...], element: Element, pads: bool
 ) -> tuple[Callable[[bytes, int, int, int, bool], None], bytes, _Padding]:
-    """One job if the layouts have digits in common, and else a plan; with what runs it."""
+    """One job if the layouts have tile indices in common, and else a plan; with what runs it."""
     layouts = tuple(side.layout for side in (source, target) if side.layout)
-    format = Format.of(element) if layouts else Format(element.size_bytes)
+    format = format_of(element) if layouts else Format(element.size_bytes)
     slots = source.slots(element), target.slots(element)
     positions = source.position(sizes), target.position(sizes)
-    leg, divisors = jobs.straight_leg(format, *slots), divisors_of(layouts, len(sizes))
+    phase, divisors = direct_phase(format, *slots), divisors_of(layouts, len(sizes))
     padding = _padding(target.layout, sizes, slots[1]) if pads else _Padding()
-    if leg is None or divisors is None or padding.sizes:
-        words = jobs.plan_words(
+    if phase is None or divisors is None or padding.sizes:
+        words = encode_plan(
             format, slots, positions, sizes, layouts[-1].major_to_minor, padding.sizes
         )
         return _run_plan, _packed(words), padding
     steps = steps_of(
         divisors,
-        lambda index: positions[0](index) * leg.source_scale,
-        lambda index: positions[1](index) * leg.target_scale,
+        lambda index: positions[0](index) * phase.source_scale,
+        lambda index: positions[1](index) * phase.target_scale,
     )
-    words = jobs.words_of(leg.format, steps, 0, 0, [(0, size) for size in sizes])
+    words = encode_job(phase.format, steps, [(0, size) for size in sizes])
     return _run_job, _packed(words), padding
 
 
@@ -151,17 +147,17 @@ def _padding(layout: Layout | None, sizes: tuple[int, ...], slots: Slots) -> _Pa
     if slots.is_ragged or (array := as_padded(layout, sizes)) is None:
         return _Padding()
     filled_bytes = product(array.padded) * slots.bits // 8
-    if array.layout is layout and _is_best_padded_in_slabs(array, slots):
+    if array.layout is layout and _is_best_padded_by_staging(array, slots):
         return _Padding(filled_bytes, sizes=array.padded)
     return _Padding(filled_bytes, _zeros(array, slots))
 
 
-def _is_best_padded_in_slabs(array: Padded, slots: Slots) -> bool:
+def _is_best_padded_by_staging(array: Padded, slots: Slots) -> bool:
     """Whether its edges leave so many short runs that they would take longer than a second pass."""
     count, edges = product(array.padded), array.edges()
     if count < _MANY_SLOTS or not edges:
         return False
-    if array.first_run * slots.size_bytes < LEAST_RUN_BYTES:
+    if array.first_run * slots.size_bytes < MIN_RUN_BYTES:
         return True
     return len(edges) > 1 and array.whole_count < 0.75 * count
 
@@ -171,7 +167,7 @@ def _zeros(array: Padded, slots: Slots) -> list[bytes]:
         return []
     format = Format(slots.size_bytes, target_bits=slots.packed_bits, mask=slots.packed_bits and 1)
     steps = steps_of(array.divisors, *[lambda index: array.position(index) * slots.size_bytes] * 2)
-    return [_packed(jobs.words_of(format, steps, 0, 0, ranges)) for ranges in edges]
+    return [_packed(encode_job(format, steps, ranges)) for ranges in edges]
 
 
 def _packed(words: Sequence[int]) -> bytes:

@@ -179,6 +179,15 @@ def test_a_library_of_the_release_is_called_as_it_was_built(tmp_path):
     assert library.second(np.array(4), np.array(5)) == 5
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_text_in_a_library_does_not_make_it_the_releases(tmp_path):
+    source = within("dlti.dl_spec = #dlti.dl_spec<index = 32>", SIZE)
+    text = (
+        upstream.llvm_ir(source, index_bits=32) + '@text = constant [10 x i8] c"\\00<string>\\00"'
+    )
+    assert rt.load(linked(text, tmp_path / "k.so"), source).size(np.ones((2, 3), int)) == 3
+
+
 @pytest.mark.parametrize(
     ("attributes", "words"),
     [

@@ -1,7 +1,6 @@
 """Built libraries under each convention, called from C and through `rt.load`."""
 
 import json
-import re
 import subprocess
 from pathlib import Path
 
@@ -11,9 +10,6 @@ import upstream
 from kernels import counting, identity, refused, same
 
 import rt_types as rt
-from rt_types.abi.targets import find_target
-from rt_types.lowering import support
-from rt_types.lowering.ir import symbols
 
 LONG = "too few elements" + ", really" * 1000
 
@@ -220,11 +216,14 @@ def test_handles_from_c(command, convention, call):
       }""", f"static void *start(int32_t v, bool ok) {{ {call} }}")  # fmt: skip
 
 
-def test_no_export_can_shadow_what_the_support_code_calls():
-    text = support.support_ir(find_target(), standalone=True, shared=True)
-    declared = set(re.findall(r"(?m)^declare [^@]*@(\w+)\(", text))
-    assert "malloc" in declared
-    assert declared <= symbols.NEEDED_FROM_LIBC | symbols.NEEDED_FOR_TASKS
+@pytest.mark.parametrize("name", ["malloc", "getenv", "fopen", "pthread_cond_wait"])
+def test_no_export_can_shadow_what_the_support_code_calls(command, name):
+    source = f"""func.func @{name}() {{
+      %t = async.execute {{ async.yield }}
+      async.await %t : !async.token
+      return }}"""
+    result = command("build", "-", "-o", "f.o", input=source)
+    assert result.exit_code and name in result.output and "rename" in result.output
 
 
 @pytest.mark.parametrize(
@@ -275,8 +274,8 @@ def test_a_loaded_library_keeps_its_tasks_inside(command, convention):
 @pytest.mark.parametrize(
     ("source", "options", "words"),
     [
-        (TASKS, ["--target", "wasm32"], "needs Linux's threads"),
-        (TASKS + "func.func @getenv() { return }", [], "taken or reserved"),
+        (TASKS, ["--target", "wasm32"], "needs the threads of Linux"),
+        (TASKS + "func.func @getenv() { return }", [], "the C library's getenv"),
         (identity("memref<*xf32>"), ["--convention", "xla"], "needs a rank"),
         (identity("memref<?xf32>"), ["--convention", "bare-ptr"], "must all be static"),
         (identity("!async.value<memref<*xf32>>"), [], "give the memref a rank"),

@@ -87,3 +87,11 @@ def test_opt_keeps_a_script_that_xdsl_can_run_as_ops():
     known = read_with_scripts(Text(f"{MARKED} {{ {script} }}", "a"))
     assert "transform.yield" in {op.name for op in known.walk()}
     assert "vector_sizes [4, [8]]" in print_module(read_with_scripts(Text(ALIASES + NAMED, "a")))
+
+
+def test_a_script_may_bring_a_public_function():
+    source = """func.func @f(%x: i32) -> i32 { return %x : i32 }
+    module attributes {transform.with_named_sequence} {
+      func.func @replacement() { return }
+      transform.named_sequence @__transform_main(%root: !transform.any_op) { transform.yield } }"""
+    assert list(rt.compile(source)) == ["f"]

@@ -84,7 +84,7 @@ def test_a_large_splat_is_not_written_out(value):
 
 
 REFUSED = {
-    "open": "memref<2xi8, strided<[?]>>",
+    "dynamic": "memref<2xi8, strided<[?]>>",
     "before its storage": "memref<2xi8, strided<[-1]>>",
     "several indices": "memref<2x2xi8, affine_map<(i, j) -> (i + j)>>",
     "no inverse": "memref<4xi8, affine_map<(i) -> (i floordiv 2)>>",

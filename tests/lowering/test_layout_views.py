@@ -80,7 +80,7 @@ def test_a_view_that_it_cannot_express_says_why(why):
     ],
 )
 def test_what_needs_strides_is_refused(line):
-    with refused(rt.CompileError, "strides"):
+    with refused(rt.CompileError, "stride"):
         compiled(f"func.func @f(%x: {MATRIX}, %shape: memref<1xindex>) {{\n{line}\nreturn }}")
 
 

@@ -227,3 +227,9 @@ def test_the_slow_path_serves_a_hit(folder):
         same(f(counting(4, 3)[::2]), counting(4, 3)[::2])
         with refused(rt.ArgumentError, "tensor<?x?xf32>", "float64"):
             f(np.ones((2, 2)))
+
+
+def test_nothing_is_stored_once_our_source_has_been_edited(folder, monkeypatch):
+    monkeypatch.setattr(cache, "FIRST_IMPORT_TIME", 0)
+    assert rt.compile(ADD.format(1)).f(1) == 2
+    assert not cache.entries()

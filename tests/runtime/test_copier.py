@@ -17,9 +17,9 @@ from layout_model import Model, element_bits, random_layout
 import rt_types as rt
 from rt_types.abi.packing import stored
 from rt_types.compiler.llvm import codegen
-from rt_types.lowering import copier as generated
-from rt_types.lowering.copier import boxes, extents, sharing
+from rt_types.native.copy import blocking, jobs
 from rt_types.runtime import transfer
+from rt_types.runtime.jit import support
 
 DTYPES = {
     "u8": np.uint8,
@@ -205,20 +205,18 @@ def eager_copier(features):
     """One that streams the smallest target, in many small blocks and panels."""
     with (
         mock.patch.object(codegen, "features_of", lambda cpu: features),
-        mock.patch.object(generated, "_jobs_ir", generated._jobs_ir.__wrapped__),
-        mock.patch.object(sharing, "STREAMED_BYTES", 0),
-        mock.patch.multiple(boxes, PLANNED_BYTES=0, LONG_CHUNK_BYTES=700),
+        mock.patch.multiple(jobs, LARGE_BYTES=0, MIN_BLOCKED_BYTES=0, LONG_CHUNK_BYTES=700),
         mock.patch.multiple(
-            extents,
+            blocking,
             TARGET_RUN_BYTES=128,
-            LEAST_SOURCE_RUN_BYTES=64,
-            LEAST_BLOCK_BYTES=512,
+            MIN_SOURCE_RUN_BYTES=64,
+            MIN_BLOCK_BYTES=512,
             USUAL_BLOCK_BYTES=512,
             PANEL_RUN_BYTES=200,
         ),
     ):
-        address = fresh_copier(generated.ENTRIES)[generated.JOB_ENTRY]
-    return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(address)
+        address = fresh_copier("strided", support.pool())["rt.copy_job"]
+    return transfer._entry(address, None, releases_gil=True)
 
 
 @pytest.fixture(params=["host", "SSE2", "AVX-512"])

@@ -16,9 +16,8 @@ from layout_model import Model, element_bits, random_layout
 import rt_types as rt
 from rt_types.cli import main
 from rt_types.compiler.llvm import codegen
-from rt_types.lowering.copier import PLAN_ENTRY
 from rt_types.runtime import transfer
-from rt_types.runtime.jit import copier
+from rt_types.runtime.jit import support
 
 ELEMENTS = {
     "pred": ("i1", np.bool_),
@@ -201,14 +200,13 @@ def test_new_layouts_compile_nothing():
 
 
 def test_a_lack_of_scratch_memory_is_an_error():
-    addresses, load = copier.addresses("host", 64), codegen.object_file
-    nothing = "define ptr @malloc(i64 %bytes) noinline { ret ptr null }"
-    with mock.patch.object(
-        codegen, "object_file", lambda text, **options: load(text, nothing, **options)
-    ):
-        failing = fresh_copier((PLAN_ENTRY,))
+    nothing = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(lambda size_bytes: None)
+    hook = {"malloc": ctypes.cast(nothing, ctypes.c_void_p).value}
+    failing = {
+        "rt.copy_plan": fresh_copier("plans", support.copier("host", 64) | hook)["rt.copy_plan"]
+    }
     with (
-        mock.patch.object(copier, "plan_addresses", lambda *_: addresses | failing),
+        mock.patch.object(support, "plan_copier", lambda *_: failing),
         mock.patch.object(transfer, "_plan_entry", transfer._plan_entry.__wrapped__),
     ):
         with refused(rt.ArgumentError, "scratch memory"):

@@ -1,11 +1,9 @@
 """How large copies are shared among threads."""
 
 import ctypes
-import os
 import shutil
 import subprocess
 from functools import cache
-from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -15,50 +13,34 @@ from kernels import ANY, compiled, fresh_copier, same
 
 import rt_types as rt
 from rt_types.cli import main
-from rt_types.lowering.copier import ENTRIES, PLAN_ENTRY
 from rt_types.runtime import transfer
-from rt_types.runtime.jit import code, copier
+from rt_types.runtime.jit import support
 
 POINTER = ctypes.c_void_p
 COPY = f"func.func @f(%x: {ANY}, %y: {ANY}) {{ memref.copy %x, %y : {ANY} to {ANY}\n return }}"
 
 
 class Threads:
-    """Stands in for libc's. A thread runs to its end as it is started, between two `switch`es."""
+    """Stands in for `parallel_for`. Each iteration runs to its end between two `switch`es."""
 
     def __init__(self):
-        self.started, self.joined, self.error, self.switch = 0, 0, 0, lambda: None
+        self.started, self.switch = 0, lambda: None
 
-    def create(self, handle, attributes, function, argument):
-        if not self.error:
-            self.started += 1
-            POINTER.from_address(handle).value = self.started
+    def parallel_for(self, body, data, count, thread_count):
+        self.started += min(count, thread_count) - 1
+        for iteration in range(count):
             self.switch()
-            ctypes.CFUNCTYPE(POINTER, POINTER)(function)(argument)
-            self.switch()
-        return self.error
-
-    def join(self, thread, result):
-        self.joined += 1
-        return 0
+            ctypes.CFUNCTYPE(None, POINTER, ctypes.c_int64)(body)(data, iteration)
 
 
 @cache
 def watched_copier():
-    threads, load = Threads(), code.link
-    callbacks = {
-        "pthread_create": ctypes.CFUNCTYPE(ctypes.c_int, *[POINTER] * 4)(threads.create),
-        "pthread_join": ctypes.CFUNCTYPE(ctypes.c_int, POINTER, POINTER)(threads.join),
-    }
-    imports = {name: ctypes.cast(function, POINTER).value for name, function in callbacks.items()}
-
-    def load_with_these(images, exports, given):
-        return load(images, exports, given | imports)
-
-    with mock.patch.object(code, "link", load_with_these):
-        addresses = fresh_copier(ENTRIES)
-        with mock.patch.object(copier, "addresses", lambda *_: addresses):
-            return threads, addresses | fresh_copier((PLAN_ENTRY,)), callbacks
+    threads = Threads()
+    hook = ctypes.CFUNCTYPE(None, POINTER, POINTER, ctypes.c_int64, ctypes.c_int64)(
+        threads.parallel_for
+    )
+    imports = support.pool() | {"rt.parallel_for": ctypes.cast(hook, POINTER).value}
+    return threads, fresh_copier("plans", fresh_copier("strided", imports)), hook
 
 
 @pytest.fixture
@@ -66,12 +48,11 @@ def threads(monkeypatch):
     threads, addresses, _ = watched_copier()
     threads.__init__()
     monkeypatch.setenv("RT_TYPES_THREADS", "3")
-    for name in "addresses", "plan_addresses":
-        monkeypatch.setattr(copier, name, lambda *_: addresses)
+    for name in "copier", "plan_copier":
+        monkeypatch.setattr(support, name, lambda *_: addresses)
     for name in "_job_entry", "_plan_entry":
         monkeypatch.setattr(transfer, name, getattr(transfer, name).__wrapped__)
-    yield threads
-    assert threads.joined == threads.started
+    return threads
 
 
 @cache
@@ -94,20 +75,9 @@ def test_plans_use_threads_too(threads, layout):
     assert threads.started
 
 
-def test_by_default_there_is_one_for_each_cpu(threads, monkeypatch):
-    monkeypatch.delenv("RT_TYPES_THREADS")
-    rt.relayout(large(), "{0,1}")
-    assert threads.started == min(len(os.sched_getaffinity(0)), 4) - 1
-
-
 def test_a_small_job_uses_one(threads):
     rt.relayout(large()[:1000], "{0,1}")
     assert not threads.started
-
-
-def test_without_threads_the_caller_does_all(threads):
-    threads.error = 11
-    same(np.asarray(rt.relayout(large(), "{0,1}")), large())
 
 
 @pytest.mark.parametrize(

@@ -45,17 +45,17 @@ def test_threads_that_race_for_support_code_load_it_once():
     program = """
         import threading, numpy as np, rt_types as rt
         from concurrent.futures import ThreadPoolExecutor
-        from rt_types.runtime.jit import code
-        loads, load, barrier = [], code.load_support, threading.Barrier(4)
-        code.load_support = lambda *a, **k: loads.append(a) or load(*a, **k)
+        from rt_types.runtime.jit import support
+        loads, load, barrier = [], support.load, threading.Barrier(4)
+        support.load = lambda *a, **k: loads.append(a[0]) or load(*a, **k)
 
         def transposed(n):
             barrier.wait()
             return np.asarray(rt.relayout(np.eye(n), "{0,1}")).trace()
 
         with ThreadPoolExecutor(4) as threads:
-            print(sum(threads.map(transposed, range(400, 404))), len(loads))"""
-    assert in_fresh_python(program) == "1606.0 1"
+            print(sum(threads.map(transposed, range(400, 404))), *loads)"""
+    assert in_fresh_python(program) == "1606.0 tasks copy.strided"
 
 
 def test_without_the_calls_that_only_unix_has():
@@ -77,3 +77,31 @@ def test_no_module_of_ours_takes_the_lock_while_it_is_imported():
                 importlib.import_module(found.name)
         print(found.name)"""
     assert in_fresh_python(program).startswith("rt_types.types.")
+
+
+def test_a_fork_waits_neither_for_logging_nor_for_a_users_import(tmp_path):
+    """One thread logs while it compiles. Another compiles while it imports a module."""
+    (tmp_path / "numpy_kernels.py").write_text(
+        "import __main__, time, rt_types as rt\n__main__.inside.wait()\ntime.sleep(0.6)\n"
+        f"rt.compile({SOURCE.replace('K', '1')!r})"
+    )
+    program = f"""
+        import os, signal, sys, threading, time, warnings
+        from rt_types.locking import LOCK
+        import logging
+        warnings.simplefilter("ignore")
+        sys.path.append({str(tmp_path)!r})
+        signal.alarm({PATIENCE})
+        inside = threading.Barrier(3)
+
+        def log():
+            with LOCK:
+                inside.wait()
+                time.sleep(0.3)
+                logging.getLogger("new")
+
+        threading.Thread(target=log).start()
+        threading.Thread(target=__import__, args=["numpy_kernels"]).start()
+        inside.wait()
+        print(os.wait()[1] if os.fork() else os._exit(0))"""
+    assert in_fresh_python(program) == "0"

@@ -366,3 +366,8 @@ def test_handlers_and_futures():
     future = concurrent.futures.Future()
     future.set_result(jnp.arange(3, dtype=jnp.bfloat16))
     assert f(future).tolist() == f(torch.arange(3).bfloat16()).tolist() == [0, 2, 4]
+
+
+def test_a_call_works_while_dynamo_is_half_imported(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch._dynamo", object())
+    assert rt.compile(identity("i32")).f(3) == 3

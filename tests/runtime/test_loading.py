@@ -152,3 +152,14 @@ def test_a_bare_pointer_to_an_aligned_allocation_would_be_wrong(tmp_path):
         rt.load(
             upstream.build(source, tmp_path / "k.so", bare=True), source, convention="bare-ptr"
         ).f()
+
+
+@pytest.mark.parametrize("name", ["step", "toupper", "abs"])
+def test_a_helper_that_is_named_like_one_of_libcs_is_the_librarys_own(tmp_path, name):
+    source = f"""func.func private @{name}(%x: i32) -> i32 attributes {{no_inline}} {{
+      %y = arith.muli %x, %x : i32
+      return %y : i32 }}
+    func.func @f(%x: i32) -> i32 {{
+      %y = call @{name}(%x) : (i32) -> i32
+      return %y : i32 }}"""
+    assert upstream.functions(source, tmp_path).f(7) == 49

@@ -52,7 +52,7 @@ def test_drawn_layouts_agree_with_the_model(element):
         dirty = np.full(len(second.storage(x)) + 2, 255, np.uint8)
         out = rt.Buffer.from_storage(second.shape_text(element.xla_name, sizes), dirty[1:])
         assert rt.relayout(buffer, str(second), out=out) is out
-        same(dirty, [255, *second.storage(x), 255])
+        same(dirty, np.array([255, *second.storage(x), 255], np.uint8))
         assert np.asarray(out).tobytes() == x.tobytes()
 
 
@@ -167,7 +167,7 @@ def test_the_rules_of_copy():
     tiled, plain = (rt.relayout(counting(3, 5), layout) for layout in (SHAPE, "{0,1}"))
     assert np.shares_memory(plain.__array__(copy=False), plain.storage)
     assert not np.shares_memory(np.array(plain), plain.storage)
-    same(np.asarray(tiled, np.int8), counting(3, 5))
+    same(np.asarray(tiled, np.int8), counting(3, 5).astype(np.int8))
     for buffer, dtype in (tiled, None), (plain, np.int8):
         with refused(ValueError, "copy"):
             buffer.__array__(dtype, copy=False)

@@ -110,7 +110,7 @@ def test_messages_show_the_tensor():
         for arguments in (), (counting(3),), (counting(20, 30, dtype=int),), ([1],):
             with refused(rt.ArgumentError, T):
                 f(*arguments)
-    with refused(rt.ArgumentError, f"{T} in the layout {{0,1}}", "rt.relayout(..., '{0,1}')"):
+    with refused(rt.ArgumentError, f"layout of {T}, which is {{0,1}}", "rt.relayout(..., '{0,1}')"):
         compiled(source, on_mismatch="error")(counting(20, 30))
     with refused(rt.KernelError, "its result 0", T):
         compiled(through(), custom_calls={"h": np.transpose})(counting(20, 30))
@@ -173,7 +173,7 @@ def test_only_a_constraint_can_be_mismatched():
     options = {"custom_calls": {"h": np.asfortranarray}, "on_mismatch": "error"}
     x = counting(20, 30)
     same(compiled(through(), **options)(x), x)
-    with refused(rt.KernelError, "in the layout {1,0}"):
+    with refused(rt.KernelError, "which is {1,0}"):
         compiled(through(gives="{1,0}"), **options)(x)
 
 

@@ -19,8 +19,8 @@ from rt_types.compiler.entry.ir_values import (
 from rt_types.compiler.plan import CallPlan, Parameter, Result, dtype_symbol
 from rt_types.elements import Kind
 from rt_types.lowering.emit.conversions import convert_float
+from rt_types.native.cpython.objects import Kernel
 from rt_types.native.ir_text import FunctionText, ModuleText, Value
-from rt_types.native.objects import Kernel, Offsets
 
 _TRUE = Value("i1", "true")
 _FIND = "py.find_owner"
@@ -36,10 +36,9 @@ def kernel_field(f: FunctionText, kernel: Value, name: str) -> Value:
 
 def _none(f: FunctionText) -> Value:
     """A new reference. From Python 3.12 on nobody counts those of None."""
-    none = imported(f, "py.None")
+    none = imported(f, "py.none")
     if sys.version_info < (3, 12):
-        count_offset = Offsets().type - 8
-        f.store(f.binary("add", f.load("i64", none, count_offset), 1), none, count_offset)
+        f.store(f.binary("add", f.load("i64", none), 1), none)
     return none
 
 

@@ -16,6 +16,7 @@ from functools import reduce
 
 from rt_types.abi.descriptor import Descriptor
 from rt_types.abi.packing.specs import MemRefSpec
+from rt_types.abi.runtime_structs import CONTEXT_BYTES
 from rt_types.abi.storage import Struct, integer, leaves
 from rt_types.compiler.artifact import IS_VARIABLE
 from rt_types.compiler.entry.boxing import Boxing, lies_in
@@ -24,9 +25,8 @@ from rt_types.compiler.entry.ir_values import NULL, cold_call, imported, storage
 from rt_types.compiler.entry.unboxing import Unboxing
 from rt_types.compiler.plan import CallPlan, Variables
 from rt_types.lowering.calls.unrolled import MAX_DIRECT_RESULTS
-from rt_types.lowering.support import CONTEXT_BYTES
+from rt_types.native.cpython.objects import Kernel, offsets
 from rt_types.native.ir_text import FunctionText, ModuleText, Value, double, listed
-from rt_types.native.objects import Kernel, offsets
 
 LONG_CALL_OPS = 100_000
 """A call that may run more ops than this releases the GIL. That is some tens of microseconds:
@@ -42,7 +42,7 @@ _FASTCALL = ("ptr", "ptr", "i64", "ptr")  # self, the arguments, their count, th
 def emit_entry(text: ModuleText, plan: CallPlan, name: str) -> None:
     traits = "noinline optnone" * _is_wide(plan)
     if plan.uses_callbacks:
-        with text.function(name, "i1", ["ptr"] * 3, "external", traits) as f:
+        with text.function(name, "zeroext i1", ["ptr"] * 3, "external", traits) as f:
             _with_callbacks(f, plan)
         return
     with text.function(name, "ptr", _FASTCALL, "external", traits) as f:
@@ -79,7 +79,7 @@ def _slow_path(f: FunctionText, plan: CallPlan, record: Value, owners: Value) ->
     slow_path = cold_call(
         f, "ptr", "PyTuple_GetItem", kernel, i64(Kernel._fields.index("slow_path"))
     )
-    with f.when(f.compare(slow_path, "ne", imported(f, "py.None"))):
+    with f.when(f.compare(slow_path, "ne", imported(f, "py.none"))):
         # This frame holds the kernel's own stack memory, and so must not be there twice.
         f.module.declare("PyObject_Vectorcall", "ptr", _FASTCALL)
         passed = listed([slow_path, arguments, count, keywords])
@@ -127,7 +127,7 @@ def _with_callbacks(f: FunctionText, plan: CallPlan) -> None:
 
 
 def emit_is_variable(text: ModuleText, variables: Variables) -> None:
-    with text.function(IS_VARIABLE, "i1", ["ptr"], "external") as f:
+    with text.function(IS_VARIABLE, "zeroext i1", ["ptr"], "external") as f:
         f.do(f"ret {lies_in(f, f.parameters[0], variables.values())}")
 
 
@@ -143,8 +143,7 @@ def _call_kernel(
         *results, status = (f.offset(memory, at) for at in frame.offsets_bytes.values())
         return results, f.load("i1", status)
     returns = storage_text(frame) if plan.results else "i1"
-    returned = f.call(returns, plan.symbol, *slots)
-    f.lines[-1] += " alwaysinline" * (not _is_wide(plan))
+    returned = f.call(returns, plan.symbol, *slots, traits="alwaysinline" * (not _is_wide(plan)))
     if not plan.results:
         return [], returned
     parts = [storage for _, storage in frame.members]

@@ -20,9 +20,7 @@ def imported(f: FunctionText, name: str) -> Value:
 
 def cold_call(f: FunctionText, returns: str, name: str, *arguments: Value) -> Value:
     """A call that is rarely reached. LLVM lays the other paths out straight."""
-    result = f.call(returns, name, *arguments)
-    f.lines[-1] += " cold"
-    return result
+    return f.call(returns, name, *arguments, traits="cold")
 
 
 @contextmanager

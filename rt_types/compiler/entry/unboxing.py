@@ -3,6 +3,7 @@
 It never raises. If a check fails it branches to the slow path, which converts or refuses.
 """
 
+from collections.abc import Mapping
 from functools import reduce
 from itertools import product
 
@@ -25,8 +26,8 @@ from rt_types.compiler.plan import CallPlan, Parameter, dtype_symbol, layout_sym
 from rt_types.elements import Element, Kind
 from rt_types.layout.algebra.strided import MAX_RANK, UNKNOWN
 from rt_types.lowering.emit.conversions import convert_float
+from rt_types.native.cpython.objects import ROW_MAJOR_FLAG, WRITEABLE_FLAG, array_bytes
 from rt_types.native.ir_text import FunctionText, Value, double
-from rt_types.native.objects import ROW_MAJOR_FLAG, WRITEABLE_FLAG, Offsets, array_bytes
 
 _USER_DEFINED = 2
 _MAX_INLINE_PAIRS = 16
@@ -39,7 +40,7 @@ def _are_disjoint(f: FunctionText, a: tuple[Value, Value], b: tuple[Value, Value
 
 class Unboxing:
     def __init__(
-        self, f: FunctionText, plan: CallPlan, at: Offsets, record: Value, slow_path: str
+        self, f: FunctionText, plan: CallPlan, at: Mapping[str, int], record: Value, slow_path: str
     ) -> None:
         self.f = f
         self.plan = plan
@@ -50,7 +51,7 @@ class Unboxing:
         """The ndarray of each memref, by its position."""
 
     def read(self, parameter: Parameter, object: Value) -> None:
-        element, kind = parameter.type.element, self.f.load("ptr", object, self.at.type)
+        element, kind = parameter.type.element, self.f.load("ptr", object, self.at["type"])
         if isinstance(parameter.type, MemRefSpec):
             array = self._arrays[parameter.position] = self._unwrapped(parameter, object, kind)
             slots = self._array(parameter, parameter.type, array)
@@ -104,8 +105,11 @@ class Unboxing:
         f, array, type = self.f, self._arrays[parameter.position], parameter.type
         if not isinstance(type, MemRefSpec) or type.rank is None or type.placement:
             return i64(0), i64(-1)
-        low = high = f.cast("ptrtoint", f.load("ptr", array, self.at.data), "i64")
-        shape, strides = f.load("ptr", array, self.at.shape), f.load("ptr", array, self.at.strides)
+        low = high = f.cast("ptrtoint", f.load("ptr", array, self.at["data"]), "i64")
+        shape, strides = (
+            f.load("ptr", array, self.at["shape"]),
+            f.load("ptr", array, self.at["strides"]),
+        )
         for axis in range(type.rank):
             last = f.binary("sub", f.load("i64", shape, 8 * axis), 1)
             step = f.binary("mul", last, f.load("i64", strides, 8 * axis))
@@ -167,7 +171,7 @@ class Unboxing:
         """A PyTorch tensor that a result may view is left to Python, which holds its storage."""
         f, type = self.f, parameter.type
         if parameter.position in self.plan.viewed:
-            return cold_call(f, "ptr", "py.unwrap", object, kind, imported(f, "py.None"))
+            return cold_call(f, "ptr", "py.unwrap", object, kind, imported(f, "py.none"))
         rank = MAX_RANK if not isinstance(type, MemRefSpec) or type.rank is None else type.rank
         is_written = Value("i1", str(parameter.is_written or parameter.reaches_handler).lower())
         scratch = f.stack(array_bytes(rank)), Value("i32", str(rank))
@@ -179,12 +183,12 @@ class Unboxing:
 
     def _array(self, parameter: Parameter, type: MemRefSpec, array: Value) -> list[Value]:
         f, at, element = self.f, self.at, type.element
-        dtype = f.load("ptr", array, at.dtype)
-        number = f.load("i32", dtype, at.type_number)
+        dtype = f.load("ptr", array, at["dtype"])
+        number = f.load("i32", dtype, at["type_number"])
         self._require(self._any(*(f.compare(number, "eq", n) for n in self._type_numbers(element))))
-        self._require(f.compare(f.load("i8", dtype, at.byte_order), "ne", ord(">")))
+        self._require(f.compare(f.load("i8", dtype, at["byte_order"]), "ne", ord(">")))
 
-        flags = f.load("i32", array, at.flags)
+        flags = f.load("i32", array, at["flags"])
         is_writable = f.compare(f.binary("and", flags, WRITEABLE_FLAG), "ne", 0)
         needed = WRITEABLE_FLAG * parameter.is_written | ROW_MAJOR_FLAG * type.is_row_major
         if needed:
@@ -195,11 +199,11 @@ class Unboxing:
             self.plan.writable_offset_bytes(parameter),
         )
 
-        data = f.load("ptr", array, at.data)
+        data = f.load("ptr", array, at["data"])
         excess = f.binary("and", f.cast("ptrtoint", data, "i64"), element.align_bytes - 1)
         self._require(f.compare(excess, "eq", 0))
-        rank = f.cast("zext", f.load("i32", array, at.rank), "i64")
-        axes = f.load("ptr", array, at.shape), f.load("ptr", array, at.strides)
+        rank = f.cast("zext", f.load("i32", array, at["rank"]), "i64")
+        axes = f.load("ptr", array, at["shape"]), f.load("ptr", array, at["strides"])
         if type.rank is not None:
             return self._ranked(type, element.size_bytes, data, rank, *axes)
         return self._unranked(element.size_bytes, data, rank, *axes)
@@ -211,7 +215,7 @@ class Unboxing:
             dtypes = (
                 imported(self.f, dtype_symbol(element, i)) for i in range(len(element.dtypes))
             )
-            return [self.f.load("i32", dtype, self.at.type_number) for dtype in dtypes]
+            return [self.f.load("i32", dtype, self.at["type_number"]) for dtype in dtypes]
         twins = [np.dtype(code) for code in np.typecodes["AllInteger"]]
         return [*sorted({d.num for d in (*element.dtypes, *twins) if d in element.dtypes})]
 

@@ -1,8 +1,7 @@
 """LLVM, through llvmlite: from the text of IR to optimised machine code."""
 
 import platform
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from llvmlite.binding.newpassmanagers import NewPassManager
 from rt_types.abi.targets import Target, find_target
 from rt_types.errors import ArgumentError, CompileError
 from rt_types.locking import hold_during_fork
+from rt_types.native.ir_text import MACHINE_ATTRIBUTES
 
 hold_during_fork(llvm.ffi.lib._lock)  # llvmlite holds it during each call of LLVM, Numba's too.
 
@@ -38,7 +38,7 @@ _BASELINES = {
 }
 
 
-_VENDORS = ("alpine", "apple", "pc", "redhat", "suse", "unknown")
+_VENDORS = ("alpine", "amazon", "apple", "conda", "pc", "redhat", "suse", "unknown")
 
 
 @cache
@@ -105,22 +105,20 @@ def _cpu_of(target: Target, cpu: str) -> tuple[str, str, str]:
     return *choices[cpu], abi
 
 
-def features_of(cpu: str) -> set[str]:
+def features_of(cpu: str) -> frozenset[str]:
     """Those beyond the architecture's baseline, by LLVM's names."""
     if cpu in ("host", llvm.get_host_cpu_name()):
-        return {name for name, is_there in llvm.get_host_cpu_features().items() if is_there}
+        return frozenset(name for name, has in llvm.get_host_cpu_features().items() if has)
     levels = list(_X86_LEVELS)[: list(_X86_LEVELS).index(cpu) + 1] if cpu in _X86_LEVELS else []
-    return {name for level in levels for name in _X86_LEVELS[level]}
+    return frozenset(name for level in levels for name in _X86_LEVELS[level])
 
 
-def portable_text(module: Any, target: Target, cpu: str) -> str:
-    """The IR, with what the target machine knew written into it, so that `llc` gives the same ABI."""
+def stating_the_machine(modules: Sequence[str], target: Target, cpu: str) -> list[str]:
+    """Modules to link that say what the target machine knows, so that `llc` gives the same ABI."""
     name, features, abi = _cpu_of(target, cpu)
-    stated = f'"target-cpu"="{name}" "target-features"="{features}"'
-    text = re.sub(r"(?m)^(attributes #\d+ = \{.*)\}$", rf"\1{stated} }}", str(module))
-    number = len(re.findall(r"(?m)^!\d+ = ", text))
-    flag = f'!llvm.module.flags = !{{!{number}}}\n!{number} = !{{i32 1, !"target-abi", !"{abi}"}}\n'
-    return text + flag * bool(abi)
+    stated = f'attributes {MACHINE_ATTRIBUTES} = {{ "target-cpu"="{name}" "target-features"="{features}" }}'
+    flag = f'!llvm.module.flags = !{{!0}}\n!0 = !{{i32 1, !"target-abi", !"{abi}"}}'
+    return [*(f"{text}\n{stated}" for text in modules), flag * bool(abi)]
 
 
 def machine_for(target: Target, cpu: str) -> Any:
@@ -240,6 +238,8 @@ def _hide(module: Any, exports: Collection[str]) -> None:
     for variable in module.global_variables:
         if variable.name in exports:
             variable.linkage = "external"
+        elif variable.linkage == llvm.Linkage.linkonce_odr:
+            variable.linkage = "internal"
 
 
 def _run(passes: Any, module: Any, builder: Any) -> None:

@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from rt_types.abi.attributes import EXTENSIONS
 from rt_types.abi.descriptor import field_offset_bytes
 from rt_types.abi.handles import innermost, is_handle
+from rt_types.abi.runtime_structs import CONTEXT_BYTES
 from rt_types.abi.targets import Target
 from rt_types.dialects.common import reading
 from rt_types.dialects.func import signature_of
@@ -70,7 +71,7 @@ class ExportBuilder:
 
     def open_context(self) -> SSAValue:
         b = self.b
-        context = b.relabel(llvm_ops.stack_slot(b, support.CONTEXT_BYTES, 8), support.CONTEXT)
+        context = b.relabel(llvm_ops.stack_slot(b, CONTEXT_BYTES, 8), support.CONTEXT)
         support.call(b, "rt.open", context=context)
         return context
 

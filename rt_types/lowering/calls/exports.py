@@ -18,11 +18,11 @@ from rt_types.lowering import support
 from rt_types.lowering.calls.adapters import adapter_for
 from rt_types.lowering.calls.context import PUBLIC_NAME
 from rt_types.lowering.calls.export_builder import ExportBuilder
-from rt_types.lowering.copier import CALLERS
 from rt_types.lowering.ir import symbols
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.editing import definitions
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
+from rt_types.native.symbols import is_shared
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,8 @@ class AddExports(TargetPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chosen = chosen_convention(self.convention or None, self.results_to_outs)
         target, present = self.machine_for(op), symbols_of(op)
-        has_tasks, taken = support.is_shared(present), {*present, *symbols.NEEDED_FROM_LIBC}
-        taken |= {*symbols.NEEDED_FOR_TASKS, *C_FUNCTIONS} if has_tasks else set()
-        taken |= symbols.NEEDED_FOR_THREADS if any(name in present for name in CALLERS) else set()
+        has_tasks = is_shared(present)
+        taken = {*present, *symbols.ESSENTIAL_LIBC, *C_FUNCTIONS * has_tasks}
         for kernel in (kernel for kernel in definitions(op) if PUBLIC_NAME in kernel.attributes):
             export = ExportBuilder(kernel, target, has_tasks)
             for convention in conventions_of(kernel, chosen, DEFAULT_SYMBOLS, export.name):

@@ -8,10 +8,12 @@ from xdsl.ir import Attribute, SSAValue
 from rt_types.abi.calculator import abi_under
 from rt_types.abi.conventions import XLA
 from rt_types.abi.descriptor import Descriptor
+from rt_types.abi.native_types import struct_storage
+from rt_types.abi.runtime_structs import XlaContext
 from rt_types.abi.storage import Storage, leaves
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
-from rt_types.abi.xla import context_storage, outs_of
+from rt_types.abi.xla import outs_of
 from rt_types.lowering import support
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder, Condition
@@ -32,7 +34,7 @@ class XlaCall:
         self.results_to_outs = results_to_outs
         self.inputs, self.outputs = signature.inputs.data, signature.outputs.data
         self.abi = abi_under(XLA, signature, target)
-        self.context = context_storage(target)
+        self.context = struct_storage(XlaContext, target)
 
         self.slots: list[range] = []
         """The slots of each argument, and then those of each result that has some."""

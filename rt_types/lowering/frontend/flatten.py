@@ -23,12 +23,18 @@ def _erase_scripts(module: ModuleOp) -> None:
         if is_script(op):
             erase(op)
         elif isinstance(op, ModuleOp):
-            is_marked = "transform.with_named_sequence" in op.attributes
             is_filled = bool(op.ops)
             _erase_scripts(op)
-            is_beside = is_marked and module.ops.first is not module.ops.last
-            if all(map(_is_private, op.ops)) if is_beside else is_filled and not op.ops:
+            if _is_marked(op) and _only_op(module) is None:
+                has_program = any(x.name == "func.func" and not _is_private(x) for x in module.ops)
+                if has_program or all(map(_is_private, op.ops)):
+                    erase(op)
+            elif is_filled and not op.ops:
                 erase(op)
+
+
+def _is_marked(op: Operation) -> bool:
+    return "transform.with_named_sequence" in op.attributes
 
 
 def _is_private(op: Operation) -> bool:

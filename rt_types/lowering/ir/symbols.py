@@ -14,34 +14,10 @@ KEEPS_TENSORS = "rt.keeps_tensors."
 
 RESERVED_PREFIXES = (FUNCTION, GLOBAL, SUPPORT, "llvm.", "py.")
 
-NEEDED_FROM_LIBC = {
-    "abort",
-    "calloc",
-    "fflush",
-    "free",
-    "malloc",
-    "memcpy",
-    "memmove",
-    "memset",
-    "printf",
-    "realloc",
-    "snprintf",
-    "write",
-}
-"""The support code calls these, so a built library cannot export a function of such a name."""
-
-NEEDED_FOR_THREADS = {"atoi", "getenv", "pthread_create", "pthread_join", "sched_getaffinity"}
-"""Likewise, in a library that has the copier."""
-
-NEEDED_FOR_TASKS = {
-    *NEEDED_FOR_THREADS,
-    "sched_yield",
-    *(f"pthread_{name}" for name in ("atfork", "detach", "key_create")),
-    *(f"pthread_{verb}specific" for verb in ("get", "set")),
-    *(f"pthread_cond_{verb}" for verb in ("broadcast", "init", "signal", "wait")),
-    *(f"pthread_mutex_{verb}" for verb in ("init", "lock", "unlock")),
-}
-"""Likewise, in a library that has tasks."""
+ESSENTIAL_LIBC = frozenset(
+    "abort calloc fflush free malloc memcpy memmove memset printf realloc snprintf write".split()
+)
+"""Any library or its host may need these, so none exports a function of such a name."""
 
 NO_INLINE = "no_inline"
 """Upstream's mark of a function that must stay one."""

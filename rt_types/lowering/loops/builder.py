@@ -16,7 +16,6 @@ from rt_types.dialects.common import reading
 from rt_types.layout.algebra.placement import Placement
 from rt_types.layout.algebra.strided import UNKNOWN, Strided
 from rt_types.lowering.ir.builder import INDEX, Builder, Extent, Index, integer_attribute
-from rt_types.lowering.ir.editing import entry_block
 from rt_types.lowering.ir.sizes import size_of
 from rt_types.lowering.memref.elements import StoredElement, stored_element
 from rt_types.types.layouts import placement_of
@@ -30,22 +29,12 @@ class LoopBuilder(Builder):
         self, function: Operation, target: Target, checked: bool, constants: Collection[str]
     ) -> None:
         super().__init__(function)
-        self.target, self.checked, self.constant_globals = target, checked, constants
+        self.target, self.checked, self.constants = target, checked, constants
         self.alias_scopes = count()
         self.pending: dict[Operation, Placement] = {}
         """Placeholders for positions in tiled memrefs, which `split_loops` replaces with code.
         Their operands are the sizes and then the index."""
         self.view = cache(self._read_view)
-        self._entry, self._constants = entry_block(function), dict[int, SSAValue]()
-
-    def index(self, extent: Extent | SSAValue) -> SSAValue:
-        """Constants are shared, at the function's entry, which leaves later passes fewer ops."""
-        if not isinstance(extent, int):
-            return super().index(extent)
-        if extent not in self._constants:
-            with self.at(self._entry, self._entry.first_op):
-                self._constants[extent] = self.constant(extent)
-        return self._constants[extent]
 
     def element(self, memref: SSAValue) -> StoredElement:
         return stored_element(memref.type, self.target)

@@ -205,11 +205,7 @@ class NestEmitter:
             is_store and number in views and op in self._space.body
         ):  # The unrolled body fills a byte.
             new.attributes[WRITES_ALL] = UnitAttr()
-        if (
-            not access.is_written
-            and number not in views
-            and is_constant(access, b.constant_globals)
-        ):
+        if not access.is_written and number not in views and is_constant(access, b.constants):
             new.attributes[hints.INVARIANT] = UnitAttr()
         return new.results
 

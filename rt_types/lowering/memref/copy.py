@@ -12,7 +12,6 @@ from xdsl.ir import Operation, SSAValue
 from rt_types.layout.algebra.plans import Divisors, Position, common_divisors, steps_of
 from rt_types.layout.algebra.strided import product, row_major_strides
 from rt_types.lowering import support
-from rt_types.lowering.copier.jobs import Format, Slots, plan_words, straight_leg, words_of
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder, Extent
 from rt_types.lowering.ir.conditionals import either, only_if
@@ -22,6 +21,8 @@ from rt_types.lowering.memref.elements import slot_bits
 from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memref.scratch import allocate
 from rt_types.lowering.memref.values import MemRef, Ranked
+from rt_types.native.copy.encoding import Slots, direct_phase, encode_job, encode_plan, format_of
+from rt_types.native.copy.structs import Format
 from rt_types.types.layouts import LayoutAttr, placement_of, symbolic_sizes
 from rt_types.types.shaped import element_of
 
@@ -60,7 +61,7 @@ def _span(f: FunctionLowering, value: SSAValue) -> tuple[SSAValue, SSAValue]:
 
 
 @contextmanager
-def _as_it_is_now(f: FunctionLowering, source: SSAValue, target: SSAValue) -> Iterator[Ranked]:
+def _snapshot(f: FunctionLowering, source: SSAValue, target: SSAValue) -> Iterator[Ranked]:
     """The source, or if writing the target could change it, a copy of its bytes."""
     b, (first, end), theirs = f.b, _span(f, source), _span(f, target)
     low, high, their_low, their_high = (llvm_ops.number_of(b, p) for p in (first, end, *theirs))
@@ -84,13 +85,13 @@ def _as_it_is_now(f: FunctionLowering, source: SSAValue, target: SSAValue) -> It
 
 
 def _divisors(*values: SSAValue) -> Divisors | None:
-    placed = [(p, cast(MemRefType, v.type)) for v in values if (p := placement_of(v.type))]
-    sizes = symbolic_sizes(max((type for _, type in placed), key=MemRefType.has_static_shape))
-    return common_divisors([partial(placement.position, sizes) for placement, _ in placed], sizes)
+    typed = [(p, cast(MemRefType, v.type)) for v in values if (p := placement_of(v.type))]
+    sizes = symbolic_sizes(max((type for _, type in typed), key=MemRefType.has_static_shape))
+    return common_divisors([partial(placement.position, sizes) for placement, _ in typed], sizes)
 
 
 def _order(rank: int, *values: SSAValue) -> Sequence[int]:
-    """The axes of the last that has one of XLA's layouts, the slowest first."""
+    """The axes of the last that has one of XLA's layouts, from major to minor."""
     layouts = (cast(MemRefType, v.type).layout for v in values if placement_of(v.type))
     orders = [layout.data.major_to_minor for layout in layouts if isinstance(layout, LayoutAttr)]
     return orders[-1] if orders else range(rank)
@@ -111,7 +112,7 @@ def _in_memory(f: FunctionLowering, words: Sequence[Extent | SSAValue]) -> SSAVa
 
 
 def _call_copier(f: FunctionLowering, *sides: tuple[SSAValue, Ranked]) -> None:
-    """With one job if the layouts have digits in common, and else with a plan."""
+    """With one job if the layouts have tile indices in common, and else with a plan."""
     b, values, sizes = f.b, [value for value, _ in sides], sides[1][1].view.sizes
     stored, starts = f.element(values[0]), []
     for value, memref in sides:
@@ -120,25 +121,24 @@ def _call_copier(f: FunctionLowering, *sides: tuple[SSAValue, Ranked]) -> None:
     positions = [_position(*side) for side in sides]
     slots = [Slots(slot_bits(value) or 8 * stored.size_bytes) for value in values]
     element = element_of(stored.type) if any(map(slot_bits, values)) else None
-    format = Format.of(element) if element else Format(stored.size_bytes)
-    format = format._replace(is_alone=not f.has_tasks)
-    leg, divisors = straight_leg(format, *slots), _divisors(*values)
-    if leg is None or divisors is None:
-        words = plan_words(format, slots, positions, sizes, _order(len(sizes), *values))
+    format = format_of(element) if element else Format(stored.size_bytes)
+    format.is_exclusive = not f.has_tasks
+    phase, divisors = direct_phase(format, *slots), _divisors(*values)
+    if phase is None or divisors is None:
+        words = encode_plan(format, slots, positions, sizes, _order(len(sizes), *values))
         (is_copied,) = support.call(b, "rt.copy_plan", _in_memory(f, words), *starts, _threads(f))
         b.check(is_copied, "cannot allocate scratch memory for a memref.copy")
         return
     steps = steps_of(
         divisors,
-        lambda index: in_bytes(b, positions[0](index), leg.source_scale),
-        lambda index: in_bytes(b, positions[1](index), leg.target_scale),
+        lambda index: in_bytes(b, positions[0](index), phase.source_scale),
+        lambda index: in_bytes(b, positions[1](index), phase.target_scale),
     )
-    source, target = (llvm_ops.number_of(b, start) for start in starts)
-    words = words_of(leg.format, steps, source, target, [(0, size) for size in sizes])
-    support.call(b, "rt.copy_job", _in_memory(f, words), _threads(f))
+    words = encode_job(phase.format, steps, [(0, size) for size in sizes])
+    support.call(b, "rt.copy_job", _in_memory(f, words), *starts, _threads(f))
 
 
-def _copy_placed(f: FunctionLowering, source: SSAValue, target: SSAValue) -> None:
+def _copy_non_strided(f: FunctionLowering, source: SSAValue, target: SSAValue) -> None:
     b = f.b
     (rank,) = {v.type.get_num_dims() for v in (source, target) if isinstance(v.type, MemRefType)}
     old, new = _ranked(f, source, rank), _ranked(f, target, rank)
@@ -148,7 +148,7 @@ def _copy_placed(f: FunctionLowering, source: SSAValue, target: SSAValue) -> Non
         nest.enter_context(only_if(b, b.all(*(b.compare(n, "ne", 0) for n in new.view.sizes))))
         nest.enter_context(f.overriding(source, old))
         nest.enter_context(f.overriding(target, new))
-        unchanged = nest.enter_context(_as_it_is_now(f, source, target))
+        unchanged = nest.enter_context(_snapshot(f, source, target))
         _call_copier(f, (source, unchanged), (target, new))
 
 
@@ -156,7 +156,7 @@ def _copy(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     b, unit = f.b, f.element(op.operands[0]).size_bytes
     source, target = map(f.memref, op.operands)
     if any(map(placement_of, op.operand_types)):
-        _copy_placed(f, *op.operands)
+        _copy_non_strided(f, *op.operands)
         return []
     first_source, first_target = map(f.address, op.operands)
     if isinstance(source, Ranked) and isinstance(target, Ranked):

@@ -3,10 +3,10 @@
 from xdsl.dialects.builtin import FunctionType
 from xdsl.ir import Attribute, SSAValue
 
+from rt_types.abi.runtime_structs import PAYLOAD_OFFSET_BYTES, TASK_BYTES
 from rt_types.abi.storage import align_up
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
-from rt_types.lowering import support
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder
 from rt_types.types.handles import AsyncHandleType
@@ -32,16 +32,16 @@ class Frame:
 
     def __init__(self, signature: FunctionType, target: Target) -> None:
         """`signature` has the context first, and the status last."""
-        self._target, self.size_bytes = target, support.TASK_BYTES
+        self._target, self.size_bytes = target, TASK_BYTES
         contents = list(enumerate(signature.outputs.data[:-1]))
         # The runtime drops the handles that the first cells hold.
         nested = [i for i, type in contents if isinstance(type, AsyncHandleType)]
         cells = {
-            i: self.reserve(support.PAYLOAD_OFFSET_BYTES + storage_of(type, target).size_bytes)
+            i: self.reserve(PAYLOAD_OFFSET_BYTES + storage_of(type, target).size_bytes)
             for i, type in sorted(contents, key=lambda pair: pair[0] not in nested)
         }
         self.nested_count = len(nested)
-        self.cells = [self.reserve(support.PAYLOAD_OFFSET_BYTES), *(cells[i] for i, _ in contents)]
+        self.cells = [self.reserve(PAYLOAD_OFFSET_BYTES), *(cells[i] for i, _ in contents)]
         """The offset of the token's cell, and then of each value's."""
         self.state = self.reserve(8)
         self.arguments = list(map(self.slot_for, signature.inputs.data[1:]))

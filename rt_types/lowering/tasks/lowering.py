@@ -10,6 +10,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from rt_types.abi.runtime_structs import PAYLOAD_OFFSET_BYTES
 from rt_types.abi.targets import Target
 from rt_types.dialects.common import reading
 from rt_types.lowering import support
@@ -117,7 +118,7 @@ class _Lowering:
 
     def content(self, b: Builder, op: Operation) -> None:
         handle, type = b.relabel(op.operands[0], POINTER), op.results[0].type
-        replace(op, [frames.load(b, handle, support.PAYLOAD_OFFSET_BYTES, type, self.target)])
+        replace(op, [frames.load(b, handle, PAYLOAD_OFFSET_BYTES, type, self.target)])
 
     def create_group(self, b: Builder, op: Operation) -> None:
         replace(

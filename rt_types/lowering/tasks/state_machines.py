@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 from xdsl.dialects.builtin import FunctionType, i64
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
+from rt_types.abi.runtime_structs import PAYLOAD_OFFSET_BYTES
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
 from rt_types.dialects.common import reading
@@ -87,7 +88,7 @@ class StateMachine:
         """Store the results in their cells. The runtime reads a failure from the context."""
         b = Builder(op)
         for value, cell in zip(op.operands[:-1], self.frame.cells[1:], strict=True):
-            frames.store(b, value, self._task, cell + support.PAYLOAD_OFFSET_BYTES, self._target)
+            frames.store(b, value, self._task, cell + PAYLOAD_OFFSET_BYTES, self._target)
         op.operands = [llvm_ops.address(b, 0)]
 
     def _split_at(self, wait: Operation) -> Operation:

@@ -321,8 +321,11 @@ class Builder:
         if group.is_external:
             self.f.module.declarations[name] = f"{symbol(name)} = external global {content}"
         else:
-            content += f" zeroinitializer, align {max(held.align_bytes, min(held.size_bytes, 16))}"
-            self.f.module.definitions[name] = f"{symbol(name)} = internal global {content}"
+            declared = type.declaration if isinstance(type, StructType) else None
+            start = getattr(declared, "initial_bytes", lambda _: b"")(self.target)
+            data = byte_array(start.ljust(held.size_bytes, b"\0")) if start else "zeroinitializer"
+            content += f" {data}, align {max(held.align_bytes, 8)}"  # Atomics need their size.
+            self.f.module.definitions[name] = f"{symbol(name)} = linkonce_odr global {content}"
         return Operand(PointerType(type), Value("ptr", symbol(name)))
 
     def stack(self, type: Type, count: int = 1) -> Operand:

@@ -45,7 +45,10 @@ class Vector(Protocol):
 
 
 class Globals:
-    """Each annotation of a subclass is a global variable, which starts as zeros."""
+    """Each annotation of a subclass is a global variable, which starts as zeros.
+
+    A struct may have a static method `initial_bytes(target)`, which gives its first bytes instead.
+    """
 
     prefix: ClassVar[str]
     is_external: ClassVar[bool]

@@ -17,9 +17,9 @@ from rt_types.native.ir_text import ModuleText
 
 
 def translate(
-    roots: Iterable[Function], config: Config, outside: Collection[Function] = ()
+    roots: Iterable[Function], config: Config, imports: Collection[str] = ()
 ) -> ModuleText:
-    """The roots and all that they reach. The functions in `outside` are only declared.
+    """The roots and all that they reach. A function whose symbol is in `imports` is only declared.
 
     Linking keeps the roots, and of the rest only what the other module lacks.
     """
@@ -34,7 +34,7 @@ def translate(
                     f"{_place(function)}: the symbol {name} is taken by {_place(owners[name])}"
                 )
             continue
-        if kind_of(function) == "extern" or function in outside:
+        if kind_of(function) == "extern" or name in imports:
             text.declarations[name] = declaration_of(function, config.target)
             continue
         owners[name] = function

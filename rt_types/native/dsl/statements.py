@@ -59,6 +59,9 @@ def _definition(function: Function) -> tuple[ast.FunctionDef, Counter[str]]:
     return node, assigned
 
 
+_signature = cache(inspect.signature)
+
+
 def _is_dynamic(*values: object) -> bool:
     return any(isinstance(value, Operand) for value in values)
 
@@ -454,7 +457,7 @@ class Body:
         if kind == "intrinsic":
             return callee(b, *arguments, **named)
         if kind == "macro":
-            given = inspect.signature(callee).bind(*arguments, **named)
+            given = _signature(callee).bind(*arguments, **named)
             given.apply_defaults()
             return Body(b, callee).run(given.arguments)
         if isinstance(callee, tuple) or typing.get_origin(callee) is typing.Annotated:

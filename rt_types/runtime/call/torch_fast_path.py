@@ -1,7 +1,7 @@
 """PyTorch's tensors in a native entry, through DLPack's C exchange API.
 
-That API says nothing of a gradient, a negative bit or a wrapper, so `exchange.ll` asks PyTorch too.
-It is compiled when a call first meets a tensor. If PyTorch is not as expected, Python reads them.
+That API says nothing of a gradient, a negative bit or a wrapper, so the native code asks PyTorch
+too. It is loaded when a call first meets a tensor. If PyTorch is not as expected, Python reads them.
 """
 
 import ctypes
@@ -16,11 +16,9 @@ from rt_types.abi.targets import find_target
 from rt_types.elements import XLA_ELEMENTS
 from rt_types.foreign import dlpack
 from rt_types.locking import LOCK
-from rt_types.native.objects import ROW_MAJOR_FLAG, WRITEABLE_FLAG, Offsets, array_bytes
-from rt_types.runtime.jit import code
-from rt_types.runtime.jit.cpython import EXCHANGE
+from rt_types.native.cpython.objects import DTYPE_TABLE_SIDE
+from rt_types.runtime.jit import cpython, support
 
-_CODES, _WIDTHS = 32, 32
 _PLAIN_KEYS = ("CPU", "ADInplaceOrView", "AutogradCPU", "AutocastCPU")
 """The dispatch keys of a dense tensor on the CPU whose memory holds its values."""
 _SEARCHED_WORDS = 24
@@ -46,7 +44,7 @@ def notice(values: Iterable[object]) -> None:
         if type(value) in (torch.Tensor, torch.nn.Parameter):
             _kept.append(torch)
             with LOCK, suppress(AttributeError, RuntimeError, TypeError, ValueError):
-                EXCHANGE.value = _compiled(torch, value)
+                cpython.TENSOR_READER.value = _compiled(torch, value)
             return
 
 
@@ -55,36 +53,21 @@ def _compiled(torch: Any, probe: Any) -> int | None:
     api = _Api.from_address(dlpack.capsule_pointer(capsule, b"dlpack_exchange_api"))
     if api.major != 1 or api.minor < 2 or not api.describe:
         return None
-    fields: dict[str, object] = {
-        **{f"{name}_offset": offset for name, offset in Offsets()._asdict().items()},
-        **_probed_fields(torch, probe),
-        "head_bytes": array_bytes(0),
-        "codes": _CODES,
-        "widths": _WIDTHS,
-        "other_flags": WRITEABLE_FLAG,
-        "row_major_flags": WRITEABLE_FLAG | ROW_MAJOR_FLAG,
-    }
+    dtypes = _dtypes()
+    numbers = _probed_fields(torch, probe) | {"dtypes": ctypes.addressof(dtypes)}
+    words = {name: ctypes.c_int64(number) for name, number in numbers.items()}
     objects = {
-        "py.False": False,
-        "py.True": True,
-        "torch.Tensor": torch.Tensor,
-        "torch.Parameter": torch.nn.Parameter,
-        "torch.requires_grad": sys.intern("requires_grad"),
-        "torch.is_grad_enabled": torch.is_grad_enabled,
-        "torch.increment_version": torch._C._increment_version,
+        "Tensor": torch.Tensor,
+        "Parameter": torch.nn.Parameter,
+        "requires_grad": sys.intern("requires_grad"),
+        "is_grad_enabled": torch.is_grad_enabled,
+        "increment_version": torch._C._increment_version,
     }
-    _kept.extend([objects, dtypes := _dtypes()])
-    imports = {name: id(value) for name, value in objects.items()}
-    imports |= {"torch.describe": api.describe, "py.dtypes": ctypes.addressof(dtypes)}
-
-    def make_ir() -> list[str]:
-        from rt_types.lowering.support import from_template
-
-        return [from_template(__package__, ("exchange",), find_target(), **fields)]
-
-    return code.load_support(fields, make_ir, ["py.exchange"], imports, vectorize=True)[
-        "py.exchange"
-    ]
+    _kept.extend([objects, dtypes, words])
+    imports = {f"torch.{name}": id(value) for name, value in objects.items()}
+    imports |= {f"torch.{name}": ctypes.addressof(word) for name, word in words.items()}
+    imports |= {"torch.describe": api.describe, **cpython.imports(find_target())}
+    return support.load("cpython.torch_tensors", imports)["py.read_tensor"]
 
 
 def _probed_fields(torch: Any, probe: Any) -> dict[str, int]:
@@ -92,12 +75,12 @@ def _probed_fields(torch: Any, probe: Any) -> dict[str, int]:
     storage = torch.UntypedStorage(_PROBE_BYTES, device="cpu")
     plain = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key)) for key in _PLAIN_KEYS)
     return {
-        "body_offset": _offset_of(probe._cdata, id(probe)),
+        "impl_offset": _offset_of(probe._cdata, id(probe)),
         "keys_offset": _offset_of(torch._C._dispatch_keys(probe).raw_repr(), probe._cdata),
         "storage_offset": _offset_of(probe.untyped_storage()._cdata, probe._cdata),
-        "start_offset": _offset_of(storage.data_ptr(), storage._cdata),
-        "length_offset": _offset_of(_PROBE_BYTES, storage._cdata),
-        "strange_keys": ~reduce(or_, plain).raw_repr(),
+        "data_offset": _offset_of(storage.data_ptr(), storage._cdata),
+        "size_offset": _offset_of(_PROBE_BYTES, storage._cdata),
+        "unusual_keys": ~reduce(or_, plain).raw_repr(),
     }
 
 
@@ -108,7 +91,7 @@ def _offset_of(word: int, address: int) -> int:
 
 def _dtypes() -> ctypes.Array[Any]:
     """The dtypes by DLPack's code, and then by their bytes."""
-    table: ctypes.Array[Any] = (ctypes.py_object * _WIDTHS * _CODES)()
+    table: ctypes.Array[Any] = (ctypes.py_object * DTYPE_TABLE_SIDE * DTYPE_TABLE_SIDE)()
     for element in XLA_ELEMENTS.values():
         code, bits = dlpack.type_of(element)
         if bits >= 8 and element.dtypes:

@@ -7,10 +7,10 @@ from functools import cached_property, partial
 from typing import Any
 
 from rt_types.abi.packing.specs import TokenSpec
+from rt_types.abi.runtime_structs import CONTEXT_BYTES
 from rt_types.compiler.plan import CallPlan
 from rt_types.errors import ArgumentError, KernelError
 from rt_types.foreign.dynamo import untraced
-from rt_types.lowering.support import CONTEXT_BYTES
 from rt_types.runtime.call.borrowing import (
     Borrowed,
     overwritten_tensors,
@@ -19,12 +19,12 @@ from rt_types.runtime.call.borrowing import (
 )
 from rt_types.runtime.call.codecs import MemRefCodec, codec_for, write
 from rt_types.runtime.call.slow_path import SlowPath, bind, check_overlaps
-from rt_types.runtime.callbacks.bridge import BIT, tasks
+from rt_types.runtime.callbacks.bridge import tasks
 from rt_types.runtime.callbacks.calls import Call, Program, warn_of
 from rt_types.runtime.callbacks.futures import Future, settle, when_done
 from rt_types.runtime.callbacks.promises import MustWait, Promise
 
-_RUN = ctypes.CFUNCTYPE(BIT, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+_RUN = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 _Checked = bytes | Borrowed | concurrent.futures.Future[Any]
 
 
@@ -133,7 +133,7 @@ class CallbackPath(SlowPath):
     ) -> Any:
         call, frame, bridge = Call(self._program), self._frame(), self._program.bridge
         context, is_watched = ctypes.addressof(frame), False
-        if not bridge.open(context, call) & 1:
+        if not bridge.open(context, call):
             raise KernelError("cannot allocate: out of memory")
         try:
             results = self._invoke(call, context, checked, pending, futures)
@@ -163,7 +163,7 @@ class CallbackPath(SlowPath):
         returned, handles = record + self.plan.record.size_bytes, list[int]()
         try:
             self._pass(call, record, checked, pending, handles)
-            if not self._run(context, record, returned) & 1:
+            if not self._run(context, record, returned):
                 raise call.failure(context) or KernelError(f"@{self.plan.name} has failed")
             at = [returned + offset_bytes for offset_bytes in self._result_offsets]
             given = {i: ctypes.c_void_p.from_address(at[i]).value or 0 for i in futures}

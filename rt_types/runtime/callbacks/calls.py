@@ -10,22 +10,13 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+from rt_types.abi.runtime_structs import ENDED, FREED, IS_FORGOTTEN, PAYLOAD_OFFSET_BYTES, READY
 from rt_types.compiler.artifact import IS_VARIABLE, Artifact, CustomCall
 from rt_types.errors import Error, KernelError
-from rt_types.lowering.support import PAYLOAD_OFFSET_BYTES
 from rt_types.native.ir_text import c_text
 from rt_types.runtime.call.borrowing import Borrowed
 from rt_types.runtime.call.codecs import Codec
-from rt_types.runtime.callbacks.bridge import (
-    BIT,
-    ENDED,
-    FREED,
-    IS_FORGOTTEN,
-    READY,
-    Bridge,
-    bridge,
-    tasks,
-)
+from rt_types.runtime.callbacks.bridge import Bridge, bridge, tasks
 from rt_types.runtime.callbacks.futures import Future, settle
 from rt_types.runtime.callbacks.handlers import Site
 from rt_types.runtime.callbacks.owners import Owners
@@ -43,7 +34,7 @@ class Program:
     ) -> None:
         self.bridge, target = bridge(), artifact.target
         self.sites = [Site(s, handlers[s.call], target, may_copy) for s in artifact.call_sites]
-        is_variable = ctypes.PYFUNCTYPE(BIT, ctypes.c_void_p)(code.addresses[IS_VARIABLE])
+        is_variable = ctypes.PYFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)(code.addresses[IS_VARIABLE])
         self.new_owners = partial(Owners, self.bridge, code, is_variable, cpython.viewer(target))
 
 
@@ -143,7 +134,7 @@ class Call:
         if Bridge.is_closed:  # No worker could report it any more.
             tasks().block(handle)
         self._watches[id(future)] = _Watch(future, handle, codec)
-        if not tasks().watch(context, handle, id(future)) & 1:
+        if not tasks().watch(context, handle, id(future)):
             del self._watches[id(future)]
             settle(future, None, KernelError("cannot wait for a task: out of memory or of threads"))
 

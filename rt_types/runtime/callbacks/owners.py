@@ -49,7 +49,7 @@ class Owners:
         self,
         bridge: Bridge,
         code: object,
-        is_variable: Callable[[int], int],
+        is_variable: Callable[[int], bool],
         view: Callable[..., NDArray],
     ) -> None:
         self.bridge = bridge
@@ -98,7 +98,7 @@ class Owners:
     def _find(self, context: int, allocated: int, aligned: int) -> Owner | None:
         """An allocation of the kernel's becomes Python's. Freed memory has no owner."""
         if allocated == GLOBAL_MARK:
-            return Owner(self._code, bool(self._is_variable(aligned) & 1))
+            return Owner(self._code, self._is_variable(aligned))
         if (known := self._known.get(allocated)) is not None:
             return known
         with self._sharing:

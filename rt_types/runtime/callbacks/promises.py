@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from rt_types.abi.runtime_structs import PAYLOAD_OFFSET_BYTES
 from rt_types.errors import KernelError
 from rt_types.foreign.dynamo import untraced
-from rt_types.lowering.support import PAYLOAD_OFFSET_BYTES
 from rt_types.runtime.call.codecs import write
 from rt_types.runtime.callbacks.bridge import tasks
 from rt_types.runtime.callbacks.calls import Call, described

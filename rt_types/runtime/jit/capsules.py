@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rt_types.abi.targets import find_target
 from rt_types.foreign import dlpack
 from rt_types.foreign.memory import array_at
 from rt_types.locking import once
-from rt_types.runtime.jit import code
+from rt_types.runtime.jit import support
 
 _HAS_VERSIONED_CAPSULES = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
@@ -35,17 +34,6 @@ def versioned_capsule(array: NDArray[Any]) -> object:
 
 @once
 def _wrap() -> Callable[[dlpack.Versioned], object]:
-    from rt_types.lowering.support import from_template
-
-    text = from_template(
-        __package__,
-        ("capsules",),
-        find_target(),
-        size_bytes=ctypes.sizeof(dlpack.Versioned),
-        context_offset=dlpack.Versioned.context.offset,
-        deleter_offset=dlpack.Versioned.deleter.offset,
-        legacy_deleter_offset=dlpack.Legacy.deleter.offset,
-    )
-    found = code.load_support(text, lambda: [text], ["py.versioned_capsule"], {})
+    found = support.load("cpython.dlpack", {})
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(dlpack.Versioned))
     return prototype(found["py.versioned_capsule"])

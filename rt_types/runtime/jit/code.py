@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import llvmlite.binding as llvm
 
@@ -42,25 +42,6 @@ def link(images: Sequence[bytes], exports: Collection[str], imports: Mapping[str
     return Code(images, exports, needed | dict(imports))
 
 
-def load_support(
-    key: object,
-    make_ir: Callable[[], Sequence[str]],
-    exports: Collection[str],
-    imports: Mapping[str, int],
-    cpu: str = "generic",
-    vectorize: bool = False,
-) -> dict[str, int]:
-    """Load support code from the cache, or else compile it. Call this from a function under `once`.
-
-    `make_ir` gives modules to link together, and `key` is plain data that tells them from any others.
-    """
-    image = cache.fetch(
-        cache.key_of(key, sorted(exports), cpu, vectorize),
-        lambda: codegen.object_file(*make_ir(), exports=exports, cpu=cpu, vectorize=vectorize),
-    )
-    return _immortal(link([image], exports, imports))
-
-
 @once
 def helpers() -> dict[str, int]:
     """The compiler's runtime library: what LLVM calls where the CPU has no instruction."""
@@ -73,10 +54,10 @@ def helpers() -> dict[str, int]:
             return machine.emit_object(module), [n for n in text.definitions if n.startswith("__")]
 
     image, names = cache.fetch("helpers", make)
-    return _immortal(Code([image], names, {}))
+    return immortal(Code([image], names, {}))
 
 
-def _immortal(code: Code) -> dict[str, int]:
+def immortal(code: Code) -> dict[str, int]:
     """Never free `code`: something may call it while the interpreter shuts down."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(code))
     return code.addresses

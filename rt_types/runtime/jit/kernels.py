@@ -6,7 +6,7 @@ from typing import Any
 
 from rt_types.foreign.dlpack import python_api
 from rt_types.foreign.dynamo import untraced
-from rt_types.native.objects import Kernel
+from rt_types.native.cpython.objects import Kernel
 from rt_types.pickles import Reduced, reduced
 
 

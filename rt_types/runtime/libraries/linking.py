@@ -1,6 +1,5 @@
 """Finding an artifact's imports: its handlers, and what it declares and does not define."""
 
-import ctypes
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,8 +7,9 @@ from rt_types.abi.conventions import CONVENTIONS
 from rt_types.abi.targets import Target
 from rt_types.compiler.artifact import CustomCall, Declaration, Imports
 from rt_types.errors import ArgumentError
+from rt_types.native.system import host
 from rt_types.runtime.libraries.native_handlers import address_for, is_native
-from rt_types.runtime.libraries.opening import Library, LibraryPath, address_in, open_libraries
+from rt_types.runtime.libraries.opening import Library, LibraryPath, open_libraries
 
 Compiler = Callable[[str, object], Callable[..., Any]]
 """Gives the function `f` of some text, in which the custom call 'handler' has the given one."""
@@ -112,7 +112,7 @@ def _find(
 ) -> Found | None:
     for convention, symbol in symbols.items():
         found = [library.address(symbol) for library in libraries]
-        found += [address_in(ctypes.CDLL(None), symbol)] if in_process else []
+        found += [host.address_in(host.process(), symbol)] if in_process else []
         if address := next(filter(None, found), None):
             return Found(convention, address)
     return None

@@ -3,25 +3,19 @@
 import ctypes
 import os
 from collections.abc import Collection, Iterable, Sequence
-from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
 from rt_types.abi.targets import Target
 from rt_types.errors import ArgumentError, CompileError
-from rt_types.runtime.libraries import elf
+from rt_types.native.system import elf, host
+from rt_types.native.system.host import address_in
+from rt_types.runtime.jit import support
 
 LibraryPath: TypeAlias = str | os.PathLike[str]
 
 
 _files_seen: dict[Path, list[tuple[int, int]]] = {}
-
-
-def address_in(library: ctypes.CDLL, name: str) -> int | None:
-    try:
-        return None if "\0" in name else ctypes.cast(library[name], ctypes.c_void_p).value
-    except (AttributeError, UnicodeError):
-        return None
 
 
 class Library:
@@ -35,16 +29,16 @@ class Library:
             raise ArgumentError(f"expected the path of a shared library, got {type(path).__name__}")
         self.name = os.fspath(path)
         self.location, head = _locate(self.name)
-        # Its `_mlir_ciface_select` would call libc's `select`, unless its own symbols come first.
-        is_shadowed = any(address_in(ctypes.CDLL(None), name) for name in names)
-        mode = getattr(os, "RTLD_DEEPBIND", 0) if is_shadowed else ctypes.RTLD_LOCAL
+        mode = host.open_mode(self.location, names)
         try:
             try:
                 self._handle = ctypes.CDLL(self.location, mode)
             except OSError as error:
                 if "undefined symbol" not in str(error) or not elf.is_elf64(head):
                     raise
-                self._handle = _open_with_helpers(head, [self, *needed], target, mode)
+                paths = [library.location for library in (self, *needed)]
+                helpers = support.upstream_helpers(target)
+                self._handle = host.open_with_symbols(head, paths, helpers, mode)
         except (OSError, ValueError) as error:
             reason = str(error).removeprefix(f"{self.location}: ")
             is_unbound = "undefined symbol" in reason
@@ -58,8 +52,11 @@ class Library:
     def address(self, name: str) -> int | None:
         """The loader also searches what a library needs, but libc's `select` is not its kernel."""
         found = address_in(self._handle, name)
-        is_inherited = any(found == address_in(system, name) for system in _system_libraries())
-        return None if is_inherited and self._handle._handle not in _system_handles() else found
+        if self._handle._handle in (libc._handle for libc in host.c_libraries()):
+            return found
+        return (
+            None if any(found == address_in(libc, name) for libc in host.c_libraries()) else found
+        )
 
 
 def open_libraries(
@@ -71,21 +68,6 @@ def open_libraries(
     for path in paths:
         opened.append(Library(path, target, names, opened))
     return opened
-
-
-@cache
-def _system_libraries() -> list[ctypes.CDLL]:
-    found = []
-    for name in "libc.so.6", "libm.so.6":
-        try:
-            found.append(ctypes.CDLL(name))
-        except OSError:
-            continue
-    return found
-
-
-def _system_handles() -> list[int]:
-    return [library._handle for library in _system_libraries()]
 
 
 def _locate(name: str) -> tuple[str, bytes]:
@@ -107,18 +89,3 @@ def _locate(name: str) -> tuple[str, bytes]:
     if identity not in files:
         files.append(identity)
     return f"{path.parent}{'/.' * (files.index(identity) + 1)}/{path.name}", head
-
-
-def _open_with_helpers(
-    head: bytes, libraries: Sequence[Library], target: Target, mode: int
-) -> ctypes.CDLL:
-    import tempfile
-
-    from rt_types.runtime.libraries import upstream_helpers
-
-    helpers = upstream_helpers.addresses(target)
-    needed = [os.fsencode(library.location) for library in libraries]
-    with tempfile.NamedTemporaryFile(prefix="rt-types-", suffix=".so") as file:
-        file.write(elf.forwarding_object(head, needed, helpers))
-        file.flush()
-        return ctypes.CDLL(file.name, mode)

@@ -1,0 +1,57 @@
+"""Compiling the support code of `native/` for this process.
+
+Each kernel has its own copy of the small functions, which LLVM inlines. The rest is compiled once.
+"""
+
+from collections.abc import Collection
+from functools import cache
+from importlib import import_module
+
+from rt_types.abi.targets import Target
+from rt_types.compiler import cache as disk
+from rt_types.compiler.artifact import Artifact, ObjectCode
+from rt_types.compiler.llvm import codegen
+from rt_types.native import catalog, symbols
+from rt_types.native.dsl import Config, symbol_of, translate
+
+_HEAP = ("rt.adopt", "rt.alloc", "rt.free", "rt.free_all", "rt.release_buffer")
+"""LLVM never inlines these, so a kernel loses nothing by linking their object code."""
+_IMPORTED = (*_HEAP, *symbols.TASKS, *symbols.COPIES)
+
+
+def kernel_ir(artifact: Artifact, called: Collection[str]) -> str:
+    """The IR to link into a unit of `artifact` that declares these functions."""
+    return str(catalog.support_ir(called, _config_of(artifact), _IMPORTED))
+
+
+def heap_images(artifact: Artifact, image: bytes) -> list[bytes]:
+    """What a unit's object file has to be linked with."""
+    return [_heap(_config_of(artifact))] if any(name.encode() in image for name in _HEAP) else []
+
+
+def compile_module(
+    name: str, target: Target, cpu: str, is_shared: bool, imports: Collection[str]
+) -> ObjectCode:
+    """The `EXPORTS` of a module of `native/`."""
+    roots = import_module(f"rt_types.native.{name}").EXPORTS
+    text = translate(roots, Config(target, codegen.features_of(cpu), is_shared=is_shared), imports)
+    exports = tuple(map(symbol_of, roots))
+    return ObjectCode((_object_file(str(text), exports, cpu),), exports)
+
+
+def _config_of(artifact: Artifact) -> Config:
+    uses_callbacks = any(plan.uses_callbacks for plan in artifact.plans.values())
+    return Config(artifact.target, is_shared=uses_callbacks or symbols.is_shared(artifact.support))
+
+
+@cache
+def _heap(config: Config) -> bytes:
+    def make() -> bytes:
+        return _object_file(str(catalog.support_ir(_HEAP, config)), _HEAP, "generic")
+
+    return disk.fetch(disk.key_of("heap", config), make)
+
+
+def _object_file(text: str, exports: Collection[str], cpu: str) -> bytes:
+    """Support code has its own vector code where that pays."""
+    return codegen.object_file(text, exports=exports, cpu=cpu, vectorize=False)

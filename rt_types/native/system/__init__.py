@@ -1,0 +1,1 @@
+"""What differs between operating systems. `host.py` is for Python, and the rest is native code."""

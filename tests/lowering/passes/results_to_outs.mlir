@@ -1,0 +1,17 @@
+// RUN: rt-types opt %s -p rt-results-to-outs | filecheck %s
+
+// CHECK-LABEL: func.func @f(
+// CHECK-SAME: %n: index, %[[OUT:.*]]: memref<?xf32>)
+// CHECK-NEXT: %[[RESULT:.*]], %{{.*}} = func.call @f.body(%n)
+// CHECK: rt.check {{.*}}but its out has size
+// CHECK-NEXT: memref.copy %[[RESULT]], %[[OUT]]
+func.func @f(%n: index) -> (memref<?xf32>, index) {
+  %m = memref.alloc(%n) : memref<?xf32>
+  return %m, %n : memref<?xf32>, index
+}
+
+// CHECK-LABEL: @scalar(%n: index) -> index
+// CHECK-NEXT: func.return %n
+func.func @scalar(%n: index) -> index {
+  return %n : index
+}
