@@ -27,17 +27,18 @@ def expected_size(head: bytes) -> int:
     return int(sections_at + section_size * sections)
 
 
-def exported_functions(path: str) -> set[str]:
-    return _symbols(path, _DYNAMIC_SYMBOLS, _GLOBAL_FUNCTION)
+def exports(path: str, with_weak: bool = False) -> set[str]:
+    """A symbol's binding is in the high bits of its kind: 1 is global, and 2 is weak."""
+    return _symbols(path, _DYNAMIC_SYMBOLS, range(0x10, 0x30 if with_weak else 0x20))
 
 
 def source_files(path: str) -> set[str]:
     """A stripped file names none."""
-    return _symbols(path, _SYMBOL_TABLE, _SOURCE_FILE)
+    return _symbols(path, _SYMBOL_TABLE, [_SOURCE_FILE])
 
 
-def _symbols(path: str, table_type: int, kind: int) -> set[str]:
-    """The defined ones of some kind. Any other file has none."""
+def _symbols(path: str, table_type: int, kinds: Sequence[int]) -> set[str]:
+    """The defined ones of some kinds. Any other file has none."""
     with suppress(OSError, ValueError, IndexError, struct.error), open(path, "rb") as file:
         data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         *_, sections_at, _, _, _, _, size_bytes, count, _ = _HEADER.unpack_from(data)
@@ -48,7 +49,7 @@ def _symbols(path: str, table_type: int, kind: int) -> set[str]:
             for _, type, _, _, at, length, link, *_ in sections
             if type == table_type
             for name, info, _, section, *_ in _SYMBOL.iter_unpack(data[at : at + length])
-            if info == kind and section
+            if info in kinds and section
         ]
         return {data[at : data.find(b"\0", at)].decode(errors="replace") for at in starts}
     return set()

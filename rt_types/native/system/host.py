@@ -43,18 +43,18 @@ def open_mode(path: str, names: Iterable[str]) -> int:
     """
     if not hasattr(os, "RTLD_DEEPBIND"):
         return ctypes.RTLD_LOCAL
-    own = {*names, *(name for name in elf.exported_functions(path) if not name.startswith("_"))}
+    own = {*names, *(name for name in elf.exports(path) if not name.startswith("_"))}
     scope = process()
-    is_shadowed = own & _libc_functions() or any(address_in(scope, name) for name in own)
+    is_shadowed = own & _libc_symbols() or any(address_in(scope, name) for name in own)
     return os.RTLD_DEEPBIND if is_shadowed else ctypes.RTLD_LOCAL
 
 
 @cache
-def _libc_functions() -> set[str]:
+def _libc_symbols() -> set[str]:
     """They include the obsolete ones, which the loader binds and `dlsym` does not find."""
     found = (ctypes.c_char_p * 4)()  # A `Dl_info` starts with the path.
     process().dladdr(process().abort, found)
-    return elf.exported_functions(os.fsdecode(found[0] or b""))
+    return elf.exports(os.fsdecode(found[0] or b""), with_weak=True)
 
 
 def open_with_symbols(
