@@ -3,23 +3,8 @@
 from typing import cast
 
 from rt_types.abi.runtime_structs import Call, Context, Failure
-from rt_types.native import libc
-from rt_types.native.dsl import (
-    NULL,
-    Ptr,
-    VoidPtr,
-    attributes,
-    cold,
-    config,
-    extern,
-    fill_bytes,
-    i32,
-    inline,
-    size_of,
-    symbol,
-    u8,
-    usize,
-)
+from rt_types.native import dsl, libc
+from rt_types.native.dsl import NULL, Ptr, VoidPtr, config, i32, u8, usize
 from rt_types.native.system.threads import stack_end
 
 TRUSTED_STACK_BYTES = 32 << 10
@@ -28,12 +13,12 @@ STACK_MARGIN_BYTES = 256 << 10
 """What is kept for the calls between two checks of the stack."""
 
 
-@inline
+@dsl.inline
 def open(context: Context) -> None:
-    fill_bytes(context, 0, size_of(Context))
+    dsl.fill_bytes(context, 0, dsl.size_of(Context))
 
 
-@attributes("cold")
+@dsl.attributes("cold")
 def fail(failure: Failure, format: str, a: int, b: int, c: int, d: int) -> None:
     """Only whoever reports the failure pays for the formatting."""
     failure.format = format
@@ -54,7 +39,7 @@ def cause(failure: Failure) -> str:
     return failure.cause
 
 
-@cold
+@dsl.cold
 def message(failure: Failure, buffer: Ptr[u8], capacity: usize) -> i32:
     """Write the message and its cause as `snprintf` would, and return the whole length."""
     numbers = [failure.numbers[position] for position in range(4)]
@@ -65,7 +50,7 @@ def message(failure: Failure, buffer: Ptr[u8], capacity: usize) -> i32:
     return length + libc.snprintf(buffer + length, room, ": %s", failure.cause)
 
 
-@cold
+@dsl.cold
 def new_message(failure: Failure) -> Ptr[u8]:
     """The whole message, for the caller to free. It is null if there is no memory for it."""
     size_bytes = int(message(failure, NULL, 0)) + 1
@@ -75,8 +60,8 @@ def new_message(failure: Failure) -> Ptr[u8]:
     return text
 
 
-@extern
-@symbol("llvm.stacksave.p0")
+@dsl.extern
+@dsl.symbol("llvm.stacksave.p0")
 def stack_pointer() -> Ptr[u8]: ...
 
 

@@ -6,65 +6,42 @@ Only a shared context, whose call has tasks or Python handlers, pays for a lock.
 from typing import cast
 
 from rt_types.abi.runtime_structs import ENDED, FREED, Call, Context, Heap, Host
-from rt_types.native import libc
+from rt_types.native import dsl, libc
 from rt_types.native.context import call_host, has_failed, tell_host
-from rt_types.native.dsl import (
-    NULL,
-    Ptr,
-    VoidPtr,
-    atomic_store,
-    atomic_update,
-    attributes,
-    config,
-    fill_bytes,
-    inline,
-    llvm,
-    macro,
-    move_bytes,
-    noinline,
-    overflows,
-    prefetch,
-    ref,
-    select,
-    size_of,
-    symbol,
-    u8,
-    u64,
-    usize,
-)
+from rt_types.native.dsl import NULL, Ptr, VoidPtr, config, ref, u8, u64, usize
 from rt_types.native.system.threads import sched_yield
 
 
-@inline
+@dsl.inline
 def multiply_add(a: int, b: int, c: int) -> int:
     """`a * b + c` on unsigned numbers, which saturates.
 
     No allocation of the largest size succeeds, so a size is computed without a check at each step.
     """
-    product = select(overflows("mul", u64(a), u64(b)), -1, a * b)
-    return llvm("uadd.sat", product, c)
+    product = dsl.select(dsl.overflows("mul", u64(a), u64(b)), -1, a * b)
+    return dsl.llvm("uadd.sat", product, c)
 
 
-@inline
+@dsl.inline
 def align(memory: Ptr[u8], align_bytes: int) -> Ptr[u8]:
     """The first multiple of a power of two at or after `memory`."""
     return memory + (-cast(int, memory) & align_bytes - 1)
 
 
-@inline
+@dsl.inline
 def move(to: VoidPtr, source: VoidPtr, size_bytes: int) -> None:
-    move_bytes(to, source, size_bytes)
+    dsl.move_bytes(to, source, size_bytes)
 
 
-@inline
+@dsl.inline
 def zero(memory: VoidPtr, size_bytes: int) -> None:
-    fill_bytes(memory, 0, size_bytes)
+    dsl.fill_bytes(memory, 0, size_bytes)
 
 
-@inline
-@symbol("rt.prefetch")
+@dsl.inline
+@dsl.symbol("rt.prefetch")
 def prefetch_ahead(address: Ptr[u8], ahead_bytes: int) -> None:
-    prefetch(address + ahead_bytes)
+    dsl.prefetch(address + ahead_bytes)
 
 
 # The list of allocations
@@ -74,17 +51,17 @@ def lock_heap(context: Context) -> Heap:
     """The lock is held for a few instructions, so it spins."""
     if not config.is_shared or not context.call:
         return context.heap
-    while atomic_update(ref(context.call.heap_lock), "xchg", 1, "acquire"):
+    while dsl.atomic_update(ref(context.call.heap_lock), "xchg", 1, "acquire"):
         sched_yield()
     return context.call.heap
 
 
 def unlock_heap(context: Context) -> None:
     if config.is_shared and context.call:
-        atomic_store(ref(context.call.heap_lock), 0, "release")
+        dsl.atomic_store(ref(context.call.heap_lock), 0, "release")
 
 
-@macro
+@dsl.macro
 def _memory_of(entry: Ptr[u8]) -> Ptr[u8]:
     return entry - (cast(int, entry) & 1)
 
@@ -93,7 +70,7 @@ def append_entry(heap: Heap, entry: Ptr[u8]) -> bool:
     """Returns false if the list cannot grow."""
     if heap.length == heap.capacity:
         capacity = 2 * heap.capacity + 8
-        entries = libc.realloc(heap.entries, usize(capacity * size_of(VoidPtr)))
+        entries = libc.realloc(heap.entries, usize(capacity * dsl.size_of(VoidPtr)))
         if not entries:
             return False
         heap.entries, heap.capacity = entries, capacity
@@ -136,17 +113,17 @@ def take(context: Context, memory: Ptr[u8]) -> Ptr[u8]:
 # What kernels call
 
 
-@attributes("noinline noalias")
+@dsl.attributes("noinline noalias")
 def alloc(context: Context, size_bytes: int, slack_bytes: int) -> VoidPtr:
     """Memory that the context owns, or null."""
-    memory = libc.allocate(llvm("uadd.sat", size_bytes, slack_bytes))
+    memory = libc.allocate(dsl.llvm("uadd.sat", size_bytes, slack_bytes))
     if memory and not record(context, memory):
         libc.free(memory)
         return NULL
     return memory
 
 
-@noinline
+@dsl.noinline
 def free(context: Context, memory: Ptr[u8]) -> None:
     """Memory that the context does not own, such as an argument's, is left alone."""
     entry = take(context, memory)
@@ -161,7 +138,7 @@ def release(context: Context, memory: Ptr[u8]) -> bool:
     return take(context, memory) is not NULL
 
 
-@noinline
+@dsl.noinline
 def adopt(context: Context, memory: Ptr[u8]) -> bool:
     """Take over memory that outside code allocated, unless it is null or owned already."""
     if not memory or record(context, take(context, memory) or memory):
@@ -170,7 +147,7 @@ def adopt(context: Context, memory: Ptr[u8]) -> bool:
     return False
 
 
-@noinline
+@dsl.noinline
 def is_listed(table: Ptr[VoidPtr], count: int, memory: VoidPtr) -> bool:
     """Whether `memory` is one of the first pointers of a table. Null never is."""
     for position in range(count if memory else 0):
@@ -199,7 +176,7 @@ def share(context: Context, memory: Ptr[u8]) -> bool:
 
 def open_call(context: Context, host: Host, key: VoidPtr) -> bool:
     """Move the heap of a context into a new call. Returns false if there is no memory for one."""
-    call: Call = libc.calloc(1, size_of(Call))
+    call: Call = libc.calloc(1, dsl.size_of(Call))
     if not call:
         return False
     call.heap, call.contexts, call.host, call.key = context.heap, 1, host, key
@@ -208,11 +185,11 @@ def open_call(context: Context, host: Host, key: VoidPtr) -> bool:
 
 
 def join_call(fresh: Context, call: Call) -> None:
-    atomic_update(ref(call.contexts), "add", 1, "monotonic")
+    dsl.atomic_update(ref(call.contexts), "add", 1, "monotonic")
     fresh.call = call
 
 
-@noinline
+@dsl.noinline
 def free_all(entries: Ptr[Ptr[u8]], length: int) -> None:
     for position in range(length):
         if not cast(int, entries[position]) & 1:
@@ -220,13 +197,13 @@ def free_all(entries: Ptr[Ptr[u8]], length: int) -> None:
     libc.free(entries)
 
 
-@macro
+@dsl.macro
 def _sweep(heap: Heap) -> None:
     if heap.entries:
         free_all(heap.entries, heap.length)
 
 
-@inline
+@dsl.inline
 def close(context: Context) -> None:
     """The last context of a call frees all that the call still owns."""
     if config.is_shared and context.call:
@@ -235,14 +212,14 @@ def close(context: Context) -> None:
         _sweep(context.heap)
 
 
-@noinline
+@dsl.noinline
 def leave_call(context: Context, call: Call) -> None:
     if has_failed(context):
         lock_heap(context)
         if not has_failed(call.failure):
             call.failure = context
         unlock_heap(context)
-    if atomic_update(ref(call.contexts), "sub", 1, "acq_rel") == 1:
+    if dsl.atomic_update(ref(call.contexts), "sub", 1, "acq_rel") == 1:
         _sweep(call.heap)
         tell_host(call, ENDED, call.failure, NULL)
         libc.free(call)

@@ -1,7 +1,7 @@
 """Printing to standard output, through libc so that it keeps its order with other C code."""
 
-from rt_types.native import libc
-from rt_types.native.dsl import NULL, noinline, ref
+from rt_types.native import dsl, libc
+from rt_types.native.dsl import NULL, ref
 
 
 def print_float(number: float) -> None:
@@ -16,7 +16,7 @@ def print_unsigned(number: int) -> None:
     libc.printf("%llu", number)
 
 
-@noinline
+@dsl.noinline
 def print_text(characters: int) -> None:
     """Up to eight bytes of text, with the first in the lowest bits."""
     libc.printf("%.8s", ref(characters))

@@ -2,29 +2,11 @@
 
 from typing import cast
 
-from rt_types.abi.runtime_structs import (
-    PAYLOAD_OFFSET_BYTES,
-    Cell,
-    Context,
-    Failure,
-    XlaContext,
-)
-from rt_types.native import libc
+from rt_types.abi import runtime_structs
+from rt_types.abi.runtime_structs import Cell, Context, Failure, XlaContext
+from rt_types.native import dsl, libc
 from rt_types.native.context import fail, has_failed, message, new_message
-from rt_types.native.dsl import (
-    NULL,
-    Ptr,
-    VoidPtr,
-    atomic_load,
-    cold,
-    inline,
-    move_bytes,
-    ref,
-    stack_array,
-    symbol,
-    u8,
-    usize,
-)
+from rt_types.native.dsl import NULL, Ptr, VoidPtr, ref, u8, usize
 from rt_types.native.memory import adopt, close, release
 from rt_types.native.system.threads import sched_yield
 from rt_types.native.tasks import block, drop, follow, fulfil, promise, retain
@@ -33,17 +15,17 @@ LONGEST_REPORT_BYTES = 4096
 STANDARD_ERROR = 2
 
 
-@inline
+@dsl.inline
 def abort_unless(context: Context, has_succeeded: bool) -> None:
     if not has_succeeded:
         report(context)
         libc.abort()
 
 
-@cold
+@dsl.cold
 def report(failure: Failure) -> None:
     """Write the failure to standard error, as one line."""
-    line = stack_array(u8, LONGEST_REPORT_BYTES)
+    line = dsl.stack_array(u8, LONGEST_REPORT_BYTES)
     length = min(message(failure, line, LONGEST_REPORT_BYTES), LONGEST_REPORT_BYTES - 1)
     line[length] = ord("\n")
     libc.write(STANDARD_ERROR, line, usize(length + 1))
@@ -54,7 +36,7 @@ def duplicate(original: VoidPtr, size_bytes: int) -> VoidPtr:
     copy = libc.allocate(size_bytes)
     if not copy:
         libc.abort()
-    move_bytes(copy, original, size_bytes)
+    dsl.move_bytes(copy, original, size_bytes)
     return copy
 
 
@@ -72,13 +54,13 @@ def bare(context: Context, allocated: VoidPtr, aligned: VoidPtr, size_bytes: int
 # The xla convention
 
 
-@inline
+@dsl.inline
 def tell_outcome(context: Context, theirs: XlaContext, has_succeeded: bool) -> None:
     theirs.message = NULL if has_succeeded else new_message(context)
     theirs.failed = not has_succeeded
 
 
-@inline
+@dsl.inline
 def hear_outcome(context: Context, theirs: XlaContext) -> bool:
     """Whether a call has succeeded. If not, its message becomes our cause, and ours to free."""
     if not theirs.failed:
@@ -87,17 +69,11 @@ def hear_outcome(context: Context, theirs: XlaContext) -> bool:
     return False
 
 
-@inline
+@dsl.inline
 def has_size(context: Context, slot: int, given: int, stated: int) -> bool:
     if given != stated:
-        fail(
-            context,
-            "args[%lld] points to the size %lld, but the type has %lld",
-            slot,
-            given,
-            stated,
-            0,
-        )
+        format = "args[%lld] points to the size %lld, but the type has %lld"
+        fail(context, format, slot, given, stated, 0)
     return given == stated
 
 
@@ -111,7 +87,7 @@ def drain(context: Context) -> None:
     if ended:
         call.host, call.key = hear_end, ended
         retain(ended)
-    while call and not ended and atomic_load(ref(call.contexts), "acquire") > 1:
+    while call and not ended and dsl.atomic_load(ref(call.contexts), "acquire") > 1:
         sched_yield()  # There is no memory for a promise.
     close(context)
     if ended:
@@ -139,23 +115,23 @@ def release_content(context: Context, handle: Cell, depth: VoidPtr) -> None:
         release(context, content[0])
 
 
-@symbol("rt_async_wait")
+@dsl.symbol("rt_async_wait")
 def async_wait(handle: Cell) -> bool:
     block(handle)
     return not has_failed(handle.task)
 
 
-@symbol("rt_async_content")
+@dsl.symbol("rt_async_content")
 def async_content(handle: Cell) -> Ptr[VoidPtr]:
-    content = cast(Ptr[u8], handle) + PAYLOAD_OFFSET_BYTES
+    content = cast(Ptr[u8], handle) + runtime_structs.PAYLOAD_OFFSET_BYTES
     return cast(Ptr[VoidPtr], content) if async_wait(handle) else NULL
 
 
-@symbol("rt_async_message")
+@dsl.symbol("rt_async_message")
 def async_message(handle: Cell) -> Ptr[u8]:
     return NULL if async_wait(handle) else new_message(handle.task)
 
 
-@symbol("rt_async_drop")
+@dsl.symbol("rt_async_drop")
 def async_drop(handle: Cell) -> None:
     drop(handle)

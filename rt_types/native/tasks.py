@@ -3,49 +3,14 @@
 from collections.abc import Callable
 from typing import cast
 
-from rt_types.abi.runtime_structs import (
-    PAYLOAD_OFFSET_BYTES,
-    READY,
-    TASK_BYTES,
-    Cell,
-    Context,
-    Failure,
-    Task,
-)
-from rt_types.native import libc
+from rt_types.abi import runtime_structs
+from rt_types.abi.runtime_structs import TASK_BYTES, Cell, Context, Failure, Task
+from rt_types.native import dsl, libc
+from rt_types.native import pool as scheduler
 from rt_types.native.context import fail, has_failed, tell_host
-from rt_types.native.dsl import (
-    NULL,
-    Ptr,
-    Struct,
-    VoidPtr,
-    atomic_store,
-    atomic_update,
-    fill_bytes,
-    move_bytes,
-    noinline,
-    ref,
-    size_of,
-    stack,
-    u8,
-    usize,
-)
+from rt_types.native.dsl import NULL, Ptr, Struct, VoidPtr, ref, u8, usize
 from rt_types.native.memory import join_call, multiply_add, open_call
-from rt_types.native.pool import (
-    count_as_blocked,
-    drop_task,
-    enqueue,
-    forget_workers,
-    lock,
-    parallel_for,
-    pool,
-    run,
-    settle,
-    start_for_tasks,
-    subscribe,
-    unlock,
-    words_of,
-)
+from rt_types.native.pool import lock, pool, unlock, words_of
 from rt_types.native.system.threads import pthread_cond_wait, thread_limit
 
 MAX_DEPTH = 1_000_000
@@ -70,7 +35,7 @@ def blank_task(size_bytes: int, unfinished: int) -> Task:
     return task
 
 
-@noinline
+@dsl.noinline
 def new_task(
     context: Context,
     code: Callable[[Task], Cell],
@@ -80,7 +45,7 @@ def new_task(
 ) -> Task:
     """A task of the same call, to be launched. It is null without the memory or a thread for it."""
     depth = context.depth + 1 if at_once else 0
-    if not start_for_tasks() or depth >= MAX_DEPTH:
+    if not scheduler.start_for_tasks() or depth >= MAX_DEPTH:
         return NULL
     if not context.call and not open_call(context, NULL, NULL):
         return NULL
@@ -104,24 +69,24 @@ def handle(task: Task, offset_bytes: int) -> Cell:
 def launch(task: Task) -> None:
     """A task that is to start at once runs on this thread, as far as its first wait."""
     if task.depth % DEPTH_PER_STACK:
-        run(task, 0)
+        scheduler.run(task, 0)
     else:
         lock()
-        enqueue(task)
+        scheduler.enqueue(task)
         unlock()
 
 
-@noinline
+@dsl.noinline
 def block(handle: Cell) -> None:
     """Wait where the code cannot be suspended. A task without code stands for this thread."""
-    thread = stack(Task)
-    fill_bytes(thread, 0, size_of(Task))
+    thread = dsl.stack(Task)
+    dsl.fill_bytes(thread, 0, dsl.size_of(Task))
     lock()
-    if subscribe(thread, handle.task):
-        count_as_blocked(True)
+    if scheduler.subscribe(thread, handle.task):
+        scheduler.count_as_blocked(True)
         while not thread.waiter_count:
             pthread_cond_wait(pool.has_finished, pool.mutex)
-        count_as_blocked(False)
+        scheduler.count_as_blocked(False)
     unlock()
 
 
@@ -129,35 +94,35 @@ def inherit(context: Context, handle: Cell) -> bool:
     """Whether a handle that is ready has succeeded. If not, its failure becomes the context's."""
     if not has_failed(handle.task):
         return True
-    move_bytes(context, handle.task, size_of(Failure))
+    dsl.move_bytes(context, handle.task, dsl.size_of(Failure))
     return False
 
 
 def retain(handle: Cell) -> None:
     """Like `drop`, this takes null, which a function that has failed returns."""
     if handle:
-        atomic_update(ref(handle.task.references), "add", 1, "monotonic")
+        dsl.atomic_update(ref(handle.task.references), "add", 1, "monotonic")
 
 
 def drop(handle: Cell) -> None:
     if handle:
-        drop_task(handle.task)
+        scheduler.drop_task(handle.task)
 
 
-@noinline
+@dsl.noinline
 def follow(context: Context, handle: Cell, action: Continuation, data: VoidPtr) -> bool:
     """Call `action` once `handle` is ready. Returns false if no task can be made for that."""
-    task = new_task(context, run_follower, TASK_BYTES + size_of(Follower), 0, False)
+    task = new_task(context, run_follower, TASK_BYTES + dsl.size_of(Follower), 0, False)
     if not task:
         return False
     retain(handle)
     follower = cast(Follower, words_of(task))
     follower.handle, follower.action, follower.data = handle, action, data
     lock()
-    must_wait = subscribe(task, handle.task)
+    must_wait = scheduler.subscribe(task, handle.task)
     unlock()
     if not must_wait:
-        run(task, 0)
+        scheduler.run(task, 0)
     return True
 
 
@@ -173,13 +138,13 @@ def run_follower(task: Task) -> Cell:
 
 def lone_handle(content_bytes: int, unfinished: int) -> Cell:
     """The one handle of a task without code, or null."""
-    size_bytes = multiply_add(content_bytes, 1, TASK_BYTES + PAYLOAD_OFFSET_BYTES)
+    size_bytes = multiply_add(content_bytes, 1, TASK_BYTES + runtime_structs.PAYLOAD_OFFSET_BYTES)
     return handle(blank_task(size_bytes, unfinished), TASK_BYTES)
 
 
 def new_group(size: int) -> Cell:
     """It is ready once `size` members have joined, and all have finished. Its content counts them."""
-    group = lone_handle(size_of(int), size > 0)
+    group = lone_handle(dsl.size_of(int), size > 0)
     if group:
         group.task.missing_members = max(size, 0)
     return group
@@ -192,7 +157,7 @@ def add_to_group(context: Context, member: Cell, group: Cell) -> int:
     lock()
     rank, missing = words_of(task)[1], task.missing_members
     words_of(task)[1] = rank + 1
-    atomic_store(ref(task.missing_members), max(missing - 1, 0), "monotonic")
+    dsl.atomic_store(ref(task.missing_members), max(missing - 1, 0), "monotonic")
     task.unfinished += missing != 1  # The last expected member takes the place of the expectation.
     unlock()
     if follow(context, member, leave_group, group):
@@ -206,7 +171,7 @@ def leave_group(follower: Task, member: Cell, group: Cell) -> None:
     lock()
     if not has_failed(group.task):
         inherit(group.task, member)
-    settle(group.task)
+    scheduler.settle(group.task)
     unlock()
     drop(group)
 
@@ -219,14 +184,14 @@ def promise(content_bytes: int) -> Cell:
     return lone_handle(content_bytes, 1)
 
 
-@noinline
+@dsl.noinline
 def fulfil(handle: Cell, cause: str) -> None:
     """Make a promise ready once its content is written, or with a cause fail it; and drop it."""
     lock()
     if cause:
         fail(handle.task, "an async value has failed", 0, 0, 0, 0)
         handle.task.cause = cause
-    settle(handle.task)
+    scheduler.settle(handle.task)
     unlock()
     drop(handle)
 
@@ -238,23 +203,23 @@ def watch(context: Context, handle: Cell, mark: VoidPtr) -> bool:
 
 def report_ready(follower: Task, handle: Cell, mark: VoidPtr) -> None:
     inherit(follower, handle)
-    tell_host(follower.call, READY, follower, mark)
+    tell_host(follower.call, runtime_structs.READY, follower, mark)
 
 
 def stand_aside(is_blocked: bool) -> None:
     """Say that this thread is about to wait in the host, or has finished waiting."""
     lock()
-    count_as_blocked(is_blocked)
+    scheduler.count_as_blocked(is_blocked)
     unlock()
 
 
 def after_each_task(hook: Callable[[], None]) -> None:
     """Have each worker call `hook`, without the lock, whenever its task ends or is suspended."""
-    atomic_store(ref(pool.task_hook), hook, "release")
+    dsl.atomic_store(ref(pool.task_hook), hook, "release")
 
 
 EXPORTS = (
     *(add_to_group, block, drop, handle, inherit, launch, new_group, new_task, retain),
     *(after_each_task, fulfil, promise, stand_aside, watch),
-    *(forget_workers, parallel_for, thread_limit),
+    *(scheduler.forget_workers, scheduler.parallel_for, thread_limit),
 )

@@ -65,10 +65,8 @@ class Module:
             from rt_types.abi.calculator import function_abi
             from rt_types.dialects.syntax.source import parse_signature
 
-        export, target = (
-            self._rt_compilation.exports[_known(self, name)],
-            self._rt_compilation.target,
-        )
+        export = self._rt_compilation.exports[_known(self, name)]
+        target = self._rt_compilation.target
         convention = export.convention if convention is None else convention
         return function_abi(
             parse_signature(export.signature), convention=convention, index_bits=target.index_bits

@@ -67,10 +67,8 @@ def transfer(
     The two have one shape and hold `element`. They do not overlap, and `target` is writable.
     """
     old, new = stored.array_view(source), stored.array_view(target)
-    layouts, is_long = (
-        (stored.non_strided_layout(source), stored.non_strided_layout(target)),
-        old.nbytes > _LONG_BYTES,
-    )
+    layouts = (stored.non_strided_layout(source), stored.non_strided_layout(target))
+    is_long = old.nbytes > _LONG_BYTES
     if not old.size or not (is_long or any(layouts)):
         if pads:
             stored.memory_of(target)[...] = 0

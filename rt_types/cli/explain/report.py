@@ -66,10 +66,8 @@ def explanation(text: Text, exported: bool) -> Report:
 
 class _Explainer:
     def __init__(self, module: ModuleOp, graph: Graph, copies: list[Copy], target: Target) -> None:
-        self._module, self._tensors = (
-            module,
-            {tensor.value: tensor for tensor in graph.tensors.values()},
-        )
+        self._module = module
+        self._tensors = {tensor.value: tensor for tensor in graph.tensors.values()}
         self._reasons, self._target = reasons(graph), target
         self._copies = {copy.op: copy for copy in copies}
         self._described: dict[Operation, Report] = {}

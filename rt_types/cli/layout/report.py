@@ -7,16 +7,8 @@ from typing import Any, TypeAlias
 
 from rt_types.elements import find_element
 from rt_types.errors import ArgumentError, ParseError
-from rt_types.layout.xla.shapes import (
-    AnyShape,
-    OpaqueShape,
-    Shape,
-    TupleShape,
-    element_of,
-    leaves_of,
-    parse_shape,
-    xla_size_bytes,
-)
+from rt_types.layout.xla import shapes
+from rt_types.layout.xla.shapes import AnyShape, OpaqueShape, Shape, TupleShape
 from rt_types.layout.xla.values import Layout
 from rt_types.layout.xla.waste import best_order, padding_causes, unpadded_bytes
 
@@ -40,7 +32,7 @@ def read_subject(text: str) -> AnyShape:
             f"{layout} is only a layout, and offsets also depend on the element type and the sizes\n"
             f"note: put those in front, as in '{example.removesuffix('{}')}'"
         )
-    return parse_shape(text)
+    return shapes.parse_shape(text)
 
 
 def _shape_of_memref(text: str) -> AnyShape:
@@ -53,7 +45,8 @@ def _shape_of_memref(text: str) -> AnyShape:
             "note: write a shape such as 'f32[3,5]{1,0}', or ask `rt-types abi` about the type"
         )
     sizes = ",".join(match["sizes"].split("x")[:-1])
-    return parse_shape(f"{element.xla_name}[{sizes}]{match['layout'] or ''}".removesuffix("{}"))
+    shape = f"{element.xla_name}[{sizes}]{match['layout'] or ''}"
+    return shapes.parse_shape(shape.removesuffix("{}"))
 
 
 def of_shape(shape: AnyShape, index: Sequence[int] | None, offset: int | None) -> Report:
@@ -78,7 +71,7 @@ def _slot(shape: Shape, offset: int) -> Report:
 
 
 def _tuple(shape: TupleShape) -> Report:
-    members: list[Report] = [{"path": path} | of_leaf(leaf) for path, leaf in leaves_of(shape)]
+    members: list[Report] = [{"path": at, **of_leaf(leaf)} for at, leaf in shapes.leaves_of(shape)]
     totals = {}
     for key in ("size_bytes", "padding_bytes", "waste_bytes"):
         parts = [member[key] for member in members]
@@ -105,7 +98,7 @@ def of_leaf(shape: Shape | OpaqueShape) -> Report:
         "memory_space": layout.memory_space,
         "mlir_type": _mlir_type(shape),
         **{key: getattr(shape, key) if is_sized else None for key in counts},
-        "xla_size_bytes": xla_size_bytes(shape) if is_sized else None,
+        "xla_size_bytes": shapes.xla_size_bytes(shape) if is_sized else None,
         "waste_bytes": shape.size_bytes - unpadded_bytes(shape) if is_sized else None,
         **_advice(shape),
     }
@@ -129,7 +122,7 @@ def _advice(shape: Shape) -> Report:
 
 def _mlir_type(shape: Shape) -> str | None:
     """None where no memref has the same bytes: that of `<=N` would shrink with the size."""
-    layout, element = shape.layout, element_of(shape)
+    layout, element = shape.layout, shapes.element_of(shape)
     is_bounded = sum(shape.dynamic_dimensions) > shape.dimensions.count(None)
     if layout.is_sparse or is_bounded:
         return None

@@ -106,10 +106,8 @@ class Unboxing:
         if not isinstance(type, MemRefSpec) or type.rank is None or type.placement:
             return i64(0), i64(-1)
         low = high = f.cast("ptrtoint", f.load("ptr", array, self.at["data"]), "i64")
-        shape, strides = (
-            f.load("ptr", array, self.at["shape"]),
-            f.load("ptr", array, self.at["strides"]),
-        )
+        shape = f.load("ptr", array, self.at["shape"])
+        strides = f.load("ptr", array, self.at["strides"])
         for axis in range(type.rank):
             last = f.binary("sub", f.load("i64", shape, 8 * axis), 1)
             step = f.binary("mul", last, f.load("i64", strides, 8 * axis))
@@ -266,10 +264,8 @@ class Unboxing:
         """A stride in elements, and whether it is whole. If not, the number does not count."""
         f = self.f
         if unit.bit_count() == 1:
-            count, rest = (
-                f.binary("ashr", bytes, unit.bit_length() - 1),
-                f.binary("and", bytes, unit - 1),
-            )
+            count = f.binary("ashr", bytes, unit.bit_length() - 1)
+            rest = f.binary("and", bytes, unit - 1)
         else:
             count, rest = f.binary("sdiv", bytes, unit), f.binary("srem", bytes, unit)
         return count, f.compare(rest, "eq", 0)

@@ -13,17 +13,8 @@ from typing import Any, TypeAlias
 
 from rt_types.errors import ArgumentError
 from rt_types.layout import checks
-from rt_types.layout.algebra import tiling
-from rt_types.layout.algebra.operands import (
-    ShapeOrSizes,
-    array,
-    check_sizes,
-    index_in,
-    is_static,
-    number,
-    over_grids,
-    per_dimension,
-)
+from rt_types.layout.algebra import operands, tiling
+from rt_types.layout.algebra.operands import ShapeOrSizes, array, index_in, is_static, over_grids
 from rt_types.layout.algebra.tiling import Number
 from rt_types.layout.checks import shown
 from rt_types.layout.xla.shapes import AnyShape, dense
@@ -44,7 +35,7 @@ def linearize(
 @over_grids
 def delinearize(position: Number, shape: ShapeOrSizes, layout: Layout | str | None = None) -> Index:
     """The inverse of `linearize`. The position must hold an element."""
-    (sizes, layout), position = array(shape, layout), number(position, "the position", 0)
+    (sizes, layout), position = array(shape, layout), operands.number(position, "the position", 0)
     if _is_empty(sizes):
         raise ArgumentError(f"an array of sizes {shown(sizes)} has no elements")
     if is_static(position, *sizes):
@@ -60,7 +51,7 @@ def delinearize(position: Number, shape: ShapeOrSizes, layout: Layout | str | No
 @over_grids
 def holds_element(position: Number, shape: ShapeOrSizes, layout: Layout | str | None = None) -> Any:
     """Whether a position is neither padding nor outside the storage. It also uses `< > &`."""
-    (sizes, layout), position = array(shape, layout), number(position, "the position")
+    (sizes, layout), position = array(shape, layout), operands.number(position, "the position")
     if _is_empty(sizes):
         return position < position
     return (position > -1) & tiling.locate(layout, sizes, position)[1]
@@ -71,7 +62,9 @@ def add_offset(index: Iterable[Number], shape: ShapeOrSizes, offset: Iterable[Nu
     """`index + offset`, which must also be within the shape. An offset may be negative."""
     sizes = array(shape).sizes
     pairs = zip(
-        index_in(index, sizes), per_dimension(offset, "the offset", len(sizes)), strict=True
+        index_in(index, sizes),
+        operands.per_dimension(offset, "the offset", len(sizes)),
+        strict=True,
     )
     return index_in([i + step for i, step in pairs], sizes, "the moved index")
 
@@ -87,8 +80,8 @@ def slice_source_index(
     """Law: `result[index]` is `source[starts + index * steps]`. A step may be negative."""
     source, result = array(source).sizes, array(result).sizes
     rank = len(checks.one_per_dimension(result, "the result's sizes", len(source)))
-    first = per_dimension(starts, "starts", rank)
-    strides = (1,) * rank if steps is None else per_dimension(steps, "steps", rank)
+    first = operands.per_dimension(starts, "starts", rank)
+    strides = (1,) * rank if steps is None else operands.per_dimension(steps, "steps", rank)
     return index_in(sliced(index_in(index, result), first, strides), source, "the source index")
 
 
@@ -110,7 +103,7 @@ def check_transpose(
 ) -> tuple[int, ...]:
     given = checks.one_per_dimension(permutation, "the permutation", len(source))
     order = checks.permutation(given, "the permutation")
-    check_sizes("the transposed result", [source[axis] for axis in order], result)
+    operands.check_sizes("the transposed result", [source[axis] for axis in order], result)
     return order
 
 
@@ -136,7 +129,8 @@ def broadcast_source_index(
             f"got {shown(axes)}"
         )
     pairs, at = list(zip(source, axes, strict=True)), index_in(index, result)
-    check_sizes("the source", [1 if _is_one(n) else result[axis] for n, axis in pairs], source)
+    expected = [1 if _is_one(size) else result[axis] for size, axis in pairs]
+    operands.check_sizes("the source", expected, source)
     return index_in([0 if _is_one(size) else at[axis] for size, axis in pairs], source)
 
 

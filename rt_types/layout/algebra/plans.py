@@ -9,15 +9,7 @@ from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-from rt_types.layout.algebra import tiling
-from rt_types.layout.algebra.symbolic import (
-    Value,
-    any_index,
-    as_quotient,
-    atoms_of,
-    variable,
-    variables_in,
-)
+from rt_types.layout.algebra import symbolic, tiling
 from rt_types.layout.algebra.tiling import Number
 from rt_types.layout.xla.values import Layout
 
@@ -29,13 +21,13 @@ Divisors: TypeAlias = tuple[tuple[int, ...], ...]
 _INDEX = "index"
 
 
-def common_divisors(positions: Sequence[Position], sizes: Sequence[Value]) -> Divisors | None:
+def common_divisors(positions: Sequence[Position], sizes: Sequence[Number]) -> Divisors | None:
     """None if there is no common tiling: a tile merges axes, or does not divide another."""
     found = [{1} for _ in sizes]
     for position in positions:
-        for atom in atoms_of(position(any_index(sizes, _INDEX))):
-            if any(variable.name.startswith(_INDEX) for variable in variables_in([atom])):
-                if (quotient := as_quotient(atom)) is None:
+        for atom in symbolic.atoms_of(position(symbolic.any_index(sizes, _INDEX))):
+            if any(v.name.startswith(_INDEX) for v in symbolic.variables_in([atom])):
+                if (quotient := symbolic.as_quotient(atom)) is None:
                     return None
                 coordinate, divisor = quotient
                 found[int(coordinate.name.removeprefix(_INDEX))].add(divisor)
@@ -46,7 +38,7 @@ def common_divisors(positions: Sequence[Position], sizes: Sequence[Value]) -> Di
 @lru_cache(maxsize=256)
 def divisors_of(layouts: tuple[Layout, ...], rank: int) -> Divisors | None:
     """The common divisors of these layouts, for any sizes."""
-    sizes = [variable(f"n{axis}") for axis in range(rank)]
+    sizes = [symbolic.variable(f"n{axis}") for axis in range(rank)]
     return common_divisors([partial(tiling.position, layout, sizes) for layout in layouts], sizes)
 
 

@@ -24,17 +24,8 @@ from rt_types.dialects.func import signature_of
 from rt_types.dialects.rt.ops import MAX_CHECK_VALUES
 from rt_types.lowering import support
 from rt_types.lowering.analysis.calls import call_graph, redirect, referenced
-from rt_types.lowering.ir import hints, llvm_ops, symbols
+from rt_types.lowering.ir import editing, hints, llvm_ops, symbols
 from rt_types.lowering.ir.builder import Builder
-from rt_types.lowering.ir.editing import (
-    definitions,
-    entry_block,
-    erase,
-    ops_in,
-    replace,
-    split_after,
-    values_in,
-)
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
 from rt_types.lowering.legality import require_flat
 from rt_types.native.ir_text import c_text
@@ -58,7 +49,9 @@ class ThreadContext(TargetPass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = self.machine_for(op)
-        defined = {reading.text(function, "sym_name"): function for function in definitions(op)}
+        defined = {
+            reading.text(function, "sym_name"): function for function in editing.definitions(op)
+        }
         renamed = {name: symbols.mangled(symbols.FUNCTION, name) for name in defined}
         reentrant, texts = call_graph(op).reentrant, _Texts(op)
         for name, function in defined.items():
@@ -70,7 +63,7 @@ class ThreadContext(TargetPass):
 
 
 def _guard_stack(function: Operation, name: str) -> None:
-    b, entry = Builder(function), entry_block(function)
+    b, entry = Builder(function), editing.entry_block(function)
     b.move_to(entry, entry.first_op)
     message = f"the recursion of @{name} has used up the stack\nnote: write it as a loop"
     b.check(support.call(b, "rt.has_stack")[0], message)
@@ -113,7 +106,7 @@ class _Threading:
         self.target = target
         self.renamed = renamed
         self.texts = texts
-        self.context = entry_block(function).insert_arg(support.CONTEXT, 0)
+        self.context = editing.entry_block(function).insert_arg(support.CONTEXT, 0)
         self.context.name_hint = "context"
 
     def run(self) -> None:
@@ -131,14 +124,14 @@ class _Threading:
         properties["sym_name"] = StringAttr(self.renamed[reading.text(self.function, "sym_name")])
         properties["function_type"] = threaded(signature_of(self.function))
         properties["sym_visibility"] = StringAttr("private")
-        for _, value in list(values_in(self.function)):
+        for _, value in list(editing.values_in(self.function)):
             if isinstance(value.type, FunctionType):
                 Rewriter.replace_value_with_new_type(value, threaded(value.type))
         for block in list(self.function.regions[0].blocks):
             for op in list(reversed(block.ops)):
                 self._rewrite(op)
-        for op in [op for op in ops_in(self.function) if op.name == "rt.context"]:
-            replace(op, [self.context])
+        for op in [op for op in editing.ops_in(self.function) if op.name == "rt.context"]:
+            editing.replace(op, [self.context])
 
     def _rewrite(self, op: Operation) -> None:
         is_ours = referenced(op) in self.renamed
@@ -153,7 +146,7 @@ class _Threading:
             self._call(op)
 
     def _call(self, op: Operation) -> None:
-        b, after = Builder(op), split_after(op)
+        b, after = Builder(op), editing.split_after(op)
         operands, callee = list(op.operands), {}
         if op.name != "async.wait":
             operands.insert(op.name == "func.call_indirect", self.context)
@@ -161,10 +154,10 @@ class _Threading:
             callee["callee"] = op.properties["callee"]
         *results, status = b.op(op.name, operands, [*op.result_types, i1], **callee).results  # type: ignore[arg-type]
         b.cond_branch(status, (after, ()), (self._failed, ()))
-        replace(op, results)
+        editing.replace(op, results)
 
     def _check(self, op: Operation) -> None:
-        b, after, report = Builder(op), split_after(op), Block()
+        b, after, report = Builder(op), editing.split_after(op), Block()
         condition, *values = op.operands
         b.cond_branch(condition, (after, ()), (report, ()))
         self.function.regions[0].add_block(report)
@@ -173,7 +166,7 @@ class _Threading:
         padding: list[SSAValue | int] = [0] * (MAX_CHECK_VALUES - len(values))
         support.call(b, "rt.fail", format, *values, *padding)
         b.branch(self._failed)
-        erase(op)
+        editing.erase(op)
 
     @cached_property
     def _failed(self) -> Block:

@@ -4,17 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    DictionaryAttr,
-    FunctionType,
-    ModuleOp,
-    StringAttr,
-    SymbolRefAttr,
-    TensorType,
-    UnitAttr,
-    i1,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, TensorType, UnitAttr, i1
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
@@ -59,7 +50,7 @@ class ConvertCustomCalls(ModulePass):
             elif user.name == "func.constant" and (name := reading.text(user, "value")) in marked:
                 if name not in thunks:
                     thunks[name] = _thunk(op, marked[name])
-                user.properties["value"] = SymbolRefAttr(thunks[name])
+                user.properties["value"] = builtin.SymbolRefAttr(thunks[name])
         for declaration in marked.values():
             erase(declaration)
 
@@ -75,10 +66,8 @@ def _check_mark(op: Operation) -> None:
 def _checked_call(
     b: Builder, declaration: Operation, arguments: Sequence[SSAValue], stated: dict[str, Attribute]
 ) -> Sequence[SSAValue]:
-    name, context = (
-        reading.text(declaration, CUSTOM_CALL),
-        b.value("rt.context", (), support.CONTEXT),
-    )
+    name = reading.text(declaration, CUSTOM_CALL)
+    context = b.value("rt.context", (), support.CONTEXT)
     types = [StatusType(), *signature_of(declaration).outputs]
     call = b.op("rt.call", [context, *arguments], types, callee=StringAttr(name))
     call.attributes = declaration.attributes | stated
@@ -164,7 +153,7 @@ def _entries(call: Operation, signature: FunctionType) -> dict[str, Attribute]:
         "res_attrs": results,
     }
     return {
-        key: ArrayAttr(map(DictionaryAttr, entries))
+        key: builtin.ArrayAttr(map(builtin.DictionaryAttr, entries))
         for key, entries in both.items()
         if any(entries)
     }

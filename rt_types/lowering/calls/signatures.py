@@ -9,21 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from xdsl.context import Context
-from xdsl.dialects import llvm
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    BytesAttr,
-    DenseIntOrFPElementsAttr,
-    DictionaryAttr,
-    FloatAttr,
-    FunctionType,
-    IntegerAttr,
-    IntegerType,
-    MemRefType,
-    ModuleOp,
-    UnitAttr,
-    VectorType,
-)
+from xdsl.dialects import builtin, llvm
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FunctionType, IntegerType, MemRefType
 from xdsl.ir import Attribute, Operation
 from xdsl.rewriter import Rewriter
 
@@ -47,7 +34,7 @@ from rt_types.types.shaped import AnyMemRefType, descriptor_view, lane_type
 class LowerSignatures(TargetPass):
     name = "rt-lower-signatures"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
+    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
         target = self.machine_for(op)
         require_only(op, also=RULES.keys() | {"func.func"})
         for function in functions(op):
@@ -104,7 +91,9 @@ def _lower_function(function: Operation, target: Target) -> None:
 
 
 def _marks_of_slots(function: Operation, signature: NativeSignature) -> Attribute | None:
-    marks: list[dict[str, Attribute]] = [{hints.UNALIASED: UnitAttr()}] * signature.is_indirect
+    marks: list[dict[str, Attribute]] = []
+    if signature.is_indirect:
+        marks.append({hints.UNALIASED: builtin.UnitAttr()})
     for position, slots in enumerate(signature.parameters):
         given = argument_attributes(function, position)
         kept = {name: given[name] for name in hints.OF_PARAMETERS if name in given}
@@ -113,7 +102,7 @@ def _marks_of_slots(function: Operation, signature: NativeSignature) -> Attribut
         marks += (
             kept if n == at and llvm_type(slot) == POINTER else {} for n, slot in enumerate(slots)
         )
-    return ArrayAttr(map(DictionaryAttr, marks)) if any(marks) else None
+    return builtin.ArrayAttr(map(builtin.DictionaryAttr, marks)) if any(marks) else None
 
 
 def _unroll_arguments(function: Operation, signature: NativeSignature) -> None:
@@ -190,15 +179,15 @@ def _retyped(value: Attribute, type: Attribute) -> Attribute:
     if not isinstance(lane, IntegerType):
         assert isinstance(value, DenseIntOrFPElementsAttr)
         return DenseIntOrFPElementsAttr(type, value.data)  # type: ignore[arg-type]
-    if isinstance(value, IntegerAttr):
+    if isinstance(value, builtin.IntegerAttr):
         return integer_attribute(value.value.data, lane)
-    if isinstance(value, FloatAttr):
+    if isinstance(value, builtin.FloatAttr):
         return integer_attribute(value.type.pack([value.value.data])[0], lane)
     assert isinstance(value, DenseIntOrFPElementsAttr)
     data, step = value.data.data, value.get_element_type().compile_time_size
     numbers = (int.from_bytes(data[i : i + step], "little") for i in range(0, len(data), step))
     packed = lane.pack([integer_attribute(number, lane).value.data for number in numbers])
-    return DenseIntOrFPElementsAttr(type, BytesAttr(packed))  # type: ignore[arg-type]
+    return DenseIntOrFPElementsAttr(type, builtin.BytesAttr(packed))  # type: ignore[arg-type]
 
 
 def _constant(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
@@ -210,7 +199,7 @@ def _constant(b: Builder, op: Operation, before: FunctionType, target: Target) -
 
 def _switch(b: Builder, op: Operation, before: FunctionType, target: Target) -> None:
     if before.inputs.data[0] != op.operands[0].type and len(op.successors) > 1:
-        type = VectorType(op.operands[0].type, [len(op.successors) - 1])
+        type = builtin.VectorType(op.operands[0].type, [len(op.successors) - 1])
         op.properties["case_values"] = _retyped(op.properties["case_values"], type)
 
 

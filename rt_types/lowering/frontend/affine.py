@@ -9,26 +9,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import (
-    AffineMapAttr,
-    AffineSetAttr,
-    AnyFloat,
-    FloatAttr,
-    IntegerType,
-    ModuleOp,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerType, ModuleOp
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineConstraintKind
 
 from rt_types.abi.targets import Target
 from rt_types.dialects.common import reading
-from rt_types.lowering.ir.affine import (
-    divisor,
-    evaluator,
-    extreme,
-    folded,
-    modulo,
-)
+from rt_types.lowering.ir.affine import divisor, evaluator, extreme, folded, modulo
 from rt_types.lowering.ir.builder import Builder, Extent, refuse
 from rt_types.lowering.ir.constants import number, placeholder
 from rt_types.lowering.ir.editing import erase
@@ -65,7 +53,7 @@ _REDUCTIONS: dict[str, tuple[str, Callable[[int], float]]] = {
 def _results(
     b: Builder, op: Operation, operands: Sequence[SSAValue], name: str = "map"
 ) -> list[Extent]:
-    applied = reading.get(op, name, AffineMapAttr).data
+    applied = reading.get(op, name, builtin.AffineMapAttr).data
     return list(map(evaluator(b, applied, operands), applied.results))
 
 
@@ -99,7 +87,7 @@ def _for(b: Builder, op: Operation) -> Sequence[SSAValue]:
 
 
 def _if(b: Builder, op: Operation) -> Sequence[SSAValue]:
-    domain = reading.get(op, "condition", AffineSetAttr).data
+    domain = reading.get(op, "condition", builtin.AffineSetAttr).data
     evaluate = evaluator(b, domain, op.operands)
     tests = [
         b.compare(evaluate(constraint.lhs), _PREDICATES[constraint.kind], evaluate(constraint.rhs))

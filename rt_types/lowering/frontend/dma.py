@@ -25,10 +25,8 @@ def _element_after(b: Builder, place: Place, distance: Extent) -> list[SSAValue]
     """The memref and the index of the element that is `distance` further on, in row-major order."""
     sizes = [size_of(b, place.memref, axis) for axis in range(len(place.indices))]
     dense: Strided[Index] = Strided.row_major(sizes)
-    position, count = (
-        dense.position(b.extents(place.indices)) + distance,
-        product(sizes),
-    )
+    position = dense.position(b.extents(place.indices)) + distance
+    count = product(sizes)
     b.check(
         b.compare(position, "ult", count),
         "memref.dma_start reaches element ",

@@ -11,20 +11,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import (
-    AnyFloat,
-    DenseIntOrFPElementsAttr,
-    FloatAttr,
-    IndexType,
-    IntegerAttr,
-    IntegerType,
-    MemRefType,
-    ModuleOp,
-    StringAttr,
-    SymbolRefAttr,
-    TensorType,
-    UnitAttr,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -44,7 +32,7 @@ _Literal: TypeAlias = DenseIntOrFPElementsAttr | FloatAttr | IntegerAttr | Spars
 class LowerMlProgram(ModulePass):
     name = "rt-lower-ml-program"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
+    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
         globals = [symbol for symbol in op.ops if symbol.name == "ml_program.global"]
         accesses = defaultdict(list)
         for inner in ops_in(op) if globals else ():
@@ -66,7 +54,7 @@ def _lower(symbol: Operation, accesses: Sequence[Operation]) -> None:
                 op, [constant if type == value.type else b.value("tensor.cast", [constant], type)]
             )
         return
-    type, name = _declare(symbol, value), SymbolRefAttr(reading.text(symbol, "sym_name"))
+    type, name = _declare(symbol, value), builtin.SymbolRefAttr(reading.text(symbol, "sym_name"))
     for op in accesses:
         b = Builder(op)
         replace(op, _access(b, op, b.value("memref.get_global", (), type, name=name)))
@@ -89,11 +77,11 @@ def _initial_value(symbol: Operation) -> _Literal | None:
     return value
 
 
-def _declare(symbol: Operation, value: Attribute | None) -> MemRefType:
+def _declare(symbol: Operation, value: Attribute | None) -> builtin.MemRefType:
     """Without a value the global starts as zeros. An extern one is found in a library."""
     type = symbol.properties["type"]
-    if isinstance(type, AnyFloat | IndexType) or (
-        isinstance(type, IntegerType) and type.bitwidth <= 64
+    if isinstance(type, builtin.AnyFloat | builtin.IndexType) or (
+        isinstance(type, builtin.IntegerType) and type.bitwidth <= 64
     ):
         type = TensorType(type, [])
     if not isinstance(type, TensorType) or not type.has_static_shape():
@@ -102,15 +90,15 @@ def _declare(symbol: Operation, value: Attribute | None) -> MemRefType:
             symbol, reason, "use a tensor of static shape, or a real number of up to 64 bits"
         )
     plain: Any = TensorType(type.element_type, type.shape)
-    memref = MemRefType(type.element_type, type.shape)
+    memref = builtin.MemRefType(type.element_type, type.shape)
     properties: dict[str, Any] = {"sym_name": symbol.properties["sym_name"], "type": memref}
     if isinstance(value, DenseIntOrFPElementsAttr):
         value = DenseIntOrFPElementsAttr(plain, value.data)
     elif isinstance(value, FloatAttr | IntegerAttr):
         value = DenseIntOrFPElementsAttr.from_list(plain, [cast(Any, value.value.data)])
     if not isinstance(symbol.properties.get("value"), ExternAttr):
-        initial = UnitAttr() if value is None else value
-        properties |= {"sym_visibility": StringAttr("private"), "initial_value": initial}
+        initial = builtin.UnitAttr() if value is None else value
+        properties |= {"sym_visibility": builtin.StringAttr("private"), "initial_value": initial}
     Builder(symbol).op("memref.global", **properties)
     return memref
 
@@ -122,5 +110,6 @@ def _access(b: Builder, op: Operation, memref: SSAValue) -> Sequence[SSAValue]:
         return b.op(name, [*op.operands, memref], op.result_types).results
     if op.results:
         return [b.value("bufferization.to_tensor", [memref], type)]
-    b.op("bufferization.materialize_in_destination", [*op.operands, memref], writable=UnitAttr())
+    store = b.op("bufferization.materialize_in_destination", [*op.operands, memref])
+    store.properties["writable"] = builtin.UnitAttr()
     return []

@@ -18,13 +18,8 @@ from rt_types.lowering.ir.builder import Builder, Extent
 from rt_types.lowering.ir.editing import entry_block, erase, ops_in
 from rt_types.lowering.ir.sizes import check_index
 from rt_types.lowering.ir.traits import SPECULATABLE
-from rt_types.lowering.memref.elements import (
-    Slot,
-    StoredElement,
-    slot_address,
-    slot_bits,
-    stored_element,
-)
+from rt_types.lowering.memref import elements
+from rt_types.lowering.memref.elements import Slot, StoredElement, slot_bits
 from rt_types.lowering.memref.scratch import Scratch, Sharing
 from rt_types.lowering.memref.values import Descriptors, MemRef, Ranked, Unranked
 from rt_types.types.layouts import placement_of
@@ -121,7 +116,7 @@ class FunctionLowering:
         return self.scratch.memory(op, size_bytes, ranked_storage(0, self.target).align_bytes)
 
     def element(self, value: SSAValue) -> StoredElement:
-        return stored_element(value.type, self.target)
+        return elements.stored_element(value.type, self.target)
 
     def fold_axes(
         self, value: SSAValue, initial: Extent, step: Callable[[Extent, Extent, Extent], Extent]
@@ -155,7 +150,7 @@ class FunctionLowering:
         """The byte in which a slot starts."""
         aligned, bits = self.base(value).aligned, slot_bits(value)
         if bits:
-            return slot_address(self.b, aligned, position, bits)
+            return elements.slot_address(self.b, aligned, position, bits)
         return llvm_ops.advance(self.b, aligned, position, self.element(value).stored)
 
     def address(self, value: SSAValue, index: Sequence[Extent] | None = None) -> SSAValue:

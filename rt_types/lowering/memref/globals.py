@@ -5,21 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, cast
 
-from xdsl.dialects import llvm
-from xdsl.dialects.builtin import (
-    BytesAttr,
-    ComplexType,
-    DenseArrayBase,
-    DenseIntOrFPElementsAttr,
-    IndexType,
-    IntegerType,
-    MemRefType,
-    ModuleOp,
-    TensorType,
-    UnitAttr,
-    i8,
-    i64,
-)
+from xdsl.dialects import builtin, llvm
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerType, MemRefType, TensorType
 from xdsl.ir import Attribute, Operation
 
 from rt_types.abi.descriptor import GLOBAL_MARK
@@ -48,13 +35,18 @@ _MAX_ADDED_SLOTS = 1 << 24
 """The compiler writes out each slot of a value that has a layout, padding and splats too."""
 
 
+def flat_literal(element: Any, count: int, data: bytes) -> DenseIntOrFPElementsAttr:
+    """A `dense` literal of rank 1. `data` has all the elements, or one that stands for all."""
+    return DenseIntOrFPElementsAttr(TensorType(element, [count]), builtin.BytesAttr(data))
+
+
 def symbol_of(op: Operation) -> str:
     """The lowered name of a `memref.global`. One that is defined elsewhere keeps its own."""
     name = reading.text(op, "sym_name")
     return symbols.mangled(symbols.GLOBAL, name) if reading.has(op, "initial_value") else name
 
 
-def lower_globals(module: ModuleOp, target: Target) -> dict[str, str]:
+def lower_globals(module: builtin.ModuleOp, target: Target) -> dict[str, str]:
     """Replace each `memref.global`, and give the new name of each."""
     globals = [op for op in module.ops if op.name == "memref.global"]
     effects = effects_of(module, call_graph(module)).values() if globals else ()
@@ -94,8 +86,7 @@ def size_bytes_of(op: Operation, target: Target) -> int:
     type = reading.get(op, "type", MemRefType)
     storage_of(type, target)
     count, _, slot_bits = _slots(op, stored_element(type, target))
-    size_bytes: int = ceil_div(count * slot_bits, 8)
-    return size_bytes
+    return int(ceil_div(count * slot_bits, 8))
 
 
 class _Slots(NamedTuple):
@@ -115,12 +106,9 @@ def _slots(op: Operation, element: StoredElement) -> _Slots:
         raise refuse(op, f"{type} has a dynamic stride or offset", "state each as a number")
     if 0 in sizes:
         return _Slots(0, view.position, bits)
-    low, high = (
-        view.position(
-            [(size - 1) * (sign * n > 0) for size, n in zip(sizes, view.strides, strict=True)]
-        )
-        for sign in (-1, 1)
-    )
+    steps = [(size - 1) * stride for size, stride in zip(sizes, view.strides, strict=True)]
+    low = view.offset + sum(min(step, 0) for step in steps)
+    high = view.offset + sum(max(step, 0) for step in steps)
     if low < 0:
         raise refuse(op, f"{type} has elements before its storage", f"add {-low} to the offset")
     return _Slots(high + 1, view.position, bits)
@@ -132,34 +120,32 @@ def _contents(
     """The type of the lowered global, and its value unless that is undefined."""
     type, slots = reading.get(op, "type", MemRefType), _slots(op, element)
     is_packed = slots.bits != 8 * element.size_bytes
-    count, stored = (size_bytes, i8) if is_packed else (slots.length, element.stored)
-    if value is None or isinstance(value, UnitAttr):
-        return llvm_ops.array_type(count, stored), None
+    count, stored = (size_bytes, builtin.i8) if is_packed else (slots.length, element.stored)
+    array_type = llvm_ops.array_type(count, stored)
+    if value is None or isinstance(value, builtin.UnitAttr):
+        return array_type, None
     sparse = value if isinstance(value, SparseAttr) else None
     value = value if sparse is None else sparse.values
     if not isinstance(value, DenseIntOrFPElementsAttr):
         raise refuse(op, f"its value is {value}", "write it as dense<...>")
     data, lowered = value.data.data, element.lowered
-    if isinstance(element.type, IntegerType | IndexType) and isinstance(lowered, IntegerType):
+    is_integer = isinstance(element.type, IntegerType | builtin.IndexType)
+    if is_integer and isinstance(lowered, IntegerType):
         data = _zero_extended(value, lowered.bitwidth, element.size_bytes)
-    written: Any = element.type if isinstance(element.type, ComplexType) else stored
+    written: Any = element.type if isinstance(element.type, builtin.ComplexType) else stored
     if sparse is not None:
         if is_packed:
-            raise refuse(
-                op, f"a large sparse value cannot be packed as {type}", "write it as dense<...>"
-            )
-        positions = DenseArrayBase.from_list(i64, _sparse_positions(sparse, slots))
-        values = DenseIntOrFPElementsAttr(TensorType(written, [len(value)]), BytesAttr(data))
-        return llvm_ops.array_type(count, stored), SparseAttr(
-            TensorType(written, [count]), positions, values
-        )
+            reason = f"a large sparse value cannot be packed as {type}"
+            raise refuse(op, reason, "write it as dense<...>")
+        positions = builtin.DenseArrayBase.from_list(builtin.i64, _sparse_positions(sparse, slots))
+        values = flat_literal(written, len(value), data)
+        return array_type, SparseAttr(TensorType(written, [count]), positions, values)
     fills_all = len(value) == 1 and slots.length == type.element_count() and not is_packed
     if not has_identity_layout(type) and not fills_all:
         if not any(data):
-            return llvm_ops.array_type(count, stored), None
+            return array_type, None
         data = _laid_out(op, data, len(value), slots)
-    dense = DenseIntOrFPElementsAttr(TensorType(written, [count]), BytesAttr(data))
-    return llvm_ops.array_type(count, stored), dense
+    return array_type, flat_literal(written, count, data)
 
 
 def _sparse_positions(sparse: SparseAttr, slots: _Slots) -> list[int]:

@@ -8,13 +8,8 @@ from typing import TypeAlias
 from xdsl.dialects.builtin import IntegerType, MemRefType
 from xdsl.ir import SSAValue
 
-from rt_types.abi.descriptor import (
-    Descriptor,
-    UnrankedDescriptor,
-    field_offset_bytes,
-    ranked_storage,
-    unranked_storage,
-)
+from rt_types.abi import descriptor
+from rt_types.abi.descriptor import Descriptor, UnrankedDescriptor, ranked_storage
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
 from rt_types.layout.algebra.strided import Static, Strided
@@ -77,16 +72,16 @@ class Descriptors:
         b = self.b
         if isinstance(memref, Unranked):
             slots = UnrankedDescriptor(b.integer(memref.rank, self._integer), memref.descriptor)
-            return llvm_ops.pack(b, unranked_storage(self.target), slots.slots)
+            return llvm_ops.pack(b, descriptor.unranked_storage(self.target), slots.slots)
         view = memref.view
-        descriptor = Descriptor(
+        fields = Descriptor(
             memref.allocated,
             memref.aligned,
             b.integer(view.offset, self._integer),
             tuple(b.integer(size, self._integer) for size in view.sizes),
             tuple(b.integer(stride, self._integer) for stride in view.strides),
         )
-        return llvm_ops.pack(b, ranked_storage(view.rank, self.target), descriptor.slots)
+        return llvm_ops.pack(b, ranked_storage(view.rank, self.target), fields.slots)
 
     def unpack(self, value: SSAValue) -> MemRef:
         """The fields of a value that still has a memref type."""
@@ -111,7 +106,7 @@ class Descriptors:
 
     def moved(self, memref: Unranked, memory: SSAValue) -> Unranked:
         """The same memref, with a copy of its descriptor in `memory`."""
-        size_bytes = field_offset_bytes("end", memref.rank, self.target)
+        size_bytes = descriptor.field_offset_bytes("end", memref.rank, self.target)
         support.call(self.b, "rt.move", memory, memref.descriptor, size_bytes)
         return Unranked(memref.rank, memory)
 
@@ -120,7 +115,7 @@ class Descriptors:
         return memref if isinstance(memref, Ranked) else self.reload(memref, 0)
 
     def field_address(self, memref: Unranked, field: str, axis: Extent = 0) -> SSAValue:
-        start = field_offset_bytes(field, memref.rank, self.target)
+        start = descriptor.field_offset_bytes(field, memref.rank, self.target)
         return llvm_ops.advance(self.b, memref.descriptor, start + axis * self._integer.size)
 
     def load_index(self, memref: Unranked, field: str, axis: Extent) -> Extent:

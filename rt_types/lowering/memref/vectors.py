@@ -9,20 +9,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
-from xdsl.dialects.builtin import (
-    AnyFloat,
-    IndexType,
-    IntegerType,
-    MemRefType,
-    Signedness,
-    StringAttr,
-    VectorType,
-    f64,
-    i1,
-    i8,
-    i32,
-    i64,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import IntegerType, MemRefType, VectorType, f64, i1, i8, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
@@ -31,15 +19,8 @@ from rt_types.dialects.vector.attributes import permutation_map, punctuation
 from rt_types.layout.algebra.strided import Strided, product
 from rt_types.layout.algebra.tiling import linear, unravel
 from rt_types.lowering import support
-from rt_types.lowering.ir import llvm_ops
-from rt_types.lowering.ir.builder import (
-    INDEX,
-    Builder,
-    Extent,
-    array_attribute,
-    refuse,
-    segment_sizes,
-)
+from rt_types.lowering.ir import builder, llvm_ops
+from rt_types.lowering.ir.builder import INDEX, Builder, Extent, refuse
 from rt_types.lowering.ir.conditionals import either, only_if
 from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.types.shaped import has_identity_layout, lane_type
@@ -69,9 +50,9 @@ def _intrinsic(
         "llvm.call_intrinsic",
         operands,
         types,
-        intrin=StringAttr(name),
-        op_bundle_sizes=array_attribute((), i32),
-        operandSegmentSizes=segment_sizes(operands, ()),
+        intrin=builtin.StringAttr(name),
+        op_bundle_sizes=builder.array_attribute((), i32),
+        operandSegmentSizes=builder.segment_sizes(operands, ()),
     ).results
 
 
@@ -251,13 +232,13 @@ def _type_cast(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
 def _print_number(b: Builder, op: Operation, value: SSAValue) -> None:
     type = value.type
-    if isinstance(type, AnyFloat) and type.bitwidth <= 64:
+    if isinstance(type, builtin.AnyFloat) and type.bitwidth <= 64:
         wide = value if type == f64 else b.value("arith.extf", [value], f64)
         support.call(b, "rt.print_float", wide)
-    elif isinstance(type, IndexType):
+    elif isinstance(type, builtin.IndexType):
         support.call(b, "rt.print_unsigned", b.value("arith.index_castui", [value], i64))
     elif isinstance(type, IntegerType) and type.bitwidth <= 64:
-        is_unsigned = type.bitwidth == 1 or type.signedness.data == Signedness.UNSIGNED
+        is_unsigned = type.bitwidth == 1 or type.signedness.data == builtin.Signedness.UNSIGNED
         bits = b.relabel(value, IntegerType(type.bitwidth))
         if is_unsigned and type.bitwidth < 64:
             bits = b.value("arith.extui", [bits], i64)

@@ -51,10 +51,8 @@ def _view(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
 
 def _advance(f: FunctionLowering, op: Operation) -> Sequence[Result]:
-    source, rank = (
-        f.ranked(op.operands[0]),
-        reading.type_of(op.results[0], MemRefType).get_num_dims(),
-    )
+    source = f.ranked(op.operands[0])
+    rank = reading.type_of(op.results[0], MemRefType).get_num_dims()
     unit = llvm_ops.array_type(reading.integer(op, "unit_bytes"), i8)
     aligned = llvm_ops.advance(f.b, source.aligned, f.b.extent(op.operands[1]), unit)
     return [Ranked(source.allocated, aligned, source.view.select(range(rank)))]

@@ -14,17 +14,8 @@ from rt_types.abi.runtime_structs import PAYLOAD_OFFSET_BYTES
 from rt_types.abi.targets import Target
 from rt_types.dialects.common import reading
 from rt_types.lowering import support
-from rt_types.lowering.ir import llvm_ops
+from rt_types.lowering.ir import editing, llvm_ops
 from rt_types.lowering.ir.builder import INDEX, Builder
-from rt_types.lowering.ir.editing import (
-    definitions,
-    entry_block,
-    erase_unreachable_blocks,
-    ops_in,
-    replace,
-    split_after,
-    values_in,
-)
 from rt_types.lowering.ir.llvm_ops import POINTER
 from rt_types.lowering.ir.refcount import RefCounting
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
@@ -41,26 +32,28 @@ class LowerTasks(TargetPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = self.machine_for(op)
         started = {
-            reading.text(inner, "callee") for inner in ops_in(op) if inner.name == "async.start"
+            reading.text(inner, "callee")
+            for inner in editing.ops_in(op)
+            if inner.name == "async.start"
         }
         functions = {
             name: function
-            for function in definitions(op)
+            for function in editing.definitions(op)
             if (name := reading.text(function, "sym_name")) in started
-            or any(isinstance(value.type, AsyncHandleType) for _, value in values_in(function))
+            or any(isinstance(v.type, AsyncHandleType) for _, v in editing.values_in(function))
         }
         known = {}
         for name, function in functions.items():
-            erase_unreachable_blocks(function)
+            editing.erase_unreachable_blocks(function)
             # A task outlives whoever started it, so it alone owns its arguments.
             _HandleRefCounting().insert(
-                function, () if name in started else entry_block(function).args
+                function, () if name in started else editing.entry_block(function).args
             )
             if name in started:
                 with blaming(function):
                     known[name] = StateMachine(function, target).frame
         for function in functions.values():
-            lowering = _Lowering(entry_block(function).args[0], known, target)
+            lowering = _Lowering(editing.entry_block(function).args[0], known, target)
             for inner in [inner for inner in function.walk(reverse=True) if inner.name in RULES]:
                 with blaming(inner):
                     RULES[inner.name](lowering, Builder(inner), inner)
@@ -101,7 +94,7 @@ class _Lowering:
             b.relabel(support.call(b, "rt.handle", task, cell)[0], type)
             for cell, type in zip(frame.cells, op.result_types, strict=True)
         ]
-        after, launch = split_after(op), split_after(op)
+        after, launch = editing.split_after(op), editing.split_after(op)
         b.cond_branch(
             b.cmpi("ne", llvm_ops.number_of(b, task), b.integer(0)), (launch, ()), (after, ())
         )
@@ -110,7 +103,7 @@ class _Lowering:
             frames.store(b, value, task, slot, self.target)
         support.call(b, "rt.launch", task)
         b.branch(after)
-        replace(op, handles)
+        editing.replace(op, handles)
 
     def wait(self, b: Builder, op: Operation) -> None:
         support.call(b, "rt.block", b.relabel(op.operands[0], POINTER))
@@ -118,17 +111,17 @@ class _Lowering:
 
     def content(self, b: Builder, op: Operation) -> None:
         handle, type = b.relabel(op.operands[0], POINTER), op.results[0].type
-        replace(op, [frames.load(b, handle, PAYLOAD_OFFSET_BYTES, type, self.target)])
+        editing.replace(op, [frames.load(b, handle, PAYLOAD_OFFSET_BYTES, type, self.target)])
 
     def create_group(self, b: Builder, op: Operation) -> None:
-        replace(
+        editing.replace(
             op, [b.relabel(support.call(b, "rt.new_group", op.operands[0])[0], op.results[0].type)]
         )
 
     def add_to_group(self, b: Builder, op: Operation) -> None:
         handles = (b.relabel(value, POINTER) for value in op.operands)
         (rank,) = support.call(b, "rt.add_to_group", *handles, context=self.context)
-        replace(op, [b.integer(rank, INDEX)])
+        editing.replace(op, [b.integer(rank, INDEX)])
 
 
 RULES: dict[str, Callable[[_Lowering, Builder, Operation], None]] = {

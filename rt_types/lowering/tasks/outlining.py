@@ -110,11 +110,9 @@ class _Outliner:
                 f"@{name} has no body",
                 "define it, or declare a func.func and call that in a task",
             )
-        b, entry, contents = (
-            Builder(op),
-            Block(arg_types=signature.inputs),
-            delivered(signature.outputs),
-        )
+        b = Builder(op)
+        entry = Block(arg_types=signature.inputs)
+        contents = delivered(signature.outputs)
         for argument, hint in zip(entry.args, argument_names(op), strict=True):
             argument.name_hint = hint
         self._add_task(op, self._bodies[name], op.detach_region(0), contents)

@@ -110,10 +110,8 @@ class StateMachine:
                 pending += block.predecessors()
         b.move_to(self._entry)
         for op in allocas:
-            size_bytes, align_bytes = (
-                reading.constant_integer(op.operands[0]),
-                reading.integer(op, "alignment"),
-            )
+            size_bytes = reading.constant_integer(op.operands[0])
+            align_bytes = reading.integer(op, "alignment")
             assert size_bytes is not None
             if early.isdisjoint(use.operation.parent for use in op.results[0].uses):
                 replace(op, [llvm_ops.stack_slot(b, size_bytes, align_bytes)])

@@ -10,14 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from rt_types.dialects.common import reading
 from rt_types.layout.algebra.strided import row_major_strides
 from rt_types.lowering.ir.builder import INDEX, Extent, array_attribute, refuse
-from rt_types.lowering.vector.lanes import (
-    Lanes,
-    Rule,
-    VectorBuilder,
-    View,
-    count_of,
-    numbered,
-)
+from rt_types.lowering.vector.lanes import Lanes, Rule, VectorBuilder, View, count_of, numbered
 
 
 def _row_number(b: VectorBuilder, op: Operation, whole: View, dynamic: Sequence[View]) -> Extent:

@@ -9,26 +9,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from xdsl.dialects.builtin import (
-    AnyFloat,
-    BytesAttr,
-    DenseArrayBase,
-    IntegerType,
-    VectorType,
-    i32,
-    i64,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import AnyFloat, IntegerType, VectorType, i32, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from rt_types.abi.targets import Target
 from rt_types.lowering.ir import llvm_ops
-from rt_types.lowering.ir.builder import (
-    INDEX,
-    Builder,
-    Extent,
-    array_attribute,
-    integer_attribute,
-)
+from rt_types.lowering.ir.builder import INDEX, Builder, Extent, array_attribute, integer_attribute
 from rt_types.lowering.ir.constants import dense
 from rt_types.types.shaped import lane_type
 
@@ -139,7 +126,7 @@ class VectorBuilder(Builder):
 
     def shuffle(self, first: SSAValue, second: SSAValue, lanes: Lanes) -> SSAValue:
         """The lanes of `second` are numbered after those of `first`."""
-        mask = DenseArrayBase(i64, BytesAttr(lanes.astype("<i8").tobytes()))
+        mask = builtin.DenseArrayBase(i64, builtin.BytesAttr(lanes.astype("<i8").tobytes()))
         type = flat_type(lane_type(first.type), lanes.size)
         return self.value("vector.shuffle", [first, second], type, mask=mask)
 

@@ -5,29 +5,15 @@ that are adjacent in the source, so that no line of the source is read twice. Al
 shape, and so have all panels: the last along an axis overlaps its predecessor.
 """
 
-from rt_types.native.copy.boxes import (
-    ALL_AXES,
-    FOR_SIZE,
-    MAX_AXES,
-    NOT_ADJACENT,
-    PREFIX,
-    Box,
-    Table,
-    has_holes,
-    new_buffer,
-    new_table,
-    offset_table,
-    reach,
-    repeat_table,
-    source_bound,
-    volume,
-)
+from rt_types.native import dsl
+from rt_types.native.copy import boxes
+from rt_types.native.copy.boxes import ALL_AXES, FOR_SIZE, PREFIX, Box, Table, volume
 from rt_types.native.copy.nontemporal import can_stream, restore_tails, write_block
 from rt_types.native.copy.permuting import choose_method, permute
 from rt_types.native.copy.prefetching import plan_prefetching, prefetch_during, start_prefetching
 from rt_types.native.copy.runs import unpack_run
 from rt_types.native.copy.simd import LINE_BYTES, Bytes
-from rt_types.native.dsl import NULL, noinline, stack_array
+from rt_types.native.dsl import NULL
 from rt_types.native.libc import free
 
 __prefix__, __attributes__ = PREFIX, FOR_SIZE
@@ -57,7 +43,7 @@ def copy_blocks(box: Box) -> bool:
     plan_prefetching(box)
     choose_method(box)
     line_bytes = 2 * box.block_count * box.write_count * box.line_slots
-    partial_lines = new_buffer(box, line_bytes) if line_bytes else NULL
+    partial_lines = boxes.new_buffer(box, line_bytes) if line_bytes else NULL
     if not box.is_out_of_memory:
         copy_panels(box, partial_lines)
     for i in range(box.allocation_count):
@@ -66,7 +52,7 @@ def copy_blocks(box: Box) -> bool:
 
 
 def copy_panels(box: Box, partial_lines: Bytes) -> None:
-    origin, has_more = stack_array(int, MAX_AXES), True
+    origin, has_more = dsl.stack_array(int, boxes.MAX_AXES), True
     next_source, next_target = box.source, box.target
     for axis in range(box.rank):
         origin[axis] = 0
@@ -76,7 +62,7 @@ def copy_panels(box: Box, partial_lines: Bytes) -> None:
         next_target = box.target + dot(origin, box.target_strides, box.rank)
         distance = next_target - target
         continues = 0 < distance <= box.write_bytes and can_stream(box, box.write_bytes)
-        box.overlap_after = box.write_bytes - distance if continues else NOT_ADJACENT
+        box.overlap_after = box.write_bytes - distance if continues else boxes.NOT_ADJACENT
         copy_panel(box, source, target, next_source, partial_lines)
         box.overlap_before, box.progress = box.overlap_after, continues * (box.progress + distance)
 
@@ -99,7 +85,7 @@ def dot(left: Table, right: Table, length: int) -> int:
     return total
 
 
-@noinline
+@dsl.noinline
 def copy_panel(box: Box, source: int, target: int, next_panel: int, partial_lines: Bytes) -> None:
     count, size_bytes = box.block_count, box.write_count * box.line_slots
     for block in range(count):
@@ -110,10 +96,10 @@ def copy_panel(box: Box, source: int, target: int, next_panel: int, partial_line
         copy_block(box, source + box.block_reads[block], target + box.block_writes[block])
 
 
-@noinline
+@dsl.noinline
 def copy_block(box: Box, source: int, target: int) -> None:
     job = box.job
-    if box.overlap_before != NOT_ADJACENT:
+    if box.overlap_before != boxes.NOT_ADJACENT:
         restore_tails(box, target)
     for i in range(box.read_count if box.unpacked else 0):
         unpacked = box.unpacked + i * (box.read_bytes + LINE_BYTES)
@@ -203,25 +189,25 @@ def is_nearly(size_bytes: int, wanted_bytes: int) -> bool:
 
 def plan_reads(box: Box) -> None:
     job, axes = box.job, source_run_axes(box)
-    box.read_count, box.read_below = volume(box, ~axes), reach(box, box.extents, axes, -1)
-    box.read_bytes = box.read_below + reach(box, box.extents, axes, 1) + 1
-    box.reads = offset_table(box, ~axes, box.source_strides, False, 1)
+    box.read_count, box.read_below = volume(box, ~axes), boxes.reach(box, box.extents, axes, -1)
+    box.read_bytes = box.read_below + boxes.reach(box, box.extents, axes, 1) + 1
+    box.reads = boxes.offset_table(box, ~axes, box.source_strides, False, 1)
     pitch, box.unpacked = job.source_bits and box.read_bytes + LINE_BYTES, NULL
     if pitch:
-        box.unpacked = new_buffer(box, LINE_BYTES + pitch * box.read_count) + LINE_BYTES
+        box.unpacked = boxes.new_buffer(box, LINE_BYTES + pitch * box.read_count) + LINE_BYTES
     buffer_strides(box, box.read_strides, box.source_strides, axes, pitch)
-    box.lowest = source_bound(box, -1) + reach(box, box.extents, ALL_AXES, -1)
-    box.has_holes = not job.source_bits and has_holes(box)
+    box.lowest = boxes.source_bound(box, -1) + boxes.reach(box, box.extents, ALL_AXES, -1)
+    box.has_holes = not job.source_bits and boxes.has_holes(box)
 
 
 def plan_writes(box: Box) -> None:
     """A pitch of an odd number of lines avoids conflict misses in the staging buffer."""
     axes, margin = target_run_axes(box), max(box.line_slots, LINE_BYTES)
     box.write_bytes, box.write_count = volume(box, axes), volume(box, ~axes)
-    box.writes = offset_table(box, ~axes, box.target_strides, False, 1)
+    box.writes = boxes.offset_table(box, ~axes, box.target_strides, False, 1)
     lines = (box.write_bytes + 2 * margin - 1) // LINE_BYTES + 1 | 1
     box.pitch = lines * LINE_BYTES if box.job.is_large or box.job.mask else 0
-    box.staging = new_buffer(box, box.pitch * box.write_count) + margin if box.pitch else NULL
+    box.staging = boxes.new_buffer(box, box.pitch * box.write_count) + margin if box.pitch else NULL
     buffer_strides(box, box.write_strides, box.target_strides, axes, box.pitch)
 
 
@@ -281,12 +267,12 @@ def plan_panel(box: Box) -> None:
 
 def block_offsets(box: Box, strides: Table) -> Table:
     """The offsets of a panel's blocks, in the source's order."""
-    table = new_table(box, box.block_count)
+    table = boxes.new_table(box, box.block_count)
     if not box.is_out_of_memory:
         table[0], length = 0, 1
         for place in range(box.rank):
             axis = box.source_order[place]
             extent, whole = box.extents[axis], box.panel_extents[axis]
             count = (whole - 1) // extent + 1
-            length = repeat_table(table, length, count, extent, whole - extent, strides[axis])
+            length = boxes.repeat_table(table, length, count, extent, whole - extent, strides[axis])
     return table

@@ -5,9 +5,10 @@ A box is a part of the array in which both sides are strided. A set of its axes 
 
 from typing import Annotated, TypeAlias, cast
 
+from rt_types.native import dsl
 from rt_types.native.copy.simd import LANE_BYTES, LINE_BYTES, Bytes
 from rt_types.native.copy.structs import Format, TileIndex
-from rt_types.native.dsl import Array, Inline, Ptr, Struct, VoidPtr, inline
+from rt_types.native.dsl import Array, Inline, Ptr, Struct, VoidPtr
 from rt_types.native.libc import allocate
 
 PREFIX, FOR_SIZE = "rt.copy.", "noinline minsize optsize"
@@ -158,12 +159,12 @@ class Box(Struct):
     is_out_of_memory: bool
 
 
-@inline
+@dsl.inline
 def line_offset(address: Bytes) -> int:
     return cast(int, address) & (LINE_BYTES - 1)
 
 
-@inline
+@dsl.inline
 def share_page(first: Bytes, second: Bytes) -> bool:
     return cast(int, first) & -PAGE_BYTES == cast(int, second) & -PAGE_BYTES
 
@@ -177,7 +178,7 @@ def new_buffer(box: Box, size_bytes: int) -> Bytes:
     return memory + (-line_offset(memory) & (LINE_BYTES - 1))
 
 
-@inline
+@dsl.inline
 def new_table(box: Box, length: int) -> Table:
     return cast(Table, new_buffer(box, 8 * length))
 

@@ -1,22 +1,13 @@
 """Running a job: it is split among threads, and then into boxes in which both sides are strided."""
 
+from rt_types.native import dsl
 from rt_types.native.copy.blocking import copy_blocks
 from rt_types.native.copy.boxes import FOR_SIZE, NOT_ADJACENT, PREFIX, Box, Job, Table
 from rt_types.native.copy.nontemporal import can_stream_chunks, stream_chunks, write_run
 from rt_types.native.copy.runs import copy_short, copy_slots, is_short
 from rt_types.native.copy.simd import LINE_BYTES, Bytes, store_fence
 from rt_types.native.copy.structs import MIN_RUN_BYTES, EncodedJob, Format, TileIndex
-from rt_types.native.dsl import (
-    NULL,
-    Inline,
-    Struct,
-    move_bytes,
-    noinline,
-    size_of,
-    stack,
-    stack_array,
-    symbol,
-)
+from rt_types.native.dsl import NULL, Inline, Struct
 from rt_types.native.pool import parallel_for
 from rt_types.native.system.threads import thread_limit
 
@@ -43,17 +34,17 @@ class Split(Struct):
     length: int
 
 
-@symbol("rt.copy_job")
+@dsl.symbol("rt.copy_job")
 def copy_job(encoded: EncodedJob, source: Bytes, target: Bytes, threads: int) -> None:
     """A null source stands for zeros."""
-    job = stack(Job)
+    job = dsl.stack(Job)
     start_job(job, encoded.format, source, target)
     job.index_count, job.indices = encoded.index_count, encoded.indices
     run_job(job, threads)
 
 
 def start_job(job: Job, format: Format, source: Bytes, target: Bytes) -> None:
-    move_bytes(job, format, size_of(Format))
+    dsl.move_bytes(job, format, dsl.size_of(Format))
     job.source, job.target, job.is_large = source, target, False
 
 
@@ -76,7 +67,7 @@ def run_job(job: Job, threads: int) -> None:
     if place < 0:
         copy_serially(job)
         return
-    index, split = job.indices[place], stack(Split)
+    index, split = job.indices[place], dsl.stack(Split)
     grain = index.divisor * (8 if index.target_stride * job.target_bits & 7 else 1)
     last = index.end - index.first - 1
     while job.indices[place].divisor > 1:
@@ -93,10 +84,8 @@ def index_to_split(job: Job, count: int) -> int:
     outermost, longest, best, best_stride = -1, 0, -1, 0
     for place in range(job.index_count):
         index = job.indices[place]
-        values, stride = (
-            (index.end - index.first - 1) // index.divisor + 1,
-            abs(index.target_stride),
-        )
+        values = (index.end - index.first - 1) // index.divisor + 1
+        stride = abs(index.target_stride)
         if values > 1 and stride > longest:
             outermost, longest = place, stride
         if values >= STEPS_PER_THREAD * count and stride > best_stride:
@@ -111,10 +100,10 @@ def index_to_split(job: Job, count: int) -> int:
 
 
 def copy_part(split: Split, number: int) -> None:
-    job, part = split.job, stack(Job)
-    move_bytes(part, job, size_of(Job))
-    part.indices = stack_array(Inline[TileIndex], job.index_count)
-    move_bytes(part.indices, job.indices, job.index_count * size_of(TileIndex))
+    job, part = split.job, dsl.stack(Job)
+    dsl.move_bytes(part, job, dsl.size_of(Job))
+    part.indices = dsl.stack_array(Inline[TileIndex], job.index_count)
+    dsl.move_bytes(part.indices, job.indices, job.index_count * dsl.size_of(TileIndex))
     index = part.indices[split.lowest]
     index.first += number * split.length
     index.end = min(index.first + split.length, index.end)
@@ -122,7 +111,7 @@ def copy_part(split: Split, number: int) -> None:
 
 
 def copy_serially(job: Job) -> None:
-    copy_axes(job, stack_array(int, job.index_count), 0, 0, 0)
+    copy_axes(job, dsl.stack_array(int, job.index_count), 0, 0, 0)
 
 
 def copy_axes(job: Job, counts: Table, low: int, source: int, target: int) -> None:
@@ -158,7 +147,7 @@ def copy_axes(job: Job, counts: Table, low: int, source: int, target: int) -> No
 
 def copy_box(job: Job, counts: Table, source: int, target: int) -> None:
     """An element's bytes are axes like any others. To swap them is to reverse such an axis."""
-    box, part = stack(Box), job.swapped_bytes or job.element_bytes
+    box, part = dsl.stack(Box), job.swapped_bytes or job.element_bytes
     box.job, box.rank, box.source, box.target = job, 1, source, target
     set_axis(box, 0, 1, 1, 1)
     box.source += part - 1 if job.swapped_bytes else 0
@@ -234,7 +223,7 @@ def interchange_short_loop(box: Box) -> None:
         move_axis(box, 2, box.rank)
 
 
-@noinline
+@dsl.noinline
 def copy_by_loops(box: Box, axis: int, source: int, target: int) -> None:
     """The fallback, with one loop for each axis."""
     job, chunk = box.job, box.sizes[0]

@@ -9,31 +9,12 @@ non-temporal ones around it. So a partial line at the end of a run is buffered u
 The staging buffer has room for a line before and after each run.
 """
 
-from rt_types.native.copy.boxes import (
-    FOR_SIZE,
-    MAX_AXES,
-    NOT_ADJACENT,
-    PREFIX,
-    Box,
-    Table,
-    has_holes,
-    line_offset,
-    share_page,
-    source_bound,
-)
+from rt_types.native import dsl
+from rt_types.native.copy import boxes, simd
+from rt_types.native.copy.boxes import FOR_SIZE, NOT_ADJACENT, PREFIX, Box, Table, line_offset
 from rt_types.native.copy.prefetching import L2, prefetch_during
 from rt_types.native.copy.runs import copy_lines, store_run
-from rt_types.native.copy.simd import (
-    LINE_BYTES,
-    PACKED_AT_ONCE,
-    Bytes,
-    blended_line,
-    concatenated,
-    load_bytes,
-    packed,
-    stream_line,
-)
-from rt_types.native.dsl import inline, macro, move_bytes, noinline, prefetch, stack_array
+from rt_types.native.copy.simd import LINE_BYTES, PACKED_AT_ONCE, Bytes, stream_line
 
 __prefix__, __attributes__ = PREFIX, FOR_SIZE
 
@@ -48,7 +29,7 @@ REUSE_BYTES = 16 << 10
 """A line of the source is still in the cache after this much of the target is written."""
 
 
-@inline
+@dsl.inline
 def can_stream(box: Box, count: int) -> bool:
     return 0 < box.line_slots <= count
 
@@ -58,12 +39,12 @@ def write_run(box: Box, position: int, source: Bytes, count: int) -> None:
     if not source or not can_stream(box, count):
         store_run(box.job, position, source, count)
         return
-    box.writes, box.write_count, box.write_bytes = stack_array(int), 1, count
+    box.writes, box.write_count, box.write_bytes = dsl.stack_array(int), 1, count
     box.writes[0], box.staging, box.pitch = 0, source, 0
     write_block(box, position)
 
 
-@noinline
+@dsl.noinline
 def write_block(box: Box, target: int) -> None:
     """Copy the staging buffer to the target."""
     job = box.job
@@ -81,7 +62,7 @@ def write_block(box: Box, target: int) -> None:
             stream_runs(box, target, bits)
 
 
-@macro
+@dsl.macro
 def stream_runs(box: Box, target: int, bits: int) -> None:
     """`bits` is the width of a slot, or 0 if bytes are copied unchanged."""
     job, count, writes, run, tails = box.job, box.write_bytes, box.writes, box.staging, box.tails
@@ -100,30 +81,31 @@ def stream_runs(box: Box, target: int, bits: int) -> None:
                 source = run - start + at
                 if bits:
                     starts = range(0, slots, PACKED_AT_ONCE)
-                    line = concatenated([packed(source + n, bits, limit, mask) for n in starts])
+                    parts = [simd.packed(source + n, bits, limit, mask) for n in starts]
+                    line = simd.concatenated(parts)
                 else:
-                    line = load_bytes(source, LINE_BYTES)
+                    line = simd.load_bytes(source, LINE_BYTES)
                 stream_line(aligned + (at >> per_byte - 1), line)
         if continues and end < start + count:
             for at in range(0, slots, LINE_BYTES):
-                move_bytes(tails + i * slots + at, run + count - slots + at, LINE_BYTES)
+                dsl.move_bytes(tails + i * slots + at, run + count - slots + at, LINE_BYTES)
         run += box.pitch
 
 
-@inline
+@dsl.inline
 def slot_in_line(box: Box, position: int) -> int:
     slots = box.line_slots
     return (line_offset(box.job.target) * (slots >> 6) + position) & (slots - 1)
 
 
-@inline
+@dsl.inline
 def meets_next(box: Box, i: int) -> bool:
     """Whether run `i` ends where the next one began, in an earlier panel."""
     is_possible = box.progress > 0 and i + 1 < box.write_count
     return is_possible and box.writes[i] + box.progress + box.write_bytes == box.writes[i + 1]
 
 
-@noinline
+@dsl.noinline
 def save_heads(box: Box, target: int) -> None:
     slots = box.line_slots
     for i in range(box.write_count):
@@ -131,7 +113,7 @@ def save_heads(box: Box, target: int) -> None:
             copy_lines(box.heads + i * slots, box.staging + i * box.pitch, slots)
 
 
-@noinline
+@dsl.noinline
 def restore_tails(box: Box, target: int) -> None:
     """Put the lines that the previous panel carried over before the new part of each run."""
     slots, writes, pitch, tails = box.line_slots, box.writes, box.pitch, box.tails
@@ -140,10 +122,10 @@ def restore_tails(box: Box, target: int) -> None:
     for at in range(0, slots, LINE_BYTES):
         for i in range(box.write_count):
             if (origin + writes[i]) & (slots - 1):
-                move_bytes(first + i * pitch + at, tails + i * slots + at, LINE_BYTES)
+                dsl.move_bytes(first + i * pitch + at, tails + i * slots + at, LINE_BYTES)
 
 
-@noinline
+@dsl.noinline
 def finish_runs(box: Box, target: int) -> None:
     """Fill the last lines that can be filled, and write the other ends with ordinary stores."""
     job, slots, count, writes = box.job, box.line_slots, box.write_bytes, box.writes
@@ -165,11 +147,11 @@ def finish_runs(box: Box, target: int) -> None:
             store_run(job, end - tail, run + count - tail, tail)
 
 
-@inline
+@dsl.inline
 def prefetch_partial_line(box: Box, position: int) -> None:
     if slot_in_line(box, position):
         job = box.job
-        prefetch(job.target + (position * (job.target_bits or 8) >> 3), for_writing=True)
+        dsl.prefetch(job.target + (position * (job.target_bits or 8) >> 3), for_writing=True)
 
 
 def can_stream_chunks(box: Box) -> bool:
@@ -184,50 +166,55 @@ def can_stream_chunks(box: Box) -> bool:
     return run >= MIN_SOURCE_RUN_BYTES
 
 
-@noinline
+@dsl.noinline
 def stream_chunks(box: Box) -> None:
     """Stream long chunks directly from the source, in the target's order.
 
     A line of the target in which two chunks meet is blended in registers.
     """
-    index, ahead_index = stack_array(int, MAX_AXES), stack_array(int, MAX_AXES)
-    reads, writes, chunk = stack_array(int, MAX_AXES), stack_array(int, MAX_AXES), box.sizes[0]
+    index, ahead_index = dsl.stack_array(int, boxes.MAX_AXES), dsl.stack_array(int, boxes.MAX_AXES)
+    reads = dsl.stack_array(int, boxes.MAX_AXES)
+    writes = dsl.stack_array(int, boxes.MAX_AXES)
+    chunk = box.sizes[0]
     list_jumps(box, box.source_strides, reads)
     list_jumps(box, box.target_strides, writes)
     for axis in range(box.rank + 1):
         index[axis], ahead_index[axis] = 0, 0
     source, target = box.job.source + box.source, box.job.target + box.target
-    lowest, highest = source_bound(box, -1) + LINE_BYTES, source_bound(box, 1) - chunk - LINE_BYTES
+    lowest = boxes.source_bound(box, -1) + LINE_BYTES
+    highest = boxes.source_bound(box, 1) - chunk - LINE_BYTES
     ahead = source
     for _ in range((AHEAD_BYTES - 1) // chunk + 1):
         ahead += reads[next_chunk(box, ahead_index)]
-    axis, is_blended, is_mapped = 0, False, not has_holes(box)
+    axis, is_blended, is_mapped = 0, False, not boxes.has_holes(box)
     while axis < box.rank:
         axis = next_chunk(box, index)
         following, end = source + reads[axis], target + chunk
         head, tail = -line_offset(target) & (LINE_BYTES - 1), line_offset(end)
         if head and not is_blended:
-            move_bytes(target, source, head)
+            dsl.move_bytes(target, source, head)
         prefetched = source + AHEAD_BYTES if chunk > 4 * AHEAD_BYTES else ahead
-        prefetch(prefetched, locality=L2)
+        dsl.prefetch(prefetched, locality=L2)
         for at in range(head, chunk - tail, LINE_BYTES):
-            prefetch(prefetched + at, locality=L2)
-            stream_line(target + at, load_bytes(source + at, LINE_BYTES))
-        prefetch(prefetched + chunk - 1, locality=L2)
+            dsl.prefetch(prefetched + at, locality=L2)
+            stream_line(target + at, simd.load_bytes(source + at, LINE_BYTES))
+        dsl.prefetch(prefetched + chunk - 1, locality=L2)
         is_blended = writes[axis] == chunk and source <= highest and lowest <= following
         if tail and is_blended and not is_mapped:
             last = source + chunk - 1
-            is_end_safe = share_page(last, last + LINE_BYTES - tail)
-            is_blended = is_end_safe and share_page(following - tail, following)
+            is_end_safe = boxes.share_page(last, last + LINE_BYTES - tail)
+            is_blended = is_end_safe and boxes.share_page(following - tail, following)
         if tail and is_blended:
-            stream_line(end - tail, blended_line(source + chunk - tail, following - tail, tail))
+            stream_line(
+                end - tail, simd.blended_line(source + chunk - tail, following - tail, tail)
+            )
         elif tail:
-            move_bytes(end - tail, source + chunk - tail, tail)
+            dsl.move_bytes(end - tail, source + chunk - tail, tail)
         source, target = following, target + writes[axis]
         ahead += reads[next_chunk(box, ahead_index)]
 
 
-@inline
+@dsl.inline
 def next_chunk(box: Box, index: Table) -> int:
     """Increment an index. Returns the axis that advanced, or the rank after the last chunk."""
     axis = 1

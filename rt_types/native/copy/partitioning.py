@@ -7,11 +7,12 @@ constant, or the number of steps along a direction.
 
 from typing import Annotated
 
+from rt_types.native import dsl
 from rt_types.native.copy.blocking import dot
 from rt_types.native.copy.boxes import FOR_SIZE, MAX_AXES, PREFIX, Job, Table
 from rt_types.native.copy.jobs import run_job
 from rt_types.native.copy.structs import Phase, TileIndex
-from rt_types.native.dsl import Array, Inline, Ptr, Struct, fill_bytes
+from rt_types.native.dsl import Array, Inline, Ptr, Struct
 
 __prefix__, __attributes__ = PREFIX, FOR_SIZE
 
@@ -143,7 +144,7 @@ def add_direction(partition: Partition, steps: int) -> Table:
     """Add a zero vector. There are fewer than 64 directions, since each at least doubles the box."""
     partition.direction_count += 1
     direction = vector_at(partition, partition.origin, partition.direction_count)
-    fill_bytes(direction, 0, 8 * partition.term_count)
+    dsl.fill_bytes(direction, 0, 8 * partition.term_count)
     direction[partition.term_count] = steps
     return direction
 

@@ -2,48 +2,13 @@
 
 from typing import cast
 
-from rt_types.native.copy.boxes import (
-    FOR_SIZE,
-    PAGE_BYTES,
-    PREFIX,
-    Box,
-    Shuffle,
-    Table,
-    new_buffer,
-    offset_table,
-    plan_parts,
-    repeat_table,
-    volume,
-)
+from rt_types.native import dsl
+from rt_types.native.copy import boxes, simd, transposing
+from rt_types.native.copy.boxes import FOR_SIZE, PREFIX, Box, Shuffle, Table, volume
 from rt_types.native.copy.prefetching import prefetch_during
 from rt_types.native.copy.runs import copy_lines, copy_short, is_short
-from rt_types.native.copy.simd import (
-    LANE_BYTES,
-    Bytes,
-    LanePair,
-    can_shuffle_bytes,
-    load_bytes,
-    shuffle_bytes,
-)
-from rt_types.native.copy.transposing import (
-    INTERLEAVE,
-    TRANSPOSE,
-    interleave_block,
-    plan_transpose,
-    transpose_block,
-)
-from rt_types.native.dsl import (
-    Inline,
-    Ptr,
-    inline,
-    noinline,
-    shuffle,
-    size_of,
-    stack_array,
-    store,
-    u8,
-    vector,
-)
+from rt_types.native.copy.simd import LANE_BYTES, Bytes, LanePair, load_bytes
+from rt_types.native.dsl import Inline, Ptr, u8
 
 __prefix__, __attributes__ = PREFIX, FOR_SIZE
 
@@ -59,16 +24,16 @@ NO_WINDOW = 1 << 62
 
 
 def choose_method(box: Box) -> None:
-    if not plan_transpose(box):
+    if not transposing.plan_transpose(box):
         plan_periods(box)
 
 
 def permute(box: Box, source: Bytes, target: Bytes) -> None:
-    if box.method == TRANSPOSE:
-        transpose_block(box, source, target)
-    elif box.method == INTERLEAVE:
-        interleave_block(box, source, target)
-    elif can_shuffle_bytes() and box.method == SHUFFLE:
+    if box.method == transposing.TRANSPOSE:
+        transposing.transpose_block(box, source, target)
+    elif box.method == transposing.INTERLEAVE:
+        transposing.interleave_block(box, source, target)
+    elif simd.can_shuffle_bytes() and box.method == SHUFFLE:
         shuffle_block(box, source, target)
     else:
         gather_block(box, source, target)
@@ -91,20 +56,20 @@ def plan_periods(box: Box) -> None:
     steps = min(steps, (extent - 1) // repeats + 1) if extent % steps else steps
     row_axes, row_steps = inner & ~1, steps if last else 1
     box.width, box.method = volume(box, inner) * steps, GATHER
-    box.rows = offset_table(box, row_axes, box.read_strides, False, row_steps)
-    plan_parts(box, -2 << last, repeats)
+    box.rows = boxes.offset_table(box, row_axes, box.read_strides, False, row_steps)
+    boxes.plan_parts(box, -2 << last, repeats)
     if box.is_out_of_memory:
         return
-    read_stride, write_stride, count = (
-        box.read_strides[last],
-        box.write_strides[last],
-        box.part_count,
+    read_stride = box.read_strides[last]
+    write_stride = box.write_strides[last]
+    count = box.part_count
+    box.row_count = boxes.repeat_table(
+        box.rows, volume(box, row_axes), row_steps, 1, steps, read_stride
     )
-    box.row_count = repeat_table(box.rows, volume(box, row_axes), row_steps, 1, steps, read_stride)
-    repeat_table(box.part_reads, count, repeats, steps, extent - steps, read_stride)
-    repeat_table(box.part_writes, count, repeats, steps, extent - steps, write_stride)
+    boxes.repeat_table(box.part_reads, count, repeats, steps, extent - steps, read_stride)
+    boxes.repeat_table(box.part_writes, count, repeats, steps, extent - steps, write_stride)
     box.part_count *= repeats
-    if can_shuffle_bytes() and chunk < LANE_BYTES <= box.width and plan_shuffles(box):
+    if simd.can_shuffle_bytes() and chunk < LANE_BYTES <= box.width and plan_shuffles(box):
         box.method = SHUFFLE
 
 
@@ -116,8 +81,10 @@ def plan_shuffles(box: Box) -> bool:
     if end - low < LANE_BYTES:
         return False
     box.shuffle_count = (box.width - 1) // LANE_BYTES + 1
-    box.shuffles = cast(Ptr[Inline[Shuffle]], new_buffer(box, box.shuffle_count * size_of(Shuffle)))
-    wanted = stack_array(int, LANE_BYTES)
+    box.shuffles = cast(
+        Ptr[Inline[Shuffle]], boxes.new_buffer(box, box.shuffle_count * dsl.size_of(Shuffle))
+    )
+    wanted = dsl.stack_array(int, LANE_BYTES)
     for number in range(0 if box.is_out_of_memory else box.shuffle_count):
         lane = box.shuffles[number]
         lane.offset, lane.window_count = min(number * LANE_BYTES, box.width - LANE_BYTES), 0
@@ -128,7 +95,7 @@ def plan_shuffles(box: Box) -> bool:
     return True
 
 
-@inline
+@dsl.inline
 def choose_windows(box: Box, lane: Shuffle, wanted: Table, end: int) -> bool:
     """Cover the `wanted` offsets greedily, from the lowest. One that is covered becomes `end`."""
     while True:
@@ -153,12 +120,12 @@ def safe_window(box: Box, byte: int) -> int:
     """A window that holds this byte, between chunks so close that no page between them is unmapped."""
     chunk, low, end = box.extents[0], byte, byte
     for row in range(box.row_count):
-        if abs(box.rows[row] - byte) < PAGE_BYTES // 2:
+        if abs(box.rows[row] - byte) < boxes.PAGE_BYTES // 2:
             low, end = min(low, box.rows[row]), max(end, box.rows[row] + chunk)
     return NO_WINDOW if end - low < LANE_BYTES else min(byte, end - LANE_BYTES)
 
 
-@noinline
+@dsl.noinline
 def shuffle_block(box: Box, source: Bytes, target: Bytes) -> None:
     """Assemble four periods at once, in two pairs, so that each mask is loaded only once for them."""
     reads, writes, count = box.part_reads, box.part_writes, box.part_count
@@ -169,31 +136,31 @@ def shuffle_block(box: Box, source: Bytes, target: Bytes) -> None:
         prefetch_during(box, box.width)
         for number in range(shuffle_count):
             lane = shuffles[number]
-            front: LanePair = vector(u8, 2 * LANE_BYTES)(0)
+            front: LanePair = dsl.vector(u8, 2 * LANE_BYTES)(0)
             back: LanePair = front
             window, end = lane.windows, lane.windows + lane.window_count
             while True:
                 mask = load_bytes(window[0].mask, LANE_BYTES)
                 loaded = [load_bytes(start + window[0].offset, LANE_BYTES) for start in sources]
-                front |= shuffle_bytes(loaded[0], loaded[1], mask)
-                back |= shuffle_bytes(loaded[2], loaded[3], mask)
+                front |= simd.shuffle_bytes(loaded[0], loaded[1], mask)
+                back |= simd.shuffle_bytes(loaded[2], loaded[3], mask)
                 window += 1
                 if window == end:
                     break
             offset = lane.offset
             for i, start in enumerate(targets):
                 bytes = range(i * LANE_BYTES, (i + 1) * LANE_BYTES)
-                store(start + offset, shuffle(front, back, bytes))
+                dsl.store(start + offset, dsl.shuffle(front, back, bytes))
 
 
-@noinline
+@dsl.noinline
 def gather_block(box: Box, source: Bytes, target: Bytes) -> None:
     for part in range(box.part_count):
         prefetch_during(box, box.row_count + box.width // 32)
         gather(box, source + box.part_reads[part], target + box.part_writes[part])
 
 
-@inline
+@dsl.inline
 def gather(box: Box, source: Bytes, target: Bytes) -> None:
     chunk, rows, count = box.extents[0], box.rows, box.row_count
     for size in 1, 2, 4, 8, 16, 32:

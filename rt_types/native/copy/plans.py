@@ -5,13 +5,14 @@ copy phases has the quotients of only one side. Zeros can be added there too, to
 the padding at the array's edges.
 """
 
+from rt_types.native import dsl
 from rt_types.native.copy.blocking import dot
 from rt_types.native.copy.boxes import FOR_SIZE, MAX_AXES, PREFIX, PerAxis, Table, line_offset
 from rt_types.native.copy.jobs import LARGE_BYTES, start_job, thread_count
 from rt_types.native.copy.partitioning import Partition, copy_pieces, has_few_pieces, vector_at
 from rt_types.native.copy.simd import LINE_BYTES, Bytes
 from rt_types.native.copy.structs import DIRECT, GATHER, SCATTER, Plan
-from rt_types.native.dsl import Inline, Ptr, VoidPtr, fill_bytes, size_of, symbol
+from rt_types.native.dsl import Inline, Ptr, VoidPtr
 from rt_types.native.libc import allocate, free
 from rt_types.native.pool import parallel_for
 
@@ -44,7 +45,7 @@ class Worker(Partition):
     """How many elements the staging buffer holds."""
 
 
-@symbol("rt.copy_plan")
+@dsl.symbol("rt.copy_plan")
 def copy_plan(plan: Plan, source: Bytes, target: Bytes, threads: int) -> bool:
     """Returns false, having written nothing, if there is no memory. No size may be 0."""
     size, element_bytes = product(plan, sizes_of(plan, SCATTER)), plan.slot_bytes * plan.plane_count
@@ -55,15 +56,16 @@ def copy_plan(plan: Plan, source: Bytes, target: Bytes, threads: int) -> bool:
     plane_bytes = (capacity * plan.slot_bytes // LINE_BYTES + 1 | 1) * LINE_BYTES
     vector_bytes = 8 * MAX_AXES * (plan.term_count + 1)
     buffer_bytes = vector_bytes + LINE_BYTES + plan.plane_count * plane_bytes
-    memory: VoidPtr = allocate(count * (size_of(Worker) + buffer_bytes))
+    memory: VoidPtr = allocate(count * (dsl.size_of(Worker) + buffer_bytes))
     if not memory:
         return False
     workers: Ptr[Inline[Worker]] = memory
     buffers: Bytes = memory
     for number in range(count):
-        worker, buffer = workers[number], buffers + count * size_of(Worker) + number * buffer_bytes
-        fill_bytes(worker, 0, size_of(Worker))
-        fill_bytes(buffer, 0, vector_bytes)
+        worker = workers[number]
+        buffer = buffers + count * dsl.size_of(Worker) + number * buffer_bytes
+        dsl.fill_bytes(worker, 0, dsl.size_of(Worker))
+        dsl.fill_bytes(buffer, 0, vector_bytes)
         worker.source, worker.target, worker.worker_count = source, target, count
         worker.capacity, worker.plane_bytes = capacity, plane_bytes
         worker.is_large = size * element_bytes >= LARGE_BYTES
@@ -138,7 +140,7 @@ def copy_slices(workers: Ptr[Inline[Worker]], number: int) -> None:
     """Copy one worker's share of the slices."""
     worker, count = workers[number], 1
     plan = worker.plan
-    fill_bytes(worker.staging, 0, plan.plane_count * worker.plane_bytes)
+    dsl.fill_bytes(worker.staging, 0, plan.plane_count * worker.plane_bytes)
     choose_slice_extents(worker)
     for axis in range(plan.rank):
         count *= (sizes_of(plan, SCATTER)[axis] - 1) // worker.slice_extents[axis] + 1
@@ -151,7 +153,7 @@ def copy_slices(workers: Ptr[Inline[Worker]], number: int) -> None:
                 left = sizes_of(plan, phase)[axis] - worker.origin[axis]
                 worker.extents[axis] = max(min(left, worker.slice_extents[axis]), 0)
             if product(plan, worker.extents) < size:
-                fill_bytes(worker.staging, 0, size * plan.slot_bytes)
+                dsl.fill_bytes(worker.staging, 0, size * plan.slot_bytes)
             if product(plan, worker.extents):
                 copy_pieces(worker, worker.extents)
 

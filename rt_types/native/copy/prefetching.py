@@ -4,9 +4,9 @@ A core tracks only about twenty misses at once, so it drops or stalls on a burst
 step of the work therefore estimates its cycles, and prefetches its share of the lines.
 """
 
+from rt_types.native import dsl
 from rt_types.native.copy.boxes import FOR_SIZE, PREFIX, Box, new_table
 from rt_types.native.copy.simd import LINE_BYTES
-from rt_types.native.dsl import inline, prefetch
 
 __prefix__, __attributes__ = PREFIX, FOR_SIZE
 
@@ -41,7 +41,7 @@ def list_lines(box: Box, first: int, end: int, at: int) -> None:
         box.line_count += 1
 
 
-@inline
+@dsl.inline
 def start_prefetching(box: Box, source: int, next_source: int) -> None:
     """Assume that this block takes as many cycles as the previous one."""
     job, is_adjacent = box.job, 0 < next_source - source <= box.read_bytes
@@ -51,10 +51,10 @@ def start_prefetching(box: Box, source: int, next_source: int) -> None:
     box.cycles = 0
 
 
-@inline
+@dsl.inline
 def prefetch_during(box: Box, cycles: int) -> None:
     before, rate, start, lines = box.cycles, box.prefetch_rate, box.next_block, box.lines
     box.cycles = before + cycles
     end = min((before + cycles) * rate >> RATE_BITS, box.prefetch_count)
     for line in range(before * rate >> RATE_BITS, end):
-        prefetch(start + lines[line], locality=L2)
+        dsl.prefetch(start + lines[line], locality=L2)

@@ -1,20 +1,11 @@
 """Copies between two strided memrefs of any rank, which may overlap."""
 
+from rt_types.native import dsl
 from rt_types.native.copy.boxes import FOR_SIZE, PREFIX, Job
 from rt_types.native.copy.jobs import copy_job, run_job
 from rt_types.native.copy.simd import Bytes
 from rt_types.native.copy.structs import TileIndex
-from rt_types.native.dsl import (
-    Inline,
-    Ptr,
-    Struct,
-    fill_bytes,
-    index,
-    size_of,
-    stack,
-    stack_array,
-    symbol,
-)
+from rt_types.native.dsl import Inline, Ptr, Struct, index
 from rt_types.native.libc import allocate, free
 from rt_types.native.memory import multiply_add
 
@@ -28,7 +19,7 @@ class StridedCopy(Struct):
     threads: int
 
 
-@symbol("rt.copy")
+@dsl.symbol("rt.copy")
 def copy_strided(
     rank: int,
     element_bytes: int,
@@ -43,7 +34,7 @@ def copy_strided(
 
     Returns false if that takes a temporary, and there is no memory for one.
     """
-    copy, dense_strides, count = stack(StridedCopy), stack_array(index, rank), 1
+    copy, dense_strides, count = dsl.stack(StridedCopy), dsl.stack_array(index, rank), 1
     copy.rank, copy.element_bytes, copy.sizes, copy.threads = rank, element_bytes, sizes, threads
     for axis in range(rank - 1, -1, -1):
         dense_strides[axis] = index(count)
@@ -79,10 +70,10 @@ def copy_disjoint(
     target: Bytes,
     target_strides: Ptr[index],
 ) -> None:
-    job = stack(Job)
-    fill_bytes(job, 0, size_of(Job))
+    job = dsl.stack(Job)
+    dsl.fill_bytes(job, 0, dsl.size_of(Job))
     job.source, job.target, job.element_bytes = source, target, copy.element_bytes
-    job.index_count, job.indices = copy.rank, stack_array(Inline[TileIndex], copy.rank)
+    job.index_count, job.indices = copy.rank, dsl.stack_array(Inline[TileIndex], copy.rank)
     for axis in range(copy.rank):
         whole = job.indices[axis]
         whole.divisor, whole.first, whole.end = 1, 0, copy.sizes[axis]

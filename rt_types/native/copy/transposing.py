@@ -3,31 +3,12 @@
 The axes `down` a column and the axes `across` a row both include axis 0, the chunk.
 """
 
-from rt_types.native.copy.boxes import (
-    FOR_SIZE,
-    PAGE_BYTES,
-    PREFIX,
-    Box,
-    Table,
-    new_buffer,
-    new_table,
-    offset_table,
-    plan_parts,
-    share_page,
-    volume,
-)
+from rt_types.native import dsl
+from rt_types.native.copy import boxes, simd
+from rt_types.native.copy.boxes import FOR_SIZE, PREFIX, Box, Table, volume
 from rt_types.native.copy.prefetching import prefetch_during
 from rt_types.native.copy.runs import copy_lines
-from rt_types.native.copy.simd import (
-    LANE_BYTES,
-    LINE_BYTES,
-    Bytes,
-    interleaved,
-    load_bytes,
-    transposed,
-    vector_bytes,
-)
-from rt_types.native.dsl import inline, macro, move_bytes, noinline, store
+from rt_types.native.copy.simd import LANE_BYTES, LINE_BYTES, Bytes, load_bytes, vector_bytes
 
 __prefix__, __attributes__ = PREFIX, FOR_SIZE
 
@@ -64,12 +45,12 @@ def plan_transpose(box: Box) -> bool:
     is_tall = column_bytes >= vector_bytes()
     box.method, box.width = TRANSPOSE, vector_bytes() if is_tall else LANE_BYTES
     box.row_count, box.column_count = column_bytes // chunk, row_bytes // chunk
-    rows = offset_table(box, down - 1, box.read_strides, False, 1)
-    columns = offset_table(box, across - 1, box.write_strides, True, 1)
+    rows = boxes.offset_table(box, down - 1, box.read_strides, False, 1)
+    columns = boxes.offset_table(box, across - 1, box.write_strides, True, 1)
     box.rows, box.columns = padded(box, rows, box.row_count), padded(box, columns, box.column_count)
     has_single_axes = not (down - 1) & (down - 2) and not (across - 1) & (across - 2)
     box.is_strided = has_single_axes and is_tall and row_bytes >= LANE_BYTES
-    plan_parts(box, ~(down | across), 1)
+    boxes.plan_parts(box, ~(down | across), 1)
     plan_strip(box)
     return True
 
@@ -125,7 +106,7 @@ def padded(box: Box, table: Table, count: int) -> Table:
     """Pad a table that is too short for a tile with its first entry, on both sides."""
     if count >= LANE_BYTES:
         return table
-    longer = new_table(box, 2 * LANE_BYTES)
+    longer = boxes.new_table(box, 2 * LANE_BYTES)
     for i in range(0 if box.is_out_of_memory else 2 * LANE_BYTES):
         longer[i] = table[i - LANE_BYTES if 0 <= i - LANE_BYTES < count else 0]
     return longer + LANE_BYTES
@@ -140,11 +121,11 @@ def plan_strip(box: Box) -> None:
     box.has_conflicts = row_bytes >= LINE_BYTES and has_conflict_misses(box.rows, height)
     box.exposed_rows = box.has_holes and row_bytes < LANE_BYTES
     for row in range(1, box.exposed_rows and box.row_count):
-        if not 0 <= box.rows[row] - box.rows[row - 1] < PAGE_BYTES:
+        if not 0 <= box.rows[row] - box.rows[row - 1] < boxes.PAGE_BYTES:
             box.exposed_rows = height
     if box.has_conflicts or row_bytes < LANE_BYTES:
-        box.strip = new_buffer(box, LINE_BYTES + height * pitch) + LINE_BYTES
-        box.strip_rows = new_table(box, height)
+        box.strip = boxes.new_buffer(box, LINE_BYTES + height * pitch) + LINE_BYTES
+        box.strip_rows = boxes.new_table(box, height)
         for row in range(0 if box.is_out_of_memory else height):
             box.strip_rows[row] = row * pitch
 
@@ -163,19 +144,19 @@ def plan_interleave(box: Box, down: int, along: int) -> bool:
         return False
     box.method = INTERLEAVE
     box.row_count, box.column_count = volume(box, down - 1), volume(box, along)
-    box.rows = offset_table(box, down - 1, box.read_strides, False, 1)
-    plan_parts(box, ~(down | along), 1)
+    box.rows = boxes.offset_table(box, down - 1, box.read_strides, False, 1)
+    boxes.plan_parts(box, ~(down | along), 1)
     return True
 
 
-@noinline
+@dsl.noinline
 def interleave_block(box: Box, source: Bytes, target: Bytes) -> None:
     for chunk, height in (1, 2), (1, 4), (1, 8), (2, 2), (2, 4), (4, 2):
         if box.sizes[0] == chunk and box.row_count == height:
             interleave_parts(box, source, target, chunk, height)
 
 
-@macro
+@dsl.macro
 def interleave_parts(box: Box, source: Bytes, target: Bytes, chunk: int, height: int) -> None:
     rows, row_bytes, width = box.rows, box.column_count * chunk, vector_bytes()
     for part in range(box.part_count):
@@ -185,10 +166,10 @@ def interleave_parts(box: Box, source: Bytes, target: Bytes, chunk: int, height:
                 prefetch_during(box, 4 * height)
             at = min(step, row_bytes - width)
             loaded = [load_bytes(start + at + rows[row], width) for row in range(height)]
-            store(output + at * height, interleaved(loaded, chunk))
+            dsl.store(output + at * height, simd.interleaved(loaded, chunk))
 
 
-@noinline
+@dsl.noinline
 def transpose_block(box: Box, source: Bytes, target: Bytes) -> None:
     """The load of a short row starts before it, so those at the start of the source are copied."""
     is_first = not box.unpacked and source < box.lowest + LANE_BYTES
@@ -203,7 +184,7 @@ def transpose_block(box: Box, source: Bytes, target: Bytes) -> None:
                 transpose_parts(box, source, target, is_copied, chunk, LANE_BYTES, False)
 
 
-@macro
+@dsl.macro
 def transpose_parts(
     box: Box,
     source: Bytes,
@@ -237,30 +218,30 @@ def transpose_parts(
                         loaded = [
                             load_bytes(corner + i * stride, LANE_BYTES) for i in range(height)
                         ]
-                        for i, result in enumerate(transposed(loaded, chunk)):
-                            store(output + column * pitch + i * pitch, result)
+                        for i, result in enumerate(simd.transposed(loaded, chunk)):
+                            dsl.store(output + column * pitch + i * pitch, result)
                     else:
                         corner = start + column * chunk
                         loaded = [load_bytes(corner + rows[i], LANE_BYTES) for i in range(height)]
-                        for i, result in enumerate(transposed(loaded, chunk)):
-                            store(output + (columns + column)[i], result)
+                        for i, result in enumerate(simd.transposed(loaded, chunk)):
+                            dsl.store(output + (columns + column)[i], result)
 
 
-@inline
+@dsl.inline
 def may_cross_page(source: Bytes, rows: Table, height: int) -> bool:
     """Whether a lane that ends in one of these rows may begin on the page before."""
     count = 0
     for row in range(height):
-        count += not share_page(source + rows[row] - LANE_BYTES, source + rows[row])
+        count += not boxes.share_page(source + rows[row] - LANE_BYTES, source + rows[row])
     return count > 0
 
 
-@noinline
+@dsl.noinline
 def copy_strip(box: Box, source: Bytes, rows: Table, height: int) -> None:
     row_bytes = box.column_count * box.sizes[0]
     for row in range(height):
         prefetch_during(box, row_bytes // 16)
         if row_bytes < LINE_BYTES:
-            move_bytes(box.strip + box.strip_rows[row], source + rows[row], row_bytes)
+            dsl.move_bytes(box.strip + box.strip_rows[row], source + rows[row], row_bytes)
         else:
             copy_lines(box.strip + box.strip_rows[row], source + rows[row], row_bytes)

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
+from rt_types.native import dsl
 from rt_types.native.cpython.objects import Dtype, NdArray, PyObject
-from rt_types.native.dsl import Globals, Inline, Ptr, VoidPtr, extern, i32, isize, usize
+from rt_types.native.dsl import Globals, Inline, Ptr, VoidPtr, i32, isize, usize
 
 
 class py(Globals, prefix="py.", is_external=True):
@@ -25,59 +26,59 @@ class py(Globals, prefix="py.", is_external=True):
     settle: Inline[PyObject]
 
 
-@extern
+@dsl.extern
 def Py_IncRef(value: PyObject) -> None: ...
-@extern
+@dsl.extern
 def Py_DecRef(value: PyObject) -> None: ...
-@extern
+@dsl.extern
 def PyObject_GetAttr(value: PyObject, name: PyObject) -> PyObject: ...
-@extern
+@dsl.extern
 def PyObject_CallNoArgs(function: PyObject) -> PyObject: ...
-@extern
+@dsl.extern
 def PyObject_CallOneArg(function: PyObject, argument: PyObject) -> PyObject: ...
-@extern
+@dsl.extern
 def PyObject_CallFunction(function: PyObject, format: str, *arguments: object) -> PyObject: ...
-@extern
+@dsl.extern
 def PyObject_Vectorcall(
     function: PyObject, arguments: Ptr[PyObject], count: usize, keywords: PyObject
 ) -> PyObject: ...
-@extern
+@dsl.extern
 def PyFloat_AsDouble(number: PyObject) -> float: ...
-@extern
+@dsl.extern
 def PyLong_AsLongLongAndOverflow(number: PyObject, overflow: Ptr[i32]) -> int: ...
-@extern
+@dsl.extern
 def PyLong_AsVoidPtr(number: PyObject) -> VoidPtr: ...
-@extern
+@dsl.extern
 def PyBytes_FromStringAndSize(data: VoidPtr, size_bytes: isize) -> PyObject: ...
-@extern
+@dsl.extern
 def PyTuple_GetItem(items: PyObject, position: isize) -> PyObject: ...
-@extern
+@dsl.extern
 def PyTuple_Pack(count: isize, *items: PyObject) -> PyObject: ...
-@extern
+@dsl.extern
 def PyCapsule_New(data: VoidPtr, name: str, destructor: Callable[[PyObject], None]) -> PyObject: ...
-@extern
+@dsl.extern
 def PyCapsule_GetPointer(capsule: PyObject, name: str) -> VoidPtr: ...
-@extern
+@dsl.extern
 def PyCapsule_IsValid(capsule: PyObject, name: str) -> i32: ...
-@extern
+@dsl.extern
 def PyErr_NoMemory() -> PyObject: ...
-@extern
+@dsl.extern
 def PyErr_SetString(kind: PyObject, message: str) -> None: ...
-@extern
+@dsl.extern
 def PyErr_Fetch(kind: Ptr[PyObject], error: Ptr[PyObject], trace: Ptr[PyObject]) -> None: ...
-@extern
+@dsl.extern
 def PyErr_NormalizeException(
     kind: Ptr[PyObject], error: Ptr[PyObject], trace: Ptr[PyObject]
 ) -> None: ...
-@extern
+@dsl.extern
 def PyErr_Clear() -> None: ...
-@extern
+@dsl.extern
 def PyGILState_Ensure() -> i32: ...
-@extern
+@dsl.extern
 def PyGILState_Release(state: i32) -> None: ...
-@extern
+@dsl.extern
 def PyGILState_GetThisThreadState() -> VoidPtr: ...
-@extern
+@dsl.extern
 def PyArray_NewFromDescr(
     kind: PyObject,
     dtype: Dtype,
@@ -88,5 +89,5 @@ def PyArray_NewFromDescr(
     flags: i32,
     parent: PyObject,
 ) -> NdArray: ...
-@extern
+@dsl.extern
 def PyArray_SetBaseObject(array: NdArray, base: PyObject) -> i32: ...

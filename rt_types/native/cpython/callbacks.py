@@ -8,23 +8,12 @@ import sysconfig
 
 from rt_types.abi.runtime_structs import ENDED, Context, Failure
 from rt_types.native import context as contexts
-from rt_types.native import memory
+from rt_types.native import dsl, memory
 from rt_types.native.cpython import api
 from rt_types.native.cpython.api import py
 from rt_types.native.cpython.entry import free_capsule
 from rt_types.native.cpython.objects import PyObject
-from rt_types.native.dsl import (
-    NULL,
-    Globals,
-    VoidPtr,
-    atomic_load,
-    atomic_store,
-    atomic_update,
-    i32,
-    ref,
-    stack_array,
-    usize,
-)
+from rt_types.native.dsl import NULL, Globals, VoidPtr, i32, ref, usize
 from rt_types.native.system.threads import pthread_self, sched_yield
 
 __prefix__ = "py."
@@ -81,7 +70,7 @@ def deliver(call: PyObject, event: int, failure: Failure, data: VoidPtr) -> PyOb
     answer = api.PyObject_CallFunction(call, "LKKO", event, failure, data, py.none)
     if answer:
         return answer
-    raised = stack_array(PyObject, 3)  # The type, the exception and the traceback.
+    raised = dsl.stack_array(PyObject, 3)  # The type, the exception and the traceback.
     api.PyErr_Fetch(raised, raised + 1, raised + 2)
     api.PyErr_NormalizeException(raised, raised + 1, raised + 2)
     answer = api.PyObject_CallFunction(call, "LKKO", event, failure, data, raised[1])
@@ -123,8 +112,8 @@ def drop_thread_state() -> None:
 
 def pass_gate() -> bool:
     """A thread that passes must call `finish_entering`, once it has the GIL."""
-    atomic_update(ref(gate.entering), "add", 1, "seq_cst")
-    closer = atomic_load(ref(gate.closer), "seq_cst")
+    dsl.atomic_update(ref(gate.entering), "add", 1, "seq_cst")
+    closer = dsl.atomic_load(ref(gate.closer), "seq_cst")
     if closer and closer != pthread_self():
         finish_entering()
         return False
@@ -132,19 +121,19 @@ def pass_gate() -> bool:
 
 
 def finish_entering() -> None:
-    atomic_update(ref(gate.entering), "sub", 1, "seq_cst")
+    dsl.atomic_update(ref(gate.entering), "sub", 1, "seq_cst")
 
 
 def close_gate() -> None:
     """Call this without the GIL. It waits until every thread that has passed the gate has entered."""
-    atomic_store(ref(gate.closer), pthread_self(), "seq_cst")
-    while atomic_load(ref(gate.entering), "seq_cst"):
+    dsl.atomic_store(ref(gate.closer), pthread_self(), "seq_cst")
+    while dsl.atomic_load(ref(gate.entering), "seq_cst"):
         sched_yield()
 
 
 def forget_threads() -> None:
     """A forked child does not have the threads that were entering."""
-    atomic_store(ref(gate.entering), 0, "seq_cst")
+    dsl.atomic_store(ref(gate.entering), 0, "seq_cst")
 
 
 EXPORTS = (

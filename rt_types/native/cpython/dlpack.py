@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 from rt_types.foreign import dlpack
-from rt_types.native import libc
+from rt_types.native import dsl, libc
 from rt_types.native.cpython import api
 from rt_types.native.cpython.objects import PyObject
-from rt_types.native.dsl import Inline, IntType, Struct, VoidPtr, move_bytes, size_of
+from rt_types.native.dsl import Inline, IntType, Struct, VoidPtr
 
 __prefix__ = "py."
 
@@ -39,10 +39,10 @@ Versioned: Any = _struct_like(dlpack.Versioned)
 
 def versioned_capsule(filled: Versioned) -> PyObject:
     """A capsule of a copy of `filled`, whose context is the legacy tensor."""
-    managed: Versioned = libc.malloc(size_of(Versioned))
+    managed: Versioned = libc.malloc(dsl.size_of(Versioned))
     if not managed:
         return api.PyErr_NoMemory()
-    move_bytes(managed, filled, size_of(Versioned))
+    dsl.move_bytes(managed, filled, dsl.size_of(Versioned))
     managed.deleter = delete_tensor
     return api.PyCapsule_New(managed, NAME, destroy_capsule)
 

@@ -9,31 +9,12 @@ from typing import cast
 
 from rt_types.abi.runtime_structs import Context
 from rt_types.layout.algebra.strided import MAX_RANK
-from rt_types.native import libc
+from rt_types.native import dsl, libc
 from rt_types.native.context import new_message
-from rt_types.native.cpython import api
+from rt_types.native.cpython import api, objects
 from rt_types.native.cpython.api import py
-from rt_types.native.cpython.objects import (
-    WRITEABLE_FLAG,
-    BufferObject,
-    Dtype,
-    Kernel,
-    NdArray,
-    PyObject,
-)
-from rt_types.native.dsl import (
-    NULL,
-    Globals,
-    Ptr,
-    VoidPtr,
-    attributes,
-    i32,
-    index,
-    isize,
-    stack_array,
-    symbol,
-    usize,
-)
+from rt_types.native.cpython.objects import BufferObject, Dtype, Kernel, NdArray, PyObject
+from rt_types.native.dsl import NULL, Globals, Ptr, VoidPtr, i32, index, isize, usize
 from rt_types.native.memory import release
 
 __prefix__ = "py."
@@ -61,7 +42,7 @@ def read_integer(value: PyObject, kind: PyObject, number: Ptr[int]) -> bool:
     """Returns false unless the value is an int of a usual type, and fits 64 signed bits."""
     if not (kind is py.int or kind is py.bool or kind is py.int32 or kind is py.int64):
         return False
-    overflow = stack_array(i32)
+    overflow = dsl.stack_array(i32)
     number[0] = api.PyLong_AsLongLongAndOverflow(value, overflow)
     return not overflow[0]
 
@@ -71,7 +52,7 @@ def read_float(value: PyObject, kind: PyObject, number: Ptr[float]) -> bool:
     if kind is py.float or kind is py.float32 or kind is py.float64:
         number[0] = api.PyFloat_AsDouble(value)
         return True
-    integer = stack_array(int)
+    integer = dsl.stack_array(int)
     if not read_integer(value, kind, integer):
         return False
     number[0] = float(integer[0])
@@ -82,7 +63,7 @@ def unwrap(value: BufferObject, kind: PyObject, addressing: PyObject) -> NdArray
     """The borrowed view in a Buffer with this addressing. For anything else it returns null."""
     if kind is not py.Buffer or value.addressing is not addressing:
         return NULL
-    return NULL if (value.view.flags ^ value.storage.flags) & WRITEABLE_FLAG else value.view
+    return NULL if (value.view.flags ^ value.storage.flags) & objects.WRITEABLE_FLAG else value.view
 
 
 def stand_in(
@@ -94,7 +75,7 @@ def stand_in(
     return hooks.tensor_reader(value, kind, scratch, max_rank, is_written)
 
 
-@attributes("optsize")
+@dsl.attributes("optsize")
 def read_axes(
     rank: int,
     element_bytes: int,
@@ -115,24 +96,24 @@ def free_capsule(capsule: PyObject) -> None:
     libc.free(api.PyCapsule_GetPointer(capsule, NULL))
 
 
-def owner_of(context: Context, allocated: VoidPtr, lender: PyObject) -> PyObject:
-    """What keeps an allocation alive: a capsule that takes it from the context, or else `lender`."""
+def owner_of(context: Context, allocated: VoidPtr, fallback: PyObject) -> PyObject:
+    """What keeps an allocation alive: a capsule that takes it from the context, or `fallback`."""
     if release(context, allocated):
         capsule = api.PyCapsule_New(allocated, NULL, free_capsule)
         if not capsule:
             libc.free(allocated)
         return capsule
-    if not lender:
+    if not fallback:
         api.PyErr_SetString(py.KernelError, DANGLING)
-    api.Py_IncRef(lender)
-    return lender
+    api.Py_IncRef(fallback)
+    return fallback
 
 
-@attributes("optsize")
+@dsl.attributes("optsize")
 def view(
     context: Context,
     allocated: VoidPtr,
-    lender: PyObject,
+    fallback: PyObject,
     is_writable: bool,
     dtype: Dtype,
     element_bytes: int,
@@ -142,15 +123,15 @@ def view(
     strides: Ptr[index],
 ) -> NdArray:
     """The array that views a returned memref."""
-    owner = owner_of(context, allocated, lender)
+    owner = owner_of(context, allocated, fallback)
     if not owner:
         return NULL
     if 0 <= rank <= MAX_RANK:
-        shape, byte_strides = stack_array(isize, MAX_RANK), stack_array(isize, MAX_RANK)
+        shape, byte_strides = dsl.stack_array(isize, MAX_RANK), dsl.stack_array(isize, MAX_RANK)
         for axis in range(rank):
             shape[axis], byte_strides[axis] = sizes[axis], strides[axis] * element_bytes
         api.Py_IncRef(dtype)
-        flags: i32 = WRITEABLE_FLAG if is_writable else 0
+        flags: i32 = objects.WRITEABLE_FLAG if is_writable else 0
         array = api.PyArray_NewFromDescr(
             py.ndarray, dtype, i32(rank), shape, byte_strides, first, flags, NULL
         )
@@ -175,8 +156,8 @@ def decode(decoder: PyObject, data: VoidPtr, size_bytes: isize) -> PyObject:
     return convert(decoder, api.PyBytes_FromStringAndSize(data, size_bytes))
 
 
-@symbol("py.raise")
-@attributes("optsize")
+@dsl.symbol("py.raise")
+@dsl.attributes("optsize")
 def raise_failure(context: Context) -> None:
     message = new_message(context)
     if message:

@@ -2,35 +2,12 @@
 
 from typing import cast
 
-from rt_types.native.cpython import api
+from rt_types.native import dsl
+from rt_types.native.cpython import api, objects
 from rt_types.native.cpython.api import py
 from rt_types.native.cpython.dlpack import Tensor
-from rt_types.native.cpython.objects import (
-    DTYPE_TABLE_SIDE,
-    ROW_MAJOR_FLAG,
-    WRITEABLE_FLAG,
-    Dtype,
-    NdArray,
-    PyObject,
-)
-from rt_types.native.dsl import (
-    NULL,
-    Globals,
-    Inline,
-    Ptr,
-    VoidPtr,
-    extern,
-    i32,
-    isize,
-    load,
-    macro,
-    size_of,
-    stack,
-    symbol,
-    u8,
-    u32,
-    u64,
-)
+from rt_types.native.cpython.objects import DTYPE_TABLE_SIDE, Dtype, NdArray, PyObject
+from rt_types.native.dsl import NULL, Globals, Inline, Ptr, VoidPtr, i32, isize, u8, u32, u64
 
 __prefix__ = "py."
 
@@ -57,8 +34,8 @@ class torch(Globals, prefix="torch.", is_external=True):
     """Offsets in a `StorageImpl`."""
 
 
-@extern
-@symbol("torch.describe")
+@dsl.extern
+@dsl.symbol("torch.describe")
 def describe(tensor: PyObject, described: Tensor) -> i32: ...
 
 
@@ -68,7 +45,7 @@ def read_tensor(
     """Fill `scratch` and return it. For anything unusual it returns null, with no exception set."""
     if kind is not torch.Tensor and kind is not torch.Parameter:
         return NULL
-    described = stack(Tensor)
+    described = dsl.stack(Tensor)
     if (
         is_plain(tensor)
         and not describe(tensor, described)
@@ -81,14 +58,15 @@ def read_tensor(
     return NULL
 
 
-@macro
+@dsl.macro
 def pointer_at(owner: VoidPtr, offset_bytes: int) -> Ptr[u8]:
-    return load(Ptr[u8], cast(Ptr[u8], owner) + offset_bytes)
+    return dsl.load(Ptr[u8], cast(Ptr[u8], owner) + offset_bytes)
 
 
 def is_plain(tensor: PyObject) -> bool:
     """Whether its memory holds its values, and autograd would record no use of it."""
-    if load(int, pointer_at(tensor, torch.impl_offset) + torch.keys_offset) & torch.unusual_keys:
+    keys = dsl.load(int, pointer_at(tensor, torch.impl_offset) + torch.keys_offset)
+    if keys & torch.unusual_keys:
         return False
     is_recorded = api.PyObject_GetAttr(tensor, torch.requires_grad)
     api.Py_DecRef(is_recorded)
@@ -105,7 +83,7 @@ def fill_array(array: NdArray, described: Tensor, max_rank: i32) -> bool:
         return False
     sizes: Ptr[int] = described.shape
     strides: Ptr[int] = described.strides
-    shape = cast(Ptr[isize], cast(Ptr[u8], array) + size_of(NdArray))
+    shape = cast(Ptr[isize], cast(Ptr[u8], array) + dsl.size_of(NdArray))
     byte_strides, count, is_row_major = shape + rank, 1, True
     for axis in range(rank - 1, -1, -1):
         size, stride = sizes[axis], strides[axis]
@@ -114,7 +92,7 @@ def fill_array(array: NdArray, described: Tensor, max_rank: i32) -> bool:
         count *= size
     array.rank, array.shape, array.strides = rank, shape, byte_strides
     array.data = cast(Ptr[u8], described.data) + described.offset_bytes
-    array.flags = i32(WRITEABLE_FLAG | ROW_MAJOR_FLAG * is_row_major)
+    array.flags = i32(objects.WRITEABLE_FLAG | objects.ROW_MAJOR_FLAG * is_row_major)
     array.dtype = torch.dtypes[int(described.code) * DTYPE_TABLE_SIDE + element_bytes]
     return array.dtype is not NULL
 
@@ -128,8 +106,8 @@ def fits_storage(tensor: PyObject, array: NdArray, element_bytes: int) -> bool:
     for axis in range(array.rank):
         end += (array.shape[axis] - 1) * array.strides[axis]
     storage = pointer_at(pointer_at(tensor, torch.impl_offset), torch.storage_offset)
-    start = load(int, storage + torch.data_offset)
-    return start != 0 and u64(end - start) <= load(u64, storage + torch.size_offset)
+    start = dsl.load(int, storage + torch.data_offset)
+    return start != 0 and u64(end - start) <= dsl.load(u64, storage + torch.size_offset)
 
 
 def mark_written(tensor: PyObject) -> bool:

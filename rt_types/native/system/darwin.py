@@ -1,6 +1,7 @@
 """The calls and constants that are particular to Darwin."""
 
-from rt_types.native.dsl import Ptr, extern, i32, isize, u8, usize
+from rt_types.native import dsl
+from rt_types.native.dsl import Ptr, i32, isize, u8, usize
 
 __prefix__ = "rt.darwin."
 
@@ -10,11 +11,11 @@ CONDITION_INITIALIZER = (0x3CB0B1BB).to_bytes(8, "little")
 SC_NPROCESSORS_ONLN = 58
 
 
-@extern
+@dsl.extern
 def sysconf(name: i32) -> isize: ...
-@extern
+@dsl.extern
 def pthread_get_stackaddr_np(thread: usize) -> Ptr[u8]: ...
-@extern
+@dsl.extern
 def pthread_get_stacksize_np(thread: usize) -> usize: ...
 
 

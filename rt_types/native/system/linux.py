@@ -2,26 +2,8 @@
 
 from typing import cast
 
-from rt_types.native import libc
-from rt_types.native.dsl import (
-    NULL,
-    Globals,
-    Ptr,
-    VoidPtr,
-    atomic_load,
-    atomic_store,
-    cold,
-    extern,
-    fill_bytes,
-    i32,
-    is_linked,
-    llvm,
-    ref,
-    stack_array,
-    u8,
-    usize,
-    weak,
-)
+from rt_types.native import dsl, libc
+from rt_types.native.dsl import NULL, Globals, Ptr, VoidPtr, i32, ref, u8, usize
 
 __prefix__ = "rt.linux."
 
@@ -35,41 +17,41 @@ class cached(Globals, prefix=__prefix__):
     quota: i32
 
 
-@extern
+@dsl.extern
 def sched_getaffinity(process: i32, size_bytes: usize, mask: Ptr[int]) -> i32: ...
-@weak
+@dsl.weak
 def pthread_getattr_np(thread: usize, attributes: VoidPtr) -> i32: ...
-@extern
+@dsl.extern
 def pthread_attr_getstack(attributes: VoidPtr, lowest: Ptr[Ptr[u8]], size: Ptr[usize]) -> i32: ...
-@extern
+@dsl.extern
 def pthread_attr_destroy(attributes: VoidPtr) -> i32: ...
 
 
-@cold
+@dsl.cold
 def stack_end(thread: usize) -> Ptr[u8]:
-    attributes, lowest = stack_array(int, 16), stack_array(Ptr[u8])
-    if not is_linked(pthread_getattr_np) or pthread_getattr_np(thread, attributes):
+    attributes, lowest = dsl.stack_array(int, 16), dsl.stack_array(Ptr[u8])
+    if not dsl.is_linked(pthread_getattr_np) or pthread_getattr_np(thread, attributes):
         return NULL
-    pthread_attr_getstack(attributes, lowest, stack_array(usize))
+    pthread_attr_getstack(attributes, lowest, dsl.stack_array(usize))
     pthread_attr_destroy(attributes)
     return lowest[0]
 
 
 def cpu_count() -> i32:
     """The CPUs of this thread's affinity mask, or fewer if the process's cgroup has a quota."""
-    mask, count = stack_array(int, MASK_WORDS), 0
-    fill_bytes(mask, 0, 8 * MASK_WORDS)
+    mask, count = dsl.stack_array(int, MASK_WORDS), 0
+    dsl.fill_bytes(mask, 0, 8 * MASK_WORDS)
     if not sched_getaffinity(0, 8 * MASK_WORDS, mask):
         for word in range(MASK_WORDS):
-            count += llvm("ctpop", mask[word])
-    quota = atomic_load(ref(cached.quota), "monotonic")
+            count += dsl.llvm("ctpop", mask[word])
+    quota = dsl.atomic_load(ref(cached.quota), "monotonic")
     if not quota:
         quota = cgroup_quota("/proc/self/cgroup", "/sys/fs/cgroup")
-        atomic_store(ref(cached.quota), quota, "monotonic")
+        dsl.atomic_store(ref(cached.quota), quota, "monotonic")
     return min(i32(count), quota)
 
 
-@cold
+@dsl.cold
 def cgroup_quota(listing: str, root: str) -> i32:
     """The least quota of the listed cgroups and their ancestors, in CPUs and rounded up.
 
@@ -78,8 +60,8 @@ def cgroup_quota(listing: str, root: str) -> i32:
     stream, least = libc.fopen(cast(Ptr[u8], listing), "re"), UNLIMITED
     if not stream:
         return UNLIMITED
-    controllers, path = stack_array(u8, PATH_BYTES), stack_array(u8, PATH_BYTES)
-    while libc.fscanf(stream, "%d:", stack_array(i32)) == 1:
+    controllers, path = dsl.stack_array(u8, PATH_BYTES), dsl.stack_array(u8, PATH_BYTES)
+    while libc.fscanf(stream, "%d:", dsl.stack_array(i32)) == 1:
         is_version_1 = libc.fscanf(stream, "%1023[^:]", controllers) == 1
         has_path = libc.fscanf(stream, ":%1023[^\n]", path) == 1
         if not has_path or (is_version_1 and not names_cpu(controllers)):
@@ -108,7 +90,7 @@ def names_cpu(controllers: Ptr[u8]) -> bool:
 
 def quota_in(root: str, path: Ptr[u8], is_version_1: bool) -> int:
     """A cgroup without a quota states `max` under version 2, and -1 under version 1."""
-    numbers = stack_array(int, 3)
+    numbers = dsl.stack_array(int, 3)
     quota, period = numbers, numbers + 1
     quota[0] = period[0] = 0
     if is_version_1:
@@ -119,10 +101,10 @@ def quota_in(root: str, path: Ptr[u8], is_version_1: bool) -> int:
     return (quota[0] - 1) // period[0] + 1 if quota[0] > 0 and period[0] > 0 else UNLIMITED
 
 
-@cold
+@dsl.cold
 def read_numbers(pattern: str, root: str, path: Ptr[u8], numbers: Ptr[int]) -> None:
     """Read up to two, if the file is there."""
-    name = stack_array(u8, 2 * PATH_BYTES)
+    name = dsl.stack_array(u8, 2 * PATH_BYTES)
     libc.snprintf(name, 2 * PATH_BYTES, pattern, root, path)
     stream = libc.fopen(name, "re")
     if stream:

@@ -4,38 +4,22 @@ from collections.abc import Callable
 from typing import Annotated, TypeAlias
 
 from rt_types.abi.targets import Target
-from rt_types.native import libc
-from rt_types.native.dsl import (
-    NULL,
-    Array,
-    IntType,
-    Ptr,
-    Struct,
-    VoidPtr,
-    comptime,
-    config,
-    extern,
-    i32,
-    noinline,
-    symbol,
-    u8,
-    usize,
-    weak,
-)
+from rt_types.native import dsl, libc
+from rt_types.native.dsl import NULL, Ptr, Struct, VoidPtr, config, i32, u8, usize
 from rt_types.native.system import darwin, linux
 
 
-@comptime
+@dsl.comptime
 def is_linux(target: Target) -> bool:
     return target.system in ("linux", "android")
 
 
-Key: TypeAlias = Annotated[int, lambda target: IntType(32 if is_linux(target) else 64, False)]
+Key: TypeAlias = Annotated[int, lambda target: dsl.IntType(32 if is_linux(target) else 64, False)]
 Start = Callable[[VoidPtr], VoidPtr]
 
 
 class Mutex(Struct):
-    opaque: Annotated[Ptr[int], Array(8)]
+    opaque: Annotated[Ptr[int], dsl.Array(8)]
 
     @staticmethod
     def initial_bytes(target: Target) -> bytes:
@@ -43,52 +27,52 @@ class Mutex(Struct):
 
 
 class Condition(Struct):
-    opaque: Annotated[Ptr[int], Array(8)]
+    opaque: Annotated[Ptr[int], dsl.Array(8)]
 
     @staticmethod
     def initial_bytes(target: Target) -> bytes:
         return darwin.CONDITION_INITIALIZER if target.system == "darwin" else b""
 
 
-@extern
+@dsl.extern
 def pthread_create(thread: Ptr[usize], options: VoidPtr, start: Start, data: VoidPtr) -> i32: ...
-@weak
-@symbol("pthread_create")
+@dsl.weak
+@dsl.symbol("pthread_create")
 def optional_create(thread: Ptr[usize], options: VoidPtr, start: Start, data: VoidPtr) -> i32: ...
-@weak
-@symbol("pthread_join")
+@dsl.weak
+@dsl.symbol("pthread_join")
 def optional_join(thread: usize, result: VoidPtr) -> i32: ...
-@extern
+@dsl.extern
 def pthread_detach(thread: usize) -> i32: ...
-@extern
+@dsl.extern
 def pthread_self() -> usize: ...
-@extern
+@dsl.extern
 def pthread_atfork(before: VoidPtr, in_parent: VoidPtr, in_child: Callable[[], None]) -> i32: ...
-@extern
+@dsl.extern
 def pthread_mutex_init(mutex: Mutex, options: VoidPtr) -> i32: ...
-@extern
+@dsl.extern
 def pthread_mutex_lock(mutex: Mutex) -> i32: ...
-@extern
+@dsl.extern
 def pthread_mutex_unlock(mutex: Mutex) -> i32: ...
-@extern
+@dsl.extern
 def pthread_cond_init(condition: Condition, options: VoidPtr) -> i32: ...
-@extern
+@dsl.extern
 def pthread_cond_wait(condition: Condition, mutex: Mutex) -> i32: ...
-@extern
+@dsl.extern
 def pthread_cond_signal(condition: Condition) -> i32: ...
-@extern
+@dsl.extern
 def pthread_cond_broadcast(condition: Condition) -> i32: ...
-@extern
+@dsl.extern
 def pthread_key_create(key: Ptr[Key], destructor: VoidPtr) -> i32: ...
-@extern
+@dsl.extern
 def pthread_setspecific(key: Key, value: VoidPtr) -> i32: ...
-@extern
+@dsl.extern
 def pthread_getspecific(key: Key) -> VoidPtr: ...
-@extern
+@dsl.extern
 def sched_yield() -> i32: ...
 
 
-@noinline
+@dsl.noinline
 def thread_limit() -> i32:
     """The number in `RT_TYPES_THREADS`, or else that of the CPUs which this thread may use."""
     if not config.target.has_threads:

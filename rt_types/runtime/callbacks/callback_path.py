@@ -11,12 +11,8 @@ from rt_types.abi.runtime_structs import CONTEXT_BYTES
 from rt_types.compiler.plan import CallPlan
 from rt_types.errors import ArgumentError, KernelError
 from rt_types.foreign.dynamo import untraced
-from rt_types.runtime.call.borrowing import (
-    Borrowed,
-    overwritten_tensors,
-    protect_tensors,
-    refuse_hidden_overlaps,
-)
+from rt_types.runtime.call import borrowing
+from rt_types.runtime.call.borrowing import Borrowed
 from rt_types.runtime.call.codecs import MemRefCodec, codec_for, write
 from rt_types.runtime.call.slow_path import SlowPath, bind, check_overlaps
 from rt_types.runtime.callbacks.bridge import tasks
@@ -110,15 +106,15 @@ class CallbackPath(SlowPath):
         )
         if isinstance(checked, Borrowed):
             if checked.tensor:
-                protect_tensors([*call.borrowed, checked])
-            for lent in overwritten_tensors([*call.borrowed, checked]):
+                borrowing.protect_tensors([*call.borrowed, checked])
+            for lent in borrowing.overwritten_tensors([*call.borrowed, checked]):
                 raise ArgumentError(
                     f"{checked.who} is written, and overlaps {lent.who}, a tensor that is in use\n"
                     "note: pass a copy of one of them"
                 )
             if checked.mismatch and not all(future.done() for future in pending):
                 raise MustWait
-            refuse_hidden_overlaps([*call.borrowed, checked])
+            borrowing.refuse_hidden_overlaps([*call.borrowed, checked])
         return self._lend(call, i, checked)
 
     def _start_late(self, checked: Sequence[_Checked], futures: dict[int, Future]) -> None:

@@ -3,20 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from xdsl.dialects import llvm
-from xdsl.dialects.builtin import (
-    AnyFloat,
-    ArrayAttr,
-    BytesAttr,
-    DenseIntOrFPElementsAttr,
-    FloatAttr,
-    IntegerAttr,
-    IntegerType,
-    TensorType,
-    UnregisteredAttr,
-    VectorType,
-    i8,
-)
+from xdsl.dialects import builtin, llvm
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from rt_types.abi.storage import Array, Scalar, Storage, Struct
@@ -26,6 +14,7 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.llvm.symbols import string_bytes
 from rt_types.dialects.llvm.types import AnyStructType, PackedStructType
 from rt_types.lowering.ir.builder import Builder, array_attribute, refuse
+from rt_types.lowering.memref.globals import flat_literal
 
 Constant: TypeAlias = Attribute | dict[int, "Constant"] | None
 """A literal, the members of an aggregate that are not zero, or zero."""
@@ -63,21 +52,21 @@ def _mismatch(op: Operation, value: Constant, type: Attribute) -> Exception:
 
 def _literal(op: Operation, value: Constant, type: Attribute) -> Attribute:
     """A number or a vector, with exactly the type that it is used as."""
-    if isinstance(value, IntegerAttr) and isinstance(type, IntegerType):
+    if isinstance(value, IntegerAttr) and isinstance(type, builtin.IntegerType):
         return IntegerAttr(value.value.data, type, truncate_bits=True)
-    if isinstance(value, FloatAttr) and isinstance(type, AnyFloat):
+    if isinstance(value, FloatAttr) and isinstance(type, builtin.AnyFloat):
         return FloatAttr(value.value.data, type)
     if isinstance(value, DenseIntOrFPElementsAttr) and isinstance(type, VectorType):
         lane = type.element_type
         if value.type.element_count() == type.element_count():
             if value.get_element_type() == lane:
                 return DenseIntOrFPElementsAttr(type, value.data)
-            if value.get_element_type().name == "index" and isinstance(lane, IntegerType):
+            if value.get_element_type().name == "index" and isinstance(lane, builtin.IntegerType):
                 numbers = [
                     lane.normalized_value(n, truncate_bits=True) or 0
                     for n in reading.integers_in(value)
                 ]
-                return DenseIntOrFPElementsAttr(type, BytesAttr(lane.pack(numbers)))
+                return DenseIntOrFPElementsAttr(type, builtin.BytesAttr(lane.pack(numbers)))
     raise _mismatch(op, value, type)
 
 
@@ -88,8 +77,8 @@ def _members(
     is_array = isinstance(type, llvm.LLVMArrayType)
     count = type.size.data if is_array else len(type.types)
     if (text := string_bytes(value) if isinstance(value, Attribute) else None) is not None:
-        value = DenseIntOrFPElementsAttr(TensorType(i8, [len(text)]), BytesAttr(text))
-    if isinstance(value, ArrayAttr) and len(value) == count:
+        value = flat_literal(builtin.i8, len(text), text)
+    if isinstance(value, builtin.ArrayAttr) and len(value) == count:
         value = dict(enumerate(value.data))
     elif isinstance(value, DenseIntOrFPElementsAttr) and is_array and count:
         value = _rows(op, value, type)
@@ -108,13 +97,15 @@ def _rows(op: Operation, value: DenseIntOrFPElementsAttr, type: Any) -> dict[int
     step, rows = len(data) // count, dict[int, Constant]()
     for i in range(count if any(data) else 0):
         part = data if len(value) == 1 else data[i * step : (i + 1) * step]
-        row = DenseIntOrFPElementsAttr(TensorType(element, [length]), BytesAttr(part))
+        row = flat_literal(element, length, part)
         rows[i] = row.get_attrs()[0] if is_scalar else row
     return rows
 
 
 def _is_zero(value: Constant) -> bool:
-    return value is None or (isinstance(value, UnregisteredAttr) and str(value) in _ZERO_LITERALS)
+    return value is None or (
+        isinstance(value, builtin.UnregisteredAttr) and str(value) in _ZERO_LITERALS
+    )
 
 
 def _is_aggregate(type: Attribute) -> bool:

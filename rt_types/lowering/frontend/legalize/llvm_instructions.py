@@ -8,24 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from xdsl.dialects import llvm
+from xdsl.dialects import builtin, llvm
 from xdsl.dialects.arith import FastMathFlagsAttr
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    AnyFloat,
-    FunctionType,
-    IntegerType,
-    MemRefType,
-    ModuleOp,
-    SymbolRefAttr,
-    VectorType,
-    f32,
-    f64,
-    i1,
-    i8,
-    i32,
-    i64,
-)
+from xdsl.dialects.builtin import FunctionType, IntegerType, VectorType, f32, f64, i1, i8, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from rt_types.abi.targets import Target
@@ -36,15 +21,8 @@ from rt_types.dialects.registry import op_class
 from rt_types.dialects.vector.attributes import KindAttr
 from rt_types.lowering.emit.llvm import INTRINSICS
 from rt_types.lowering.frontend.legalize import llvm_constants
-from rt_types.lowering.ir import llvm_ops
-from rt_types.lowering.ir.builder import (
-    INDEX,
-    Builder,
-    array_attribute,
-    integer_attribute,
-    refuse,
-    segment_sizes,
-)
+from rt_types.lowering.ir import builder, llvm_ops
+from rt_types.lowering.ir.builder import INDEX, Builder, array_attribute, refuse
 from rt_types.lowering.ir.editing import ops_in, replace
 from rt_types.lowering.ir.llvm_ops import POINTER
 from rt_types.lowering.ir.target_pass import blaming
@@ -104,7 +82,7 @@ _Rule: TypeAlias = Callable[[Builder, Operation, _Scope], Sequence[SSAValue] | N
 
 
 def legalize_instructions(
-    module: ModuleOp, symbols: Mapping[str, Operation], target: Target
+    module: builtin.ModuleOp, symbols: Mapping[str, Operation], target: Target
 ) -> None:
     scope = _Scope(symbols, target)
     for op in ops_in(module):
@@ -159,7 +137,7 @@ def _constant(b: Builder, op: Operation, scope: _Scope) -> Sequence[SSAValue]:
 
 def _bitcast(b: Builder, op: Operation, scope: _Scope) -> Sequence[SSAValue] | None:
     def bits(type: Attribute) -> int | str:
-        if not isinstance(lane := lane_type(type), IntegerType | AnyFloat):
+        if not isinstance(lane := lane_type(type), IntegerType | builtin.AnyFloat):
             return "pointer" if isinstance(type, llvm.LLVMPointerType) else str(type)
         return lane.bitwidth * (type.element_count() if isinstance(type, VectorType) else 1)
 
@@ -194,7 +172,8 @@ def _address_of(b: Builder, op: Operation, scope: _Scope) -> Sequence[SSAValue]:
     if (symbol := scope.symbols[name]).name != "memref.global":
         reason = f"the function @{name} has no address that C could call"
         raise refuse(op, reason, "call it by name, or use func.constant and func.call_indirect")
-    memref = b.value("memref.get_global", (), symbol.properties["type"], name=SymbolRefAttr(name))
+    reference = builtin.SymbolRefAttr(name)
+    memref = b.value("memref.get_global", (), symbol.properties["type"], name=reference)
     return _pointer_to(b, memref, op, scope)
 
 
@@ -206,13 +185,13 @@ def _alloca(b: Builder, op: Operation, scope: _Scope) -> Sequence[SSAValue] | No
         return None
     count, dynamic = reading.constant_integer(op.operands[0]), []
     if count is None or count < 0:
-        count, dynamic = DYNAMIC_INDEX, [b.value("arith.index_castui", op.operands, INDEX)]
+        count, dynamic = builtin.DYNAMIC_INDEX, [b.value("arith.index_castui", op.operands, INDEX)]
     memref = b.value(
         "memref.alloca",
         dynamic,
-        MemRefType(i8, [count, storage.size_bytes]),
-        alignment=integer_attribute(alignment),
-        operandSegmentSizes=segment_sizes(dynamic, ()),
+        builtin.MemRefType(i8, [count, storage.size_bytes]),
+        alignment=builder.integer_attribute(alignment),
+        operandSegmentSizes=builder.segment_sizes(dynamic, ()),
     )
     return _pointer_to(b, memref, op, scope)
 
@@ -221,7 +200,7 @@ def _lane_access(b: Builder, op: Operation, scope: _Scope) -> Sequence[SSAValue]
     *operands, lane = op.operands
     name = "vector.insert" if op.name == "llvm.insertelement" else "vector.extract"
     operands = [*reversed(operands), b.value("arith.index_castui", [lane], INDEX)]
-    return _emit(b, op, name, operands, static_position=array_attribute((DYNAMIC_INDEX,)))
+    return _emit(b, op, name, operands, static_position=array_attribute((builtin.DYNAMIC_INDEX,)))
 
 
 def _reduction(b: Builder, op: Operation, scope: _Scope) -> Sequence[SSAValue]:

@@ -3,25 +3,8 @@
 Only what a `func.func` can reach is kept, so the rest of a translation unit may hold anything.
 """
 
-from typing import Any, cast
-
-from xdsl.dialects import llvm
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    BytesAttr,
-    DenseIntOrFPElementsAttr,
-    DictionaryAttr,
-    FunctionType,
-    IntegerAttr,
-    MemRefType,
-    ModuleOp,
-    StringAttr,
-    TensorType,
-    UnitAttr,
-    i1,
-    i8,
-    i64,
-)
+from xdsl.dialects import builtin, llvm
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Operation
 
 from rt_types.abi.attributes import CONVENTION, EXTENSIONS, PASSING_MODES
@@ -36,7 +19,7 @@ from rt_types.lowering.ir import llvm_ops, symbols
 from rt_types.lowering.ir.builder import Builder, integer_attribute, refuse
 from rt_types.lowering.ir.editing import erase, ops_in
 from rt_types.lowering.ir.target_pass import blaming
-from rt_types.lowering.memref.globals import MAX_GLOBAL_BYTES
+from rt_types.lowering.memref.globals import MAX_GLOBAL_BYTES, flat_literal
 
 _SYMBOLS = ("llvm.func", "llvm.mlir.global")
 _FOR_THE_LINKER = ("llvm.comdat", "llvm.module_flags")
@@ -96,13 +79,13 @@ def _function(op: llvm.FuncOp, target: Target) -> None:
         regions=[op.detach_region(0)],
         sym_name=op.sym_name,
         sym_visibility=StringAttr("private"),
-        function_type=FunctionType.from_lists(type.inputs.data, results_of(type)),
+        function_type=builtin.FunctionType.from_lists(type.inputs.data, results_of(type)),
     )
     erase(op)
     if (entry := function.regions[0].first_block) is None:
         function.attributes[CONVENTION] = StringAttr(UNROLLED.name)
-        function.properties["arg_attrs"] = ArrayAttr(
-            DictionaryAttr({key: UnitAttr() for key in EXTENSIONS if key in found})
+        function.properties["arg_attrs"] = builtin.ArrayAttr(
+            builtin.DictionaryAttr({key: UnitAttr() for key in EXTENSIONS if key in found})
             for found in marks
         )
         return
@@ -110,11 +93,11 @@ def _function(op: llvm.FuncOp, target: Target) -> None:
     for argument, found in zip(entry.args, marks, strict=False):
         if (pointee := found.get("llvm.byval")) is not None:  # The callee has its own copy.
             storage, stated = llvm_constants.memory_of(pointee, target), found.get("llvm.align")
-            alignment = stated.value.data if isinstance(stated, IntegerAttr) else 1
+            alignment = stated.value.data if isinstance(stated, builtin.IntegerAttr) else 1
             copy = llvm_ops.stack_slot(b, storage.size_bytes, max(storage.align_bytes, alignment))
             argument.replace_all_uses_with(copy)
-            memcpy = b.op("llvm.intr.memcpy", [copy, argument, b.constant(storage.size_bytes, i64)])
-            memcpy.attributes["isVolatile"] = integer_attribute(0, i1)
+            memcpy = b.op("llvm.intr.memcpy", [copy, argument, b.integer(storage.size_bytes)])
+            memcpy.attributes["isVolatile"] = integer_attribute(0, builtin.i1)
 
 
 def _check_c_call(declaration: llvm.FuncOp, marks: set[str]) -> None:
@@ -141,20 +124,19 @@ def _global(op: llvm.GlobalOp, target: Target, room_bytes: int) -> int:
         raise refuse(op, reason, "pass large arrays as arguments")
     value = llvm_constants.evaluate(op) if op.body.blocks else op.value
     element, count = llvm_constants.innermost(op.global_type)
-    is_flat = isinstance(value, DenseIntOrFPElementsAttr) and (
+    if isinstance(value, DenseIntOrFPElementsAttr) and (
         (value.get_element_type(), value.type.element_count()) == (element, count)
-    )
-    if isinstance(value, DenseIntOrFPElementsAttr) and is_flat:  # A splat stays one element.
-        data = value.data
+    ):  # A splat stays one element.
+        data = value.data.data
     else:
-        element, count = i8, storage.size_bytes
+        element, count = builtin.i8, storage.size_bytes
         memory = bytearray(min(count, 1) if value is None else count)
         llvm_constants.write(op, memoryview(memory), value, op.global_type, target)
-        data = BytesAttr(bytes(memory))
+        data = bytes(memory)
     alignment = max(reading.integer(op, "alignment"), storage.align_bytes)
     properties: dict[str, Attribute] = {
         "sym_name": op.sym_name,
-        "type": MemRefType(element, [count]),
+        "type": builtin.MemRefType(element, [count]),
         "alignment": integer_attribute(alignment),
         **({"constant": op.constant} if op.constant else {}),
     }
@@ -162,9 +144,7 @@ def _global(op: llvm.GlobalOp, target: Target, room_bytes: int) -> int:
     is_declared = is_external and op.value is None and not op.body.blocks
     if not is_declared:
         properties["sym_visibility"] = StringAttr("private")
-        properties["initial_value"] = DenseIntOrFPElementsAttr(
-            TensorType(cast(Any, element), [count]), data
-        )
+        properties["initial_value"] = flat_literal(element, count, data)
     replacement = Builder(op).op("memref.global", **properties)  # type: ignore[arg-type]
     replacement.attributes |= {symbols.C_VARIABLE: UnitAttr()} if is_declared else {}
     erase(op)

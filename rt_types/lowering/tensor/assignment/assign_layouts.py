@@ -13,16 +13,10 @@ from xdsl.rewriter import Rewriter
 
 from rt_types.dialects.common import reading
 from rt_types.lowering.ir.target_pass import TargetPass
-from rt_types.lowering.tensor.assignment import functions, rules
+from rt_types.lowering.tensor.assignment import functions, rewriting, rules
 from rt_types.lowering.tensor.assignment.checks import check_assignment, check_encodings, tensors_of
 from rt_types.lowering.tensor.assignment.graph import Graph
 from rt_types.lowering.tensor.assignment.graph_builder import GraphBuilder, defined_by
-from rt_types.lowering.tensor.assignment.rewriting import (
-    Copy,
-    rewrite,
-    with_layouts,
-    write_signature,
-)
 from rt_types.lowering.tensor.assignment.solver import solve
 from rt_types.lowering.vector.masks import unmask_transfers
 
@@ -40,7 +34,7 @@ class AssignLayouts(TargetPass):
                 assign(module, self.free_entry)
 
 
-def assign(module: ModuleOp, free_entry: bool) -> tuple[Graph, list[Copy]]:
+def assign(module: ModuleOp, free_entry: bool) -> tuple[Graph, list[rewriting.Copy]]:
     """Assign the layouts in `module`, but not in the modules inside it."""
     unmask_transfers(module)
     c, ops = GraphBuilder(module), _ops_of(module)
@@ -60,8 +54,8 @@ def assign(module: ModuleOp, free_entry: bool) -> tuple[Graph, list[Copy]]:
     for op in ops:
         _write_inner_layouts(op)
     for name, function in signatures.items():
-        write_signature(function, c.signatures[name])
-    copies = rewrite(graph, c.loops)
+        rewriting.write_signature(function, c.signatures[name])
+    copies = rewriting.rewrite(graph, c.loops)
     check_assignment(ops, graph)
     return graph, copies
 
@@ -75,6 +69,6 @@ def _write_inner_layouts(op: Operation) -> None:
     for value in defined_by(op):
         if (
             not isinstance(value.type, TensorType)
-            and (new := with_layouts(value.type)) != value.type
+            and (new := rewriting.with_layouts(value.type)) != value.type
         ):
             Rewriter.replace_value_with_new_type(value, new)

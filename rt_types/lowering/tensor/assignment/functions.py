@@ -5,15 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 from xdsl.dialects.builtin import FunctionType, TensorType
 from xdsl.ir import Operation
 
+from rt_types.dialects import func
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.flow import Handover
-from rt_types.dialects.func import (
-    argument_attributes,
-    argument_names,
-    is_declaration,
-    is_public,
-    signature_of,
-)
 from rt_types.dialects.rt.constraints import LAYOUT, argument_layout, result_layout
 from rt_types.layout.xla.values import Layout
 from rt_types.lowering.calls import sites
@@ -29,8 +23,8 @@ def declare(
     c: GraphBuilder, function: Operation, address_taken: Collection[str], free_entry: bool
 ) -> None:
     """Make the nodes of a signature. A function whose address is taken keeps its type's layouts."""
-    name, signature = reading.text(function, "sym_name"), signature_of(function)
-    is_outside = is_declaration(function) or (is_public(function) and not free_entry)
+    name, signature = reading.text(function, "sym_name"), func.signature_of(function)
+    is_outside = func.is_declaration(function) or (func.is_public(function) and not free_entry)
 
     def node_for(type: TensorType, given: Layout | None, what: str, strength: Strength) -> Node:
         node, what = c.new_node(type.get_num_dims()), f"{what} of @{name}"
@@ -42,26 +36,25 @@ def declare(
         elif name in address_taken:
             c.fix(node, node.layout, function, f"{what}, which is used as a value")
         elif is_outside:
-            kind = "declared" if is_declaration(function) else "exported"
+            kind = "declared" if func.is_declaration(function) else "exported"
             c.fix(node, node.layout, function, f"{what}, which is {kind} without a constraint")
-        elif is_public(function):
+        elif func.is_public(function):
             node.preference = Constraint(node.layout, function, f"the row-major default of {what}")
             node.strength = strength
         return node
 
     nodes = c.signatures[name] = SignatureNodes({}, {}, set())
-    names, may_take_strides = (
-        argument_names(function),
-        is_declaration(function) and name not in address_taken,
-    )
+    names = func.argument_names(function)
+    may_take_strides = func.is_declaration(function) and name not in address_taken
     for i, type in ranked(signature.inputs.data):
         given = argument_layout(function, i)
-        if may_take_strides and not given and sites.ANY_STRIDES in argument_attributes(function, i):
+        takes_strides = sites.ANY_STRIDES in func.argument_attributes(function, i)
+        if may_take_strides and takes_strides and not given:
             nodes.any_strides.add(i)
             continue
         what = f"argument {i}" if names[i] == f"arg{i}" else f"argument %{names[i]}"
         nodes.arguments[i] = node_for(type, given, what, Strength.ARGUMENT)
-        if not is_declaration(function):
+        if not func.is_declaration(function):
             c.share(entry_block(function).args[i], nodes.arguments[i])
     for i, type in ranked(signature.outputs.data):
         nodes.results[i] = node_for(

@@ -3,16 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    DenseIntOrFPElementsAttr,
-    DenseResourceAttr,
-    DictionaryAttr,
-    FunctionType,
-    StringAttr,
-    TensorType,
-    TupleType,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, TensorType, TupleType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -65,7 +57,7 @@ def write_signature(function: Operation, chosen_nodes: SignatureNodes) -> None:
         for i, type in enumerate(given):
             if (node := nodes.get(i)) and isinstance(type, TensorType):
                 types[i] = with_layout(type, node.layout)
-                chosen = {LAYOUT: StringAttr(str(node.layout))}
+                chosen = {LAYOUT: builtin.StringAttr(str(node.layout))}
                 entries[i] = DictionaryAttr({**chosen, **entries[i].data})
         if nodes:
             function.properties[name] = ArrayAttr(entries)
@@ -112,10 +104,10 @@ def _retype(value: SSAValue, layout: Layout) -> SSAValue:
     type, op = with_layout(reading.type_of(value, TensorType), layout), value.owner
     if isinstance(op, Operation) and op.name == "arith.constant":
         content = op.properties["value"]  # It lists the elements by index, whatever the layout is.
-        if isinstance(content, DenseIntOrFPElementsAttr):
-            op.properties["value"] = DenseIntOrFPElementsAttr(type, content.data)  # type: ignore[type-var]
-        elif isinstance(content, DenseResourceAttr):
-            op.properties["value"] = DenseResourceAttr(content.resource_handle, type)
+        if isinstance(content, builtin.DenseIntOrFPElementsAttr):
+            op.properties["value"] = builtin.DenseIntOrFPElementsAttr(type, content.data)  # type: ignore[type-var]
+        elif isinstance(content, builtin.DenseResourceAttr):
+            op.properties["value"] = builtin.DenseResourceAttr(content.resource_handle, type)
     return Rewriter.replace_value_with_new_type(value, type)
 
 

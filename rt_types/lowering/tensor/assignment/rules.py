@@ -15,15 +15,10 @@ from rt_types.dialects.tensor.checks import kept_axes, sizes_of
 from rt_types.layout.xla.values import Layout
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.traits import ARITHMETIC
-from rt_types.lowering.tensor.assignment import functions
+from rt_types.lowering.tensor.assignment import functions, graph_builder
 from rt_types.lowering.tensor.assignment.checks import tensors_of
 from rt_types.lowering.tensor.assignment.graph import Constraint, row_major
-from rt_types.lowering.tensor.assignment.graph_builder import (
-    GraphBuilder,
-    defined_by,
-    is_rematerializable,
-    ranked,
-)
+from rt_types.lowering.tensor.assignment.graph_builder import GraphBuilder, ranked
 from rt_types.lowering.tensor.bitcasts import RESHAPES, axes_between, reshape_of
 from rt_types.lowering.tensor.relations import Axes, inverse
 from rt_types.types.layouts import LayoutAttr, implied_view
@@ -57,7 +52,7 @@ def _plain(c: GraphBuilder, op: Operation, reason: str = "") -> None:
     reason = reason or f"'{op.name}', which knows no other layout"
     for i, type in ranked(op.operand_types):
         c.demand(op, i, layout_of(type), reason)
-    for value in defined_by(op):
+    for value in graph_builder.defined_by(op):
         if isinstance(value.type, TensorType):
             c.fix(c.node(value), layout_of(value.type), op, reason)
 
@@ -86,7 +81,7 @@ def _keep(c: GraphBuilder, op: Operation) -> None:
         node.may_pack &= element_of(other) == element_of(first)
     operands = [(i, op.operands[i]) for i, _ in ranked(op.operand_types)]
     leaders: dict[Attribute, SSAValue] = {}
-    for i, value in sorted(operands, key=lambda pair: is_rematerializable(pair[1])):
+    for i, value in sorted(operands, key=lambda pair: graph_builder.is_rematerializable(pair[1])):
         if element_of(value) == element_of(first):
             c.tie(op, i, node)
         else:
