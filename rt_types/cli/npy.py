@@ -39,9 +39,7 @@ def load(
         raise ArgumentError(f"{prefix}cannot read {path}: {error.strerror}") from None
     except MemoryError:
         raise ArgumentError(f"{prefix}there is no memory for the array in {path}") from None
-    except (
-        Exception
-    ) as error:  # A damaged header reaches NumPy's tokenizer, which may raise anything.
+    except Exception as error:  # NumPy's tokenizer may raise anything on a damaged header.
         raise ArgumentError(
             f"{prefix}{path} is not a .npy file of numbers: {error}\nnote: write it with np.save"
         ) from None

@@ -56,8 +56,11 @@ def output(help: str, required: bool = True) -> Callable[[_Command], _Command]:
     return click.option("-o", "--output", metavar="OUT", required=required, type=kind, help=help)
 
 
-def print_json(report: object) -> None:
-    click.echo(json.dumps(report, indent=2))
+def print_report(report: Any, as_json: bool, show: Callable[[Any], None]) -> None:
+    if as_json:
+        click.echo(json.dumps(report, indent=2))
+    else:
+        show(report)
 
 
 def standard_input() -> BinaryIO:

@@ -23,19 +23,19 @@ def new_console() -> Console:
 _NUMBERS = ("slot", "offset", "bytes")
 
 
-def print_line(console: Console, text: str, style: str = "") -> None:
-    console.print(Text(printable(text), style), soft_wrap=True)
+def print_line(text: str, style: str = "") -> None:
+    new_console().print(Text(printable(text), style), soft_wrap=True)
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def print_table(console: Console, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
     for column in columns:
         table.add_column(column, justify="right" if column in _NUMBERS else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     if table.rows:
-        console.print(Padding(table, (0, 0, 0, 2), expand=False))
+        new_console().print(Padding(table, (0, 0, 0, 2), expand=False))

@@ -38,7 +38,7 @@ from rt_types.lowering.calls import sites
 from rt_types.lowering.calls.adapters import adapter_for
 from rt_types.lowering.calls.declarations import convention_of
 from rt_types.lowering.calls.unrolled import NativeSignature
-from rt_types.lowering.frontend.legalize.globals import is_private_without_value
+from rt_types.lowering.frontend.legalize.lower import is_private_without_value
 from rt_types.lowering.ir.builder import Builder, integer_attribute, refuse
 from rt_types.lowering.ir.symbols import C_VARIABLE, unique_name
 from rt_types.lowering.ir.target_pass import blaming

@@ -1,7 +1,5 @@
 """Turns what a caller passes into plain ints and tuples, or says what is wrong with it."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable, Mapping, Sequence, Set
 from itertools import islice

@@ -1,7 +1,5 @@
 """Immutable values of which equal ones are the same object."""
 
-from __future__ import annotations
-
 import threading
 from typing import Any, ClassVar, NoReturn, Self
 from weakref import WeakValueDictionary

@@ -16,12 +16,10 @@ def bytes_of(data: Any) -> NDArray[np.uint8]:
     """
     storage = getattr(data, "storage", data)  # An `rt.Buffer` belongs to a higher layer.
     data = data if callable(storage) else storage  # A PyTorch tensor has a method of that name.
-    if (
-        viewed := as_array(data, f"{type(data).__name__} cannot be storage", as_bytes=True)
-    ) is None:
+    fault = f"{type(data).__name__} cannot be storage"
+    if (viewed := as_array(data, fault, as_bytes=True)) is None:
         raise ArgumentError(
-            f"{type(data).__name__} cannot be storage: it has no bytes to view\n"
-            "note: give bytes, a bytearray, an mmap or an array"
+            f"{fault}: it has no bytes to view\nnote: give bytes, a bytearray, an mmap or an array"
         )
     array = np.asarray(viewed)
     if array.dtype.hasobject:

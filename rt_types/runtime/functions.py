@@ -1,4 +1,4 @@
-"""From an artifact to Python's functions."""
+"""From an artifact to Python's functions, and what `help` and `inspect.signature` tell of them."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -10,10 +10,9 @@ from rt_types.errors import ArgumentError
 from rt_types.foreign.dynamo import untraced
 from rt_types.native.cpython.objects import Kernel
 from rt_types.runtime.call.codecs import codec_for
-from rt_types.runtime.call.describing import docstring, heading
 from rt_types.runtime.call.slow_path import DirectPath, decline
 from rt_types.runtime.jit import cpython, support
-from rt_types.runtime.jit.kernels import native_function
+from rt_types.runtime.jit.cpython import native_function
 from rt_types.runtime.jit.units import Units
 
 Function: TypeAlias = Callable[..., Any]
@@ -39,6 +38,7 @@ def load_artifact(
     imports = {**addresses, **shared, **support.imports_for(artifact)}
     for plan in plans.values():
         imports |= {symbol: id(value) for symbol, value in plan.objects().items()}
+    forward, first_call = shared["py.forward"], shared["py.first_call"]
     code = Units(artifact, key, imports, handlers)
     if any(plan.uses_callbacks for plan in plans.values()):
         from rt_types.runtime.callbacks.callback_path import CallbackPath
@@ -51,27 +51,22 @@ def load_artifact(
         kernel, doc = Kernel(name, compilation, code, locate), docstring(name, plan)
         if isinstance(plan, Uncallable):
             kernel = kernel._replace(slow_path=_Refusal(name, plan))
-            return native_function(doc, shared["py.forward"], kernel)
+            return native_function(doc, forward, kernel)
         if plan.uses_callbacks:
             # It always takes the slow path. It is compiled first, since it may begin on a worker.
             path = CallbackPath(plan, copies, program, locate)
-            kernel = kernel._replace(
-                slow_path=path, locate=lambda: locate() and shared["py.forward"]
-            )
-            return native_function(
-                doc, shared["py.forward" if code.has(name) else "py.first_call"], kernel
-            )
+            kernel = kernel._replace(slow_path=path, locate=lambda: locate() and forward)
+            return native_function(doc, forward if code.has(name) else first_call, kernel)
         decoders = (
             untraced(codec_for(result.type, plan.target).decode) if result.needs_decoder else None
             for result in plan.results
         )
         kernel = kernel._replace(decoders=tuple(decoders))
-        address = locate() if code.has(name) else shared["py.first_call"]
+        address = locate() if code.has(name) else first_call
         run = native_function(doc, address, kernel)
         retry = native_function(doc, address, kernel._replace(slow_path=decline))
-        return native_function(
-            doc, address, kernel._replace(slow_path=DirectPath(plan, copies, run, retry))
-        )
+        direct = DirectPath(plan, copies, run, retry)
+        return native_function(doc, address, kernel._replace(slow_path=direct))
 
     return make
 
@@ -100,3 +95,32 @@ class _Refusal:
     @property
     def plan(self) -> NoReturn:
         self()
+
+
+def heading(name: str, plan: CallPlan | Uncallable) -> str:
+    """The function as MLIR would declare it, less what the caller does not pass."""
+    if isinstance(plan, Uncallable):
+        return f"@{name} cannot be called from Python: {plan.reason}"
+    arguments = ", ".join(f"%{p.name}: {p.shown}" for p in plan.parameters)
+    results = ", ".join(result.shown for result in plan.results)
+    results = f"({results})" if len(plan.results) > 1 else results
+    return f"@{name}({arguments}){results and f' -> {results}'}"
+
+
+def written(plan: CallPlan) -> list[str]:
+    named = zip(plan.keywords, plan.parameters, strict=True)
+    return [keyword for keyword, parameter in named if parameter.is_written]
+
+
+def docstring(name: str, plan: CallPlan | Uncallable) -> str:
+    """CPython takes `__text_signature__` from its head, which repeats the name's last part."""
+    if isinstance(plan, Uncallable):
+        keywords, remark = ["*arguments", "**keywords"], f"note: {plan.remedy}"
+    else:
+        keywords = list(plan.keywords)
+        remark = f"It may write {', '.join(written(plan)) or 'none of its arguments'}."
+        named = zip(keywords, plan.parameters, strict=True)
+        if handed := [keyword for keyword, parameter in named if parameter.reaches_handler]:
+            remark += f" A handler gets {', '.join(handed)}."
+    head = f"{name.rpartition('.')[2]}({', '.join(keywords)})"
+    return f"{head}\n--\n\n{heading(name, plan)}\n\n{remark}"

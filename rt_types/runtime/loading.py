@@ -94,9 +94,8 @@ def load(
         "shared_libs": list(map(pinned, paths)),
         **({} if cache else {"cache": False}),
     }
-    return Module(
-        Compilation(Recipe("load", text, options), target, artifact.exports, make, has_state=True)
-    )
+    recipe = Recipe("load", text, options)
+    return Module(Compilation(recipe, target, artifact.exports, make, has_state=True))
 
 
 def _ignored_attributes(library: LibraryPath) -> bool:

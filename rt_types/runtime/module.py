@@ -16,9 +16,8 @@ from rt_types.errors import ArgumentError, NoSuchFunctionError
 from rt_types.foreign.dynamo import untraced
 from rt_types.locking import LOCK
 from rt_types.pickles import Reduced, reduced
-from rt_types.runtime.call import describing
 from rt_types.runtime.compilation import Compilation, Recipe, pinned
-from rt_types.runtime.functions import Function, load_artifact, may_copy
+from rt_types.runtime.functions import Function, heading, load_artifact, may_copy, written
 from rt_types.runtime.libraries.linking import Linker
 from rt_types.runtime.libraries.opening import LibraryPath
 
@@ -44,7 +43,7 @@ class Module:
         for name, function in self._rt_functions.items():
             if not (name.startswith("_") and hasattr(Module, name)):  # Such as __reduce__.
                 setattr(self, name, function)
-        headings = (describing.heading(name, e.plan) for name, e in compilation.exports.items())
+        headings = (heading(name, e.plan) for name, e in compilation.exports.items())
         self.__doc__ = "\n".join([f"The functions of {compilation.recipe.text.name}:\n", *headings])
 
     def __getitem__(self, name: str) -> Function:
@@ -66,10 +65,10 @@ class Module:
             from rt_types.dialects.syntax.source import parse_signature
 
         export = self._rt_compilation.exports[_known(self, name)]
-        target = self._rt_compilation.target
+        bits = self._rt_compilation.target.index_bits
         convention = export.convention if convention is None else convention
         return function_abi(
-            parse_signature(export.signature), convention=convention, index_bits=target.index_bits
+            parse_signature(export.signature), convention=convention, index_bits=bits
         )
 
     @untraced
@@ -107,10 +106,7 @@ class Module:
 
     def _repr_html_(self) -> str:
         rows = [
-            (
-                describing.heading(name, plan),
-                ", ".join(describing.written(plan)) if isinstance(plan, CallPlan) else "",
-            )
+            (heading(name, plan), ", ".join(written(plan)) if isinstance(plan, CallPlan) else "")
             for name, (plan, *_) in self._rt_compilation.exports.items()
         ]
         caption = f"rt_types.Module of {self._rt_compilation.recipe.text.name}"
@@ -166,12 +162,8 @@ def compile(
         addresses = linker.addresses(artifact.imports)
         make = load_artifact(artifact, key if cache else None, addresses, linker.handlers, copies)
     libraries = list(map(pinned, paths))
-    given: dict[str, object] = {
-        "checked": options.checked,
-        "on_mismatch": on_mismatch,
-        "shared_libs": libraries,
-    }
-    given |= {"cpu": cpu} if cache else {"cpu": cpu, "cache": False}
+    given: dict[str, object] = {"checked": options.checked, "on_mismatch": on_mismatch}
+    given |= {"shared_libs": libraries, "cpu": cpu, **({} if cache else {"cache": False})}
     recipe = Recipe("compile", text, given, linker.current_handlers)
     has_state = bool(artifact.has_variables or libraries or linker.handlers)
     return Module(Compilation(recipe, artifact.target, artifact.exports, make, has_state))
@@ -180,9 +172,8 @@ def compile(
 def _compile_stub(
     paths: Iterable[LibraryPath], cpu: str, cache: bool, text: str, handler: object
 ) -> Function:
-    return compile(
-        text, custom_calls={"handler": handler}, shared_libs=paths, cpu=cpu, cache=cache
-    ).f
+    handlers = {"handler": handler}
+    return compile(text, custom_calls=handlers, shared_libs=paths, cpu=cpu, cache=cache).f
 
 
 def _lowered(source: Source, options: Options, linker: Linker) -> tuple["ModuleOp", Artifact]:

@@ -16,7 +16,7 @@ from rt_types.foreign.views import as_array, writable_remedy
 from rt_types.layout.xla.shapes import Shape, as_shape
 from rt_types.layout.xla.values import Layout, as_layout
 from rt_types.runtime.buffers import Buffer, empty_buffer, owns_padding
-from rt_types.runtime.call import staging
+from rt_types.runtime.call.borrowing import overlap
 from rt_types.runtime.transfer import transfer
 
 _Out = TypeVar("_Out")
@@ -34,10 +34,7 @@ def relayout(
 ) -> _Out: ...
 @untraced
 def relayout(
-    array: object,
-    layout: Layout | Shape | str,
-    out: object = None,
-    threads: int | None = None,
+    array: object, layout: Layout | Shape | str, out: object = None, threads: int | None = None
 ) -> object:
     """Copy an array or a Buffer into `layout`, with zeroed padding.
 
@@ -121,7 +118,7 @@ def _checked_out(
         )
     if not stored.array_view(out).flags.writeable:
         raise ArgumentError(f"out is read-only\nnote: {writable_remedy(given)}")
-    if staging.overlap(source, out):
+    if overlap(source, out):
         raise ArgumentError("out overlaps the source\nnote: give other memory, or leave out unset")
     return out
 
@@ -129,9 +126,8 @@ def _checked_out(
 def _fits(out: ArrayOrBuffer, shape: Shape, element: Element) -> bool:
     if (out.dtype, out.shape) != (element.dtypes[0], shape.dimensions):
         return False
-    if stored.memory_of(out).nbytes < stored.geometry_of(shape).size_bytes or not stored.has_layout(
-        out, shape.layout
-    ):
+    is_too_small = stored.memory_of(out).nbytes < stored.geometry_of(shape).size_bytes
+    if is_too_small or not stored.has_layout(out, shape.layout):
         return False
     in_order = stored.array_view(out).transpose(shape.layout.major_to_minor)
     return stored.non_strided_layout(out) is not None or in_order.flags.c_contiguous

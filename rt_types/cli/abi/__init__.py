@@ -1,1 +1,1 @@
-"""`rt-types abi`: the command, its report, and the report's tables."""
+"""The report of `rt-types abi`, as data and as tables."""

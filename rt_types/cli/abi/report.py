@@ -37,9 +37,8 @@ def report_of_text(
 ) -> Report:
     """The report of a type or a signature. Raises `AbiError` if there is nothing to report."""
     target = find_target(triple, index_bits)
-    reporter = _Reporter(
-        chosen_convention(convention, results_to_outs) or UNROLLED, target, results_to_outs
-    )
+    chosen = chosen_convention(convention, results_to_outs) or UNROLLED
+    reporter = _Reporter(chosen, target, results_to_outs)
     return reporter.head | reporter.of_type(parse_type(text))
 
 

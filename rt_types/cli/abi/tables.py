@@ -2,74 +2,61 @@
 
 from collections.abc import Sequence
 
-from rich.console import Console
-
 from rt_types.abi.non_strided import describe_storage
 from rt_types.cli.abi.report import Report
-from rt_types.cli.terminal import counted, new_console, print_line, print_table
+from rt_types.cli.terminal import counted, print_line, print_table
 
 
 def show(report: Report) -> None:
-    console = new_console()
-    print_line(
-        console, "{convention} on {target}, with a {index_bits}-bit index".format(**report), "dim"
-    )
+    print_line("{convention} on {target}, with a {index_bits}-bit index".format(**report), "dim")
     if "type" in report:
-        _type(console, report)
+        _type(report)
     for function in report.get("functions", ()):
-        console.print()
-        _function(console, function, report["convention"])
+        print_line("")
+        _function(function, report["convention"])
 
 
-def _type(console: Console, report: Report) -> None:
+def _type(report: Report) -> None:
     argument, result = report["argument"], report["result"]
-    print_line(console, report["type"], "bold")
-    _notes(console, [argument])
-    _arguments(console, f"As an argument: {counted(argument['num_slots'], 'slot')}", [], [argument])
+    print_line(report["type"], "bold")
+    _notes([argument])
+    _arguments(f"As an argument: {counted(argument['num_slots'], 'slot')}", [], [argument])
     if "error" in result:
-        print_line(console, f"\nAs a result: {result['error']}")
+        print_line(f"\nAs a result: {result['error']}")
     else:
-        _frame(
-            console,
-            "As a result",
-            [result],
-            result["size_bytes"],
-            result["align_bytes"],
-            result["padding"],
-        )
+        frame = result["size_bytes"], result["align_bytes"], result["padding"]
+        _frame("As a result", [result], *frame)
 
 
-def _function(console: Console, function: Report, convention: str) -> None:
+def _function(function: Report, convention: str) -> None:
     name = f"@{function['name']} " if "name" in function else ""
-    print_line(console, name + function.get("signature", ""), "bold")
+    print_line(name + function.get("signature", ""), "bold")
     if "error" in function:
-        print_line(console, f"No ABI: {function['error']}", "red")
+        print_line(f"No ABI: {function['error']}", "red")
         return
     if function.get("convention", convention) != convention:
-        print_line(console, f"Convention: {function['convention']}")
+        print_line(f"Convention: {function['convention']}")
     if function.get("symbol") != function.get("name"):
-        print_line(console, f"Symbol: {function['symbol']}")
-    _notes(console, [*function["arguments"], *function["results"]])
+        print_line(f"Symbol: {function['symbol']}")
+    _notes([*function["arguments"], *function["results"]])
     title = f"Arguments: {counted(function['num_slots'], 'slot')}"
-    _arguments(console, title, function["leading_slots"], function["arguments"])
+    _arguments(title, function["leading_slots"], function["arguments"])
     frame = (function[f"result_{key}"] for key in ("size_bytes", "align_bytes", "padding"))
-    _frame(console, "Results", function["results"], *frame)
+    _frame("Results", function["results"], *frame)
 
 
-def _notes(console: Console, values: Sequence[Report]) -> None:
+def _notes(values: Sequence[Report]) -> None:
     for type, lowered in dict.fromkeys((v["type"], v["abi_type"]) for v in values):
         if type != lowered:
             kind = "row-major " * (lowered.startswith("memref") and "#rt.layout" not in lowered)
-            print_line(console, f"{type} is passed as the {kind}{lowered}.")
+            print_line(f"{type} is passed as the {kind}{lowered}.")
     for type, layout in {v["abi_type"]: v["layout"] for v in values if "layout" in v}.items():
         facts = (layout[key] for key in ("text", "element_size_in_bits", "storage_bytes"))
-        print_line(console, f"{type} {describe_storage(*facts)}")
+        print_line(f"{type} {describe_storage(*facts)}")
 
 
-def _arguments(
-    console: Console, title: str, leading: Sequence[Report], arguments: Sequence[Report]
-) -> None:
-    print_line(console, f"\n{title}")
+def _arguments(title: str, leading: Sequence[Report], arguments: Sequence[Report]) -> None:
+    print_line(f"\n{title}")
     groups = [
         ("", leading),
         *((f"{a.get('name', '')}: {a['abi_type']}".lstrip(": "), a["slots"]) for a in arguments),
@@ -79,51 +66,33 @@ def _arguments(
         for label, slots in groups
         for i, slot in enumerate(slots)
     ]
-    print_table(console, ("slot", "argument", "field", "type", "bytes"), rows)
+    print_table(("slot", "argument", "field", "type", "bytes"), rows)
     for argument in (argument for argument in arguments if argument["fields"]):
         whose = f" of {argument['name']}" if "name" in argument else ""
-        print_line(
-            console,
-            f"\nThe descriptor{whose}: {counted(argument['descriptor_size_bytes'], 'byte')}",
-        )
-        _struct(
-            console, "memref", [(argument["abi_type"], 0, argument["fields"])], argument["padding"]
-        )
+        size = counted(argument["descriptor_size_bytes"], "byte")
+        print_line(f"\nThe descriptor{whose}: {size}")
+        _struct("memref", [(argument["abi_type"], 0, argument["fields"])], argument["padding"])
 
 
 def _frame(
-    console: Console,
-    title: str,
-    results: Sequence[Report],
-    size: int,
-    align: int,
-    padding: Sequence[Report],
+    title: str, results: Sequence[Report], size: int, align: int, padding: Sequence[Report]
 ) -> None:
     facts = [counted(size, "byte"), *([f"aligned to {align}"] if size else [])]
     facts += [f"{sum(hole['size_bytes'] for hole in padding)} of them padding"] if padding else []
-    print_line(console, f"\n{title}: {', '.join(facts)}")
+    print_line(f"\n{title}: {', '.join(facts)}")
     members = [
         (f"{i}: {r['abi_type']}", r["offset_bytes"], r["fields"]) for i, r in enumerate(results)
     ]
-    _struct(console, "result", members, padding)
+    _struct("result", members, padding)
 
 
 def _struct(
-    console: Console,
-    noun: str,
-    members: Sequence[tuple[str, int, Sequence[Report]]],
-    padding: Sequence[Report],
+    noun: str, members: Sequence[tuple[str, int, Sequence[Report]]], padding: Sequence[Report]
 ) -> None:
     rows = [
-        (
-            start + field["offset_bytes"],
-            "" if i else label,
-            field["name"],
-            field["type"],
-            field["size_bytes"],
-        )
+        (start + f["offset_bytes"], "" if i else label, f["name"], f["type"], f["size_bytes"])
         for label, start, fields in members
-        for i, field in enumerate(fields)
+        for i, f in enumerate(fields)
     ]
     rows += [(hole["offset_bytes"], "", "(padding)", "", hole["size_bytes"]) for hole in padding]
-    print_table(console, ("offset", noun, "field", "type", "bytes"), sorted(rows))
+    print_table(("offset", noun, "field", "type", "bytes"), sorted(rows))

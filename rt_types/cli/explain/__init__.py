@@ -1,1 +1,1 @@
-"""`rt-types explain`: the command, its report, and the report's tables."""
+"""The report of `rt-types explain`, as data and as tables."""

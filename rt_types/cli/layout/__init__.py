@@ -1,1 +1,1 @@
-"""`rt-types layout`: the command, its reports, and their tables and pictures."""
+"""The reports of `rt-types layout`, as data, as tables and as pictures."""

@@ -31,14 +31,6 @@ def listed(items: Sequence[object]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
-def _dimensions(numbers: Sequence[int]) -> str:
-    return f"dimension{'s' * (len(numbers) > 1)} {listed(numbers)}"
-
-
-def _by(sizes: Sequence[object]) -> str:
-    return " x ".join(map(str, sizes))
-
-
 def explain(shape: Shape, report: Report) -> Facts:
     yield from _elements(shape)
     yield from _order(shape)
@@ -60,12 +52,10 @@ def _elements(shape: Shape) -> Facts:
     if not shape.rank:
         yield "Elements", f"One scalar of {kind}."
     else:
-        sizes = _by(["?" if size is None else size for size in shape.dimensions])
+        sizes = " x ".join("?" if size is None else str(size) for size in shape.dimensions)
         is_product = shape.rank > 1 and None not in shape.dimensions
-        yield (
-            "Elements",
-            f"{sizes}{f' = {shape.num_elements:,}' if is_product else ''} of {kind} each.",
-        )
+        total = f" = {shape.num_elements:,}" if is_product else ""
+        yield "Elements", f"{sizes}{total} of {kind} each."
     for number, size in enumerate(shape.dimensions):
         if size is None:
             yield "?", f"Dimension {number} is dynamic, and has no bound."
@@ -81,12 +71,10 @@ def _order(shape: Shape) -> Facts:
         most, each = count(layout.max_sparse_elements, "element"), count(shape.rank, "coordinate")
         yield str(layout), f"XLA's old sparse format: at most {most}, each with {each} of int64."
     elif shape.rank > 1:
-        name = "Row-major: d" if layout.major_to_minor == tuple(sorted(order)) else "D"
-        name = "Column-major: d" if order == tuple(sorted(order)) else name
+        name = "Row-major: dimension" if order[::-1] == tuple(sorted(order)) else "Dimension"
+        name = "Column-major: dimension" if order == tuple(sorted(order)) else name
         middle = "".join(f", then {number}" for number in order[1:-1])
-        text = (
-            f"{name}imension {order[0]} varies fastest{middle}, and dimension {order[-1]} slowest."
-        )
+        text = f"{name} {order[0]} varies fastest{middle}, and dimension {order[-1]} slowest."
         yield str(Layout(order)), text
 
 
@@ -146,15 +134,11 @@ def _attributes(layout: Layout) -> Facts:
     if (step := layout.tail_padding_alignment_in_elements) > 1:
         yield f"L({step})", f"Padding at the end makes the number of slots a multiple of {step}."
     if space := layout.memory_space:
-        yield (
-            f"S({space})",
-            f"It is in the device's memory space {space}, which moves no element.",
-        )
+        yield f"S({space})", f"It is in the device's memory space {space}, which moves no element."
     for split in layout.split_configs:
         where = f"before {listed(split.split_indices)}" if split.split_indices else "nowhere"
-        text = (
-            f"Dimension {layout.major_to_minor[split.dimension]} is split between memories {where}."
-        )
+        number = layout.major_to_minor[split.dimension]
+        text = f"Dimension {number} is split between memories {where}."
         yield f"SC{split}", text + " The sizes and offsets here are those of the whole."
     if prefix := layout.dynamic_shape_metadata_prefix_bytes:
         text = f"The dynamic sizes take {count(prefix, 'byte')} before the data."
@@ -174,10 +158,8 @@ def _size(shape: Shape, report: Report) -> Facts:
         yield "Padding", "None."
     if report["xla_size_bytes"] != shape.size_bytes:
         text = f"XLA's ArraySize gives {exact_bytes(report['xla_size_bytes'])}: it counts only "
-        yield (
-            "In XLA",
-            text + "the first tile and the largest split, and L only if there is a tile.",
-        )
+        text += "the first tile and the largest split, and L only if there is a tile."
+        yield "In XLA", text
 
 
 def _percent(part: int, whole: int) -> str:
@@ -198,14 +180,15 @@ def cause_text(cause: Report) -> str:
     numbers, growth = cause["dimensions"], f"from {cause['size']:,} to {cause['padded_size']:,}"
     if not numbers:
         return f"the tile has a higher rank than the array, and pads an added dimension {growth}"
-    verb = "is padded" if len(numbers) == 1 else "are padded together"
-    return f"{_dimensions(numbers)} {verb} {growth}"
+    if len(numbers) == 1:
+        return f"dimension {numbers[0]} is padded {growth}"
+    return f"dimensions {listed(numbers)} are padded together {growth}"
 
 
 def _growth(size: int, padded: int) -> str:
-    return (
-        f"{padded / size:,.1f}x" if padded >= 2 * size else f"{_percent(padded - size, size)} more"
-    )
+    if padded >= 2 * size:
+        return f"{padded / size:,.1f}x"
+    return f"{_percent(padded - size, size)} more"
 
 
 def _waste(shape: Shape, report: Report) -> Facts:
@@ -228,9 +211,7 @@ def _waste(shape: Shape, report: Report) -> Facts:
 
 
 def _best_order(shape: Shape, best: Report) -> str:
-    doubt = (
-        "" if best["is_proven"] else " There are too many orders to be sure that none is better."
-    )
+    doubt = " There are too many orders to be sure that none is better." * (not best["is_proven"])
     if saved := shape.size_bytes - best["size_bytes"]:
         size = exact_bytes(best["size_bytes"])
         return f"{best['shape']} takes {size}, {_percent(saved, shape.size_bytes)} less.{doubt}"

@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from rich.console import Console
 from rich.text import Text
 
 from rt_types.cli.layout.explanation import cause_text, count, exact_bytes, explain, rounded_bytes
@@ -22,23 +21,22 @@ _WITHOUT_ELEMENTS = {
 
 
 def show_shape(report: Report, shape: AnyShape) -> None:
-    console = new_console()
     if answers := list(_answers(report)):
-        print_line(console, "\n".join(answers))
+        print_line("\n".join(answers))
         return
-    print_line(console, report["shape"], "bold")
+    print_line(report["shape"], "bold")
     if isinstance(shape, Shape):
-        _facts(console, explain(shape, report))
-        draw(console, shape)
+        _facts(explain(shape, report))
+        draw(new_console(), shape)
     elif report["kind"] == "tuple":
-        _tuple(console, report)
+        _tuple(report)
     else:
-        print_line(console, _WITHOUT_ELEMENTS[report["kind"]])
+        print_line(_WITHOUT_ELEMENTS[report["kind"]])
 
 
-def _facts(console: Console, facts: Iterable[tuple[str, str]], indent: int = 2) -> None:
+def _facts(facts: Iterable[tuple[str, str]], indent: int = 2) -> None:
     """Two columns. A shape is never broken, and in a pipe nothing is."""
-    facts = list(facts)
+    console, facts = new_console(), list(facts)
     width = max((len(heading) for heading, _ in facts if len(heading) <= _MAX_HEADING), default=0)
     margin = indent + width + 2
     limit = min(console.width, _MAX_LINE) if console.is_terminal else console.width
@@ -62,15 +60,15 @@ def _answers(report: Report) -> Iterator[str]:
             yield sentence.format(what=what, where=where)
 
 
-def _tuple(console: Console, report: Report) -> None:
+def _tuple(report: Report) -> None:
     size = "of unknown size" if report["size_bytes"] is None else exact_bytes(report["size_bytes"])
     wasted = f", with {exact_bytes(waste)} wasted" if (waste := report["waste_bytes"]) else ""
-    print_line(console, f"A tuple, whose members are stored apart. In all: {size}{wasted}.")
+    print_line(f"A tuple, whose members are stored apart. In all: {size}{wasted}.")
     for member in report["members"]:
-        print_line(console, f"\n{{{','.join(map(str, member['path']))}}} {member['shape']}", "bold")
-        _facts(console, _summary(member))
+        print_line(f"\n{{{','.join(map(str, member['path']))}}} {member['shape']}", "bold")
+        _facts(_summary(member))
     if report["members"]:
-        print_line(console, "\nGive a member alone for its meaning and its picture.", "dim")
+        print_line("\nGive a member alone for its meaning and its picture.", "dim")
 
 
 def _summary(entry: Report) -> Iterator[tuple[str, str]]:
@@ -104,22 +102,19 @@ def _some(places: list[object]) -> str:
 
 
 def show_log(report: Report) -> None:
-    console, shapes = new_console(), report["shapes"]
+    shapes = report["shapes"]
     total, wasteful = count(report["num_shapes"], "distinct shape"), report["num_wasteful"]
     verdict = f"{wasteful:,} with waste, the worst first" if wasteful else "none with waste"
-    print_line(console, f"{report['file']}: {total}, {verdict}")
+    print_line(f"{report['file']}: {total}, {verdict}")
     if not wasteful and not any(entry["tiles"] for entry in shapes):
-        print_line(
-            console, "These have no tiles, which XLA assigns only as it compiles for a TPU.", "dim"
-        )
+        print_line("These have no tiles, which XLA assigns only as it compiles for a TPU.", "dim")
     width = len(str(len(shapes)))
     for rank, entry in enumerate(shapes, 1):
-        print_line(console, f"\n{rank:>{width}}. {entry['shape']}", "bold")
-        _facts(console, [*_summary(entry), ("Seen", _places(entry))], width + 2)
+        print_line(f"\n{rank:>{width}}. {entry['shape']}", "bold")
+        _facts([*_summary(entry), ("Seen", _places(entry))], width + 2)
     if rest := report["num_shapes"] - len(shapes):
-        print_line(console, f"\n{rest:,} more; --top {report['num_shapes']} lists all.", "dim")
+        print_line(f"\n{rest:,} more; --top {report['num_shapes']} lists all.", "dim")
     if skipped := report["num_malformed"]:
-        lines = (
-            f"line{'s' * (len(report['malformed_lines']) > 1)} {_some(report['malformed_lines'])}"
-        )
-        print_line(console, f"\nSkipped {count(skipped, 'malformed shape')}, on {lines}.", "yellow")
+        numbers = report["malformed_lines"]
+        lines = f"line{'s' * (len(numbers) > 1)} {_some(numbers)}"
+        print_line(f"\nSkipped {count(skipped, 'malformed shape')}, on {lines}.", "yellow")

@@ -2,27 +2,18 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from rt_types.abi.descriptor import GLOBAL_MARK, UnrankedDescriptor
 from rt_types.abi.packing.specs import MemRefSpec
-from rt_types.compiler.entry.ir_numbers import i64
-from rt_types.compiler.entry.ir_values import (
-    NULL,
-    axes_field,
-    each_row,
-    first_element,
-    imported,
-    load_unranked,
-    pointer_field,
-    storage_text,
-)
+from rt_types.compiler.entry import ir_values
+from rt_types.compiler.entry.ir_values import NULL, i1, i64, imported, pointer_field
 from rt_types.compiler.plan import CallPlan, Parameter, Result, dtype_symbol
 from rt_types.elements import Kind
 from rt_types.lowering.emit.conversions import convert_float
 from rt_types.native.cpython.objects import Kernel
 from rt_types.native.ir_text import FunctionText, ModuleText, Value
 
-_TRUE = Value("i1", "true")
 _FIND = "py.find_owner"
 _ROW_BYTES = 24
 """An owner in a table: its `allocated` pointer, its object, and whether it is writable."""
@@ -30,7 +21,7 @@ _MAX_INLINE_OWNERS = 4
 """A result that may view more arguments searches a table of them, to keep the code linear."""
 
 
-def kernel_field(f: FunctionText, kernel: Value, name: str) -> Value:
+def _kernel_field(f: FunctionText, kernel: Value, name: str) -> Value:
     return f.call("ptr", "PyTuple_GetItem", kernel, i64(Kernel._fields.index(name)))
 
 
@@ -42,9 +33,11 @@ def _none(f: FunctionText) -> Value:
     return none
 
 
-def lies_in(f: FunctionText, pointer: Value, globals: Iterable[tuple[str, int] | None]) -> Value:
+def points_into(
+    f: FunctionText, pointer: Value, globals: Iterable[tuple[str, int] | None]
+) -> Value:
     """Whether `pointer` points into any of some globals, each a symbol and a size in bytes."""
-    answer, address = Value("i1", "false"), f.cast("ptrtoint", pointer, "i64")
+    answer, address = i1(False), f.cast("ptrtoint", pointer, "i64")
     for name, size_bytes in filter(None, globals):
         start = f.cast("ptrtoint", imported(f, name), "i64")
         is_inside = f.compare(f.binary("sub", address, start), "ult", size_bytes)
@@ -56,9 +49,9 @@ def _define_find(module: ModuleText) -> None:
     with module.function(_FIND, "ptr", ["ptr", "i64", "ptr", "ptr", "ptr"]) as f:
         (table, count, wanted, default, flag), found = f.parameters, f.stack(8)
         f.store(default, found)
-        f.store(_TRUE, flag)
+        f.store(i1(True), flag)
         with (
-            each_row(f, table, count, _ROW_BYTES) as row,
+            ir_values.each_row(f, table, count, _ROW_BYTES) as row,
             f.when(f.compare(f.load("ptr", row), "eq", wanted)),
         ):
             f.store(f.load("ptr", row, 8), found)
@@ -66,25 +59,20 @@ def _define_find(module: ModuleText) -> None:
         f.do(f"ret {f.load('ptr', found)}")
 
 
+@dataclass
 class Boxing:
     """Each method gives a new reference, or null with an exception set."""
 
-    def __init__(
-        self,
-        f: FunctionText,
-        plan: CallPlan,
-        kernel: Value,
-        record: Value,
-        owners: Value,
-        context: Value,
-    ) -> None:
-        self.f = f
-        self.plan = plan
-        self.kernel = kernel
-        self.record = record
-        self.owners = owners
-        self.context = context
-        self._arrays = f.stack(_ROW_BYTES * len(plan.results)) if len(plan.results) > 1 else NULL
+    f: FunctionText
+    plan: CallPlan
+    kernel: Value
+    record: Value
+    owners: Value
+    context: Value
+
+    def __post_init__(self) -> None:
+        count = len(self.plan.results)
+        self._arrays = self.f.stack(_ROW_BYTES * count) if count > 1 else NULL
         """The table of the arrays so far, whose memory later ones may share."""
         self._count = 0
         self._tables: dict[tuple[int, ...], Value] = {}
@@ -119,41 +107,37 @@ class Boxing:
         kind = result.type.element.kind
         if isinstance(result.type, MemRefSpec):
             array = self._array(result, memory)
-            return (
-                f.call("ptr", "py.convert", self._decoder(position), array)
-                if result.needs_decoder
-                else array
-            )
+            if not result.needs_decoder:
+                return array
+            return f.call("ptr", "py.convert", self._decoder(position), array)
         storage = self.plan.storage(result)
         if result.needs_decoder:
             size = i64(storage.size_bytes)
             return f.call("ptr", "py.decode", self._decoder(position), memory, size)
-        value = f.load(storage_text(storage), memory)
+        value = f.load(ir_values.storage_text(storage), memory)
         if kind is Kind.COMPLEX:
-            part = "float" if result.type.element.bits == 64 else "double"
-            parts = (f.value(part, f"extractvalue {value}, {i}") for i in range(2))
-            return f.call(
-                "ptr", "PyComplex_FromDoubles", *(f.cast("fpext", x, "double") for x in parts)
-            )
+            type = "float" if result.type.element.bits == 64 else "double"
+            parts = (f.value(type, f"extractvalue {value}, {i}") for i in range(2))
+            doubles = [f.cast("fpext", part, "double") for part in parts]
+            return f.call("ptr", "PyComplex_FromDoubles", *doubles)
         if kind is Kind.FLOAT:
             return f.call("ptr", "PyFloat_FromDouble", convert_float(f, value, "double"))
         widen, maker = {
             Kind.BOOL: ("zext", "PyBool_FromLong"),
             Kind.UNSIGNED: ("zext", "PyLong_FromUnsignedLongLong"),
         }.get(kind, ("sext", "PyLong_FromLongLong"))
-        return f.call(
-            "ptr", maker, f.cast("ptrtoint" if value.type == "ptr" else widen, value, "i64")
-        )
+        number = f.cast("ptrtoint" if value.type == "ptr" else widen, value, "i64")
+        return f.call("ptr", maker, number)
 
     def _decoder(self, position: int) -> Value:
-        decoders = kernel_field(self.f, self.kernel, "decoders")
+        decoders = _kernel_field(self.f, self.kernel, "decoders")
         return self.f.call("ptr", "PyTuple_GetItem", decoders, i64(position))
 
     def _descriptor(self, type: MemRefSpec, memory: Value) -> UnrankedDescriptor[Value]:
         """The rank, and the ranked descriptor, of the memref that is stored at `memory`."""
         if type.rank is not None:
             return UnrankedDescriptor(i64(type.rank), memory)
-        return load_unranked(self.f, memory, self.plan.target)
+        return ir_values.load_unranked(self.f, memory, self.plan.target)
 
     def _array(self, result: Result, memory: Value) -> Value:
         assert isinstance(result.type, MemRefSpec)
@@ -170,12 +154,12 @@ class Boxing:
             *self._owner(result, allocated, aligned),
             imported(f, dtype_symbol(result.type.element)),
             i64(unit),
-            first_element(f, descriptor, i64(unit), target),
+            ir_values.first_element(f, descriptor, i64(unit), target),
             rank,
-            *(axes_field(f, descriptor, name, rank, target) for name in ("sizes", "strides")),
+            *ir_values.axes_fields(f, descriptor, rank, target),
         )
         if self._arrays != NULL:
-            self._store_row(self._arrays, self._count, (allocated, array, _TRUE))
+            self._store_row(self._arrays, self._count, (allocated, array, i1(True)))
             self._count += 1
         return array
 
@@ -204,16 +188,15 @@ class Boxing:
 
     def _owner(self, result: Result, allocated: Value, aligned: Value) -> tuple[Value, Value]:
         """Who keeps the memory alive if the context does not own it, and whether it is writable."""
-        f, is_writable = self.f, _TRUE
+        f, is_writable = self.f, i1(True)
         owner = self._search(self._arrays, self._count, allocated, NULL)[0] if self._count else NULL
         viewed = tuple(i for i, p in enumerate(self.plan.parameters) if p.position in result.viewed)
         if len(viewed) <= _MAX_INLINE_OWNERS:
             for theirs, argument, is_allowed in map(self._argument, viewed):
                 is_viewed = f.compare(allocated, "eq", theirs)
                 owner = f.select(is_viewed, argument, owner)
-                is_writable = f.select(
-                    is_viewed, f.binary("and", is_writable, is_allowed), is_writable
-                )
+                are_both = f.binary("and", is_writable, is_allowed)
+                is_writable = f.select(is_viewed, are_both, is_writable)
         else:
             if viewed not in self._tables:
                 self._tables[viewed] = f.stack(_ROW_BYTES * len(viewed))
@@ -222,7 +205,7 @@ class Boxing:
             owner, is_writable = self._search(self._tables[viewed], len(viewed), allocated, owner)
 
         is_global = f.compare(f.cast("ptrtoint", allocated, "i64"), "eq", GLOBAL_MARK)
-        code, is_mutable = kernel_field(f, self.kernel, "code"), self._is_variable(result, aligned)
+        code, is_mutable = _kernel_field(f, self.kernel, "code"), self._is_variable(result, aligned)
         return f.select(is_global, code, owner), f.select(is_global, is_mutable, is_writable)
 
     def _is_variable(self, result: Result, aligned: Value) -> Value:
@@ -230,8 +213,8 @@ class Boxing:
         f, variables = self.f, self.plan.variables
         viewed = [root for root in result.viewed if isinstance(root, str)]
         if viewed and all(root in variables and variables[root] is None for root in viewed):
-            return _TRUE
-        return lies_in(f, aligned, map(variables.get, sorted(viewed)))
+            return i1(True)
+        return points_into(f, aligned, map(variables.get, sorted(viewed)))
 
     def _allocated(self, parameter: Parameter) -> Value:
         assert isinstance(parameter.type, MemRefSpec)

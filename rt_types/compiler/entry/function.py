@@ -19,9 +19,8 @@ from rt_types.abi.packing.specs import MemRefSpec
 from rt_types.abi.runtime_structs import CONTEXT_BYTES
 from rt_types.abi.storage import Struct, integer, leaves
 from rt_types.compiler.artifact import IS_VARIABLE
-from rt_types.compiler.entry.boxing import Boxing, lies_in
-from rt_types.compiler.entry.ir_numbers import i64
-from rt_types.compiler.entry.ir_values import NULL, cold_call, imported, storage_text
+from rt_types.compiler.entry.boxing import Boxing, points_into
+from rt_types.compiler.entry.ir_values import NULL, cold_call, i1, i64, imported, storage_text
 from rt_types.compiler.entry.unboxing import Unboxing
 from rt_types.compiler.plan import CallPlan, Variables
 from rt_types.lowering.calls.unrolled import MAX_DIRECT_RESULTS
@@ -66,7 +65,7 @@ def _read(f: FunctionText, plan: CallPlan, record: Value) -> None:
         return
     f.require(f.compare(count, "eq", len(plan.parameters)), "slow")
     f.require(f.compare(keywords, "eq", NULL), "slow")
-    unboxing = Unboxing(f, plan, at, record, "slow")
+    unboxing = Unboxing(f, plan, at, record)
     for i, parameter in enumerate(plan.parameters):
         unboxing.read(parameter, f.load("ptr", arguments, 8 * i))
     unboxing.protect_tensors()
@@ -76,9 +75,8 @@ def _read(f: FunctionText, plan: CallPlan, record: Value) -> None:
 def _slow_path(f: FunctionText, plan: CallPlan, record: Value, owners: Value) -> None:
     f.start("slow")
     kernel, arguments, count, keywords = f.parameters
-    slow_path = cold_call(
-        f, "ptr", "PyTuple_GetItem", kernel, i64(Kernel._fields.index("slow_path"))
-    )
+    position = i64(Kernel._fields.index("slow_path"))
+    slow_path = cold_call(f, "ptr", "PyTuple_GetItem", kernel, position)
     with f.when(f.compare(slow_path, "ne", imported(f, "py.none"))):
         # This frame holds the kernel's own stack memory, and so must not be there twice.
         f.module.declare("PyObject_Vectorcall", "ptr", _FASTCALL)
@@ -128,7 +126,7 @@ def _with_callbacks(f: FunctionText, plan: CallPlan) -> None:
 
 def emit_is_variable(text: ModuleText, variables: Variables) -> None:
     with text.function(IS_VARIABLE, "zeroext i1", ["ptr"], "external") as f:
-        f.do(f"ret {lies_in(f, f.parameters[0], variables.values())}")
+        f.do(f"ret {points_into(f, f.parameters[0], variables.values())}")
 
 
 def _call_kernel(
@@ -174,7 +172,7 @@ def _arguments(f: FunctionText, plan: CallPlan, record: Value, context: Value) -
 def _is_long(f: FunctionText, plan: CallPlan, arguments: Sequence[Sequence[Value]]) -> Value:
     """Whether the bound on this call's work, taken at its arguments, is high."""
     if plan.work is None:
-        return Value("i1", "true")
+        return i1(True)
 
     def magnitude(quantity: tuple[int, int]) -> Value:
         slots, axis = arguments[quantity[0]], quantity[1]

@@ -1,7 +1,10 @@
-"""What the writers of native entry points share: Python's objects, and descriptors in memory."""
+"""What the writers of native entry points share: numbers, Python's objects, and descriptors."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from rt_types.abi.descriptor import UnrankedDescriptor, field_offset_bytes, unranked_storage
 from rt_types.abi.storage import Array, Storage, Struct, leaves
@@ -27,7 +30,7 @@ def cold_call(f: FunctionText, returns: str, name: str, *arguments: Value) -> Va
 def each_row(f: FunctionText, table: Value, count: Value, row_bytes: int) -> Iterator[Value]:
     """A loop that gives the address of each row of a table, from the first to the last."""
     position, head, done = f.stack(8), f.name("loop"), f.name("done")
-    f.store(Value("i64", "0"), position)
+    f.store(i64(0), position)
     f.do(f"br label %{head}")
     f.start(head)
     i = f.load("i64", position)
@@ -47,12 +50,11 @@ def storage_text(storage: Storage) -> str:
     return f"<{lanes} x {FLOATS.get(lane, lane)}>" if lanes else FLOATS.get(lane, lane)
 
 
-def axes_field(
-    f: FunctionText, descriptor: Value, field: str, rank: Value, target: Target
-) -> Value:
-    """The address of the sizes or the strides in a descriptor. It is linear in the rank."""
-    start, at_rank_1 = (field_offset_bytes(field, n, target) for n in (0, 1))
-    return f.offset(descriptor, f.binary("add", f.binary("mul", rank, at_rank_1 - start), start))
+def axes_fields(f: FunctionText, descriptor: Value, rank: Value, target: Target) -> Iterator[Value]:
+    """The addresses of the sizes and the strides in a descriptor. They are linear in the rank."""
+    for field in "sizes", "strides":
+        start, at_rank_1 = (field_offset_bytes(field, n, target) for n in (0, 1))
+        yield f.offset(descriptor, f.binary("add", f.binary("mul", rank, at_rank_1 - start), start))
 
 
 def load_unranked(f: FunctionText, memory: Value, target: Target) -> UnrankedDescriptor[Value]:
@@ -72,3 +74,40 @@ def first_element(f: FunctionText, descriptor: Value, unit: Value, target: Targe
     offset = f.load(f"i{target.index_bits}", descriptor, field_offset_bytes("offset", 0, target))
     distance = f.binary("mul", f.cast("sext", offset, "i64"), unit)
     return f.offset(pointer_field(f, descriptor, "aligned", target), distance)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class IrNumber:
+    """An `i64` whose operators write IR, so that the index algebra can run on it. It is unsigned."""
+
+    f: FunctionText
+    value: Value
+
+    def _apply(self, opcode: str, other: IrNumber | int) -> IrNumber:
+        return IrNumber(self.f, self.f.binary(opcode, self.value, i64(other)))
+
+    def __add__(self, other: IrNumber | int) -> IrNumber:
+        return self._apply("add", other)
+
+    def __mul__(self, other: IrNumber | int) -> IrNumber:
+        return self._apply("mul", other)
+
+    def __floordiv__(self, other: IrNumber | int) -> IrNumber:
+        return self._apply("udiv", other)
+
+    def __mod__(self, other: IrNumber | int) -> IrNumber:
+        return self._apply("urem", other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+def i64(number: IrNumber | int) -> Value:
+    """The operand for a number. A constant wraps around."""
+    if isinstance(number, IrNumber):
+        return number.value
+    return Value("i64", str((number + 2**63) % 2**64 - 2**63))
+
+
+def i1(truth: bool) -> Value:
+    return Value("i1", "true" if truth else "false")

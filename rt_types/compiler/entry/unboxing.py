@@ -1,9 +1,10 @@
 """The fast path: native code that checks Python's arguments, and writes them into a plan's record.
 
-It never raises. If a check fails it branches to the slow path, which converts or refuses.
+It never raises. If a check fails it branches to the block `slow`, which converts or refuses.
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import product
 
@@ -11,17 +12,9 @@ import numpy as np
 
 from rt_types.abi.descriptor import Descriptor, UnrankedDescriptor, field_offset_bytes
 from rt_types.abi.packing.specs import MemRefSpec, VectorSpec
-from rt_types.abi.storage import Storage, leaves
-from rt_types.compiler.entry.ir_numbers import IrNumber, i64
-from rt_types.compiler.entry.ir_values import (
-    FLOATS,
-    NULL,
-    axes_field,
-    cold_call,
-    each_row,
-    imported,
-    storage_text,
-)
+from rt_types.abi.storage import leaves
+from rt_types.compiler.entry import ir_values
+from rt_types.compiler.entry.ir_values import FLOATS, NULL, IrNumber, i1, i64, imported
 from rt_types.compiler.plan import CallPlan, Parameter, dtype_symbol, layout_symbol
 from rt_types.elements import Element, Kind
 from rt_types.layout.algebra.strided import MAX_RANK, UNKNOWN
@@ -38,17 +31,15 @@ def _are_disjoint(f: FunctionText, a: tuple[Value, Value], b: tuple[Value, Value
     return f.binary("or", f.compare(a[1], "ule", b[0]), f.compare(b[1], "ule", a[0]))
 
 
+@dataclass
 class Unboxing:
-    def __init__(
-        self, f: FunctionText, plan: CallPlan, at: Mapping[str, int], record: Value, slow_path: str
-    ) -> None:
-        self.f = f
-        self.plan = plan
-        self.at = at
-        self.record = record
-        self.slow_path = slow_path
-        self._arrays: dict[int, Value] = {}
-        """The ndarray of each memref, by its position."""
+    f: FunctionText
+    plan: CallPlan
+    at: Mapping[str, int]
+    """The byte offset of each field of Python's objects."""
+    record: Value
+    _arrays: dict[int, Value] = field(default_factory=dict)
+    """The ndarray of each memref, by its position."""
 
     def read(self, parameter: Parameter, object: Value) -> None:
         element, kind = parameter.type.element, self.f.load("ptr", object, self.at["type"])
@@ -58,7 +49,7 @@ class Unboxing:
         elif isinstance(parameter.type, VectorSpec) or (
             element.kind is Kind.FLOAT and element.bits <= 8
         ):
-            self._require(Value("i1", "false"))
+            self._require(i1(False))
             return
         elif element.is_integer:
             slots = [self._integer(element, object, kind)]
@@ -70,12 +61,7 @@ class Unboxing:
                 self.f.call("double", f"PyComplex_{p}AsDouble", object) for p in ("Real", "Imag")
             )
             slots = [self._narrowed(part, f"f{element.bits // 2}") for part in parts]
-        self._store(
-            self.plan.storage(parameter),
-            slots,
-            self.record,
-            self.plan.value_offset_bytes(parameter),
-        )
+        self._store(parameter, slots)
 
     def protect_tensors(self) -> None:
         """Once all are read: a tensor that may overlap a written memref takes the slow path."""
@@ -94,8 +80,8 @@ class Unboxing:
                 f.store(low, table, 16 * row)
                 f.store(high, table, 16 * row + 8)
         with (
-            each_row(f, tables[0], i64(len(tensors)), 16) as tensor,
-            each_row(f, tables[1], i64(len(written)), 16) as memref,
+            ir_values.each_row(f, tables[0], i64(len(tensors)), 16) as tensor,
+            ir_values.each_row(f, tables[1], i64(len(written)), 16) as memref,
         ):
             spans = ((f.load("i64", row), f.load("i64", row, 8)) for row in (tensor, memref))
             self._require(_are_disjoint(f, *spans))
@@ -115,20 +101,19 @@ class Unboxing:
             high = f.binary("add", high, f.intrinsic("smax", step, i64(0)))
         return low, f.binary("add", high, parameter.type.element.size_bytes)
 
-    def _store(
-        self, storage: Storage, slots: list[Value], memory: Value, start_bytes: int = 0
-    ) -> None:
-        for leaf, slot in zip(leaves(storage), slots, strict=True):
-            type = storage_text(leaf.scalar)
+    def _store(self, parameter: Parameter, slots: list[Value]) -> None:
+        f, start = self.f, self.plan.value_offset_bytes(parameter)
+        for leaf, slot in zip(leaves(self.plan.storage(parameter)), slots, strict=True):
+            type = ir_values.storage_text(leaf.scalar)
             opcode = "sext" if type[0] == "i" and int(type[1:]) > 64 else "trunc"
             opcode = "inttoptr" if type == "ptr" else opcode
-            self.f.store(self.f.cast(opcode, slot, type), memory, start_bytes + leaf.offset_bytes)
+            f.store(f.cast(opcode, slot, type), self.record, start + leaf.offset_bytes)
 
     def _require(self, condition: Value) -> None:
-        self.f.require(condition, self.slow_path)
+        self.f.require(condition, "slow")
 
     def _any(self, *conditions: Value) -> Value:
-        return reduce(lambda a, b: self.f.binary("or", a, b), conditions, Value("i1", "false"))
+        return reduce(lambda a, b: self.f.binary("or", a, b), conditions, i1(False))
 
     def _number(self, reader: str, type: str, object: Value, kind: Value) -> Value:
         memory = self.f.stack(8)
@@ -156,7 +141,7 @@ class Unboxing:
         if isinstance(type, MemRefSpec) and type.placement:
             # Whether the count of slots fits a narrow index is left to Python.
             layout = parameter.addressing if self.plan.target.index_bits == 64 else None
-            self._require(Value("i1", str(layout is not None).lower()))
+            self._require(i1(layout is not None))
             addressing = imported(f, layout_symbol(layout)) if layout else NULL
             return self._present(f.call("ptr", "py.unwrap", object, kind, addressing))
         array = f.stack(8)
@@ -169,11 +154,11 @@ class Unboxing:
         """A PyTorch tensor that a result may view is left to Python, which holds its storage."""
         f, type = self.f, parameter.type
         if parameter.position in self.plan.viewed:
-            return cold_call(f, "ptr", "py.unwrap", object, kind, imported(f, "py.none"))
+            return ir_values.cold_call(f, "ptr", "py.unwrap", object, kind, imported(f, "py.none"))
         rank = MAX_RANK if not isinstance(type, MemRefSpec) or type.rank is None else type.rank
-        is_written = Value("i1", str(parameter.is_written or parameter.reaches_handler).lower())
+        is_written = i1(parameter.is_written or parameter.reaches_handler)
         scratch = f.stack(array_bytes(rank)), Value("i32", str(rank))
-        return cold_call(f, "ptr", "py.stand_in", object, kind, *scratch, is_written)
+        return ir_values.cold_call(f, "ptr", "py.stand_in", object, kind, *scratch, is_written)
 
     def _present(self, array: Value) -> Value:
         self._require(self.f.compare(array, "ne", NULL))
@@ -191,11 +176,8 @@ class Unboxing:
         needed = WRITEABLE_FLAG * parameter.is_written | ROW_MAJOR_FLAG * type.is_row_major
         if needed:
             self._require(f.compare(f.binary("and", flags, needed), "eq", needed))
-        f.store(
-            Value("i8", "0") if parameter.tensor else f.cast("zext", is_writable, "i8"),
-            self.record,
-            self.plan.writable_offset_bytes(parameter),
-        )
+        flag = Value("i8", "0") if parameter.tensor else f.cast("zext", is_writable, "i8")
+        f.store(flag, self.record, self.plan.writable_offset_bytes(parameter))
 
         data = f.load("ptr", array, at["data"])
         excess = f.binary("and", f.cast("ptrtoint", data, "i64"), element.align_bytes - 1)
@@ -203,7 +185,7 @@ class Unboxing:
         rank = f.cast("zext", f.load("i32", array, at["rank"]), "i64")
         axes = f.load("ptr", array, at["shape"]), f.load("ptr", array, at["strides"])
         if type.rank is not None:
-            return self._ranked(type, element.size_bytes, data, rank, *axes)
+            return self._ranked(type, data, rank, *axes)
         return self._unranked(element.size_bytes, data, rank, *axes)
 
     def _type_numbers(self, element: Element) -> list[Value | int]:
@@ -218,15 +200,9 @@ class Unboxing:
         return [*sorted({d.num for d in (*element.dtypes, *twins) if d in element.dtypes})]
 
     def _ranked(
-        self,
-        type: MemRefSpec,
-        unit: int,
-        data: Value,
-        rank: Value,
-        shape: Value,
-        byte_strides: Value,
+        self, type: MemRefSpec, data: Value, rank: Value, shape: Value, byte_strides: Value
     ) -> list[Value]:
-        f, view = self.f, type.fields(type.rank or 0)
+        f, view, unit = self.f, type.fields(type.rank or 0), type.element.size_bytes
         self._require(f.compare(rank, "eq", view.rank))
         sizes = [f.load("i64", shape, 8 * axis) for axis in range(view.rank)]
         for size, stated in zip(sizes, view.sizes, strict=True):
@@ -274,7 +250,7 @@ class Unboxing:
         """Every position fits a narrow index, with room to spare."""
         f, limit, reach = self.f, 1 << self.plan.target.index_bits - 1, i64(abs(offset))
         for size, stride in zip(sizes, strides, strict=True):
-            step = f.intrinsic("abs", stride, Value("i1", "false"))
+            step = f.intrinsic("abs", stride, i1(False))
             reach = f.binary("add", reach, f.binary("mul", size, step))
             for number in size, step, reach:
                 self._require(f.compare(number, "ult", limit))
@@ -284,14 +260,10 @@ class Unboxing:
     ) -> list[Value]:
         f, target = self.f, self.plan.target
         self._require(f.compare(rank, "ule", MAX_RANK))
-        self._require(Value("i1", str(target.index_bits == 64).lower()))
+        self._require(i1(target.index_bits == 64))
         descriptor = f.stack(field_offset_bytes("end", MAX_RANK, target))
-        for field, value in ("allocated", data), ("aligned", data), ("offset", i64(0)):
-            f.store(value, descriptor, field_offset_bytes(field, 0, target))
-        sizes, strides = (
-            axes_field(f, descriptor, name, rank, target) for name in ("sizes", "strides")
-        )
-        self._require(
-            f.call("i1", "py.read_axes", rank, i64(unit), shape, byte_strides, sizes, strides)
-        )
+        for name, value in ("allocated", data), ("aligned", data), ("offset", i64(0)):
+            f.store(value, descriptor, field_offset_bytes(name, 0, target))
+        axes = ir_values.axes_fields(f, descriptor, rank, target)
+        self._require(f.call("i1", "py.read_axes", rank, i64(unit), shape, byte_strides, *axes))
         return list(UnrankedDescriptor(rank, descriptor).slots)

@@ -61,12 +61,9 @@ def holds_element(position: Number, shape: ShapeOrSizes, layout: Layout | str | 
 def add_offset(index: Iterable[Number], shape: ShapeOrSizes, offset: Iterable[Number]) -> Index:
     """`index + offset`, which must also be within the shape. An offset may be negative."""
     sizes = array(shape).sizes
-    pairs = zip(
-        index_in(index, sizes),
-        operands.per_dimension(offset, "the offset", len(sizes)),
-        strict=True,
-    )
-    return index_in([i + step for i, step in pairs], sizes, "the moved index")
+    start, steps = index_in(index, sizes), operands.per_dimension(offset, "the offset", len(sizes))
+    moved = [i + step for i, step in zip(start, steps, strict=True)]
+    return index_in(moved, sizes, "the moved index")
 
 
 @over_grids
@@ -120,9 +117,8 @@ def broadcast_source_index(
     A source dimension whose size is the int 1 stretches. Any other has the result's size.
     """
     source, result = array(source).sizes, array(result).sizes
-    axes = checks.integers(
-        checks.one_per_dimension(dimensions, "dimensions", len(source)), "dimensions"
-    )
+    given = checks.one_per_dimension(dimensions, "dimensions", len(source))
+    axes = checks.integers(given, "dimensions")
     if len(set(axes)) < len(axes) or any(axis >= len(result) for axis in axes):
         raise ArgumentError(
             f"dimensions must be distinct and below the result's rank {len(result)}, "

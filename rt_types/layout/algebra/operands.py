@@ -1,7 +1,5 @@
 """The arguments of the public index algebra, checked as far as they are known."""
 
-from __future__ import annotations
-
 import numbers
 import re
 from collections.abc import Callable, Sequence

@@ -99,7 +99,8 @@ class MixedRadixLayout(Placement):
         outermost_first = sorted(self.indices, key=lambda each: -each.divisor)
         parts = [[each for each in outermost_first if each.axis == axis] for axis in order]
         # An outermost index that is padded gets its extent from the tile that moves it.
-        padded = {d for d in self.indices if d.is_outermost and d.length(sizes) != _least(d, sizes)}
+        outermost = (each for each in self.indices if each.is_outermost)
+        padded = {d for d in outermost if d.length(sizes) != ceil_div(sizes[d.axis], d.divisor)}
         pending, tiles = list(self.indices), []
         while pending:
             is_inner = all(part[:1] != pending[:1] for part in parts)
@@ -109,16 +110,10 @@ class MixedRadixLayout(Placement):
             while tails and not tails[0]:
                 del tails[0]
             if tails:
-                tiles.append(
-                    Tile([max(MixedRadixLayout(tuple(t)).slot_count(sizes), 1) for t in tails])
-                )
+                counts = (product(each.length(sizes) for each in tail) for tail in tails)
+                tiles.append(Tile([max(count, 1) for count in counts]))
             parts, padded = heads * is_inner + tails, set()
         return Layout(order[::-1], tiles)
-
-
-def _least(index: TileIndex, sizes: Sequence[int]) -> int:
-    count: int = ceil_div(sizes[index.axis], index.divisor)
-    return count
 
 
 def _take(

@@ -4,8 +4,6 @@ A formula adds, and multiplies and divides by constants. Probes find most differ
 prove most equalities. What is left is enumerated, over as few indices as settle the matter.
 """
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence

@@ -3,8 +3,6 @@
 Ints give an answer, NumPy grids give a picture, symbols give a proof, and SSA values emit code.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 

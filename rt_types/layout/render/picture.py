@@ -155,8 +155,7 @@ class _Grid:
                 self.steps[d] = size
 
     def tile_count(self, dimension: int) -> int:
-        count: int = ceil_div(self.sizes[dimension], self.steps[dimension])
-        return count
+        return int(ceil_div(self.sizes[dimension], self.steps[dimension]))
 
     @property
     def needs_overview(self) -> bool:
@@ -167,18 +166,15 @@ class _Grid:
 
     def tile_of(self, index: Sequence[int]) -> int:
         """The number of the outermost tile. Without tiles, that of the run along the minor axis."""
-        number: int = position(self._first_tiling, self.sizes, index) // self._run
-        return number
+        return int(position(self._first_tiling, self.sizes, index) // self._run)
 
     def memory(self, room: Room) -> Panel:
         array, bits = self.array, self.array.slot_bits
         width = min(self._row_length(room.columns), array.num_slots)
         tile_slots = self._tile_slots() or array.num_slots
         tile_edge = self._run // width
-        last_element = (
-            position(array.layout, array.sizes, [size - 1 for size in array.sizes]) // width
-        )
-        landmarks = (tile_edge - 1, tile_edge, last_element, last_element + 1)
+        last_row = position(array.layout, array.sizes, [size - 1 for size in array.sizes]) // width
+        landmarks = (tile_edge - 1, tile_edge, last_row, last_row + 1)
 
         def cell(row: int, column: int) -> Cell | None:
             slot = row * width + column
@@ -195,10 +191,8 @@ class _Grid:
             place = f" (byte {byte}{f', bit {bit}' * bool(bit)})"
             return f"{row * width}{place * bool(bits % 8)}"
 
-        title = (
-            "Memory: the index at each offset"
-            + ", boxed in whole bytes, low bits first" * bool(bits % 8)
-        )
+        title = "Memory: the index at each offset"
+        title += ", boxed in whole bytes, low bits first" * bool(bits % 8)
         rows = _pick(ceil_div(array.num_slots, width), room.rows, landmarks)
         return _panel(title, rows, list(range(width)), cell, (label, "+{}".format))
 
@@ -210,8 +204,7 @@ class _Grid:
         inside = [size for size in first.dimensions if isinstance(size, int)]
         if any(len(tile.dimensions) > len(inside) for tile in later):
             return None
-        count: int = slot_count(_Tiling(range(len(inside))[::-1], later), inside)
-        return count
+        return int(slot_count(_Tiling(range(len(inside))[::-1], later), inside))
 
     def _row_length(self, room: int) -> int:
         """Whole bytes, and whole tiles or runs, if they fit; otherwise a power of two."""

@@ -4,8 +4,6 @@ It has no style sheet and no ids, which would leak into a page that holds severa
 its own background, so it reads the same on light and dark pages.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from html import escape
 from itertools import accumulate, islice
@@ -73,9 +71,8 @@ def _summary(array: Array) -> str:
     padding = count - prod(array.sizes)
     slots = f"{count:,} slot{'s' * (count != 1)}"
     size = f"{size_bytes:,} byte{'s' * (size_bytes != 1)}"
-    return f"{size} in {slots}, " + (
-        f"{padding:,} of padding (hatched)" if padding else "no padding"
-    )
+    waste = f"{padding:,} of padding (hatched)" if padding else "no padding"
+    return f"{size} in {slots}, {waste}"
 
 
 def _width(text: str, size: int = _SIZE) -> int:

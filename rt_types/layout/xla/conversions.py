@@ -1,7 +1,5 @@
 """A layout's fields, from strides, and to and from JAX's layouts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise

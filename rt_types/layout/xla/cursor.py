@@ -1,7 +1,5 @@
 """The tokenizer for XLA's text, and its error messages."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """A one-pass scanner for the array shapes in an HLO dump or a log."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar

@@ -3,8 +3,6 @@
 The descriptors are built here, in a private pool, so they cannot clash with XLA's or TensorFlow's.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar

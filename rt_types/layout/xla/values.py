@@ -244,9 +244,8 @@ class Layout(Interned):
         attributes = ""
         for letters, (name, default) in ATTRIBUTES.items():
             if (value := getattr(self, name)) != default:
-                attributes += letters + (
-                    "".join(map(str, value)) if default == () else f"({value})"
-                )
+                groups = "".join(map(str, value)) if default == () else f"({value})"
+                attributes += letters + groups
         return f"{{{joined(self.minor_to_major)}{':' if attributes else ''}{attributes}}}"
 
     def __str__(self) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 from math import prod
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from rt_types.layout.algebra.tiling import ceil_div, physical_axes, slot_count
@@ -83,6 +84,7 @@ class _Partial(NamedTuple):
 
 
 _Group: TypeAlias = tuple[int, ...]
+_growth = attrgetter("growth")
 
 
 def best_order(layout: Layout, sizes: Sequence[int]) -> Order:
@@ -108,10 +110,6 @@ def best_order(layout: Layout, sizes: Sequence[int]) -> Order:
     # Split points belong to physical dimensions, which a new order gives other sizes.
     best = layout.replace(minor_to_major=order, split_configs=())
     return Order(best if slot_count(best, sizes) < slot_count(layout, sizes) else layout, is_proven)
-
-
-def _growth(partial: _Partial) -> Fraction:
-    return partial.growth
 
 
 def _fill(

@@ -88,12 +88,10 @@ class _CInterface(Adapter):
             return call(operands, self.signature.outputs.data)
         memory = llvm_ops.stack_slot(b, frame.size_bytes, frame.align_bytes)
         call([memory, *operands], [])
-        parts = zip(
-            native.result_offsets_bytes, native.results, self.signature.outputs, strict=True
-        )
+
         return [
             llvm_ops.load_as(b, llvm_ops.advance(b, memory, at), type, s.align_bytes, self.target)
-            for at, s, type in parts
+            for (at, s), type in zip(native.result_fields, self.signature.outputs, strict=True)
         ]
 
     def export(self, export: ExportBuilder, symbol: str) -> None:
@@ -107,8 +105,8 @@ class _CInterface(Adapter):
             for value, storage, type in given
         ]
         results = export.run(arguments)
-        parts = zip(native.result_offsets_bytes, native.results, results, strict=True)
-        for at, storage, result in parts if frame is not None else ():
+        parts = zip(native.result_fields, results, strict=True)
+        for (at, storage), result in parts if frame is not None else ():
             address = llvm_ops.advance(b, parameters[0], at)
             llvm_ops.store_lowered(b, result, address, storage.align_bytes, self.target)
         export.finish(results if frame is None else [])
@@ -195,9 +193,8 @@ class _Xla(Adapter):
         outs = outs_of(self.signature) if self.results_to_outs else []
         count = max(len(inputs) - len(outs), 0)
         if list(inputs[count:]) != [outputs[i] for i in outs]:
-            raise refuse(
-                export.kernel, f"@{export.name} has no outs", "run rt-results-to-outs first"
-            )
+            reason = f"@{export.name} has no outs"
+            raise refuse(export.kernel, reason, "run rt-results-to-outs first")
         signature = FunctionType.from_lists(inputs[:count], outputs)
         xla = XlaCall(b, signature, self.target, self.results_to_outs)
         (args,) = export.start(symbol, self.type)

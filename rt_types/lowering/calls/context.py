@@ -6,7 +6,6 @@ it. Where nothing can fail, LLVM removes all of this again.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from string import Formatter
 
@@ -43,7 +42,6 @@ def threaded(type: Attribute) -> Attribute:
     return FunctionType.from_lists([support.CONTEXT, *inputs], [*outputs, i1])
 
 
-@dataclass(frozen=True)
 class ThreadContext(TargetPass):
     name = "rt-thread-context"
 

@@ -1,7 +1,6 @@
 """The passes for custom calls. They run early, so that the analyses see what a handler may do."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from xdsl.context import Context
 from xdsl.dialects import builtin
@@ -31,7 +30,6 @@ DYNAMIC = "rt.dynamic"
 _ENTRIES = {"arg_attrs": sites.ARGUMENT_MARKS, "res_attrs": sites.RESULT_MARKS}
 
 
-@dataclass(frozen=True)
 class ConvertCustomCalls(ModulePass):
     """A call of a declaration that is marked `rt.custom_call` becomes `rt.call` and a check."""
 
@@ -90,7 +88,6 @@ def _thunk(module: ModuleOp, declaration: Operation) -> str:
     return name
 
 
-@dataclass(frozen=True)
 class LinkCustomCalls(ModulePass):
     """Each `rt.call` that is not a Python callback becomes a call of the symbol of its name."""
 
@@ -98,11 +95,8 @@ class LinkCustomCalls(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         found = [inner for inner in op.walk() if inner.name in ("rt.call", "rt.is_ok")]
-        linked = [
-            call
-            for call in found
-            if call.name == "rt.call" and sites.CALLBACK not in call.attributes
-        ]
+        calls = [call for call in found if call.name == "rt.call"]
+        linked = [call for call in calls if sites.CALLBACK not in call.attributes]
         symbols = symbols_of(op)
         for call in linked:
             _declare(op, symbols, call)
@@ -148,13 +142,10 @@ def _entries(call: Operation, signature: FunctionType) -> dict[str, Attribute]:
         is_open = isinstance(type, TensorType) and not stated_layout(type) and LAYOUT not in entry
         if is_open and convention_of(call).has_descriptors:
             entry[sites.ANY_STRIDES] = UnitAttr()
-    both: dict[str, Sequence[Mapping[str, Attribute]]] = {
-        "arg_attrs": arguments,
-        "res_attrs": results,
-    }
+    both = ("arg_attrs", arguments), ("res_attrs", results)
     return {
         key: builtin.ArrayAttr(map(builtin.DictionaryAttr, entries))
-        for key, entries in both.items()
+        for key, entries in both
         if any(entries)
     }
 

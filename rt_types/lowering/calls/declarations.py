@@ -5,7 +5,6 @@ as any other function, so it can also be called indirectly.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import cast
 
 from xdsl.context import Context
@@ -44,7 +43,6 @@ def convention_of(callee: Operation) -> Convention:
         return callee_convention(callee)
 
 
-@dataclass(frozen=True)
 class WrapDeclarations(TargetPass):
     name = "rt-wrap-declarations"
 
@@ -133,8 +131,8 @@ def adopt(descriptors: Descriptors, given: Sequence[SSAValue], results: Sequence
     returned = [descriptors.unpack(r) for r in results if isinstance(r.type, AnyMemRefType)]
     if not returned:
         return
-    lent = [descriptors.unpack(value) for value in given if isinstance(value.type, AnyMemRefType)]
-    borrowed = [llvm_ops.address(b, GLOBAL_MARK), *(descriptors.base(m).allocated for m in lent)]
+    passed = [descriptors.unpack(v) for v in given if isinstance(v.type, AnyMemRefType)]
+    borrowed = [llvm_ops.address(b, GLOBAL_MARK), *(descriptors.base(m).allocated for m in passed)]
     table = None
     if len(returned) * len(borrowed) > _MAX_INLINE_PAIRS:
         word = descriptors.target.pointer_bytes

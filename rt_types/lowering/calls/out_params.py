@@ -4,8 +4,6 @@ It still returns all its results, so that their order stays known. The `xla` sym
 results through their slots, and frees the memrefs when the call ends.
 """
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp
 from xdsl.ir import Operation, SSAValue
@@ -24,7 +22,6 @@ from rt_types.lowering.ir.sizes import dynamic_sizes, new_memref, size_of
 from rt_types.lowering.ir.target_pass import blaming
 
 
-@dataclass(frozen=True)
 class ResultsToOuts(ModulePass):
     name = "rt-results-to-outs"
 

@@ -5,7 +5,6 @@ The results are packed into their frame.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
 from xdsl.context import Context
@@ -30,7 +29,6 @@ from rt_types.types.layouts import placement_of
 from rt_types.types.shaped import AnyMemRefType, descriptor_view, lane_type
 
 
-@dataclass(frozen=True)
 class LowerSignatures(TargetPass):
     name = "rt-lower-signatures"
 
@@ -52,10 +50,9 @@ def _is_internal(op: Operation | None, key: str) -> bool:
 
 
 def _lower_function(function: Operation, target: Target) -> None:
+    is_internal = _is_internal(function, "sym_name")
     with blaming(function):
-        signature = native_signature(
-            signature_of(function), target, _is_internal(function, "sym_name")
-        )
+        signature = native_signature(signature_of(function), target, is_internal)
     special = [
         (op, op.operand_types, op.result_types) for op in ops_in(function) if op.name in RULES
     ]

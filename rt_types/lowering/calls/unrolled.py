@@ -60,9 +60,8 @@ class NativeSignature:
     def unroll(self, b: Builder, arguments: Sequence[SSAValue]) -> list[SSAValue]:
         slots = []
         for type, storage, value in zip(self.type.inputs, self.arguments, arguments, strict=True):
-            slots += (
-                llvm_ops.unpack(b, storage, value) if isinstance(type, AnyMemRefType) else [value]
-            )
+            is_memref = isinstance(type, AnyMemRefType)
+            slots += llvm_ops.unpack(b, storage, value) if is_memref else [value]
         return slots
 
     def pack(self, b: Builder, slots: Sequence[SSAValue]) -> list[SSAValue]:
@@ -80,36 +79,25 @@ class NativeSignature:
         callee: Attribute | SSAValue,
         arguments: Sequence[SSAValue],
     ) -> None:
-        if self.is_indirect:
-            self._call_indirectly(b, call, callee, arguments)
+        if not self.is_indirect:
+            returned = _emit_call(b, callee, self.unroll(b, arguments), self.frame)
+            parts = zip(self.result_paths, map(llvm_type, self.results), strict=True)
+            replace(call, [llvm_ops.extract(b, returned[0], path, type) for path, type in parts])
             return
-        returned = _emit_call(b, callee, self.unroll(b, arguments), self.frame)
-        parts = zip(self.result_paths, self.results, strict=True)
-        replace(call, [llvm_ops.extract(b, returned[0], path, llvm_type(s)) for path, s in parts])
-
-    def _call_indirectly(
-        self,
-        b: Builder,
-        call: Operation,
-        callee: Attribute | SSAValue,
-        arguments: Sequence[SSAValue],
-    ) -> None:
-        """Each use loads its result anew, so that few values are live at a time."""
         assert self.frame is not None
         region = call.parent_region()
         assert region is not None
         with b.at(region.blocks[0], region.blocks[0].first_op):
             memory = llvm_ops.stack_slot(b, self.frame.size_bytes, self.frame.align_bytes)
         _emit_call(b, callee, [memory, *self.unroll(b, arguments)], None)
-        for result, offset_bytes, storage in zip(
-            call.results, self.result_offsets_bytes, self.results, strict=True
-        ):
-            for use in list(result.uses):
+        for result, (offset_bytes, storage) in zip(call.results, self.result_fields, strict=True):
+            for use in list(
+                result.uses
+            ):  # Each loads it anew, so that few values are live at once.
                 b.move_before(use.operation)
                 address = llvm_ops.advance(b, memory, offset_bytes)
-                use.operation.operands[use.index] = llvm_ops.load(
-                    b, address, result.type, storage.align_bytes
-                )
+                loaded = llvm_ops.load(b, address, result.type, storage.align_bytes)
+                use.operation.operands[use.index] = loaded
         erase(call)
 
     def return_indirectly(self, function: Operation, memory: SSAValue) -> None:
@@ -119,14 +107,11 @@ class NativeSignature:
         returns = [
             last for block in blocks if (last := block.last_op) and last.name == "func.return"
         ]
-        for position, (offset_bytes, storage) in enumerate(
-            zip(self.result_offsets_bytes, self.results, strict=True)
-        ):
-            sites = {op: op.operands[position] for op in returns}
+        for position, (offset_bytes, storage) in enumerate(self.result_fields):
             sites = {
-                op: v
-                for op, v in sites.items()
-                if getattr(v.owner, "name", "") != "llvm.mlir.undef"
+                op: op.operands[position]
+                for op in returns
+                if getattr(op.operands[position].owner, "name", "") != "llvm.mlir.undef"
             }
             for op, value in sites.items():
                 b.move_before(op)
@@ -138,8 +123,10 @@ class NativeSignature:
             erase(op)
 
     @cached_property
-    def result_offsets_bytes(self) -> list[int]:
-        return list(UNROLLED.frame(self.results).offsets_bytes.values())
+    def result_fields(self) -> list[tuple[int, Storage]]:
+        """The byte offset of each result in the frame, and its storage."""
+        offsets = UNROLLED.frame(self.results).offsets_bytes.values()
+        return list(zip(offsets, self.results, strict=True))
 
     def finish(self, b: Builder, results: Sequence[SSAValue]) -> None:
         frame = self.frame and llvm_ops.insert(b, llvm_type(self.frame), self.result_paths, results)

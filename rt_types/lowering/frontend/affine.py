@@ -5,7 +5,6 @@ xDSL's own pass is wrong for `mod` of a negative value, and fails on dynamic bou
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from xdsl.context import Context
@@ -177,7 +176,6 @@ RULES: dict[str, Rule] = {
 }
 
 
-@dataclass(frozen=True)
 class LowerAffine(TargetPass):
     name = "rt-lower-affine"
 

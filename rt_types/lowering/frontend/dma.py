@@ -1,7 +1,6 @@
 """`rt-lower-dma`: a CPU has no DMA engine, so a transfer is a loop, and its wait a no-op."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, ModuleOp
@@ -27,13 +26,8 @@ def _element_after(b: Builder, place: Place, distance: Extent) -> list[SSAValue]
     dense: Strided[Index] = Strided.row_major(sizes)
     position = dense.position(b.extents(place.indices)) + distance
     count = product(sizes)
-    b.check(
-        b.compare(position, "ult", count),
-        "memref.dma_start reaches element ",
-        position,
-        " of ",
-        count,
-    )
+    message = ("memref.dma_start reaches element ", position, " of ", count)
+    b.check(b.compare(position, "ult", count), *message)
     quotients = (b.arithmetic("arith.divsi", position, stride) for stride in dense.strides)
     index = (b.arithmetic("arith.remsi", *pair) for pair in zip(quotients, sizes, strict=True))
     return [place.memref, *map(b.index, index)]
@@ -60,7 +54,6 @@ def _start(b: Builder, op: Operation) -> Sequence[SSAValue]:
 RULES: dict[str, Rule] = {"memref.dma_start": _start, "memref.dma_wait": lambda b, op: []}
 
 
-@dataclass(frozen=True)
 class LowerDma(ModulePass):
     name = "rt-lower-dma"
 

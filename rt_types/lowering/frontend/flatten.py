@@ -1,7 +1,5 @@
 """`rt-flatten-module`: unwraps nested modules, inlines resources and drops transform scripts."""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import DenseResourceAttr, ModuleOp, StringAttr
 from xdsl.ir import Operation
@@ -46,7 +44,6 @@ def _only_op(module: ModuleOp) -> Operation | None:
     return module.ops.first if module.ops.first is module.ops.last else None
 
 
-@dataclass(frozen=True)
 class FlattenModule(ModulePass):
     name = "rt-flatten-module"
 
@@ -66,7 +63,6 @@ class FlattenModule(ModulePass):
                     try:
                         inner.properties[name] = resources.resolved(value, op)
                     except ValueError as error:
-                        raise refuse(
-                            inner, str(error), "print the module without eliding it"
-                        ) from None
+                        remedy = "print the module without eliding it"
+                        raise refuse(inner, str(error), remedy) from None
         op.attributes.pop(resources.RESOURCES, None)

@@ -4,7 +4,6 @@ Poison may be any value, so it becomes zero: a branch on LLVM's poison could cra
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from xdsl.context import Context
@@ -55,7 +54,6 @@ RULES: dict[str, Rule] = {
 }
 
 
-@dataclass(frozen=True)
 class LowerIndex(TargetPass):
     name = "rt-lower-index"
 

@@ -7,7 +7,6 @@ tensor must not change at a later store.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
 from xdsl.context import Context
@@ -28,7 +27,6 @@ from rt_types.types.tensors import AnyTensorType
 _Literal: TypeAlias = DenseIntOrFPElementsAttr | FloatAttr | IntegerAttr | SparseAttr
 
 
-@dataclass(frozen=True)
 class LowerMlProgram(ModulePass):
     name = "rt-lower-ml-program"
 
@@ -50,9 +48,8 @@ def _lower(symbol: Operation, accesses: Sequence[Operation]) -> None:
         for op in accesses:
             b, (type,) = Builder(op), op.result_types
             constant = b.value("arith.constant", (), value.type, value=value)
-            replace(
-                op, [constant if type == value.type else b.value("tensor.cast", [constant], type)]
-            )
+            fitted = constant if type == value.type else b.value("tensor.cast", [constant], type)
+            replace(op, [fitted])
         return
     type, name = _declare(symbol, value), builtin.SymbolRefAttr(reading.text(symbol, "sym_name"))
     for op in accesses:
@@ -86,9 +83,8 @@ def _declare(symbol: Operation, value: Attribute | None) -> builtin.MemRefType:
         type = TensorType(type, [])
     if not isinstance(type, TensorType) or not type.has_static_shape():
         reason = f"a variable cannot have the type {type}"
-        raise refuse(
-            symbol, reason, "use a tensor of static shape, or a real number of up to 64 bits"
-        )
+        remedy = "use a tensor of static shape, or a real number of up to 64 bits"
+        raise refuse(symbol, reason, remedy)
     plain: Any = TensorType(type.element_type, type.shape)
     memref = builtin.MemRefType(type.element_type, type.shape)
     properties: dict[str, Any] = {"sym_name": symbol.properties["sym_name"], "type": memref}

@@ -6,7 +6,6 @@ passes and analyses see only results.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from xdsl.context import Context
@@ -34,7 +33,6 @@ _State: TypeAlias = dict[int, Sequence[SSAValue]]
 """The pair of each output."""
 
 
-@dataclass(frozen=True)
 class LowerOutputs(TargetPass):
     name = "rt-lower-outputs"
 

@@ -4,7 +4,6 @@ The iterations run in order, on one thread, so a reduction gives the same value 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -41,12 +40,8 @@ def _forall(b: Builder, op: Operation) -> Sequence[SSAValue]:
         for insert, position in inserts:
             part, whole, *place = insert.operands
             b.location = insert.location
-            tensors[position] = b.value(
-                "tensor.insert_slice",
-                [part, tensors[position], *place],
-                whole.type,
-                **insert.properties,
-            )
+            operands, properties = [part, tensors[position], *place], insert.properties
+            tensors[position] = b.value("tensor.insert_slice", operands, whole.type, **properties)
         b.location = origin
         return tensors
 
@@ -56,7 +51,6 @@ def _forall(b: Builder, op: Operation) -> Sequence[SSAValue]:
 RULES: dict[str, Rule] = {"scf.forall": _forall, "scf.parallel": _parallel}
 
 
-@dataclass(frozen=True)
 class LowerParallel(TargetPass):
     name = "rt-lower-parallel"
 

@@ -28,9 +28,8 @@ def dense_placement(type: MemRefType) -> Placement | None:
     if has_identity_layout(type):
         return XlaPlacement(Layout.row_major(type.get_num_dims()))
     layout = type.layout
-    return placement_of(type) or (
-        XlaPlacement(layout.data) if isinstance(layout, LayoutAttr) else None
-    )
+    stated = XlaPlacement(layout.data) if isinstance(layout, LayoutAttr) else None
+    return placement_of(type) or stated
 
 
 def _view(f: FunctionLowering, op: Operation, operands: Sequence[SSAValue]) -> Strided[Index]:
@@ -66,9 +65,8 @@ def _size_bytes(f: FunctionLowering, memref: SSAValue, view: Strided[Index]) -> 
         is_reversible = isinstance(type.layout, AffineMapAttr) and implied_view(type, view.sizes)
         strides = [max(n, 0) if is_reversible and isinstance(n, int) else n for n in view.strides]
         for number in (view.offset, *strides):
-            b.check(
-                b.compare(number, "sge", 0), "cannot allocate with a stride or offset of ", number
-            )
+            is_valid = b.compare(number, "sge", 0)
+            b.check(is_valid, "cannot allocate with a stride or offset of ", number)
         count = multiply_add(b, view.offset, 1, 1)
         for size, stride in zip(view.sizes, strides, strict=True):
             last = b.select(b.compare(size, "eq", 0), 0, size - 1)
@@ -108,9 +106,8 @@ def _dealloc_owned(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     The pointers are searched in a table, so that the code is linear in the number of operands.
     """
     b, (memrefs, conditions, retained) = f.b, reading.segments(op)
-    kept, candidates = (
-        [f.base(value).allocated for value in group] for group in (retained, memrefs)
-    )
+    kept = [f.base(value).allocated for value in retained]
+    candidates = [f.base(value).allocated for value in memrefs]
     null, pointer_bytes = llvm_ops.address(b, 0), f.target.pointer_bytes
     owned = [b.choose(*pair, null) for pair in zip(conditions, candidates, strict=True)]
     table = f.scratch.temporary("allocations", pointer_bytes * (len(kept) + len(owned) + 1))
@@ -138,13 +135,10 @@ def _realloc(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 
 def _view_as(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     b, source, view = f.b, f.ranked(op.operands[0]), _view(f, op, op.operands[1:])
-    needed, held = (
-        b.integer(_size_bytes(f, value, found))
-        for value, found in ((op.results[0], view), (op.operands[0], source.view))
-    )
-    b.check(
-        b.cmpi("ule", needed, held), "a bitcast needs ", needed, " bytes, and the tensor has ", held
-    )
+    needed = b.integer(_size_bytes(f, op.results[0], view))
+    held = b.integer(_size_bytes(f, op.operands[0], source.view))
+    fits = b.cmpi("ule", needed, held)
+    b.check(fits, "a bitcast needs ", needed, " bytes, and the tensor has ", held)
     return [source.viewed_as(view)]
 
 

@@ -20,10 +20,13 @@ def _is_at_most(b: Builder, count: SSAValue, limit: Extent) -> Condition:
     return b.all(b.compare(limit, "sge", 0), b.cmpi("ule", count, b.integer(limit)))
 
 
-def _is_empty(b: Builder, sizes: Sequence[Extent]) -> Condition:
+def is_empty(b: Builder, sizes: Sequence[Extent]) -> Condition:
+    return b.any(*(b.compare(size, "eq", 0) for size in sizes))
+
+
+def _check_sizes(b: Builder, sizes: Sequence[Extent]) -> None:
     for axis, size in enumerate(sizes):
         b.check(b.compare(size, "sge", 0), "a view cannot have size ", size, f" on axis {axis}")
-    return b.any(*(b.compare(size, "eq", 0) for size in sizes))
 
 
 def check_slice(
@@ -33,7 +36,7 @@ def check_slice(
     sizes: Sequence[Extent],
     steps: Sequence[Extent],
 ) -> None:
-    _is_empty(b, sizes)
+    _check_sizes(b, sizes)
     for axis, (extent, start, size, step) in enumerate(
         zip(source.sizes, starts, sizes, steps, strict=True)
     ):
@@ -50,27 +53,20 @@ def check_slice(
 def check_byte_view(
     b: Builder, available: Extent, shift: Extent, sizes: Sequence[Extent], unit: int
 ) -> None:
-    _is_empty(b, sizes)
+    _check_sizes(b, sizes)
     needed = b.constant(unit, i64)
     for size in sizes:
         (needed,) = support.call(b, "rt.multiply_add", needed, size, 0)
     fits = b.all(b.compare(shift, "sge", 0), _is_at_most(b, needed, available - shift))
-    b.check(
-        fits,
-        "a view of ",
-        needed,
-        " bytes from byte ",
-        shift,
-        " is out of bounds, in ",
-        available,
-        " bytes",
-    )
+    view = ("a view of ", needed, " bytes from byte ", shift)
+    b.check(fits, *view, " is out of bounds, in ", available, " bytes")
 
 
 def check_reinterpretation(f: FunctionLowering, source: SSAValue, result: Ranked) -> None:
     """Check that the result is within the memref that `source` views, as far as that is visible."""
     b, view, unit = f.b, result.view, f.element(source).size_bytes
-    is_empty, whole = _is_empty(b, view.sizes), source
+    _check_sizes(b, view.sizes)
+    has_none, whole = is_empty(b, view.sizes), source
     while isinstance(whole, OpResult) and (viewed := viewed_operand(whole)) is not None:
         if f.element(viewed).size_bytes != unit or whole.op.name == "memref.view":
             break
@@ -92,14 +88,8 @@ def check_reinterpretation(f: FunctionLowering, source: SSAValue, result: Ranked
         _is_at_most(b, above, high - view.offset),
     )
     b.check(
-        b.any(fits, is_empty),
-        *(
-            "a view from offset ",
-            view.offset,
-            " up by ",
-            above,
-            " elements is out of bounds: ",
-        ),
+        b.any(fits, has_none),
+        *("a view from offset ", view.offset, " up by ", above, " elements is out of bounds: "),
         *("the memref has the positions ", low, " to ", high),
     )
 
@@ -111,15 +101,15 @@ def position_range(f: FunctionLowering, value: SSAValue) -> tuple[Extent, Extent
         sizes = f.ranked(value).view.sizes
         return 0, placement.slot_count(sizes) - 1
 
-    def span(size: Extent, stride: Extent, predicate: str) -> Extent:
-        return b.select(b.compare(stride, predicate, 0), (size - 1) * stride, 0)
+    def extreme(predicate: str) -> Extent:
+        """The position after all the steps along those axes whose stride has this sign."""
 
-    low = f.fold_axes(
-        value, offset, lambda so_far, size, stride: so_far + span(size, stride, "slt")
-    )
-    high = f.fold_axes(
-        value, offset, lambda so_far, size, stride: so_far + span(size, stride, "sgt")
-    )
+        def step(so_far: Extent, size: Extent, stride: Extent) -> Extent:
+            return so_far + b.select(b.compare(stride, predicate, 0), (size - 1) * stride, 0)
+
+        return f.fold_axes(value, offset, step)
+
+    low, high = extreme("slt"), extreme("sgt")
     has_any = f.fold_axes(
         value, 1, lambda so_far, size, _: b.select(b.compare(size, "eq", 0), 0, so_far)
     )
@@ -130,7 +120,5 @@ def check_alignment(b: Builder, op: Operation, address: SSAValue, align_bytes: i
     if align_bytes > 1:
         number = Index(b.integer(llvm_ops.number_of(b, address), INDEX), b)
         excess = b.arithmetic("arith.andi", number, align_bytes - 1)
-        message = (
-            f"{op.name} needs an address that is a multiple of {align_bytes}, and this one is "
-        )
-        b.check(b.compare(excess, "eq", 0), message, excess, " past one")
+        need = f"{op.name} needs an address that is a multiple of {align_bytes}"
+        b.check(b.compare(excess, "eq", 0), f"{need}, and this one is ", excess, " past one")

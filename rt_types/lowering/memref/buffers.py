@@ -25,9 +25,8 @@ def allocate_counted(b: Builder, size_bytes: Count, align_bytes: int) -> tuple[S
     align_bytes = max(align_bytes, CACHE_LINE_BYTES)
     header, _ = allocate(b, multiply_add(b, size_bytes, 1, _HEADER_BYTES + align_bytes), 1)
     support.call(b, "rt.own_buffer", header, header)
-    return header, support.call(
-        b, "rt.align", llvm_ops.advance(b, header, _HEADER_BYTES), align_bytes
-    )[0]
+    after = llvm_ops.advance(b, header, _HEADER_BYTES)
+    return header, support.call(b, "rt.align", after, align_bytes)[0]
 
 
 def _support_call(name: str) -> Rule:
@@ -61,18 +60,14 @@ def _adopted(b: Builder, elements: SSAValue) -> SSAValue:
 def _is_new(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     b = f.b
     mine, *others = (llvm_ops.number_of(b, f.base(value).allocated) for value in op.operands)
-    return [
-        b.truth(b.all(*(b.cmpi("ne", mine, x) for x in (b.constant(GLOBAL_MARK, i64), *others))))
-    ]
+    known = b.constant(GLOBAL_MARK, i64), *others
+    return [b.truth(b.all(*(b.cmpi("ne", mine, other) for other in known)))]
 
 
 def _is_dense(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     b, memref = f.b, f.unranked(op.operands[0], op)
     with b.fold(memref.rank, 1) as (step, wanted, carry):  # -1 after a mismatch.
-        size, stride = (
-            f.descriptors.load_index(memref, name, memref.rank - 1 - step)
-            for name in ("sizes", "strides")
-        )
+        size, stride = f.descriptors.load_axis(memref, memref.rank - 1 - step)
         fits = b.any(b.compare(stride, "eq", wanted), b.compare(size, "eq", 1))
         count: Extent = carry(b.select(b.all(fits, b.compare(wanted, "sge", 0)), wanted * size, -1))
     offset = f.base(op.operands[0]).view.offset

@@ -11,29 +11,23 @@ from xdsl.ir import Operation, SSAValue
 
 from rt_types.dialects.common import reading
 from rt_types.layout.algebra.strided import MAX_RANK, Strided, product
-from rt_types.lowering.ir.builder import INDEX, Builder, Condition, Extent, Index
+from rt_types.lowering.ir.builder import INDEX, Builder, Extent, Index
+from rt_types.lowering.memref.bounds import is_empty
 from rt_types.lowering.memref.checked_sizes import Count, multiply_add
 from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memref.values import Ranked, Unranked
-
-
-def _is_empty(b: Builder, view: Strided[Index]) -> Condition:
-    return b.any(*(b.compare(size, "eq", 0) for size in view.sizes))
 
 
 def check_strides(
     b: Builder, view: Strided[Index], expected: Sequence[Extent], claim: str, remedy: str
 ) -> None:
     """A stride is never used on an axis of length 1, or where there are no elements."""
-    for axis, (size, found, wanted) in enumerate(
-        zip(view.sizes, view.strides, expected, strict=True)
-    ):
+    for axis, (found, wanted) in enumerate(zip(view.strides, expected, strict=True)):
         agrees = b.compare(found, "eq", wanted)
         if agrees is not True:
-            is_fine = b.any(agrees, b.compare(size, "eq", 1), _is_empty(b, view))
-            b.check(
-                is_fine, f"{claim} a stride of ", wanted, f" on axis {axis}, not ", found, remedy
-            )
+            is_fine = b.any(agrees, b.compare(view.sizes[axis], "eq", 1), is_empty(b, view.sizes))
+            message = (f"{claim} a stride of ", wanted, f" on axis {axis}, not ", found, remedy)
+            b.check(is_fine, *message)
 
 
 def _cast(f: FunctionLowering, op: Operation) -> Sequence[Result]:
@@ -46,14 +40,13 @@ def _cast(f: FunctionLowering, op: Operation) -> Sequence[Result]:
         source = f.descriptors.reload(source, rank)
     found, stated = source.view, source.refined(type).view
     for axis, (size, wanted) in enumerate(zip(found.sizes, stated.sizes, strict=True)):
-        b.check(
-            b.compare(size, "eq", wanted), f"{claim} size ", wanted, f" on axis {axis}, not ", size
-        )
+        agrees = b.compare(size, "eq", wanted)
+        b.check(agrees, f"{claim} size ", wanted, f" on axis {axis}, not ", size)
     remedy = "\nnote: cast to a layout with '?' there, or copy the elements"
     check_strides(b, found, stated.strides, claim, remedy)
     agrees = b.compare(found.offset, "eq", stated.offset)
     if agrees is not True:
-        is_fine = b.any(agrees, _is_empty(b, found))
+        is_fine = b.any(agrees, is_empty(b, found.sizes))
         b.check(is_fine, f"{claim} offset ", stated.offset, ", not ", found.offset, remedy)
     return [source]
 
@@ -140,8 +133,7 @@ def _reshape(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     if isinstance(type, MemRefType):
         sizes = stated_sizes(f, op, base, [size(axis) for axis in range(type.get_num_dims())])
         _check_counts(f.b, op, [count], [_count(f.b, sizes)])
-        first = Ranked(base.allocated, f.address(source), Strided.row_major(sizes))
-        return [first]
+        return [Ranked(base.allocated, f.address(source), Strided.row_major(sizes))]
 
     b, (rank,) = f.b, f.ranked(shape).view.sizes
     b.check(b.compare(rank, "ule", MAX_RANK), "memref.reshape to rank ", rank, f", over {MAX_RANK}")
@@ -170,14 +162,11 @@ def _dense_count(f: FunctionLowering, op: Operation, value: SSAValue) -> Extent:
     count = f.fold_axes(value, 1, lambda so_far, size, _: so_far * size)
     with b.fold(memref.rank, 1) as (step, wanted, carry):
         last = memref.rank - 1 - step
-        size, found = (
-            f.descriptors.load_index(memref, name, last) for name in ("sizes", "strides")
-        )
+        size, found = f.descriptors.load_axis(memref, last)
         is_unused = b.any(b.compare(size, "eq", 1), b.compare(count, "eq", 0))
         is_fine = b.any(b.compare(found, "eq", wanted), is_unused)
-        b.check(
-            is_fine, f"{claim} a stride of ", wanted, " on axis ", last, ", not ", found, remedy
-        )
+        message = (f"{claim} a stride of ", wanted, " on axis ", last, ", not ", found, remedy)
+        b.check(is_fine, *message)
         carry(wanted * size)
     return count
 

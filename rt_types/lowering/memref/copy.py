@@ -163,13 +163,8 @@ def _copy(f: FunctionLowering, op: Operation) -> Sequence[Result]:
         for axis, sizes in enumerate(zip(source.view.sizes, target.view.sizes, strict=True)):
             _check_size(b, axis, *sizes)
         if _is_dense(source) and _is_dense(target):
-            support.call(
-                b,
-                "rt.move",
-                first_target,
-                first_source,
-                in_bytes(b, product(source.view.sizes), unit),
-            )
+            size_bytes = in_bytes(b, product(source.view.sizes), unit)
+            support.call(b, "rt.move", first_target, first_source, size_bytes)
             return []
         source, target = (f.unranked(operand, op) for operand in op.operands)
     else:

@@ -1,7 +1,5 @@
 """The state of `rt-lower-memrefs` in one function, which its rules share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
@@ -128,10 +126,7 @@ class FunctionLowering:
                 result = step(result, size, stride)
             return result
         with self.b.fold(memref.rank, initial) as (axis, so_far, carry):
-            size, stride = (
-                self.descriptors.load_index(memref, name, axis) for name in ("sizes", "strides")
-            )
-            return carry(step(so_far, size, stride))
+            return carry(step(so_far, *self.descriptors.load_axis(memref, axis)))
 
     def check_index(self, value: SSAValue, index: Sequence[Extent]) -> None:
         """In checked code, fail if `index` is out of bounds."""

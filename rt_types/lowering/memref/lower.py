@@ -30,17 +30,8 @@ from rt_types.lowering.memref.function import FunctionLowering, Rule
 from rt_types.lowering.memref.parameters import mark_parameters
 from rt_types.lowering.memref.scratch import Sharing
 
-RULES: dict[str, Rule] = {
-    **access.RULES,
-    **allocation.RULES,
-    **buffers.RULES,
-    **casts.RULES,
-    **copy.RULES,
-    **globals.RULES,
-    **custom_calls.RULES,
-    **vectors.RULES,
-    **views.RULES,
-}
+_TABLES = access, allocation, buffers, casts, copy, custom_calls, globals, vectors, views
+RULES: dict[str, Rule] = {name: rule for table in _TABLES for name, rule in table.RULES.items()}
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,8 @@ def _may_write_anywhere(op: Operation) -> bool:
 def _is_tensor(function: Operation, position: int) -> bool:
     """Only a public function keeps the mark, and nothing in the module calls one."""
     is_ranked = isinstance(signature_of(function).inputs.data[position], MemRefType)
-    return (
-        is_ranked and is_public(function) and WAS_TENSOR in argument_attributes(function, position)
-    )
+    is_marked = WAS_TENSOR in argument_attributes(function, position)
+    return is_ranked and is_marked and is_public(function)
 
 
 def mark_parameters(module: ModuleOp) -> None:

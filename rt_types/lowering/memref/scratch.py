@@ -83,9 +83,8 @@ class Scratch:
     ) -> tuple[SSAValue, SSAValue]:
         b, entry = self._b, entry_block(self._function)
         users, (with_tasks, with_handlers) = _users_of_views(op), self._sharing
-        if not _has_one_live_instance(op, users) or any(
-            _escapes_to(u, "async.start", with_tasks) for u in users
-        ):
+        reaches_task = any(_escapes_to(user, "async.start", with_tasks) for user in users)
+        if reaches_task or not _has_one_live_instance(op, users):
             return allocate(b, size_bytes, align_bytes)
         room = _STACK_BYTES_PER_FUNCTION - self._stack_bytes - align_bytes
         may_be_kept = any(_escapes_to(user, "rt.call", with_handlers) for user in users)
@@ -137,9 +136,8 @@ def _has_one_live_instance(op: Operation, users: set[Operation]) -> bool:
 
 def may_repeat(op: Operation) -> bool:
     while (parent := op.parent_op()) is not None and op.name != "func.func":
-        if parent.name not in ("func.func", *RUN_ONCE) or (
-            op.parent and op.parent.prev_block is not None
-        ):
+        is_later_block = op.parent and op.parent.prev_block is not None
+        if is_later_block or parent.name not in ("func.func", *RUN_ONCE):
             return True
         op = parent
     return False

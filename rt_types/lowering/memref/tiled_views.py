@@ -23,6 +23,7 @@ from rt_types.lowering.analysis.formulas import Formulas
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Extent, Index, refuse
 from rt_types.lowering.memref import bounds, casts
+from rt_types.lowering.memref.elements import slot_bits
 from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memref.values import Ranked
 from rt_types.types.layouts import implied_view, placement_of, symbolic_sizes
@@ -141,17 +142,14 @@ def prove(op: Operation, target: Target) -> None:
     mapping = _MAPS[op.name](op, symbolic_sizes(source), formulas.of)
     sizes, position = _stated(op, mapping.sizes), _symbolic_position(source, mapping.source_sizes)
     start = position(mapping.source_index([0] * len(sizes)))
-    old, new = (
-        found.slot_bits if found else 0 for found in (placement_of(source), placement_of(result))
-    )
+    old, new = slot_bits(op.operands[0]), slot_bits(op.results[0])
     if old != new:
         before, after = (f"{n} bits" if n else "its own width" for n in (old, new))
         raise _inexpressible(op, f"an element takes {before} in the one, and {after} in the other")
     if start * old % 8 != 0:
         reason = "its first element may be in the middle of a byte"
-        raise _inexpressible(
-            op, reason, "start at a constant or an induction variable that fills a byte"
-        )
+        remedy = "start at a constant or an induction variable that fills a byte"
+        raise _inexpressible(op, reason, remedy)
 
     def distance(index: _Numbers) -> Number:
         return position(mapping.source_index(index)) - start
@@ -167,10 +165,8 @@ def prove(op: Operation, target: Target) -> None:
         raise _inexpressible(op, reason, _REMEDIES.get(op.name, ""))
     stated = implied_view(result, sizes) or static_view(result)
     assert stated is not None
-    for axis, (size, stride, claim) in enumerate(
-        zip(sizes, found.strides, stated.strides, strict=True)
-    ):
-        if size != 1 and claim not in (UNKNOWN, stride):
+    for axis, (stride, claim) in enumerate(zip(found.strides, stated.strides, strict=True)):
+        if sizes[axis] != 1 and claim not in (UNKNOWN, stride):
             shown = stride if isinstance(stride, int) else "dynamic"
             raise _inexpressible(op, f"the stride on axis {axis} is {shown}", "declare it so")
 
@@ -193,11 +189,8 @@ def _view(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     start = f.position(value, mapping.source_index([0] * len(sizes)))
     if placement := placement_of(type):
         _check_room(f, op, sizes, start + placement.slot_count(sizes))
-        return [
-            Ranked(
-                source.allocated, f.address_at(value, start), Strided(0, sizes, (0,) * len(sizes))
-            )
-        ]
+        first = f.address_at(value, start)
+        return [Ranked(source.allocated, first, Strided(0, sizes, (0,) * len(sizes)))]
     # An empty memref's strides are never used, and finding them must not divide by 0.
     filled = [b.select(b.compare(size, "eq", 0), 1, size) for size in source.view.sizes]
     steps = _MAPS[op.name](op, filled, b.extent)
@@ -205,13 +198,8 @@ def _view(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     view: Strided[Index] = Strided(start, sizes, strides)
     stated = source.viewed_as(view).refined(type).view.offset
     shift = 0 if stated is start else start - stated
-    return [
-        Ranked(
-            source.allocated,
-            llvm_ops.advance(b, source.aligned, shift, f.element(value).stored),
-            view,
-        )
-    ]
+    aligned = llvm_ops.advance(b, source.aligned, shift, f.element(value).stored)
+    return [Ranked(source.allocated, aligned, view)]
 
 
 def _check_room(f: FunctionLowering, op: Operation, sizes: Sequence[Extent], end: Extent) -> None:
@@ -219,16 +207,10 @@ def _check_room(f: FunctionLowering, op: Operation, sizes: Sequence[Extent], end
     b, (_, last) = f.b, bounds.position_range(f, op.operands[0])
     fits = b.any(b.compare(end, "sle", last + 1), *(b.compare(n, "eq", 0) for n in sizes))
     if fits is False:
-        raise _inexpressible(
-            op, f"with its padding it ends at slot {end}, past the source's {last + 1}"
-        )
-    b.check(
-        fits,
-        f"{op.name}: with its padding the view ends at slot ",
-        end,
-        ", past the source's ",
-        last + 1,
-    )
+        reason = f"with its padding it ends at slot {end}, past the source's {last + 1}"
+        raise _inexpressible(op, reason)
+    message = (f"{op.name}: with its padding the view ends at slot ", end, ", past the source's ")
+    b.check(fits, *message, last + 1)
 
 
 def _needs_strides(f: FunctionLowering, op: Operation) -> Sequence[Result]:

@@ -54,9 +54,8 @@ def _return(f: FunctionLowering, op: Operation) -> Sequence[Result]:
         if isinstance(value.type, UnrankedMemRefType):
             memref = f.unranked(value, op)
             _, memory = allocate(b, b.integer(field_offset_bytes("end", memref.rank, f.target)), 1)
-            operands[position] = b.relabel(
-                f.descriptors.pack(f.descriptors.moved(memref, memory)), value.type
-            )
+            packed = f.descriptors.pack(f.descriptors.moved(memref, memory))
+            operands[position] = b.relabel(packed, value.type)
     b.op("func.return", operands)
     return []
 
@@ -64,9 +63,7 @@ def _return(f: FunctionLowering, op: Operation) -> Sequence[Result]:
 def _call(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     b, results = f.b, []
     for value in b.op(op.name, op.operands, op.result_types, **op.properties).results:  # type: ignore[arg-type]
-        result: Result = (
-            f.descriptors.unpack(value) if isinstance(value.type, AnyMemRefType) else value
-        )
+        result = f.descriptors.unpack(value) if isinstance(value.type, AnyMemRefType) else value
         if isinstance(result, Unranked):
             b.check(b.compare(result.rank, "ule", MAX_RANK), "a result has rank ", result.rank)
             memory = f.descriptor_memory(op)

@@ -122,11 +122,14 @@ class Descriptors:
         address = self.field_address(memref, field, axis)
         return self._extent(llvm_ops.load(self.b, address, self._integer, self._index_align_bytes))
 
+    def load_axis(self, memref: Unranked, axis: Extent) -> tuple[Extent, Extent]:
+        """The size and the stride."""
+        return self.load_index(memref, "sizes", axis), self.load_index(memref, "strides", axis)
+
     def store_index(self, memref: Unranked, field: str, axis: Extent, value: Extent) -> None:
         address = self.field_address(memref, field, axis)
-        llvm_ops.store(
-            self.b, self.b.integer(value, self._integer), address, self._index_align_bytes
-        )
+        integer = self.b.integer(value, self._integer)
+        llvm_ops.store(self.b, integer, address, self._index_align_bytes)
 
     def _ranked(self, struct: SSAValue, rank: int) -> Ranked:
         slots = llvm_ops.unpack(self.b, ranked_storage(rank, self.target), struct)

@@ -145,9 +145,8 @@ class _Access:
             with only_if(b, is_active):
                 step = b.extent(b.integer(lane_of(offsets, lane, i64), INDEX)) if offsets else lane
                 index = [at + step * (axis == self.axis) for axis, at in enumerate(self.start)]
-                self._visit_element(
-                    index, partial(visit, llvm_ops.advance(b, copy, lane, element.stored))
-                )
+                address = llvm_ops.advance(b, copy, lane, element.stored)
+                self._visit_element(index, partial(visit, address))
         return copy
 
     def _visit_element(

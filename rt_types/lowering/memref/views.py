@@ -39,13 +39,10 @@ def _view(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     """A misaligned element can crash a vector load, so the alignment is always checked."""
     (source, shift, *dynamic), element = op.operands, f.element(op.results[0])
     bytes, aligned = f.ranked(source), f.address(source, f.b.extents([shift]))
-    sizes = f.b.extents(
-        reading.mixed(reading.type_of(op.results[0], MemRefType).get_shape(), dynamic)
-    )
+    shape = reading.type_of(op.results[0], MemRefType).get_shape()
+    sizes, (available,) = f.b.extents(reading.mixed(shape, dynamic)), bytes.view.sizes
     if f.checked:
-        bounds.check_byte_view(
-            f.b, bytes.view.sizes[0], f.b.extent(shift), sizes, element.size_bytes
-        )
+        bounds.check_byte_view(f.b, available, f.b.extent(shift), sizes, element.size_bytes)
     bounds.check_alignment(f.b, op, aligned, element.align_bytes)
     return [Ranked(bytes.allocated, aligned, Strided.row_major(sizes))]
 

@@ -25,7 +25,6 @@ from rt_types.lowering.tasks.state_machines import STEP, StateMachine, finish_wa
 from rt_types.types.handles import AsyncHandleType
 
 
-@dataclass(frozen=True)
 class LowerTasks(TargetPass):
     name = "rt-lower-tasks"
 
@@ -46,9 +45,8 @@ class LowerTasks(TargetPass):
         for name, function in functions.items():
             editing.erase_unreachable_blocks(function)
             # A task outlives whoever started it, so it alone owns its arguments.
-            _HandleRefCounting().insert(
-                function, () if name in started else editing.entry_block(function).args
-            )
+            borrowed = () if name in started else editing.entry_block(function).args
+            _HandleRefCounting().insert(function, borrowed)
             if name in started:
                 with blaming(function):
                     known[name] = StateMachine(function, target).frame
@@ -95,9 +93,8 @@ class _Lowering:
             for cell, type in zip(frame.cells, op.result_types, strict=True)
         ]
         after, launch = editing.split_after(op), editing.split_after(op)
-        b.cond_branch(
-            b.cmpi("ne", llvm_ops.number_of(b, task), b.integer(0)), (launch, ()), (after, ())
-        )
+        exists = b.cmpi("ne", llvm_ops.number_of(b, task), b.integer(0))
+        b.cond_branch(exists, (launch, ()), (after, ()))
         b.move_to(launch)
         for value, slot in zip(op.operands, frame.arguments, strict=True):
             frames.store(b, value, task, slot, self.target)
@@ -114,9 +111,8 @@ class _Lowering:
         editing.replace(op, [frames.load(b, handle, PAYLOAD_OFFSET_BYTES, type, self.target)])
 
     def create_group(self, b: Builder, op: Operation) -> None:
-        editing.replace(
-            op, [b.relabel(support.call(b, "rt.new_group", op.operands[0])[0], op.results[0].type)]
-        )
+        (group,) = support.call(b, "rt.new_group", op.operands[0])
+        editing.replace(op, [b.relabel(group, op.results[0].type)])
 
     def add_to_group(self, b: Builder, op: Operation) -> None:
         handles = (b.relabel(value, POINTER) for value in op.operands)

@@ -4,7 +4,6 @@ A task waits for its dependencies as its first step, so `async.wait` is the only
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, UnitAttr
@@ -27,7 +26,6 @@ from rt_types.types import AsyncTokenType, AsyncValueType
 _NO_TASK = "cannot start a task: there is no memory or no thread for it, or async calls nest a million deep"
 
 
-@dataclass(frozen=True)
 class OutlineTasks(ModulePass):
     name = "rt-outline-tasks"
 
@@ -105,11 +103,8 @@ class _Outliner:
         """Outside callers get a function that only queues the body, and so returns at once."""
         name, signature = reading.text(op, "sym_name"), signature_of(op)
         if is_declaration(op):
-            raise refuse(
-                op,
-                f"@{name} has no body",
-                "define it, or declare a func.func and call that in a task",
-            )
+            remedy = "define it, or declare a func.func and call that in a task"
+            raise refuse(op, f"@{name} has no body", remedy)
         b = Builder(op)
         entry = Block(arg_types=signature.inputs)
         contents = delivered(signature.outputs)
@@ -125,9 +120,8 @@ class _Outliner:
 
     def call(self, op: Operation) -> None:
         body, contents = self._bodies[reading.text(op, "callee")], delivered(op.result_types)
-        replace(
-            op, _start(Builder(op), body, op.operands, contents, at_once=True)[-len(op.results) :]
-        )
+        handles = _start(Builder(op), body, op.operands, contents, at_once=True)
+        replace(op, handles[-len(op.results) :])
 
     def wait(self, op: Operation) -> None:
         Builder(op).op("async.wait", op.operands)
@@ -151,14 +145,11 @@ class _Outliner:
                 if (callee := reading.text(call, "callee")) not in waiting:
                     continue
                 if callee not in copies:
-                    original, copies[callee] = graph.functions[callee], next(self._names)
-                    self._add_task(
-                        original, copies[callee], original.regions[0].clone(), call.result_types
-                    )
-                b = Builder(call)
-                token, *values = _start(
-                    b, copies[callee], call.operands, call.result_types, at_once=True
-                )
+                    original, name = graph.functions[callee], next(self._names)
+                    self._add_task(original, name, original.regions[0].clone(), call.result_types)
+                    copies[callee] = name
+                b, name = Builder(call), copies[callee]
+                token, *values = _start(b, name, call.operands, call.result_types, at_once=True)
                 b.op("async.wait", [token])
                 replace(call, [_content(b, value) for value in values])
 

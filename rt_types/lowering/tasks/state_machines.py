@@ -60,15 +60,13 @@ class StateMachine:
             for value, waits in kept.items()
             if not _rematerialize(value) and (place := self._spill(value, waits))
         }
-        starts = [
-            self._suspend(
-                stop, state, {v: places[v] for v in live[stop.successors[0]] if v in places}
-            )
-            for state, stop in enumerate(stops, 1)
-        ]
+        resumes = {}
+        for number, stop in enumerate(stops, 1):
+            spilled = {v: places[v] for v in live[stop.successors[0]] if v in places}
+            resumes[number] = self._suspend(stop, number, spilled)
         self._b.move_to(self._entry)
         state = frames.load(self._b, self._task, self.frame.state, i64, target)
-        self._b.switch(state, first, dict(enumerate(starts, 1)))
+        self._b.switch(state, first, resumes)
         function.properties["function_type"] = STEP
 
     def _read_arguments(self, first: Block) -> None:
@@ -79,9 +77,8 @@ class StateMachine:
             if argument.type == support.CONTEXT:
                 argument.replace_all_uses_with(self._entry.args[0])
             else:
-                argument.replace_all_uses_with(
-                    frames.load(b, self._task, slot, argument.type, self._target)
-                )
+                value = frames.load(b, self._task, slot, argument.type, self._target)
+                argument.replace_all_uses_with(value)
             first.erase_arg(argument)
 
     def _store_results(self, op: Operation) -> None:
@@ -133,9 +130,8 @@ class StateMachine:
             for home in homes:
                 frames.store(b, value, *home, target)
         for use in uses:
-            use.operation.operands[use.index] = frames.load(
-                Builder(use.operation), *homes[-1], value.type, target
-            )
+            reloaded = frames.load(Builder(use.operation), *homes[-1], value.type, target)
+            use.operation.operands[use.index] = reloaded
         return None if copy is None else (slot, copy)
 
     def _suspend(

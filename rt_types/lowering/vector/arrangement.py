@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from rt_types.dialects.common import reading
 from rt_types.layout.algebra.strided import row_major_strides
-from rt_types.lowering.ir.builder import INDEX, Extent, array_attribute, refuse
+from rt_types.lowering.ir.builder import INDEX, Extent, refuse
 from rt_types.lowering.vector.lanes import Lanes, Rule, VectorBuilder, View, count_of, numbered
 
 
@@ -42,9 +42,7 @@ def _extract(b: VectorBuilder, op: Operation, whole: View, *dynamic: View) -> Vi
 
 def _overwritten(b: VectorBuilder, whole: SSAValue, where: Lanes, part: View) -> SSAValue:
     if part.lanes.size == 1:
-        position = array_attribute((where.item(),))
-        operands = [b.scalar(part), whole]
-        return b.value("vector.insert", operands, whole.type, static_position=position)
+        return b.with_lane(whole, where.item(), b.scalar(part))
     lanes = np.arange(count_of(whole))
     lanes[where.ravel()] = lanes.size + part.lanes.ravel()
     return b.shuffle(whole, part.value, lanes)
@@ -106,24 +104,22 @@ def _mask(b: VectorBuilder, op: Operation, mask: View, *passthru: View) -> Seque
     return [b.choose(mask.value, results[0], passthru[0].value)] if passthru else results
 
 
-_RULES: dict[str, Rule] = {
-    "bitcast": lambda b, op, v: b.value(op.name, [v.value], op.results[0].type),
-    "broadcast": lambda b, op, v: v.broadcast(b.shapes[0]),
-    "constant_mask": _constant_mask,
-    "create_mask": _create_mask,
-    "deinterleave": lambda b, op, v: [v[..., 0::2], v[..., 1::2]],
-    "extract": _extract,
-    "extract_strided_slice": lambda b, op, v: v[_window(op, reading.integers(op, "sizes"))],
-    "from_elements": lambda b, op, *elements: b.assembled(op.operands),
-    "insert": _insert,
-    "insert_strided_slice": _insert_slice,
-    "interleave": _interleave,
-    "mask": _mask,
-    "shape_cast": lambda b, op, v: v,
-    "shuffle": _shuffle,
-    "step": lambda b, op: b.numbers(numbered(b.shapes[0]), INDEX),
-    "to_elements": lambda b, op, v: [v[at] for at in np.ndindex(*v.shape)],
-    "transpose": lambda b, op, v: v.transposed(reading.integers(op, "permutation")),
+RULES: dict[str, Rule] = {
+    "vector.bitcast": lambda b, op, v: b.value(op.name, [v.value], op.results[0].type),
+    "vector.broadcast": lambda b, op, v: v.broadcast(b.shapes[0]),
+    "vector.constant_mask": _constant_mask,
+    "vector.create_mask": _create_mask,
+    "vector.deinterleave": lambda b, op, v: [v[..., 0::2], v[..., 1::2]],
+    "vector.extract": _extract,
+    "vector.extract_strided_slice": lambda b, op, v: v[_window(op, reading.integers(op, "sizes"))],
+    "vector.from_elements": lambda b, op, *elements: b.assembled(op.operands),
+    "vector.insert": _insert,
+    "vector.insert_strided_slice": _insert_slice,
+    "vector.interleave": _interleave,
+    "vector.mask": _mask,
+    "vector.shape_cast": lambda b, op, v: v,
+    "vector.shuffle": _shuffle,
+    "vector.step": lambda b, op: b.numbers(numbered(b.shapes[0]), INDEX),
+    "vector.to_elements": lambda b, op, v: [v[at] for at in np.ndindex(*v.shape)],
+    "vector.transpose": lambda b, op, v: v.transposed(reading.integers(op, "permutation")),
 }
-
-RULES = {f"vector.{name}": rule for name, rule in _RULES.items()}

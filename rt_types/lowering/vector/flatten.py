@@ -27,17 +27,9 @@ from rt_types.types.shaped import lane_type
 MAX_ELEMENTS = 4096
 MAX_RANK = 32
 
-RULES: dict[str, Rule] = {
-    **arrangement.RULES,
-    **memory.RULES,
-    **printing.RULES,
-    **reductions.RULES,
-}
+RULES: dict[str, Rule] = arrangement.RULES | memory.RULES | printing.RULES | reductions.RULES
 
-_MASKABLE = {
-    f"vector.{name}"
-    for name in ("contract", "gather", "multi_reduction", "outerproduct", "reduction")
-}
+_MASKABLE = ("contract", "gather", "multi_reduction", "outerproduct", "reduction")
 
 
 class _Types(NamedTuple):
@@ -139,16 +131,15 @@ def _lower(op: Operation, before: dict[Operation, _Types], target: Target) -> No
     types, parent = before[op], op.parent_op()
     b = VectorBuilder(op, target, list(map(shape_of, types.results)))
     if parent is not None and parent.name == "vector.mask":
-        if op.name not in _MASKABLE:
+        if op.name.removeprefix("vector.") not in _MASKABLE:
             raise refuse(op, "it cannot be masked", "choose among its results with arith.select")
         b.move_before(parent)
         b.mask = View.of(parent.operands[0], shape_of(before[parent].operands[0]))
     operands = map(View.of, op.operands, map(shape_of, types.operands))
     found = RULES[op.name](b, op, *operands)
     results = [found] if isinstance(found, View | SSAValue) else found or ()
-    replace(
-        op, [_materialize(b, new, old.type) for new, old in zip(results, op.results, strict=True)]
-    )
+    pairs = zip(results, op.result_types, strict=True)
+    replace(op, [_materialize(b, result, type) for result, type in pairs])
 
 
 def _materialize(b: VectorBuilder, result: View | SSAValue, type: Attribute) -> SSAValue:

@@ -160,11 +160,12 @@ class VectorBuilder(Builder):
             return self.joined([self.assembled(scalars[start : start + 16]) for start in starts])
         vector = self.splat(scalars[0], len(scalars))
         for lane, scalar in enumerate(scalars[1:], 1):
-            position = array_attribute((lane,))
-            vector = self.value(
-                "vector.insert", [scalar, vector], vector.type, static_position=position
-            )
+            vector = self.with_lane(vector, lane, scalar)
         return vector
+
+    def with_lane(self, vector: SSAValue, lane: int, scalar: SSAValue) -> SSAValue:
+        position = array_attribute((lane,))
+        return self.value("vector.insert", [scalar, vector], vector.type, static_position=position)
 
     def flattened(self, value: SSAValue) -> SSAValue:
         """A scalar or a vector of any rank, as a flat vector."""

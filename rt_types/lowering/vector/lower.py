@@ -5,8 +5,6 @@ is wider than a register. Transfers of single rows, gathers, scatters, `type_cas
 of scalars are left for `rt-lower-memrefs`.
 """
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, VectorType
 from xdsl.ir import Operation
@@ -16,12 +14,10 @@ from rt_types.lowering.ir.target_pass import TargetPass
 
 
 def _has_vectors(function: Operation) -> bool:
-    return any(isinstance(value.type, VectorType) for _, value in values_in(function)) or any(
-        op.name == "vector.print" for op in ops_in(function)
-    )
+    has_values = any(isinstance(value.type, VectorType) for _, value in values_in(function))
+    return has_values or any(op.name == "vector.print" for op in ops_in(function))
 
 
-@dataclass(frozen=True)
 class LowerVectors(TargetPass):
     name = "rt-lower-vectors"
 

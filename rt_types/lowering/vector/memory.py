@@ -133,17 +133,19 @@ def bypass_type_cast(cast_op: Operation) -> None:
         erase(cast_op)
 
 
-_RULES: dict[str, Rule] = {
-    "compressstore": _compressed,
-    "expandload": _compressed,
-    "gather": _indexed,
-    "load": lambda b, op, memref, *at: read_tile(b, _trailing(op, memref, at, b.shapes[0]), None),
-    "maskedload": _masked_load,
-    "maskedstore": _masked_store,
-    "scatter": _indexed,
-    "store": lambda b, op, v, memref, *at: write_tile(b, _trailing(op, memref, at, v.shape), v),
-    "transfer_read": _transfer_read,
-    "transfer_write": _transfer_write,
+RULES: dict[str, Rule] = {
+    "vector.compressstore": _compressed,
+    "vector.expandload": _compressed,
+    "vector.gather": _indexed,
+    "vector.load": lambda b, op, memref, *at: read_tile(
+        b, _trailing(op, memref, at, b.shapes[0]), None
+    ),
+    "vector.maskedload": _masked_load,
+    "vector.maskedstore": _masked_store,
+    "vector.scatter": _indexed,
+    "vector.store": lambda b, op, v, memref, *at: write_tile(
+        b, _trailing(op, memref, at, v.shape), v
+    ),
+    "vector.transfer_read": _transfer_read,
+    "vector.transfer_write": _transfer_write,
 }
-
-RULES = {f"vector.{name}": rule for name, rule in _RULES.items()}

@@ -169,13 +169,11 @@ def _scan(b: VectorBuilder, op: Operation, source: View, initial: View) -> list[
     return [View.of(b.joined(totals), rows.shape).spread(order, source.shape), totals[-1]]
 
 
-_RULES: dict[str, Rule] = {
-    "contract": _contract,
-    "fma": _fma,
-    "multi_reduction": _multi_reduction,
-    "outerproduct": _outer_product,
-    "reduction": _reduction,
-    "scan": _scan,
+RULES: dict[str, Rule] = {
+    "vector.contract": _contract,
+    "vector.fma": _fma,
+    "vector.multi_reduction": _multi_reduction,
+    "vector.outerproduct": _outer_product,
+    "vector.reduction": _reduction,
+    "vector.scan": _scan,
 }
-
-RULES = {f"vector.{name}": rule for name, rule in _RULES.items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Number
@@ -14,11 +15,13 @@ from rt_types.abi.packing.specs import MemRefSpec
 from rt_types.abi.packing.stored import ArrayOrBuffer, NDArray
 from rt_types.errors import ArgumentError
 from rt_types.foreign.frameworks import mark_written
+from rt_types.layout.algebra.strided import UNKNOWN, Static
 from rt_types.layout.xla.values import Layout
 from rt_types.runtime.buffers import Buffer
-from rt_types.runtime.call import staging
 from rt_types.runtime.call.scalars import encode_scalar
 from rt_types.runtime.transfer import transfer
+
+_OVERLAP_EFFORT = 100_000
 
 
 @dataclass(slots=True)
@@ -94,9 +97,9 @@ class Borrowed:
         try:
             if (layout := arrays.required_layout(self.type, sizes)) is not None:
                 return Buffer(stored.shape_for(dtype, sizes, layout))
-            strides = staging.complete_strides(sizes, arrays.required_strides(self.type, sizes))
-            if not staging.repeats_elements(sizes, strides):
-                return staging.empty(sizes, dtype, strides)
+            strides = _complete_strides(sizes, arrays.required_strides(self.type, sizes))
+            if not _repeats_elements(sizes, strides):
+                return _strided_array(sizes, dtype, strides)
         except (MemoryError, ValueError, OverflowError):
             is_tiled = self.type.placement is not None
             remedy = "pass a Buffer in that layout" if is_tiled else "declare the strides as '?'"
@@ -130,9 +133,7 @@ def overwritten_tensors(arguments: Sequence[Borrowed]) -> list[Borrowed]:
         for argument in arguments
         if argument.tensor
         and not argument.mismatch
-        and any(
-            other.is_written and staging.overlap(argument.given, other.given) for other in arguments
-        )
+        and any(other.is_written and overlap(argument.given, other.given) for other in arguments)
     ]
 
 
@@ -148,15 +149,63 @@ def refuse_hidden_overlaps(arguments: Sequence[Borrowed]) -> None:
         memory = stored.memory_of(argument.given)
         for other in arguments:
             if other is argument:
-                is_hidden = argument.is_written and staging.repeats_elements(
+                is_hidden = argument.is_written and _repeats_elements(
                     memory.shape, memory.strides, memory.itemsize
                 )
             else:
                 is_written = argument.is_written or other.is_written
-                is_hidden = is_written and staging.overlap(argument.given, other.given)
+                is_hidden = is_written and overlap(argument.given, other.given)
             if is_hidden:
                 raise argument.refusal(
                     "pass a copy of your own, or declare the layout that it has",
                     f"a copy would hide its overlap with {'itself' if other is argument else other.who}"
                     ", and the kernel writes there",
                 )
+
+
+def _complete_strides(shape: Sequence[int], required: Sequence[Static]) -> list[int]:
+    """Choose the strides that are left open, each to step over everything before it."""
+    axes = list(zip(shape, required, strict=True))
+    step = 1 + sum((size - 1) * abs(stride) for size, stride in axes if stride is not UNKNOWN)
+    strides = []
+    for size, stride in reversed(axes):
+        strides.append(step if stride is UNKNOWN else stride)
+        step *= size if stride is UNKNOWN else 1
+    return strides[::-1]
+
+
+def _strided_array(shape: Sequence[int], dtype: np.dtype[Any], strides: Sequence[int]) -> NDArray:
+    """Memory for a copy: aligned, in the machine's byte order, and with these strides in elements."""
+    steps = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    memory = np.empty(1 + sum(map(abs, steps)), arrays.native(dtype))
+    first = -sum(min(step, 0) for step in steps) * dtype.itemsize
+    byte_strides = [stride * dtype.itemsize for stride in strides]
+    return np.ndarray(shape, memory.dtype, memory.view(np.uint8), first, byte_strides)
+
+
+def _repeats_elements(shape: Sequence[int], strides: Sequence[int], unit: int = 1) -> bool:
+    """Whether two indices lead to overlapping elements, each `unit` long."""
+    axes = sorted(
+        (abs(stride), size) for size, stride in zip(shape, strides, strict=True) if size > 1
+    )
+    reach = unit
+    for stride, size in axes:
+        if stride < reach:
+            break
+        reach += stride * (size - 1)
+    else:
+        return False
+    if math.prod(shape) * unit > unit + sum(stride * (size - 1) for stride, size in axes):
+        return True
+    positions = np.zeros(1, np.int64)  # The axes interleave, so only the positions can tell.
+    for stride, size in axes:
+        positions = np.add.outer(positions, np.arange(size) * stride).ravel()
+    return bool((np.diff(np.sort(positions)) < unit).any())
+
+
+def overlap(a: ArrayOrBuffer, b: ArrayOrBuffer) -> bool:
+    first, second = stored.memory_of(a), stored.memory_of(b)
+    try:
+        return bool(np.shares_memory(first, second, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True

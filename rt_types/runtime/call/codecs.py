@@ -73,9 +73,8 @@ class VectorCodec:
         self.size_bytes = type.storage.size_bytes
         self._type = type
         self._lanes = (type.sizes or (1,))[-1]
-        self._array = MemRefSpec(
-            type.text, type.element, type.storage, Strided.row_major(type.sizes)
-        )
+        view: Strided[Any] = Strided.row_major(type.sizes)
+        self._array = MemRefSpec(type.text, type.element, type.storage, view)
 
     def encode(self, value: object, who: str) -> bytes:
         array = arrays.check_array(value, self._array, who, lasts=False)
@@ -134,9 +133,8 @@ class MemRefCodec:
         if self._unranked is None:
             return data
         borrowed.descriptor = ctypes.create_string_buffer(data)
-        return self._unranked.pack(
-            len(borrowed.passed.shape), ctypes.addressof(borrowed.descriptor)
-        )
+        rank = len(borrowed.passed.shape)
+        return self._unranked.pack(rank, ctypes.addressof(borrowed.descriptor))
 
     def unpack(self, address: int) -> tuple[int, int, int, int, int]:
         """The rank and the address of the ranked descriptor, and then its first three fields."""

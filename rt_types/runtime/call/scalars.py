@@ -13,21 +13,16 @@ from rt_types.elements import Element, Kind, find_element
 from rt_types.errors import ArgumentError
 from rt_types.foreign.views import as_array
 
+_ACCEPTED = {Kind.FLOAT: (int, Fraction, float), Kind.COMPLEX: (int, Fraction, float, complex)}
+
 
 def encode_scalar(value: object, element: Element, who: str) -> bytes:
     if element.name == "bf16" and isinstance(value, element.dtypes[0].type):
-        return bytes(
-            value.tobytes()
-        )  # Denormals-are-zero would lose a subnormal on the way to a float.
-    array = (
-        None
-        if isinstance(value, int | float | np.generic | np.ndarray)
-        else as_array(value, who, lasts=False)
-    )
-    number = _plain(value if array is None else array)
-    kinds = {Kind.FLOAT: (int, Fraction, float), Kind.COMPLEX: (int, Fraction, float, complex)}.get(
-        element.kind, (int,)
-    )
+        # Denormals-are-zero would lose a subnormal on the way to a float.
+        return bytes(value.tobytes())
+    is_plain = isinstance(value, int | float | np.generic | np.ndarray)
+    array = None if is_plain else as_array(value, who, lasts=False)
+    number, kinds = _plain(value if array is None else array), _ACCEPTED.get(element.kind, (int,))
     if not isinstance(number, kinds):
         wanted = "bool" if element.kind is Kind.BOOL else kinds[-1].__name__
         raise ArgumentError(

@@ -92,14 +92,11 @@ class DirectPath(SlowPath):
         """The array for each foreign argument, by its place."""
         views: dict[int, object] = {}
         for i, (parameter, value) in enumerate(zip(self.plan.parameters, values, strict=True)):
-            if isinstance(value, np.ndarray | BufferBase) or not isinstance(
-                parameter.type, MemRefSpec
-            ):
-                continue
-            if (
-                view := as_array(value, parameter.who, parameter.position in self.plan.viewed)
-            ) is not None:
-                views[i] = view
+            is_foreign = not isinstance(value, np.ndarray | BufferBase)
+            if is_foreign and isinstance(parameter.type, MemRefSpec):
+                view = as_array(value, parameter.who, parameter.position in self.plan.viewed)
+                if view is not None:
+                    views[i] = view
         torch_fast_path.notice(values[i] for i in views)
         return views
 
@@ -117,9 +114,8 @@ class DirectPath(SlowPath):
         plan, record = self.plan, bytearray(self.plan.record.size_bytes)
         checked = [self.check(i, value) for i, value in enumerate(values)]
         arrays = check_overlaps(checked)
-        for i, (parameter, codec, value) in enumerate(
-            zip(plan.parameters, self.codecs, checked, strict=True)
-        ):
+        for i, value in enumerate(checked):
+            parameter, codec = plan.parameters[i], self.codecs[i]
             if isinstance(value, Borrowed):
                 assert isinstance(codec, MemRefCodec)
                 is_writable = not (value.mismatch or value.tensor) and value.is_writable

@@ -32,7 +32,8 @@ class _Api(ctypes.Structure):
     _fields_ = (
         ("major", ctypes.c_uint32),
         ("minor", ctypes.c_uint32),
-        *((name, ctypes.c_void_p) for name in ("older", "allocate", "lend", "adopt", "describe")),
+        ("unused", ctypes.c_void_p * 4),  # The older API, the allocator, and two conversions.
+        ("describe", ctypes.c_void_p),
     )
 
 

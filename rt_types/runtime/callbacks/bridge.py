@@ -32,9 +32,8 @@ class Bridge:
         self._message = PYFUNCTYPE(ctypes.c_int, c_void_p, c_char_p, c_int64)(at["rt.message"])
         after_fork(PYFUNCTYPE(None)(at["py.forget_threads"]))
         if _IS_FREE_THREADED:
-            PYFUNCTYPE(None, c_void_p)(support.pool()["rt.after_each_task"])(
-                at["py.drop_thread_state"]
-            )
+            after_each_task = PYFUNCTYPE(None, c_void_p)(support.pool()["rt.after_each_task"])
+            after_each_task(at["py.drop_thread_state"])
         atexit.register(_Closer(CFUNCTYPE(None)(at["py.close_gate"])).arm)
 
     def message(self, context: int) -> str | None:

@@ -90,32 +90,31 @@ class CallbackPath(SlowPath):
             )
         return b""
 
-    def _lend(self, call: Call, i: int, value: bytes | Borrowed) -> bytes:
+    def _encode(self, call: Call, i: int, value: bytes | Borrowed) -> bytes:
         codec = self.codecs[i]
         if isinstance(value, bytes):
             return value
         assert isinstance(codec, MemRefCodec)
-        data, _ = call.owners.lend(codec, value, is_argument=True)
+        data, _ = call.owners.borrow(codec, value, is_argument=True)
         call.borrowed.append(value)
         return data
 
     def _accept(self, call: Call, i: int, pending: Sequence[Future], value: object) -> bytes:
         """The content for the value of a future. That of a token's does not count."""
-        checked = self.check(
-            i, None if isinstance(self.plan.parameters[i].type, TokenSpec) else value
-        )
+        is_token = isinstance(self.plan.parameters[i].type, TokenSpec)
+        checked = self.check(i, None if is_token else value)
         if isinstance(checked, Borrowed):
             if checked.tensor:
                 borrowing.protect_tensors([*call.borrowed, checked])
-            for lent in borrowing.overwritten_tensors([*call.borrowed, checked]):
+            for tensor in borrowing.overwritten_tensors([*call.borrowed, checked]):
                 raise ArgumentError(
-                    f"{checked.who} is written, and overlaps {lent.who}, a tensor that is in use\n"
+                    f"{checked.who} is written, and overlaps {tensor.who}, a tensor that is in use\n"
                     "note: pass a copy of one of them"
                 )
             if checked.mismatch and not all(future.done() for future in pending):
                 raise MustWait
             borrowing.refuse_hidden_overlaps([*call.borrowed, checked])
-        return self._lend(call, i, checked)
+        return self._encode(call, i, checked)
 
     def _start_late(self, checked: Sequence[_Checked], futures: dict[int, Future]) -> None:
         try:
@@ -191,14 +190,14 @@ class CallbackPath(SlowPath):
             at = record + self._argument_offsets[i]
             if not parameter.is_async:
                 assert isinstance(value, bytes | Borrowed)
-                write(at, self._lend(call, i, value))
+                write(at, self._encode(call, i, value))
                 continue
             size_bytes = 0 if isinstance(parameter.type, TokenSpec) else self.codecs[i].size_bytes
             promise = Promise(call, parameter.who, size_bytes)
             handles.append(promise.handle)
             ctypes.c_void_p.from_address(at).value = promise.handle
             if isinstance(value, bytes | Borrowed):
-                promise.keep(self._lend(call, i, value))
+                promise.keep(self._encode(call, i, value))
             else:
                 promised.append((i, promise, value))
         for i, promise, future in promised:

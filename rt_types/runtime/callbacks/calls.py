@@ -1,7 +1,5 @@
 """One call with callbacks: what must live until its last task ends, and the events that it handles."""
 
-from __future__ import annotations
-
 import contextvars
 import ctypes
 import sys

@@ -46,7 +46,7 @@ class Site:
                 continue
             is_shared = result.is_exclusive and not is_alone(values, i)
             array = self._borrow(values[i], codec, result, who, is_shared)
-            data, allocated = owners.lend(codec, array, is_argument=False)
+            data, allocated = owners.borrow(codec, array, is_argument=False)
             if not owners.bridge.borrow(context, allocated):
                 raise MemoryError
             write(record + result.offset_bytes, data)

@@ -59,7 +59,7 @@ class Owners:
         self._known: dict[int, Owner] = {}
         self._sharing = threading.Lock()
 
-    def lend(self, codec: MemRefCodec, array: Borrowed, is_argument: bool) -> tuple[bytes, int]:
+    def borrow(self, codec: MemRefCodec, array: Borrowed, is_argument: bool) -> tuple[bytes, int]:
         """The memref of a borrowed array, and its `allocated` pointer."""
         array.copy_in()
         owner = Owner.of(array.passed, not is_argument or (array.is_writable and not array.tensor))
@@ -84,9 +84,8 @@ class Owners:
         (sizes, strides), dtype = codec.axes_offsets_bytes(rank), codec.dtype
         first, unit = aligned + offset * dtype.itemsize, dtype.itemsize
         axes = rank, descriptor + sizes, descriptor + strides
-        return codec.decode(
-            self._view(context, None, owner, is_writable, dtype, unit, first, *axes)
-        )
+        view = self._view(context, None, owner, is_writable, dtype, unit, first, *axes)
+        return codec.decode(view)
 
     def _add(self, owner: Owner, address: int) -> int:
         """The `allocated` pointer for the memory at `address`: that, unless it is odd or taken."""

@@ -23,11 +23,8 @@ def versioned_capsule(array: NDArray[Any]) -> object:
     legacy = array_at(array.ctypes.data, array.dtype, array.shape, strides, array).__dlpack__()
     held = dlpack.managed_in(legacy)
     flags = 0 if array.flags.writeable else dlpack.READ_ONLY
-    capsule = _wrap()(
-        dlpack.Versioned(
-            *dlpack.VERSION, context=ctypes.addressof(held), flags=flags, tensor=held.tensor
-        )
-    )
+    context = ctypes.addressof(held)
+    capsule = _wrap()(dlpack.Versioned(*dlpack.VERSION, context, flags=flags, tensor=held.tensor))
     dlpack.mark_used(legacy)
     return capsule
 

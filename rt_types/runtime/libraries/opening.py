@@ -54,9 +54,8 @@ class Library:
         found = address_in(self._handle, name)
         if self._handle._handle in (libc._handle for libc in host.c_libraries()):
             return found
-        return (
-            None if any(found == address_in(libc, name) for libc in host.c_libraries()) else found
-        )
+        is_libcs = any(found == address_in(libc, name) for libc in host.c_libraries())
+        return None if is_libcs else found
 
 
 def open_libraries(

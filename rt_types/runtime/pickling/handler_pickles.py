@@ -50,9 +50,8 @@ def _by_value(name: str, handler: object, refusal: Exception) -> _ByValue:
         return _ByValue(import_module("cloudpickle").dumps(handler))
     except Exception as error:
         is_missing = isinstance(error, ImportError)
+        remedy = "define it at the top of a module that the other process can import"
         raise PickleError(
             f"cannot pickle the handler '{name}': {refusal if is_missing else error}\n"
-            "note: define it at the top of a module that the other process can import"
-            + ", or install cloudpickle"
-            * is_missing
+            f"note: {remedy}{', or install cloudpickle' * is_missing}"
         ) from error

@@ -125,6 +125,7 @@ def materialize(b: Builder, op: Operation, value: Constant, type: Attribute) -> 
 def evaluate(initializer: Operation) -> Constant:
     """What the region of a global returns."""
     known: dict[SSAValue, Constant] = {}
+    global_type = initializer.properties["global_type"]
 
     def inserted(
         whole: Constant, type: Any, path: tuple[int, ...], member: Constant, is_shared: bool
@@ -140,16 +141,13 @@ def evaluate(initializer: Operation) -> Constant:
         return whole
 
     for op in initializer.regions[0].blocks[0].ops:
-        if op.name == "llvm.return" and op.operand_types == (
-            initializer.properties["global_type"],
-        ):
+        if op.name == "llvm.return" and op.operand_types == (global_type,):
             return known[op.operands[0]]
         if op.name == "llvm.insertvalue":
             whole, member = op.operands
             path, is_shared = reading.integers(op, "position"), not whole.has_one_use()
-            known[op.results[0]] = inserted(
-                known[whole], whole.type, path, known[member], is_shared
-            )
+            result = inserted(known[whole], whole.type, path, known[member], is_shared)
+            known[op.results[0]] = result
         elif op.name in ZEROS or op.name == "llvm.mlir.constant":
             known[op.results[0]] = op.properties.get("value")
         else:

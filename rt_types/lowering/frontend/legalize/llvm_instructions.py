@@ -93,11 +93,8 @@ def legalize_instructions(
         if op.parent_op() is module:
             raise refuse(op, "it stands outside any function", "move it into a func.func")
         for type in (*op.operand_types, *op.result_types):
-            if not (
-                llvm.is_compatible_type(type)
-                or type.name.startswith("llvm.")
-                or op.name in _ANY_TYPE
-            ):
+            is_llvm = llvm.is_compatible_type(type) or type.name.startswith("llvm.")
+            if not is_llvm and op.name not in _ANY_TYPE:
                 raise refuse(op, f"{type} is no type of LLVM", "use the ops of another dialect")
         with blaming(op):
             if (results := RULES[op.name](Builder(op), op, scope)) is not None:

@@ -67,8 +67,6 @@ def _ops_of(module: ModuleOp) -> list[Operation]:
 def _write_inner_layouts(op: Operation) -> None:
     """A tensor inside another type keeps the layout that it states, or is row-major."""
     for value in defined_by(op):
-        if (
-            not isinstance(value.type, TensorType)
-            and (new := rewriting.with_layouts(value.type)) != value.type
-        ):
+        is_tensor = isinstance(value.type, TensorType)
+        if not is_tensor and (new := rewriting.with_layouts(value.type)) != value.type:
             Rewriter.replace_value_with_new_type(value, new)

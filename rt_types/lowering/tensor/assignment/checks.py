@@ -20,13 +20,9 @@ _MAY_CONTAIN_TENSORS = (TensorType, UnrankedTensorType, FunctionType, TupleType,
 
 def tensors_of(op: Operation) -> Iterator[tuple[AnyTensorType, Attribute | None]]:
     """The tensor types in the results or the signature of `op`, each with its enclosing type."""
-    types = [
-        (result.type, None)
-        for result in op.results
-        if isinstance(result.type, _MAY_CONTAIN_TENSORS)
-    ]
-    pending: list[tuple[Attribute | None, Attribute | None]] = [*types]
-    pending.append((op.properties.get("function_type"), None))
+    types = (*op.result_types, op.properties.get("function_type"))
+    pending: list[tuple[Attribute, Attribute | None]]
+    pending = [(type, None) for type in types if isinstance(type, _MAY_CONTAIN_TENSORS)]
     while pending:
         type, enclosing = pending.pop()
         if isinstance(type, TensorType | UnrankedTensorType):

@@ -57,9 +57,8 @@ def declare(
         if not func.is_declaration(function):
             c.share(entry_block(function).args[i], nodes.arguments[i])
     for i, type in ranked(signature.outputs.data):
-        nodes.results[i] = node_for(
-            type, result_layout(function, i), f"result {i}", Strength.RESULT
-        )
+        given = result_layout(function, i)
+        nodes.results[i] = node_for(type, given, f"result {i}", Strength.RESULT)
 
 
 def drop_erasing_casts(c: GraphBuilder, call: Operation) -> None:

@@ -99,9 +99,8 @@ class Graph:
 
 
 def copy_cost(tensor: Tensor, labels: Labels = current) -> int:
-    storages = {use.storage(labels) for use in tensor.uses} - {
-        canonical(labels(tensor.node), tensor.sizes)
-    }
+    storages = {use.storage(labels) for use in tensor.uses}
+    storages.discard(canonical(labels(tensor.node), tensor.sizes))
     return sum(each.weight if isinstance(each, Use) else tensor.weight for each in storages)
 
 
@@ -118,9 +117,8 @@ def reasons(graph: Graph) -> dict[Node, Constraint]:
     """For each node, the nearest constraint that reaches it without a copy, or else a preference."""
     sharers: dict[Node, list[list[Node]]] = {node: [] for node in graph.nodes}
     for tensor in graph.tensors.values():
-        groups: dict[Layout | Use, list[Node]] = {
-            canonical(tensor.node.layout, tensor.sizes): [tensor.node]
-        }
+        own = canonical(tensor.node.layout, tensor.sizes)
+        groups: dict[Layout | Use, list[Node]] = {own: [tensor.node]}
         for use in tensor.uses:
             if not isinstance(use.relation, AnyStrides):
                 groups.setdefault(use.storage(), []).append(use.node)
@@ -141,19 +139,10 @@ def reasons(graph: Graph) -> dict[Node, Constraint]:
 
     spread({node: node.fixed for node in graph.nodes if node.fixed})
     for strength in sorted(Strength, reverse=True):
-        preferences = ((node, node.preference) for node in graph.nodes if node.strength is strength)
-        spread(
-            {
-                node: preference
-                for node, preference in preferences
-                if preference and preference.layout is node.layout
-            }
-        )
+        stated = ((node, node.preference) for node in graph.nodes if node.strength is strength)
+        spread({node: each for node, each in stated if each and each.layout is node.layout})
     for use in graph.uses:
-        if (
-            use.tensor.is_rematerializable
-            and use.node in found
-            and use.wanted() is use.tensor.node.layout
-        ):
-            found.setdefault(use.tensor.node, found[use.node])
+        tensor = use.tensor
+        if tensor.is_rematerializable and use.node in found and use.wanted() is tensor.node.layout:
+            found.setdefault(tensor.node, found[use.node])
     return found

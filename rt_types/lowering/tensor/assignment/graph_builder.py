@@ -142,10 +142,9 @@ class GraphBuilder:
         node, weight = self.node(value), _weight(value, self.loops.depth(defining_block(value)))
         if layout := stated_layout(type):
             self.fix(node, layout, op, f"the type {type}")
-        self.graph.tensors[value] = Tensor(
-            value, node, type.get_shape(), weight, is_rematerializable(value)
-        )
-        node.tensors.append(self.graph.tensors[value])
+        tensor = Tensor(value, node, type.get_shape(), weight, is_rematerializable(value))
+        self.graph.tensors[value] = tensor
+        node.tensors.append(tensor)
 
 
 def _weight(value: SSAValue, depth: int) -> int:

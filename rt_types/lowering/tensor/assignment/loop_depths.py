@@ -47,9 +47,8 @@ class LoopDepths:
         """
         owner, home = value.owner, defining_block(value)
         site = InsertPoint.at_start(home) if isinstance(owner, Block) else _after(owner)
-        for block, *others in zip(
-            *(_enclosing_blocks(home.parent, user) for user in users), strict=False
-        ):
+        paths = (_enclosing_blocks(home.parent, user) for user in users)
+        for block, *others in zip(*paths, strict=False):
             if any(other is not block for other in others):
                 break
             if block is not home:

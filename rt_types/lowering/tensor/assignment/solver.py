@@ -97,10 +97,8 @@ def _conflicts(graph: Graph) -> Iterator[tuple[Node, Layout]]:
     for tensor in graph.tensors.values():
         for use in tensor.uses:
             if use.storage() is not canonical(tensor.node.layout, tensor.sizes):
-                ends = (
-                    (use.node, use.relation.forward(tensor.node.layout)),
-                    (tensor.node, use.wanted()),
-                )
+                forward = use.relation.forward(tensor.node.layout)
+                ends = (use.node, forward), (tensor.node, use.wanted())
                 yield from ((node, layout) for node, layout in ends if layout and not node.fixed)
 
 
@@ -166,9 +164,8 @@ def _charge(cut: MinCut, tensor: Tensor, choices: dict[Node, int], proposed: Lab
     overestimates a change, and never the current layouts.
     """
     own = [canonical(labels(tensor.node), tensor.sizes) for labels in (current, proposed)]
-    ends: list[tuple[int | None, Layout | Use, Layout | Use]] = [
-        (choices.get(tensor.node), own[0], own[1])
-    ]
+    ends: list[tuple[int | None, Layout | Use, Layout | Use]]
+    ends = [(choices.get(tensor.node), own[0], own[1])]
     for use in tensor.uses:
         choice = choices.get(use.node) or choices.get(use.like.node)
         ends.append((choice, use.storage(), use.storage(proposed)))
@@ -178,14 +175,10 @@ def _charge(cut: MinCut, tensor: Tensor, choices: dict[Node, int], proposed: Lab
         for storage, switches in (before, False), (after, True):
             if choice and storage not in certain:
                 takers.setdefault((storage, switches), set()).add(choice)
-    charges = Counter(
-        (
-            tuple(sorted(group)),
-            switches,
-            storage.weight if isinstance(storage, Use) else tensor.weight,
-        )
-        for (storage, switches), group in takers.items()
-    )
+    charges: Counter[tuple[tuple[int, ...], bool, int]] = Counter()
+    for (storage, switches), members in takers.items():
+        weight = storage.weight if isinstance(storage, Use) else tensor.weight
+        charges[tuple(sorted(members)), switches, weight] += 1
     for (group, switches, weight), count in charges.items():
         # Costs for both outcomes equal a constant plus a cost for disagreeing, which needs less flow.
         pairs = min(count, charges[group, not switches, weight])

@@ -51,9 +51,8 @@ def read_argument(word: str, parameter: Parameter) -> object:
             f"{parameter.who}: expected a value of {parameter.shown}, got {word[:80]!r}\n"
             "note: give a number, a quoted list such as '[[1, 2], [3, 4]]', or a .npy file"
         ) from None
-    return (
-        _array(value, parameter) if isinstance(parameter.type, MemRefSpec | VectorSpec) else value
-    )
+    is_array = isinstance(parameter.type, MemRefSpec | VectorSpec)
+    return _array(value, parameter) if is_array else value
 
 
 def _array(value: object, parameter: Parameter) -> NDArray:
@@ -123,12 +122,10 @@ def report(outputs: Sequence[Output], values: Sequence[Any], folder: Path | None
     values = [np.asarray(value) if isinstance(value, Buffer) else value for value in values]
     for output, value in zip(outputs, values, strict=True):
         click.echo(f"{printable(output.label)} = {_shown(value, output.element)}")
-    for output, value in zip(outputs, values, strict=True) if folder else ():
-        assert folder is not None
-        if value is None:
-            continue
-        dtype = None if isinstance(value, np.ndarray) else output.element.dtypes[0]
-        npy.save(folder / output.file_name, np.asarray(value, dtype))
+    for output, value in zip(outputs, values, strict=True):
+        if folder and value is not None:
+            dtype = None if isinstance(value, np.ndarray) else output.element.dtypes[0]
+            npy.save(folder / output.file_name, np.asarray(value, dtype))
 
 
 def _shown(value: object, element: Element) -> str:

@@ -74,10 +74,8 @@ def _read_raw(file: str, source: str | None, target: str | None) -> Buffer:
     stored.element_in(shape)
     try:
         with nullcontext(options.standard_input()) if file == "-" else open(file, "rb") as stream:
-            if (size_bytes := bytes_left(stream)) not in (
-                None,
-                stored.geometry_of(shape).size_bytes,
-            ):
+            size_bytes = bytes_left(stream)
+            if size_bytes not in (None, stored.geometry_of(shape).size_bytes):
                 raise _wrong_size(file, shape, size_bytes, stream.read(len(_NPY_MAGIC)))
             buffer = empty_buffer(shape)
             _output_shape(buffer, target)
@@ -105,10 +103,9 @@ def _likely_cause(shape: Shape, size_bytes: int | None, head: bytes) -> str:
     if head == _NPY_MAGIC:
         return "it is a NumPy file; name it .npy"
     layout = shape.layout
+    untiled = layout.replace(tiles=(), tail_padding_alignment_in_elements=1)
     others = {
-        "without its tiles and padding": layout.replace(
-            tiles=(), tail_padding_alignment_in_elements=1
-        ),
+        "without its tiles and padding": untiled,
         "without E(n)": layout.replace(element_size_in_bits=0),
         "if packed": layout.replace(element_size_in_bits=stored.element_in(shape).bits),
     }

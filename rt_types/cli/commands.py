@@ -1,0 +1,491 @@
+"""The commands. Each imports what it needs only when it runs, which keeps `--help` quick."""
+
+import json
+import os
+import re
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rt_types.cli import options
+from rt_types.cli.files import refuse_overwriting, replacing
+from rt_types.cli.terminal import counted, printable
+from rt_types.errors import ArgumentError, ParseError
+
+if TYPE_CHECKING:
+    from xdsl.ir import Operation
+
+    from rt_types.abi.bindings.header import Function
+    from rt_types.abi.conventions import Convention
+
+_SHOWN_BY_DEFAULT = 20
+# A log that is truncated while it is open starts with zeros.
+_LEADING_HOLE = re.compile(rb"\A\0{4,}")
+
+
+def _is_path_not_type(subject: str) -> bool:
+    """A path that does not exist is still a path, unless it could be a type."""
+    could_be_type = re.search(r"[<(!]", subject) or not re.search(r"[./\\]", subject)
+    return subject == "-" or os.path.exists(subject) or not could_be_type
+
+
+@click.command()
+@click.argument("subject", metavar="TYPE|SIGNATURE|FILE")
+@options.convention
+@options.target
+@options.index_bits
+@options.results_to_outs
+@options.as_json
+def abi(
+    subject: str,
+    convention: str | None,
+    target: str | None,
+    index_bits: int,
+    results_to_outs: bool,
+    as_json: bool,
+) -> None:
+    """Show the slots of arguments and the bytes of results.
+
+    Give a type, a signature, or a file, of which every function is shown; - is standard input.
+    The status is 1 if something has no ABI.
+
+    \b
+      rt-types abi 'memref<?x4xf32>'
+      rt-types abi '(memref<?xf32>) -> (i32, f64)' --target i686-linux-gnu
+      rt-types abi model.mlir --json
+    """
+    from rt_types.cli.abi.report import has_errors, report_of_file, report_of_text
+    from rt_types.cli.abi.tables import show
+
+    given = convention, target, index_bits, results_to_outs
+    if _is_path_not_type(subject):
+        report = report_of_file(options.read_file(subject), *given)
+    else:
+        report = report_of_text(subject, *given)
+    options.print_report(report, as_json, show)
+    if has_errors(report):
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@click.argument("file")
+@options.output("Its suffix tells what to write: .ll, .s, .o or .so.")
+@options.symbols
+@options.results_to_outs
+@options.target
+@options.index_bits
+@click.option(
+    "--cpu", default="generic", show_default=True, help="Or host, or a level such as x86-64-v3."
+)
+def build(
+    file: str,
+    output: Path,
+    convention: str | None,
+    results_to_outs: bool,
+    target: str | None,
+    index_bits: int,
+    cpu: str,
+) -> None:
+    """Compile to code that needs no Python.
+
+    Each public function gets its plain and its _mlir_ciface_ symbol, or that of one convention. If
+    the build fails, an existing OUT stays as it was.
+    """
+    from rt_types.abi.attributes import functions_in, stated_target
+    from rt_types.abi.conventions import chosen_convention
+    from rt_types.compiler import building
+    from rt_types.dialects.syntax.source import read_module
+
+    chosen_convention(convention or None, results_to_outs)
+    refuse_overwriting(output, [file])
+    module = read_module(options.read_file(file))
+    machine = stated_target(functions_in(module), target, index_bits)
+    building.check_format(output, machine)
+    with replacing(output) as temporary:
+        building.build(module, temporary, machine, cpu, convention, results_to_outs)
+
+
+@click.command()
+@click.option("--clear", is_flag=True, help="Remove every entry first.")
+def cache(clear: bool) -> None:
+    """Show the cache of compiled code, or clear it.
+
+    RT_TYPES_CACHE_DIR moves it, and RT_TYPES_CACHE=0 turns it off.
+    """
+    from rt_types.compiler import cache as disk
+
+    for path, _ in disk.entries() if clear else ():
+        path.unlink(missing_ok=True)
+    sizes, unused = [status.st_size for _, status in disk.entries()], disk.why_unused()
+    click.echo(printable(str(disk.folder())))
+    size, limit = sum(sizes) / 2**20, disk.MAX_BYTES >> 20
+    click.echo(f"{counted(len(sizes), 'file')}, with {size:.1f} MiB of at most {limit}")
+    if unused:
+        click.echo(f"It is not used: {unused}.")
+
+
+@click.command()
+@click.argument("file")
+@click.option(
+    "--exported",
+    is_flag=True,
+    help="As build compiles it: a public function's tensors are row-major unless constrained.",
+)
+@options.as_json
+def explain(file: str, exported: bool, as_json: bool) -> None:
+    """Show each tensor's layout, and what forces each copy.
+
+    The layouts are those that rt.compile chooses. No handler is needed; - is standard input.
+
+    \b
+      rt-types explain model.mlir
+      rt-types explain model.mlir --exported --json
+    """
+    from rt_types.cli.explain.report import explanation
+    from rt_types.cli.explain.tables import show
+
+    report = explanation(options.read_file(file), exported)
+    options.print_report(report, as_json, show)
+
+
+@click.command()
+@click.argument("file")
+@options.output("Write to this file.  [default: standard output]", required=False)
+@options.symbols
+@options.results_to_outs
+@options.target
+@options.index_bits
+def header(
+    file: str,
+    output: Path | None,
+    convention: str | None,
+    results_to_outs: bool,
+    target: str | None,
+    index_bits: int,
+) -> None:
+    """Write structs and prototypes for C11 and C++17.
+
+    They cover the public functions and the declarations of FILE, whose bodies need not be readable.
+    """
+    from rt_types.abi.attributes import is_exported, stated_target
+    from rt_types.abi.bindings.header import c_header
+    from rt_types.abi.conventions import chosen_convention
+    from rt_types.dialects.syntax.signatures import require_headers
+
+    chosen = chosen_convention(convention or None, results_to_outs)
+    headers, functions, errors = require_headers(options.read_file(file)), [], []
+    machine = stated_target((h.function for h in headers if h.function), target, index_bits)
+    for found in headers:
+        if (op := found.function) is None:
+            errors.append(f"@{found.name} is left out: {str(found.error).splitlines()[0]}")
+        elif is_exported(op) or not found.has_body:
+            functions.append(_prototype(op, chosen))
+    text = c_header(functions, machine, errors, results_to_outs)
+    if output is None:
+        click.echo(text, nl=False)
+    else:
+        refuse_overwriting(output, [file])
+        with replacing(output) as temporary:
+            temporary.write_text(text, "ascii")
+    if errors:
+        raise ParseError("\n".join(errors))
+
+
+def _prototype(op: "Operation", convention: "Convention | None") -> "Function":
+    """A custom call is declared under the name of its handler."""
+    from xdsl.dialects.builtin import StringAttr
+
+    from rt_types.abi.attributes import check_call, conventions_of
+    from rt_types.abi.bindings.header import Function
+    from rt_types.abi.conventions import DEFAULT_SYMBOLS
+    from rt_types.dialects.common import reading
+    from rt_types.dialects.func import argument_names
+    from rt_types.dialects.rt.constraints import constrained_signature
+
+    name, handler = reading.text(op, "sym_name"), op.attributes.get("rt.custom_call")
+    if is_handler := isinstance(handler, StringAttr):
+        from rt_types.lowering.calls.declarations import convention_of
+
+        name, conventions = reading.text(op, "rt.custom_call"), [convention_of(op)]
+    else:
+        conventions = list(conventions_of(op, convention, DEFAULT_SYMBOLS))
+    signature, names = constrained_signature(op), argument_names(op)
+    return Function(name, signature, names, conventions, is_handler, partial(check_call, op))
+
+
+def _parse_index(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(map(int, text.strip("()[] ").replace(",", " ").split()))
+    except ValueError:
+        raise click.BadParameter(f"expected integers such as 2,3, got {text!r}") from None
+
+
+def _is_path_not_shape(subject: str) -> bool:
+    """A path that does not exist is still a path, unless it could be a shape."""
+    could_be_shape = re.search(r"[\[{(<]", subject) and not re.fullmatch(r"\S*\.\w+", subject)
+    return subject == "-" or os.path.exists(subject) or not (could_be_shape or not subject.strip())
+
+
+def _is_pasted_log(subject: str) -> bool:
+    return " = " in subject or "Shape: " in subject
+
+
+def _read_log(name: str) -> str:
+    """Unlike MLIR, a log may be of any size, and may hold bytes that are not text."""
+    try:
+        data = options.standard_input().read() if name == "-" else Path(name).read_bytes()
+    except OSError as error:
+        raise ParseError(
+            f"cannot read {name}: {error.strerror}\n"
+            "note: give a text file, or a shape in quotes, such as 'f32[3,5]{1,0:T(2,2)}'"
+        ) from None
+    data = _LEADING_HOLE.sub(b"", data)
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+@click.command()
+@click.argument("subject", metavar="SHAPE|FILE")
+@click.option("--index", type=_parse_index, metavar="I,J,...", help="Show this element's offset.")
+@click.option("--offset", type=int, metavar="N", help="Show the element at this offset.")
+@click.option("--svg", type=click.Path(), metavar="FILE", help="Write the picture as SVG.")
+@click.option(
+    "--top",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help=f"List only the N worst shapes of a file.  [default: {_SHOWN_BY_DEFAULT}; all in JSON]",
+)
+@options.as_json
+def layout(
+    subject: str,
+    index: tuple[int, ...] | None,
+    offset: int | None,
+    svg: str | None,
+    top: int | None,
+    as_json: bool,
+) -> None:
+    """Explain and draw an XLA shape's layout, or find the waste in a log.
+
+    Give a shape; or an HLO dump or an out-of-memory log, whose shapes are ranked by the memory
+    that they waste. - is standard input.
+
+    \b
+      rt-types layout 'f32[3,5]{1,0:T(2,2)}' --svg tiles.svg
+      rt-types layout 'bf16[8,300]{1,0:T(8,128)(2,1)}' --index 2,3
+      rt-types layout oom.log
+    """
+    from rt_types.cli.layout import log, tables
+    from rt_types.cli.layout import report as layout_report
+
+    if svg == "-" and (as_json or index is not None or offset is not None):
+        raise click.UsageError("'--svg -' takes standard output for itself; give --svg a file")
+    is_file = os.path.exists(subject) or (
+        _is_path_not_shape(subject) and not _is_pasted_log(subject)
+    )
+    if is_file or _is_pasted_log(subject):
+        if (index, offset, svg) != (None, None, None):
+            raise click.UsageError("--index, --offset and --svg need one shape, not a file or log")
+        name = {"-": "<stdin>"}.get(subject, subject) if is_file else "<argument>"
+        limit = top or (None if as_json else _SHOWN_BY_DEFAULT)
+        report = log.of_log(_read_log(subject) if is_file else subject, name, limit)
+        options.print_report(report, as_json, tables.show_log)
+        return
+    shape = layout_report.read_subject(subject)
+    report = layout_report.of_shape(shape, index, offset)
+    if svg is not None:
+        from rt_types.layout.render.svg import to_svg
+        from rt_types.layout.xla.shapes import figures_of
+
+        _write_svg(svg, to_svg(str(shape), figures_of(shape)))
+    if svg != "-":
+        options.print_report(report, as_json, partial(tables.show_shape, shape=shape))
+
+
+def _write_svg(name: str, text: str) -> None:
+    if name == "-":
+        click.echo(text, nl=False)
+        return
+    path = Path(name)
+    if not path.name or path.is_dir():
+        raise ArgumentError(f"cannot write {name!r}: it is a folder\nnote: name a file in it")
+    with replacing(path) as temporary:
+        temporary.write_bytes(text.encode())
+
+
+@click.command()
+@click.argument("file", default="-")
+@click.option(
+    "-p",
+    "--passes",
+    metavar="PASSES",
+    default="",
+    help="Passes to run, with commas between them, as xdsl-opt takes them.",
+)
+@click.option("--generic", is_flag=True, help="Print every op in the generic syntax.")
+@click.option(
+    "--print-after-all",
+    "--mlir-print-ir-after-all",
+    is_flag=True,
+    help="Print the module to standard error after each pass.",
+)
+@click.option(
+    "--timing", "--mlir-timing", is_flag=True, help="Report each pass's time to standard error."
+)
+def opt(file: str, passes: str, generic: bool, print_after_all: bool, timing: bool) -> None:
+    """Read a module, verify it, run passes, and print it.
+
+    Without FILE, or with -, it reads standard input.
+
+    \b
+      rt-types opt kernel.mlir -p rt-lower
+      rt-types opt kernel.mlir -p 'rt-lower-memrefs{index_bits=32},cse'
+    """
+    from rt_types.dialects.syntax.printer import print_module
+    from rt_types.dialects.syntax.source import read_with_scripts
+    from rt_types.lowering.pipeline import parse_passes, run_and_verify
+
+    seconds: list[tuple[str, float]] = []
+
+    @contextmanager
+    def timed(name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        seconds.append((name, time.perf_counter() - start))
+
+    @contextmanager
+    def observed(step: Any, module: Any) -> Iterator[None]:
+        with timed(step.name):
+            yield
+        if print_after_all:
+            title = f"// -----// IR Dump After {type(step).__name__} ({step.name}) //----- //"
+            click.echo(f"{title}\n{print_module(module, generic=generic)}".encode(), err=True)
+
+    steps = parse_passes(passes)
+    with timed("Parser"):
+        module = read_with_scripts(options.read_file(file))
+    run_and_verify(module, steps, observed)
+    with timed("Output"):
+        sys.stdout.buffer.write(print_module(module, generic=generic).encode())
+    if timing:
+        total = sum(spent for _, spent in seconds)
+        click.echo("  ----Wall Time----  ----Name----", err=True)
+        for name, spent in *seconds, ("Total", total):
+            click.echo(f"  {spent:8.4f} ({100 * spent / total:5.1f}%)  {name}", err=True)
+
+
+@click.command()
+@click.argument("file", metavar="IN")
+@options.output("The file to write.")
+@click.option("--from", "source", metavar="SHAPE", help="The shape of the raw bytes in IN.")
+@click.option("--to", "target", metavar="SHAPE", help="The shape, or only the layout, of OUT.")
+def relayout(file: str, output: Path, source: str | None, target: str | None) -> None:
+    """Convert between .npy files and raw device bytes.
+
+    A file whose name ends in .npy is NumPy's, and any other is raw. IN is never changed.
+
+    \b
+      rt-types relayout x.npy --to 'bf16[8,300]{1,0:T(8,128)(2,1)}' -o x.bin
+      rt-types relayout x.bin --from 'bf16[8,300]{1,0:T(8,128)(2,1)}' -o y.npy
+    """
+    from rt_types.cli.device_files import convert
+
+    convert(file, output, source, target)
+
+
+# Unknown options are let through, because an argument may be a negative number.
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("file")
+@click.argument("arguments", metavar="[ARG]...", nargs=-1)
+@click.option("--entry", metavar="NAME", help="The function.  [default: the only one, or main]")
+@click.option(
+    "--save",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Save each result as resultN.npy, and each written argument as written-NAME.npy.",
+)
+@click.option(
+    "--shared-lib",
+    "libraries",
+    metavar="PATH",
+    multiple=True,
+    help="A library that defines declarations.",
+)
+@click.option(
+    "--checked/--unchecked",
+    default=True,
+    show_default=True,
+    help="Check indices, views and divisions.",
+)
+def run(
+    checked: bool,
+    file: str,
+    arguments: tuple[str, ...],
+    entry: str | None,
+    save: Path | None,
+    libraries: tuple[str, ...],
+) -> None:
+    """Call a function, and print its results and the arguments that it writes.
+
+    An ARG is a number, a list or a .npy file. No input file is ever changed.
+
+    \b
+      rt-types run saxpy.mlir 2.5 '[1, 2, 3]' y.npy
+    """
+    from rt_types.cli import values
+    from rt_types.runtime.call.slow_path import check_count
+    from rt_types.runtime.functions import plan_of, wait_for_tasks
+    from rt_types.runtime.module import compile
+
+    for word in (word for word in (file, *arguments) if word.startswith("--")):
+        known = ["--entry", "--save", "--shared-lib", "--unchecked"]
+        raise click.NoSuchOption(word.partition("=")[0], possibilities=known)
+    text = options.read_file(file)
+    module = compile(text, checked=checked, shared_libs=libraries)
+    function = module[_entry_name(list(module), entry, text.name)]
+    plan = plan_of(function)
+    wait_for_tasks(function)
+    _refuse_split_lists(arguments)
+    check_count(plan, len(arguments))
+    given = [values.read_argument(*pair) for pair in zip(arguments, plan.parameters, strict=True)]
+    outputs = values.outputs_of(plan)
+    if save is not None:
+        values.check_destinations(save, outputs, [file, *arguments])
+
+    # Python would hold Ctrl-C back until the kernel ends.
+    previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        results = values.settled(function(*given), len(plan.results))
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    written = [value for value, p in zip(given, plan.parameters, strict=True) if p.is_written]
+    values.report(outputs, [*results, *written], save)
+
+
+def _refuse_split_lists(words: tuple[str, ...]) -> None:
+    """Without quotes, the shell makes several words of `[1, 2]`."""
+    for word in words[:-1]:
+        if word.startswith("[") and word.endswith(","):
+            raise ArgumentError(
+                f"the list {word} ends at a space\nnote: quote it, as in '[[1, 2], [3, 4]]'"
+            )
+
+
+def _entry_name(names: list[str], wanted: str | None, file: str) -> str:
+    if wanted is None and (len(names) == 1 or "main" in names):
+        return names[0] if len(names) == 1 else "main"
+    for name in (wanted, wanted.removeprefix("@")) if wanted else ():
+        if name in names:
+            return name
+    if not names:
+        raise ArgumentError(f"{file} has no public function\nnote: remove 'private' from one")
+    problem = "several functions" if wanted is None else f"no public function @{wanted}"
+    raise ArgumentError(f"{file} has {problem}\nnote: choose with --entry from {', '.join(names)}")
+
+
+COMMANDS = [abi, build, cache, explain, header, layout, opt, relayout, run]
