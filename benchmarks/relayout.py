@@ -1,6 +1,6 @@
 """Relayout on one thread, beside np.copyto of the same bytes and beside NumPy, PyTorch and JAX.
 
-python benchmarks/relayout.py [SEED [COUNT]] draws other shapes.
+python benchmarks/relayout.py [SEED [COUNT]] picks other random shapes.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Drawn programs on tensors, each with the NumPy code that says what it gives.
+"""Random programs on tensors, each with the NumPy code that says what it gives.
 
 The elements are integers that wrap, so that every order of evaluation gives the same bits.
 """

@@ -41,7 +41,7 @@ def affine_map(rank, axes):
 
 @dataclass
 class Kernel:
-    """Draws operands, and writes the function that loads them and stores the results."""
+    """Makes random operands, and writes the function that loads them and stores the results."""
 
     rng: np.random.Generator
     parameters: list = field(default_factory=list)

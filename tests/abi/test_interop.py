@@ -1,4 +1,4 @@
-"""Drawn signatures, called across the ABI in three pairings. Every field has a value of its own.
+"""Random signatures, called across the ABI in three pairings. Every field has a value of its own.
 
 Each function writes all the fields that it received into a log, and returns some of its arguments.
 """
@@ -48,7 +48,7 @@ class Argument:
         return f"memref<{'?x' * self.rank}{self.element}, strided<[{', '.join('?' * self.rank)}], offset: ?>>"
 
 
-def draw(rng):
+def random_function(rng):
     numbers, arguments = itertools.count(2), []
     for _ in range(rng.randint(0, 9)):
         if rng.random() < 0.6:
@@ -185,9 +185,9 @@ def c_calls(name, arguments, returned, suffix):
 
 
 @pytest.fixture(scope="module", params=[64, 32])
-def drawn(request, tmp_path_factory):
-    rng, folder = random.Random(request.param), tmp_path_factory.mktemp("drawn")
-    functions = {f"f{i}": draw(rng) for i in range(24)}
+def built(request, tmp_path_factory):
+    rng, folder = random.Random(request.param), tmp_path_factory.mktemp("random")
+    functions = {f"f{i}": random_function(rng) for i in range(24)}
     source = "\n".join(kernel(name, *function) for name, function in functions.items())
     (folder / "k.mlir").write_text(source)
     upstream.build(source, folder / "upstream.so", wrappers=True, index_bits=request.param)
@@ -195,8 +195,8 @@ def drawn(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("library", ["ours.so", "upstream.so"])
-def test_c_through_our_header(drawn, library, command):
-    functions, folder, bits = drawn
+def test_c_through_our_header(built, library, command):
+    functions, folder, bits = built
     for words in [("header", "-o", "k.h")] + [("build", "-o", folder / library)] * (
         library == "ours.so"
     ):
@@ -224,8 +224,8 @@ def test_c_through_our_header(drawn, library, command):
 
 
 @pytest.mark.parametrize("convention", ["unrolled", "c-interface"])
-def test_load_into_upstreams_library(drawn, convention):
-    functions, folder, bits = drawn
+def test_load_into_upstreams_library(built, convention):
+    functions, folder, bits = built
     library = rt.load(
         folder / "upstream.so",
         folder / "k.mlir",

@@ -311,10 +311,10 @@ def test_a_reshape_is_free_just_where_the_elements_stay(shape, tile):
 
 def test_a_cut_is_the_cheapest():
     for seed in range(200):
-        draw, cut = random.Random(seed), MinCut()
+        rng, cut = random.Random(seed), MinCut()
         choices = [cut.add_choice() for _ in range(6)]
         charges = [
-            (draw.sample(choices, draw.randint(1, 3)), draw.random() < 0.5, draw.randint(1, 9))
+            (rng.sample(choices, rng.randint(1, 3)), rng.random() < 0.5, rng.randint(1, 9))
             for _ in range(12)
         ]
         for charge in charges:
@@ -327,11 +327,11 @@ def test_a_cut_is_the_cheapest():
         assert cost(cut.switched()) == min(map(cost, subsets))
 
 
-def drawn_graph(draw, layouts):
+def random_graph(rng, layouts):
     """The text, and the fewest copies, found by trying every layout for every op."""
-    given, wanted = draw.choices(layouts, k=2), draw.choices(layouts, k=3)
-    inputs = [draw.choices(range(2 + i), k=2) for i in range(5)]
-    returned = draw.choices(range(2, 7), k=3)
+    given, wanted = rng.choices(layouts, k=2), rng.choices(layouts, k=3)
+    inputs = [rng.choices(range(2 + i), k=2) for i in range(5)]
+    returned = rng.choices(range(2, 7), k=3)
 
     def cost(chosen):
         taken = [{layout} for layout in (*given, *chosen)]
@@ -352,5 +352,5 @@ def drawn_graph(draw, layouts):
 @pytest.mark.parametrize("layouts", [(ROWS, COLUMNS), (COLUMNS, TILES), (ROWS, COLUMNS, TILES)])
 def test_no_assignment_has_fewer_copies(layouts):
     for seed in range(40):
-        text, fewest = drawn_graph(random.Random(seed), layouts)
+        text, fewest = random_graph(random.Random(seed), layouts)
         assert len(copies(assigned(text))) == fewest, seed

@@ -60,7 +60,7 @@ def applied(module, name, operands):
 
 
 @pytest.mark.parametrize("name", REFERENCES)
-def test_drawn_numbers_agree_with_numpy(built, name):
+def test_random_numbers_agree_with_numpy(built, name):
     dtype, ours, _ = built
     parts = np.random.default_rng(4).normal(size=(arity(name), 200, 2))
     operands = parts.view(np.complex128)[..., 0].astype(dtype)

@@ -1,4 +1,4 @@
-"""What fuses and what is stored, and drawn chains against NumPy."""
+"""What fuses and what is stored, and random chains against NumPy."""
 
 import math
 import random
@@ -10,7 +10,7 @@ from tensor_text import function, fused, run
 
 
 class Chain:
-    """A drawn chain of views and elementwise ops, and what NumPy makes of it."""
+    """A random chain of views and elementwise ops, and what NumPy makes of it."""
 
     def __init__(self, seed):
         self.random, self.lines, self.name = random.Random(seed), [], "%x"
@@ -83,7 +83,7 @@ class Chain:
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_a_drawn_chain_is_one_nest(seed):
+def test_a_random_chain_is_one_nest(seed):
     chain = Chain(seed)
     ops = fused(chain.text)
     assert (ops["tensor.generate"], ops["tensor.extract"], ops["arith.mulf"]) == (1, 1, 1)

@@ -181,11 +181,11 @@ def test_each_instruction_computes_what_llc_does(flags, tmp_path):
     ir = f"""define i32 @helper(ptr %out, i32 %a, i32 %b, i32 %n, double %x, double %y) {{
       {OPERANDS} {body} ret i32 0 }}"""
     ours = compiled(imported(ir, ["!llvm.ptr", "i32", "i32", "i32", "f64", "f64"], "i32", *flags))
-    theirs, draw = built_by_llc(ir, tmp_path), random.Random(1)
+    theirs, rng = built_by_llc(ir, tmp_path), random.Random(1)
     theirs.argtypes = [ctypes.c_void_p, *[ctypes.c_int32] * 3, *[ctypes.c_double] * 2]
     for _ in range(50):
-        a, b = (draw.choice([draw.randrange(-(2**31), 2**31), 1, -1]) for _ in range(2))
-        operands = a, b, draw.randint(1, 16), draw.uniform(0, 9), draw.randrange(-19, 20, 2) / 2
+        a, b = (rng.choice([rng.randrange(-(2**31), 2**31), 1, -1]) for _ in range(2))
+        operands = a, b, rng.randint(1, 16), rng.uniform(0, 9), rng.randrange(-19, 20, 2) / 2
         actual, expected = np.zeros((2, len(listed), 16), np.uint8)
         ours(actual.ctypes.data, *operands)
         theirs(expected.ctypes.data, *operands)
@@ -394,11 +394,11 @@ def test_a_module_of_helpers_alone_is_refused():
 
 
 def test_a_mutant_of_a_helper_compiles_or_is_refused_with_our_error():
-    text, draw = imported(PROGRAM, ["i64"], "i64"), random.Random(2)
+    text, rng = imported(PROGRAM, ["i64"], "i64"), random.Random(2)
     tokens = list(re.finditer(r"%\w+|\bi\d+|\bf64|!llvm.ptr|\b\d+\b", text))
     for _ in range(20):
-        old = draw.choice(tokens)
-        new = draw.choice([t[0] for t in tokens if (t[0][0] == "%") == (old[0][0] == "%")])
+        old = rng.choice(tokens)
+        new = rng.choice([t[0] for t in tokens if (t[0][0] == "%") == (old[0][0] == "%")])
         try:
             assert list(rt.compile(text[: old.start()] + new + text[old.end() :])) == ["f"]
         except rt.Error as error:

@@ -44,7 +44,7 @@ def test_the_values_are_upstreams(ours, theirs, name, arguments, expected):
     assert ours[name](*arguments) == theirs[name](*arguments) == expected
 
 
-def drawn_program(rng, name):
+def random_program(rng, name):
     """A graph of tasks, which take their inputs as operands, by awaiting them, or from inner tasks."""
     lines, values = [], []
 
@@ -75,10 +75,10 @@ def drawn_program(rng, name):
     return f"func.func @{name}(%a: i64) -> i64 {{\n{body}\nreturn %r{last} : i64\n}}", result
 
 
-def test_drawn_graphs_of_tasks():
+def test_random_graphs_of_tasks():
     """Upstream's runtime can deadlock on these: it runs a waiter while it holds the value's lock."""
     rng = random.Random(0)
-    texts, results = zip(*(drawn_program(rng, f"f{n}") for n in range(12)), strict=True)
+    texts, results = zip(*(random_program(rng, f"f{n}") for n in range(12)), strict=True)
     module = rt.compile("\n".join(texts))
     for n, result in list(enumerate(results)) * 20:
         assert module[f"f{n}"](3) == result

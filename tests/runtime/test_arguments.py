@@ -95,7 +95,7 @@ def test_any_array_fits_any_layout(layout):
             same(out, 2 * x)
 
 
-def drawn_view(rng):
+def random_view(rng):
     x = counting(*rng.integers(0, 5, 2))
     x = FORMS[rng.integers(len(FORMS))](x) if rng.random() < 0.5 else x
     return x[:: rng.choice([1, 1, 2, -1]), :: rng.choice([1, 1, 2, -1])]
@@ -127,7 +127,9 @@ def test_the_native_and_the_python_path_agree(type, monkeypatch):
         return result.size and result.ctypes.data
 
     rng = np.random.default_rng(0)
-    outcomes = [(outcome(fast, x), outcome(slow, x)) for x in (drawn_view(rng) for _ in range(300))]
+    outcomes = [
+        (outcome(fast, x), outcome(slow, x)) for x in (random_view(rng) for _ in range(300))
+    ]
     assert all(a == b for a, b in outcomes)
     assert {isinstance(a, str) for a, _ in outcomes} == {True, False}
 

@@ -58,7 +58,7 @@ def guarded(size_bytes, rng):
     return inside
 
 
-def drawn_sizes(rng, count):
+def random_sizes(rng, count):
     sizes = [
         rng.choice((1, 2, 3, 4, 5, 7, 8, 16, 17, 33, 64, 100)) for _ in range(rng.randint(1, 5))
     ]
@@ -68,7 +68,7 @@ def drawn_sizes(rng, count):
     return sizes
 
 
-def drawn_view(rng, sizes, dtype):
+def random_view(rng, sizes, dtype):
     """Its axes lie in any order, and some are reversed, stepped or broadcast."""
     order = rng.sample(range(len(sizes)), len(sizes))
     steps = [rng.choice((1,) * 9 + (-1, 2, 0)) for _ in sizes]
@@ -83,14 +83,14 @@ def bits_of(array):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_drawn_strides(seed):
+def test_random_strides(seed):
     rng = random.Random(seed)
     for turn in range(12):
         dtype = np.dtype(rng.choice(list(DTYPES.values())))
-        sizes = drawn_sizes(
+        sizes = random_sizes(
             rng, (rng.randint(70_000, 200_000) if turn else 5_000_000) // dtype.itemsize
         )
-        x = drawn_view(rng, sizes, dtype.newbyteorder() if rng.random() < 0.15 else dtype)
+        x = random_view(rng, sizes, dtype.newbyteorder() if rng.random() < 0.15 else dtype)
         order = rng.sample(range(len(sizes)), len(sizes))
         memory = guarded(x.nbytes, rng).view(dtype).reshape([sizes[axis] for axis in order])
         out = memory.transpose(np.argsort(order))
@@ -99,7 +99,7 @@ def test_drawn_strides(seed):
         assert np.array_equal(bits_of(out), bits_of(native)), (sizes, x.strides, order)
 
 
-def drawn_model(rng, sizes, dtype):
+def random_model(rng, sizes, dtype):
     model = random_layout(rng, len(sizes), element_bits(dtype))
     if rng.random() < 0.3:
         return model
@@ -112,10 +112,10 @@ def check_two_layouts(rng):
     sizes = [rng.choice((rng.randint(100, 300), 128, 256)) for _ in range(2)] + [
         rng.randint(1, 3)
     ] * rng.randint(0, 1)
-    x = drawn_view(rng, sizes, np.uint8 if name in NARROW else dtype)
+    x = random_view(rng, sizes, np.uint8 if name in NARROW else dtype)
     x = (x % 3 if name == "pred" else x).view(dtype)
     clean = x != 0 if name == "pred" else x
-    for model in (drawn_model(rng, sizes, dtype) for _ in range(2)):
+    for model in (random_model(rng, sizes, dtype) for _ in range(2)):
         shape = rt.parse_shape(model.shape_text(name, sizes))
         if shape.num_slots < 10 * shape.num_elements and (model.tiles or shape.strides is None):
             out = rt.Buffer.from_storage(shape, guarded(shape.size_bytes, rng))
@@ -124,7 +124,7 @@ def check_two_layouts(rng):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_drawn_tilings_and_packings(seed):
+def test_random_tilings_and_packings(seed):
     rng = random.Random(seed)
     for _ in range(8):
         check_two_layouts(rng)
@@ -172,10 +172,10 @@ def test_memref_copy_on_each_cpu(cpu):
     rng = random.Random(cpu)
     for turn in range(60):
         size = rng.choice((1, 2, 4, 8))
-        sizes = drawn_sizes(
+        sizes = random_sizes(
             rng, rng.choice((5, 500, 5000, 50_000)) if turn % 20 else 5_000_000 // size
         )
-        x = drawn_view(rng, sizes, f"i{size}")
+        x = random_view(rng, sizes, f"i{size}")
         y = np.empty([2 * sizes[-1], *sizes[-2::-1]], x.dtype).T
         y = y[::-1, ..., ::2] if turn % 3 == 0 else y[..., : sizes[-1]]
         kernel(f"i{8 * size}", cpu)(x, y)
@@ -245,7 +245,7 @@ def test_streamed_runs_with_odd_ends(eagerly):
             longest = 150_000 // dtype.itemsize // math.prod(sizes)
             size = rng.randint(2, rng.choice((15, 100, 900)))
             sizes.insert(rng.randint(0, len(sizes)), max(min(size, longest), 1))
-        x, order = drawn_view(rng, sizes, dtype), rng.sample(range(len(sizes)), len(sizes))
+        x, order = random_view(rng, sizes, dtype), rng.sample(range(len(sizes)), len(sizes))
         room = [sizes[axis] + rng.choice((0, 0, 0, 0, 1, 9)) for axis in order]
         memory = guarded(math.prod(room) * dtype.itemsize, rng).view(dtype).reshape(room)
         expected, inside = memory.copy(), tuple(slice(size) for size in sizes)
@@ -331,7 +331,7 @@ def check_rows_between_guards(rng):
         raw %= 2 ** element_bits(dtype)
     x = raw.view(dtype).reshape(len(raw), *inner)
     x = x[tuple(slice(None, None, rng.choice((1, 1, 1, -1, 2))) for _ in range(3))]
-    model = drawn_model(rng, x.shape, dtype)
+    model = random_model(rng, x.shape, dtype)
     shape = rt.parse_shape(model.shape_text(name, x.shape))
     for layout in rt.Layout(rng.sample(range(3), 3)), shape.layout:
         if rt.Shape(name, x.shape, layout).size_bytes < 10**7:

@@ -40,7 +40,7 @@ TILINGS = [
 ]
 
 
-def drawn_array(rng, sizes, dtype):
+def random_array(rng, sizes, dtype):
     """Its axes lie in any order."""
     order, size_bytes = rng.sample(range(len(sizes)), len(sizes)), np.dtype(dtype).itemsize
     data = np.frombuffer(rng.randbytes(math.prod(sizes) * size_bytes), np.uint8)
@@ -48,13 +48,13 @@ def drawn_array(rng, sizes, dtype):
     return data.reshape([sizes[axis] for axis in order]).transpose(np.argsort(order))
 
 
-def drawn_sizes(rng, count):
+def random_sizes(rng, count):
     sizes = [rng.choice((1, 2, 3, 8, 13, 37)) for _ in range(rng.randint(0, 3))]
     sizes.insert(rng.randint(0, len(sizes)), max(count // math.prod(sizes), 1))
     return sizes
 
 
-def drawn_model(rng, sizes, dtype, spare_bits=(8, 24)):
+def random_model(rng, sizes, dtype, spare_bits=(8, 24)):
     """One that is not nearly all padding."""
     while True:
         model = random_layout(rng, len(sizes), element_bits(dtype))
@@ -74,15 +74,15 @@ def dirty(name, sizes, model, margin=0):
 
 
 @pytest.mark.parametrize("seed", range(14))
-def test_drawn_pairs(seed):
+def test_random_pairs(seed):
     rng, name = random.Random(seed), list(ELEMENTS)[seed % len(ELEMENTS)]
     dtype = np.dtype(ELEMENTS[name][1])
     for count in 400_000 // dtype.itemsize, *(1, 30, 30, 500, 500, 3000) * 2:
-        sizes = drawn_sizes(rng, count)
-        x = source = drawn_array(rng, sizes, dtype)
+        sizes = random_sizes(rng, count)
+        x = source = random_array(rng, sizes, dtype)
         if dtype.itemsize > 1 and rng.random() < 0.3:
             source = np.flip(np.flip(x).byteswap().view(dtype.newbyteorder()))
-        for model in (drawn_model(rng, sizes, dtype, (1, 4, 8, 24, 136)) for _ in range(2)):
+        for model in (random_model(rng, sizes, dtype, (1, 4, 8, 24, 136)) for _ in range(2)):
             memory, out = dirty(name, sizes, model, margin=3)
             source = rt.relayout(source, str(model), out)
             assert memory.tobytes() == b"\xff" * 3 + model.storage(x).tobytes() + b"\xff" * 3, out
@@ -99,7 +99,7 @@ def test_drawn_pairs(seed):
      ("s16", (1001, 2, 301), Model((0, 1, 2), ((3, 600),)))],
 )  # fmt: skip
 def test_large_arrays_that_are_mostly_edges(name, sizes, model):
-    x = drawn_array(random.Random(0), sizes, ELEMENTS[name][1])
+    x = random_array(random.Random(0), sizes, ELEMENTS[name][1])
     memory, out = dirty(name, sizes, model)
     rt.relayout(x, str(model), out)
     assert np.array_equal(memory, model.storage(x))
@@ -115,11 +115,11 @@ def copying(sizes, element, old, new):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_drawn_pairs_in_kernels_leave_the_padding_alone(seed):
+def test_random_pairs_in_kernels_leave_the_padding_alone(seed):
     rng, name = random.Random(seed), list(ELEMENTS)[seed % (len(ELEMENTS) - 1)]
     element, dtype = ELEMENTS[name]
-    sizes = drawn_sizes(rng, rng.choice((40, 2000, 100_000)))
-    x, (old, new) = drawn_array(rng, sizes, dtype), (drawn_model(rng, sizes, dtype) for _ in "ab")
+    sizes = random_sizes(rng, rng.choice((40, 2000, 100_000)))
+    x, (old, new) = random_array(rng, sizes, dtype), (random_model(rng, sizes, dtype) for _ in "ab")
     stated, is_strided = [rng.choice((n, "?")) for n in sizes], rng.random() < 0.4
     any_strides = f"strided<[{', '.join('?' * len(sizes))}], offset: ?>"
     f = copying(
@@ -151,7 +151,7 @@ def test_a_built_library_with_a_narrow_index(tmp_path):
       return }}""")
     command = ["build", str(text), "-o", str(library), "--index-bits", "32"]
     assert CliRunner().invoke(main, command).exit_code == 0
-    x = drawn_array(random.Random(0), (19, 61, 93), np.int16)
+    x = random_array(random.Random(0), (19, 61, 93), np.int16)
     given, out = old.storage(x), np.zeros_like(new.storage(x))
     descriptors = (
         [*[ctypes.c_void_p(storage.ctypes.data)] * 2, 0, *x.shape, 0, 0, 0]
@@ -195,7 +195,7 @@ def test_new_layouts_compile_nothing():
     rt.relayout(np.zeros(3), "{0:E(128)}")
     with mock.patch.object(codegen, "object_file", side_effect=AssertionError):
         for n in range(2, 30):
-            x, model = drawn_array(rng, (n, 9, 5), np.int16), Model((0, 2, 1), (("*", n, 3), (2,)))
+            x, model = random_array(rng, (n, 9, 5), np.int16), Model((0, 2, 1), (("*", n, 3), (2,)))
             assert np.array_equal(rt.relayout(x, str(model)).storage, model.storage(x))
 
 

@@ -40,7 +40,7 @@ def awkward(rng, array):
 
 
 @pytest.mark.parametrize("element", ELEMENTS, ids=[element.xla_name for element in ELEMENTS])
-def test_drawn_layouts_agree_with_the_model(element):
+def test_random_layouts_agree_with_the_model(element):
     rng, dtype = random.Random(element.xla_name), element.dtypes[0]
     for _ in range(3):
         sizes = random_sizes(rng)

@@ -15,7 +15,7 @@ func.func @matvec(%a: memref<?x?xi8>, %x: memref<4xi32>, %y: memref<?xi32>) {
   return
 }
 
-// Static sizes need no check, and a pooling's window only lends its shape.
+// Static sizes need no check, and a pooling's window gives only its shape.
 // CHECK-LABEL: func.func @pool(
 // CHECK-NOT: rt.check
 // CHECK-NOT: memref.load %window

@@ -1,4 +1,4 @@
-"""Whole programs on tensors, under drawn constraints, against NumPy."""
+"""Whole programs on tensors, under random constraints, against NumPy."""
 
 import os
 
@@ -40,6 +40,6 @@ def lies_as(result, layout):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RT_TYPES_PROGRAMS", 16))))
-def test_a_drawn_program(seed, monkeypatch):
+def test_a_random_program(seed, monkeypatch):
     monkeypatch.setattr(allocations, "LEAST_BYTES", 0)
     check(seed)
