@@ -5,7 +5,7 @@ import struct
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -75,7 +75,7 @@ def transfer(
         if old.size:
             np.copyto(new, old)
         return
-    is_plan, words, padding = _prepared(
+    run, words, padding = _prepared(
         _Side(layouts[0], old.strides, old.dtype.isnative),
         _Side(layouts[1], new.strides, new.dtype.isnative),
         old.shape,
@@ -85,27 +85,40 @@ def transfer(
     if pads:
         stored.memory_of(target)[padding.filled_bytes :] = 0
     for job in padding.jobs:
-        _copier(False, is_long)(job, 0, new.ctypes.data, 1)
+        _run_job(job, 0, new.ctypes.data, 1, is_long)
     threads = min(int(threads or 0), sys.maxsize)
-    if _copier(is_plan, is_long)(words, old.ctypes.data, new.ctypes.data, threads) is False:
+    run(words, old.ctypes.data, new.ctypes.data, threads, is_long)
+
+
+def _run_job(words: bytes, source: int, target: int, threads: int, is_long: bool) -> None:
+    _job_entry(is_long)(words, source, target, threads)
+
+
+def _run_plan(words: bytes, source: int, target: int, threads: int, is_long: bool) -> None:
+    if not _plan_entry(is_long)(words, source, target, threads):
         raise ArgumentError("there is no scratch memory for a relayout\nnote: free some memory")
 
 
 @cache
-def _copier(is_plan: bool, releases_gil: bool) -> Callable[..., bool | None]:
-    """The native function that runs a plan, which may fail, or else a job, which cannot."""
-    functions = (support.plan_copier if is_plan else support.copier)("host", 64)
+def _job_entry(releases_gil: bool) -> Callable[..., object]:
+    return _entry(support.copier("host", 64)["rt.copy_job"], None, releases_gil)
+
+
+@cache
+def _plan_entry(releases_gil: bool) -> Callable[..., object]:
+    return _entry(support.plan_copier("host", 64)["rt.copy_plan"], ctypes.c_bool, releases_gil)
+
+
+def _entry(address: int, result: Any, releases_gil: bool) -> Callable[..., object]:
     kind, pointer = ctypes.CFUNCTYPE if releases_gil else ctypes.PYFUNCTYPE, ctypes.c_void_p
-    result = ctypes.c_bool if is_plan else None
-    prototype = kind(result, ctypes.c_char_p, pointer, pointer, ctypes.c_int64)
-    return prototype(functions["rt.copy_plan" if is_plan else "rt.copy_job"])
+    return kind(result, ctypes.c_char_p, pointer, pointer, ctypes.c_int64)(address)
 
 
 @lru_cache(maxsize=256)
 def _prepared(
     source: _Side, target: _Side, sizes: tuple[int, ...], element: Element, pads: bool
-) -> tuple[bool, bytes, _Padding]:
-    """Whether the copy is a plan, and its encoding. It is one job if the layouts tile alike."""
+) -> tuple[Callable[[bytes, int, int, int, bool], None], bytes, _Padding]:
+    """One job if the layouts have tile indices in common, and else a plan; with what runs it."""
     layouts = tuple(side.layout for side in (source, target) if side.layout)
     format = format_of(element) if layouts else Format(element.size_bytes)
     slots = source.slots(element), target.slots(element)
@@ -113,16 +126,17 @@ def _prepared(
     phase, divisors = direct_phase(format, *slots), divisors_of(layouts, len(sizes))
     padding = _padding(target.layout, sizes, slots[1]) if pads else _Padding()
     if phase is None or divisors is None or padding.sizes:
-        order = layouts[-1].major_to_minor
-        words = encode_plan(format, slots, positions, sizes, order, padding.sizes)
-        return True, _packed(words), padding
+        words = encode_plan(
+            format, slots, positions, sizes, layouts[-1].major_to_minor, padding.sizes
+        )
+        return _run_plan, _packed(words), padding
     steps = steps_of(
         divisors,
         lambda index: positions[0](index) * phase.source_scale,
         lambda index: positions[1](index) * phase.target_scale,
     )
     words = encode_job(phase.format, steps, [(0, size) for size in sizes])
-    return False, _packed(words), padding
+    return _run_job, _packed(words), padding
 
 
 def _padding(layout: Layout | None, sizes: tuple[int, ...], slots: Slots) -> _Padding:
