@@ -99,9 +99,8 @@ def conventions_of(
     """The conventions under which a function has symbols."""
     stated = stated_convention(function) if is_bare(function) else None
     if stated and chosen and chosen is not stated:
-        said = (
-            f"@{name or reading.text(function, 'sym_name')} states the convention {stated.name!r}"
-        )
+        name = name or reading.text(function, "sym_name")
+        said = f"@{name} states the convention {stated.name!r}"
         _warn_overridden(function, said, f"convention={chosen.name!r}")
     return [only] if (only := chosen or stated) else default
 
@@ -109,14 +108,14 @@ def conventions_of(
 def check_call(function: Operation) -> None:
     """Raise `AbiError` if an attribute makes a call unlike those of all our conventions."""
     for name, value in call_attributes(function).items():
-        if why := _fault(name, value, signature_of(function)):
+        if why := _effect_on_call(name, value, signature_of(function)):
             raise AbiError(
                 f"{name} {why}, which rt-types does not follow\n"
                 "note: remove the attribute, or go through a function that does not have it"
             )
 
 
-def _fault(name: str, value: Attribute, signature: FunctionType) -> str | None:
+def _effect_on_call(name: str, value: Attribute, signature: FunctionType) -> str | None:
     if name in PASSING_MODES:
         return "changes where a parameter is passed"
     if name == "CConv" and not re.search(r"\bccc\b", str(value)):
@@ -130,8 +129,9 @@ def _fault(name: str, value: Attribute, signature: FunctionType) -> str | None:
 
 
 def _is_wide_vector(type: Attribute) -> bool:
-    element = element_of(type.element_type) if isinstance(type, VectorType) else None
-    return element is not None and prod(type.get_shape()[-1:]) * element.size_bytes > 16  # type: ignore[attr-defined]
+    if not isinstance(type, VectorType) or (element := element_of(type.element_type)) is None:
+        return False
+    return prod(type.get_shape()[-1:]) * element.size_bytes > 16
 
 
 def functions_in(module: Operation) -> list[Operation]:
@@ -222,12 +222,9 @@ def _inherited(module: Operation | None, what: str) -> _Setting | None:
     """The setting of the innermost module that has one."""
     if module is None:
         return None
-    stated = dict(_read(module))
-    return (
-        _Setting(what, stated[what], module)
-        if what in stated
-        else _inherited(module.parent_op(), what)
-    )
+    if what in (stated := dict(_read(module))):
+        return _Setting(what, stated[what], module)
+    return _inherited(module.parent_op(), what)
 
 
 def _read(module: Operation) -> Iterator[tuple[str, object]]:

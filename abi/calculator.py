@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from xdsl.dialects.builtin import FunctionType
@@ -63,9 +64,8 @@ def function_abi(
 def abi_under(convention: Convention, signature: FunctionType, target: Target) -> FunctionAbi:
     inputs, outputs = signature.inputs.data, signature.outputs.data
     arguments = _each("argument", lambda type: _argument(convention, type, target), inputs)
-    results = _each(
-        "result", lambda t: storage_under(convention, t, target, is_result=True), outputs
-    )
+    result_storage = partial(storage_under, convention, target=target, is_result=True)
+    results = _each("result", result_storage, outputs)
     frame = convention.frame(results)
     leading = convention.leading_slots(inputs[:1] == (KernelContextType(),), results)
     return FunctionAbi(

@@ -95,11 +95,8 @@ class BarePointer(Convention):
             if placement_of(type) is not None:
                 return "'bare-ptr' is only for layouts that strides describe", _USE_DESCRIPTORS
             # Upstream treats the strides outside an axis of size 0 as dynamic.
-            view = (
-                None
-                if has_identity_layout(type) and 0 in type.get_shape()[1:]
-                else static_view(type)
-            )
+            is_dynamic = has_identity_layout(type) and 0 in type.get_shape()[1:]
+            view = None if is_dynamic else static_view(type)
             if view is not None and UNKNOWN not in (view.offset, *view.sizes, *view.strides):
                 return None
         reason = "under 'bare-ptr' the rank, sizes, strides and offset must all be static"

@@ -21,7 +21,7 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True, slots=True)
 class Descriptor(Generic[_T]):
-    """The fields of a ranked memref. Element `i` lies at `aligned[offset + sum(i * strides)]`."""
+    """The fields of a ranked memref. Element `i` is at `aligned[offset + sum(i * strides)]`."""
 
     allocated: _T
     aligned: _T

@@ -1,10 +1,11 @@
 """The answers to ABI queries. All are frozen, hashable and comparable; names carry units."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Attribute
 
-from rt_types.abi import tables
+from rt_types.notebook import table
 
 
 def _shown(record: "ArgumentAbi | ResultAbi") -> str:
@@ -49,12 +50,12 @@ class ArgumentAbi:
         return _shown(self)
 
     def _repr_html_(self) -> str:
-        return tables.of_argument(self)
+        return _slot_table(str(self.type), [(str(self.type), self.slots)]) + _descriptor_table(self)
 
 
 @dataclass(frozen=True, slots=True)
 class ResultAbi:
-    """Where one result lies in the result frame."""
+    """The offset and the layout of one result in the result frame."""
 
     type: Attribute
     offset_bytes: int
@@ -66,7 +67,8 @@ class ResultAbi:
         return _shown(self)
 
     def _repr_html_(self) -> str:
-        return tables.of_result(self)
+        caption = f"{self.type}, aligned to {self.align_bytes}"
+        return _struct_table(caption, [(str(self.type), 0, self.fields)], self.size_bytes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,4 +94,54 @@ class FunctionAbi:
         return len(self.slots)
 
     def _repr_html_(self) -> str:
-        return tables.of_function(self)
+        machine = f"{self.target}, with a {self.index_bits}-bit index"
+        arguments = [(f"{i}: {a.type}", a.slots) for i, a in enumerate(self.arguments)]
+        results = [(f"{i}: {r.type}", r.offset_bytes, r.fields) for i, r in enumerate(self.results)]
+        caption = f"Arguments under {self.convention} on {machine}"
+        slots = _slot_table(caption, [("", self.leading_slots), *arguments])
+        descriptors = dict.fromkeys(map(_descriptor_table, self.arguments))
+        caption = f"Results, aligned to {self.result_align_bytes}"
+        frame = _struct_table(caption, results, self.result_size_bytes)
+        return "".join([slots, *descriptors, frame])
+
+
+def _descriptor_table(abi: ArgumentAbi) -> str:
+    members = [(str(abi.type), 0, abi.fields)]
+    return _struct_table("A descriptor", members, abi.descriptor_size_bytes) if abi.fields else ""
+
+
+def _slot_table(caption: str, groups: Sequence[tuple[str, Sequence[Slot]]]) -> str:
+    cells = [
+        ("" if i else label, slot.name, slot.type, slot.size_bytes)
+        for label, slots in groups
+        for i, slot in enumerate(slots)
+    ]
+    return table(
+        f"{caption}: {len(cells)} slot{'s' * (len(cells) != 1)}",
+        ("slot", "argument", "field", "type", "bytes"),
+        [(number, *row) for number, row in enumerate(cells)],
+    )
+
+
+def _struct_table(
+    caption: str, members: Sequence[tuple[str, int, Sequence[Field]]], size: int
+) -> str:
+    rows = [
+        (start + field.offset_bytes, "" if i else label, field.name, field.type, field.size_bytes)
+        for label, start, fields in members
+        for i, field in enumerate(fields)
+    ]
+    used = [(row[0], row[-1]) for row in rows]
+    rows += [(start, "", "(padding)", "", length) for start, length in holes(used, size)]
+    columns = ("offset", "value", "field", "type", "bytes")
+    return table(f"{caption}: {size} byte{'s' * (size != 1)}", columns, sorted(rows))
+
+
+def holes(used: Sequence[tuple[int, int]], size_bytes: int) -> list[tuple[int, int]]:
+    """The offset and size of each gap between spans that are in order, and after the last."""
+    found, end = [], 0
+    for start, size in (*used, (size_bytes, 0)):
+        if start > end:
+            found.append((end, start - end))
+        end = start + size
+    return found

@@ -6,19 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
-from xdsl.dialects.builtin import (
-    ComplexType,
-    Float80Type,
-    Float128Type,
-    FunctionType,
-    MemRefType,
-    NoneAttr,
-    TensorType,
-    TupleType,
-    UnrankedMemRefType,
-    UnregisteredAttr,
-    VectorType,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import ComplexType, Float80Type, Float128Type, FunctionType, VectorType
 from xdsl.ir import Attribute
 
 from rt_types.abi.descriptor import ranked_storage, unranked_storage
@@ -44,7 +33,7 @@ from rt_types.types.layouts import (
     implied_view,
     placement_of,
     symbolic_sizes,
-    why_unplaced,
+    why_unsupported,
 )
 from rt_types.types.shaped import AnyMemRefType, descriptor_view, element_of
 from rt_types.types.tensors import AnyTensorType, holder_of
@@ -72,12 +61,9 @@ def storage_of(type: Attribute, target: Target) -> Storage:
     if _is_sparse(type):
         raise no_abi(type, "a sparse tensor is several buffers", "run upstream's sparsifier first")
     if isinstance(type, AnyTensorType):
-        raise no_abi(
-            type,
-            "a tensor is a value without a place in memory",
-            f"ask about {as_memref(type)}, as which a function takes and returns it",
-        )
-    if isinstance(type, TupleType):
+        remedy = f"ask about {as_memref(type)}, as which a function takes and returns it"
+        raise no_abi(type, "a tensor is a value without a place in memory", remedy)
+    if isinstance(type, builtin.TupleType):
         raise no_abi(type, "a tuple is never passed whole", "pass its members one by one")
     return _scalar(type, target)[0]
 
@@ -86,7 +72,7 @@ def storage_of(type: Attribute, target: Target) -> Storage:
 def spec_of(type: Attribute, target: Target) -> Spec | None:
     """What a call needs to know of `type`. None if it has no Python values."""
     is_shaped = isinstance(type, AnyMemRefType | VectorType)
-    # A token has no content, and counts as the truth that its task has ended.
+    # A token has no content, so it is treated as a boolean that says that its task has ended.
     names = {"async.token": "i1", "llvm.ptr": f"ui{8 * target.pointer_bytes}"}
     name = names.get(type.name) or str(getattr(type, "element_type", type) if is_shaped else type)
     if (element := find_element(name, target.index_bits)) is None:
@@ -100,10 +86,10 @@ def spec_of(type: Attribute, target: Target) -> Spec | None:
     if isinstance(type, VectorType):  # Lanes of other widths are packed without regard to bytes.
         has_array = element.bits in (1, 8 * element.size_bytes)
         return VectorSpec(*head, type.get_shape()) if has_array else None
-    if not isinstance(type, MemRefType):
+    if not isinstance(type, builtin.MemRefType):
         kind = TokenSpec if type.name == "async.token" else Spec
         return MemRefSpec(*head, None) if is_shaped else kind(*head)
-    if isinstance(type.layout, NoneAttr):
+    if isinstance(type.layout, builtin.NoneAttr):
         return MemRefSpec(*head, descriptor_view(type), is_row_major=True)
     layout = type.layout.data if isinstance(type.layout, LayoutAttr) else None
     formulas = implied_view(type, symbolic_sizes(type))
@@ -116,9 +102,8 @@ def as_memref(type: Attribute) -> Attribute:
         return holder_of(type)
     if isinstance(type, AsyncValueType):
         return AsyncValueType(as_memref(type.value_type))  # type: ignore[arg-type]
-    if isinstance(type, UnregisteredAttr) and (
-        match := _TORCH_TENSOR.fullmatch("".join(str(type).split()))
-    ):
+    text = "".join(str(type).split()) if isinstance(type, builtin.UnregisteredAttr) else ""
+    if match := _TORCH_TENSOR.fullmatch(text):
         sizes = "".join(f"{size}x" for size in match["sizes"].split(",") if size)
         with suppress(ParseError):  # Its integers lose their signedness, as torch-mlir lowers them.
             return parse_type(f"memref<{sizes}{re.sub('^[su]i', 'i', match['element'])}>")
@@ -132,7 +117,7 @@ def on_memrefs(signature: FunctionType) -> FunctionType:
 
 
 def _is_sparse(type: Attribute) -> bool:
-    return isinstance(type, TensorType) and str(type.encoding).startswith("#sparse_tensor")
+    return isinstance(type, builtin.TensorType) and str(type.encoding).startswith("#sparse_tensor")
 
 
 def no_abi(type: Attribute, reason: str, remedy: str) -> AbiError:
@@ -146,11 +131,8 @@ def _scalar(type: Attribute, target: Target) -> tuple[Scalar, int]:
         align_bytes = target.f80_align_bytes if isinstance(type, Float80Type) else 16
         return padded(type.name, type.bitwidth, align_bytes), type.bitwidth
     if element is None:
-        raise no_abi(
-            type,
-            "it is not a type that the runtime knows",
-            "lower it to an integer, a float, a vector, a pointer or a memref",
-        )
+        remedy = "lower it to an integer, a float, a vector, a pointer or a memref"
+        raise no_abi(type, "it is not a type that the runtime knows", remedy)
     if element.is_integer or element.bits <= 8:  # LLVM has no float that small.
         return integer(element.bits, target), element.bits
     return number(element.name, element.bits, target), element.bits
@@ -190,15 +172,14 @@ def _repeated(type: Attribute, storage: Storage, counts: Sequence[int]) -> Stora
 
 def _memref(type: AnyMemRefType, target: Target) -> Storage:
     storage_of(type.element_type, target)  # The elements need an ABI too.
-    if isinstance(type, UnrankedMemRefType):
+    if isinstance(type, builtin.UnrankedMemRefType):
         return unranked_storage(target)
     view = descriptor_view(type)
     if view is None:
-        raise no_abi(
-            type,
-            why_unplaced(type),
-            "use strided<[...]>, #rt.layout<...>, or a map of each dimension's floordiv and mod",
+        remedy = (
+            "use strided<[...]>, #rt.layout<...>, or a map of each dimension's floordiv and mod"
         )
+        raise no_abi(type, why_unsupported(type), remedy)
     limit = 1 << target.index_bits - 1
     for stated in (view.offset, *view.sizes, *view.strides):
         if isinstance(stated, int) and not -limit <= stated < limit:

@@ -5,40 +5,19 @@ from functools import partial
 from operator import gt, lt
 from typing import ClassVar, Self, cast
 
-from xdsl.dialects import arith
+from xdsl import irdl
+from xdsl.dialects import arith, builtin
 from xdsl.dialects.arith import FastMathFlagsAttr, IntegerOverflowAttr, floatingPointLike
 from xdsl.dialects.arith import signlessIntegerLike as integerLike
-from xdsl.dialects.builtin import (
-    AnyFloat,
-    IndexType,
-    IntegerAttr,
-    IntegerType,
-    MemRefType,
-    Signedness,
-    UnitAttr,
-    i1,
-    i32,
-    i64,
-)
+from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, MemRefType, i1, i32, i64
 from xdsl.ir import Attribute, Operation, TypedAttribute
-from xdsl.irdl import (
-    IRDLOperation,
-    VarConstraint,
-    irdl_op_definition,
-    operand_def,
-    opt_prop_def,
-    prop_def,
-    result_def,
-    traits_def,
-    var_operand_def,
-)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, extended, ops_in, variants
+from rt_types.dialects.common.definitions import Check, define_op, extended, ops_in, variants
 from rt_types.dialects.common.elementwise import (
     check_same_shape,
     element_type,
@@ -47,7 +26,8 @@ from rt_types.dialects.common.elementwise import (
     with_element_type,
 )
 from rt_types.dialects.common.rules import expect
-from rt_types.dialects.syntax.directives import parse_operands, print_remaining, print_types, show
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import parse_attrs_and_colon, parse_operands, show
 from rt_types.dialects.syntax.sparse import SparseAttr
 
 PREDICATES = {
@@ -56,27 +36,25 @@ PREDICATES = {
 }
 ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
 
-_NO_FASTMATH = FastMathFlagsAttr("none")
 _CAST_TYPES = "attr-dict `:` type($input) `to` type($result)"
 
 
-def parse_fastmath(parser: Parser) -> dict[str, Attribute]:
+def _parse_fastmath(parser: Parser) -> dict[str, Attribute]:
     if parser.parse_optional_keyword("fastmath") is None:
         return {}
     return {"fastmath": FastMathFlagsAttr(FastMathFlagsAttr.parse_parameter(parser))}
 
 
-def print_fastmath(printer: Printer, op: Operation) -> None:
+def _print_fastmath(printer: Printer, op: Operation) -> None:
     flags = op.properties.get("fastmath")
-    if isinstance(flags, FastMathFlagsAttr) and (
-        flags.data or op.name.endswith(("extf", "truncf"))
-    ):
+    is_optional = op.name.endswith(("extf", "truncf"))  # So `none` differs from no flags at all.
+    if isinstance(flags, FastMathFlagsAttr) and (flags.data or is_optional):
         printer.print_string(" fastmath")
         flags.print_parameter(printer)
 
 
 class _Exact(arith.SignlessIntegerBinaryOperation):
-    is_exact = opt_prop_def(UnitAttr, prop_name="isExact")
+    is_exact = irdl.opt_prop_def(builtin.UnitAttr, prop_name="isExact")
 
     assembly_format = "$lhs `,` $rhs (`exact` $isExact^)? attr-dict `:` type($result)"
 
@@ -103,66 +81,60 @@ class ConstantOp(arith.ConstantOp):
             raise VerifyException(f"it has no operand, and one result of the type {value.type}")
 
 
-@irdl_op_definition
-class AddUIExtendedOp(IRDLOperation):
+@define_op("arith.addui_extended")
+class AddUIExtendedOp(irdl.IRDLOperation):
     """Unlike xDSL's, it adds indices too."""
 
-    name = "arith.addui_extended"
+    T: ClassVar = irdl.VarConstraint("T", integerLike)
 
-    T: ClassVar = VarConstraint("T", integerLike)
+    lhs = irdl.operand_def(T)
+    rhs = irdl.operand_def(T)
+    sum = irdl.result_def(T)
+    overflow = irdl.result_def()
 
-    lhs = operand_def(T)
-    rhs = operand_def(T)
-    sum = result_def(T)
-    overflow = result_def()
-
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
     assembly_format = arith.AddUIExtendedOp.assembly_format
 
     def verify_(self) -> None:
         expect("the overflow flag", self.overflow.type, with_element_type(self.sum.type, i1))
 
 
-class _Cast(IRDLOperation):
-    input = operand_def()
-    result = result_def()
+class _Cast(irdl.IRDLOperation):
+    input = irdl.operand_def()
+    result = irdl.result_def()
 
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
     assembly_format = f"$input {_CAST_TYPES}"
 
 
-@irdl_op_definition
+@define_op("arith.trunci")
 class TruncIOp(_Cast):
-    name = "arith.trunci"
-
-    overflow_flags = prop_def(
+    overflow_flags = irdl.prop_def(
         IntegerOverflowAttr, default_value=IntegerOverflowAttr("none"), prop_name="overflowFlags"
     )
 
     assembly_format = f"$input (`overflow` `` $overflowFlags^)? {_CAST_TYPES}"
 
 
-class _FloatCast(IRDLOperation):
+class _FloatCast(irdl.IRDLOperation):
     """`extf` and `truncf`, and their forms that take a scale as well."""
 
-    inputs = var_operand_def(floatingPointLike)
-    result = result_def(floatingPointLike)
-    roundingmode = opt_prop_def(IntegerAttr)
-    fastmath = opt_prop_def(FastMathFlagsAttr)
+    inputs = irdl.var_operand_def(floatingPointLike)
+    result = irdl.result_def(floatingPointLike)
+    roundingmode = irdl.opt_prop_def(IntegerAttr)
+    fastmath = irdl.opt_prop_def(FastMathFlagsAttr)
 
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        none = parser.Delimiter.NONE
         operands = parse_operands(parser)
         mode = parser.parse_optional_keyword_in(ROUNDING_MODES)
-        properties = parse_fastmath(parser)
+        properties = _parse_fastmath(parser)
         if mode is not None:
             properties["roundingmode"] = IntegerAttr(ROUNDING_MODES.index(mode), i32)
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        types = parser.parse_comma_separated_list(none, parser.parse_type)
+        attributes = parse_attrs_and_colon(parser)
+        types = directives.parse_types(parser)
         parser.parse_keyword("to")
         return cls.create(
             operands=parser.resolve_operands(operands, types, parser.pos),
@@ -175,8 +147,8 @@ class _FloatCast(IRDLOperation):
         show(printer, " ", self.inputs)
         if self.roundingmode is not None:
             show(printer, " ", ROUNDING_MODES[self.roundingmode.value.data])
-        print_fastmath(printer, self)
-        print_remaining(printer, self, "roundingmode", "fastmath")
+        _print_fastmath(printer, self)
+        directives.print_remaining(printer, self, "roundingmode", "fastmath")
         show(printer, " : ", self.inputs.types, " to ", self.result.type)
 
     def verify_(self) -> None:
@@ -187,11 +159,11 @@ class _FloatCast(IRDLOperation):
             raise VerifyException(f"the rounding mode is one of {', '.join(ROUNDING_MODES)}")
 
 
-class _Comparison(IRDLOperation):
-    predicate = prop_def(IntegerAttr)
-    result = result_def()
+class _Comparison(irdl.IRDLOperation):
+    predicate = irdl.prop_def(IntegerAttr)
+    result = irdl.result_def()
 
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -201,9 +173,8 @@ class _Comparison(IRDLOperation):
             parser.raise_error(f"expected one of the predicates {', '.join(names)}", start)
         parser.parse_punctuation(",")
         operands = parse_operands(parser)
-        properties = parse_fastmath(parser)
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
+        properties = _parse_fastmath(parser)
+        attributes = parse_attrs_and_colon(parser)
         type = parser.parse_type()
         return cls.create(
             operands=parser.resolve_operands(operands, [type, type], start),
@@ -214,52 +185,44 @@ class _Comparison(IRDLOperation):
 
     def print(self, printer: Printer) -> None:
         show(printer, f" {PREDICATES[self.name][self.predicate.value.data]}, ", self.operands)
-        print_fastmath(printer, self)
-        print_types(printer, self, [self.operands[0].type], "predicate", "fastmath")
+        _print_fastmath(printer, self)
+        directives.print_types(printer, self, [self.operands[0].type], "predicate", "fastmath")
 
 
-@irdl_op_definition
+@define_op("arith.cmpi")
 class CmpIOp(_Comparison):
-    name = "arith.cmpi"
-
-    lhs = operand_def(integerLike)
-    rhs = operand_def(integerLike)
+    lhs = irdl.operand_def(integerLike)
+    rhs = irdl.operand_def(integerLike)
 
 
-@irdl_op_definition
+@define_op("arith.cmpf")
 class CmpFOp(_Comparison):
-    name = "arith.cmpf"
-
-    lhs = operand_def(floatingPointLike)
-    rhs = operand_def(floatingPointLike)
-    fastmath = prop_def(FastMathFlagsAttr, default_value=_NO_FASTMATH)
+    lhs = irdl.operand_def(floatingPointLike)
+    rhs = irdl.operand_def(floatingPointLike)
+    fastmath = irdl.prop_def(FastMathFlagsAttr, default_value=FastMathFlagsAttr("none"))
 
 
-@irdl_op_definition
-class SelectOp(IRDLOperation):
-    name = "arith.select"
+@define_op("arith.select")
+class SelectOp(irdl.IRDLOperation):
+    condition = irdl.operand_def()
+    lhs = irdl.operand_def()
+    rhs = irdl.operand_def()
+    result = irdl.result_def()
 
-    condition = operand_def()
-    lhs = operand_def()
-    rhs = operand_def()
-    result = result_def()
-
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        none, start = parser.Delimiter.NONE, parser.pos
-        operands = parse_operands(parser)
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        *mask, type = parser.parse_comma_separated_list(none, parser.parse_type)
+        start, operands = parser.pos, parse_operands(parser)
+        attributes = parse_attrs_and_colon(parser)
+        *mask, type = directives.parse_types(parser)
         resolved = parser.resolve_operands(operands, [*(mask or [i1]), type, type], start)
         return cls.create(operands=resolved, result_types=[type], attributes=attributes)
 
     def print(self, printer: Printer) -> None:
         mask = [] if self.condition.type == i1 else [self.condition.type]
         show(printer, " ", self.operands)
-        print_types(printer, self, [*mask, self.result.type])
+        directives.print_types(printer, self, [*mask, self.result.type])
 
     def verify_(self) -> None:
         type = self.result.type
@@ -282,9 +245,11 @@ def _check_comparison(op: Operation) -> None:
 
 
 def _family(type: Attribute) -> str:
-    if isinstance(type, IntegerType) and type.signedness.data is Signedness.SIGNLESS:
+    if isinstance(type, IntegerType) and type.signedness.data is builtin.Signedness.SIGNLESS:
         return "integer"
-    return "float" if isinstance(type, AnyFloat) else "index" if type == IndexType() else "other"
+    if isinstance(type, builtin.AnyFloat):
+        return "float"
+    return "index" if type == IndexType() else "other"
 
 
 def _check_cast(
@@ -302,6 +267,8 @@ def _check_cast(
 
 
 _NUMBERS = {f"{a}>{b}" for a in ("integer", "float") for b in ("integer", "float")}
+_INDICES = {"index>integer", "integer>index"}
+# For each group of casts: its rule in words, the families that it casts between, and how widths compare.
 _CASTS: dict[str, tuple[str, set[str], Callable[[int, int], bool] | None]] = {
     "extsi extui": ("a signless integer to a wider one", {"integer>integer"}, lt),
     "trunci": ("a signless integer to a narrower one", {"integer>integer"}, gt),
@@ -309,11 +276,7 @@ _CASTS: dict[str, tuple[str, set[str], Callable[[int, int], bool] | None]] = {
     "truncf scaling_truncf": ("a float to a narrower one", {"float>float"}, gt),
     "sitofp uitofp": ("a signless integer to a float", {"integer>float"}, None),
     "fptosi fptoui": ("a float to a signless integer", {"float>integer"}, None),
-    "index_cast index_castui": (
-        "between index and a signless integer",
-        {"index>integer", "integer>index"},
-        None,
-    ),
+    "index_cast index_castui": ("between index and a signless integer", _INDICES, None),
     "bitcast": ("between integers and floats of one width", _NUMBERS, int.__eq__),
 }
 
@@ -326,14 +289,15 @@ CHECKS: dict[str, Check] = {
     },
 }
 
+_PURE = irdl.traits_def(Pure())
 _PLAIN_CASTS = "extsi extui sitofp uitofp fptosi fptoui index_cast index_castui".split()
 
 _EXTENDED = extended(
     arith.Arith,
     [
         *variants(_Exact, "arith.divsi", "arith.divui"),
-        *variants(_Exact, "arith.shrsi", "arith.shrui", traits=traits_def(Pure())),
-        *variants(arith.FloatingPointLikeBinaryOperation, "arith.remf", traits=traits_def(Pure())),
+        *variants(_Exact, "arith.shrsi", "arith.shrui", traits=_PURE),
+        *variants(arith.FloatingPointLikeBinaryOperation, "arith.remf", traits=_PURE),
         *variants(_Cast, *(f"arith.{name}" for name in _PLAIN_CASTS)),
         *variants(_FloatCast, "arith.extf", "arith.truncf"),
         *variants(_FloatCast, "arith.scaling_extf", "arith.scaling_truncf"),

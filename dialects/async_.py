@@ -6,53 +6,26 @@
 from collections.abc import Iterable
 from typing import Self
 
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    DictionaryAttr,
-    FlatSymbolRefAttrConstr,
-    FunctionType,
-    IndexType,
-    StringAttr,
-    SymbolNameConstraint,
-    UnitAttr,
-    i1,
-)
+from xdsl import irdl
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, IndexType, StringAttr, i1
+from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Dialect, SSAValue
-from xdsl.irdl import (
-    AttrSizedOperandSegments,
-    IRDLOperation,
-    irdl_op_definition,
-    operand_def,
-    opt_prop_def,
-    opt_result_def,
-    prop_def,
-    region_def,
-    result_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, SymbolOpInterface, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects.common.definitions import ops_in
+from rt_types.dialects.common import reading
+from rt_types.dialects.common.definitions import define_op, ops_in
 from rt_types.dialects.common.rules import expect
 from rt_types.dialects.func import DirectCall, check_function, parse_function, print_function
-from rt_types.dialects.syntax.directives import (
-    parse_arrow_types,
-    parse_body,
-    parse_type_after,
-    print_arrow_types,
-    print_remaining,
-    show,
-)
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import parse_body, parse_type_after, print_remaining, show
 from rt_types.types import AsyncTokenType, AsyncValueType
-from rt_types.types.handles import AsyncGroupType
+from rt_types.types.handles import ASYNC_TYPES, AsyncGroupType
 
 _AWAITABLE = AsyncTokenType | AsyncValueType
-_VALUES = "attr-dict ($values^ `:` type($values))?"
 
 
 def delivered(types: Iterable[Attribute]) -> list[Attribute]:
@@ -60,14 +33,9 @@ def delivered(types: Iterable[Attribute]) -> list[Attribute]:
     return [type.value_type for type in types if isinstance(type, AsyncValueType)]
 
 
-@irdl_op_definition
-class YieldOp(IRDLOperation):
-    name = "async.yield"
-
-    values = var_operand_def()
-
-    traits = traits_def(IsTerminator())
-    assembly_format = _VALUES
+@define_op("async.yield")
+class YieldOp(AbstractYieldOperation[Attribute]):
+    traits = irdl.traits_def(IsTerminator())
 
     def verify_(self) -> None:
         task = self.parent_op()
@@ -76,17 +44,15 @@ class YieldOp(IRDLOperation):
         expect("what it yields", list(self.operand_types), delivered(task.result_types))
 
 
-@irdl_op_definition
-class ExecuteOp(IRDLOperation):
-    name = "async.execute"
+@define_op("async.execute")
+class ExecuteOp(irdl.IRDLOperation):
+    dependencies = irdl.var_operand_def(AsyncTokenType)
+    inputs = irdl.var_operand_def(AsyncValueType)
+    token = irdl.result_def(AsyncTokenType)
+    outputs = irdl.var_result_def(AsyncValueType)
+    body = irdl.region_def("single_block")
 
-    dependencies = var_operand_def(AsyncTokenType)
-    inputs = var_operand_def(AsyncValueType)
-    token = result_def(AsyncTokenType)
-    outputs = var_result_def(AsyncValueType)
-    body = region_def("single_block")
-
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    irdl_options = (irdl.AttrSizedOperandSegments(as_property=True),)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -94,6 +60,7 @@ class ExecuteOp(IRDLOperation):
             return parser.resolve_operand(parser.parse_unresolved_operand(), AsyncTokenType())
 
         def unwrapping() -> tuple[SSAValue, Parser.Argument]:
+            """`%value as %payload: !async.value<T>`."""
             operand = parser.parse_unresolved_operand()
             parser.parse_keyword("as")
             name = parser.parse_argument(expect_type=False)
@@ -102,7 +69,7 @@ class ExecuteOp(IRDLOperation):
 
         tokens = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, token) or []
         inputs = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, unwrapping)
-        outputs = parse_arrow_types(parser)
+        outputs = directives.parse_arrow_types(parser)
         attributes = parser.parse_optional_attr_dict_with_keyword()
         return cls.build(
             operands=[tokens, [operand for operand, _ in inputs or ()]],
@@ -120,7 +87,7 @@ class ExecuteOp(IRDLOperation):
         if self.inputs:
             with printer.delimited(" (", ")"):
                 printer.print_list(zip(self.inputs, self.body.block.args, strict=True), unwrapping)
-        print_arrow_types(printer, self.outputs.types)
+        directives.print_arrow_types(printer, self.outputs.types)
         print_remaining(printer, self, keyword=True)
         printer.print_string(" ")
         printer.print_region(self.body, print_entry_block_args=False)
@@ -132,12 +99,10 @@ class ExecuteOp(IRDLOperation):
             raise VerifyException("its region must end in async.yield")
 
 
-@irdl_op_definition
-class AwaitOp(IRDLOperation):
-    name = "async.await"
-
-    operand = operand_def(_AWAITABLE)
-    result = opt_result_def()
+@define_op("async.await")
+class AwaitOp(irdl.IRDLOperation):
+    operand = irdl.operand_def(_AWAITABLE)
+    result = irdl.opt_result_def()
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -156,53 +121,44 @@ class AwaitOp(IRDLOperation):
         expect("the results", list(self.result_types), delivered(self.operand_types))
 
 
-@irdl_op_definition
-class CreateGroupOp(IRDLOperation):
-    name = "async.create_group"
-
-    size = operand_def(IndexType)
-    result = result_def(AsyncGroupType)
+@define_op("async.create_group")
+class CreateGroupOp(irdl.IRDLOperation):
+    size = irdl.operand_def(IndexType)
+    result = irdl.result_def(AsyncGroupType)
 
     assembly_format = "$size `:` type($result) attr-dict"
 
 
-@irdl_op_definition
-class AddToGroupOp(IRDLOperation):
-    name = "async.add_to_group"
-
-    operand = operand_def(_AWAITABLE)
-    group = operand_def(AsyncGroupType)
-    rank = result_def(IndexType)
+@define_op("async.add_to_group")
+class AddToGroupOp(irdl.IRDLOperation):
+    operand = irdl.operand_def(_AWAITABLE)
+    group = irdl.operand_def(AsyncGroupType)
+    rank = irdl.result_def(IndexType)
 
     assembly_format = "$operand `,` $group `:` type($operand) attr-dict"
 
 
-@irdl_op_definition
-class AwaitAllOp(IRDLOperation):
-    name = "async.await_all"
-
-    group = operand_def(AsyncGroupType)
+@define_op("async.await_all")
+class AwaitAllOp(irdl.IRDLOperation):
+    group = irdl.operand_def(AsyncGroupType)
 
     assembly_format = "$group attr-dict"
 
 
-@irdl_op_definition
-class FuncOp(IRDLOperation):
-    name = "async.func"
+@define_op("async.func")
+class FuncOp(irdl.IRDLOperation):
+    sym_name = irdl.prop_def(builtin.SymbolNameConstraint())
+    function_type = irdl.prop_def(FunctionType)
+    sym_visibility = irdl.opt_prop_def(StringAttr)
+    arg_attrs = irdl.opt_prop_def(ArrayAttr[DictionaryAttr])
+    res_attrs = irdl.opt_prop_def(ArrayAttr[DictionaryAttr])
+    body = irdl.region_def()
 
-    sym_name = prop_def(SymbolNameConstraint())
-    function_type = prop_def(FunctionType)
-    sym_visibility = opt_prop_def(StringAttr)
-    arg_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
-    res_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
-    body = region_def()
-
-    traits = traits_def(IsolatedFromAbove(), SymbolOpInterface())
+    traits = irdl.traits_def(IsolatedFromAbove(), SymbolOpInterface())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        properties, attributes, body, _ = parse_function(parser)
-        return cls.create(properties=properties, attributes=attributes, regions=[body])
+        return parse_function(cls, parser)
 
     def print(self, printer: Printer) -> None:
         print_function(printer, self)
@@ -215,14 +171,9 @@ class FuncOp(IRDLOperation):
             raise VerifyException("it returns an !async.token, or !async.value types, or both")
 
 
-@irdl_op_definition
-class ReturnOp(IRDLOperation):
-    name = "async.return"
-
-    values = var_operand_def()
-
-    traits = traits_def(IsTerminator())
-    assembly_format = _VALUES
+@define_op("async.return")
+class ReturnOp(AbstractYieldOperation[Attribute]):
+    traits = irdl.traits_def(IsTerminator())
 
     def verify_(self) -> None:
         function = self.parent_op()
@@ -232,41 +183,34 @@ class ReturnOp(IRDLOperation):
         expect("what it returns", list(self.operand_types), declared)
 
 
-@irdl_op_definition
+@define_op("async.call")
 class CallOp(DirectCall):
-    name = "async.call"
-
-    res = var_result_def(_AWAITABLE)
+    res = irdl.var_result_def(_AWAITABLE)
 
     def verify_(self) -> None:
         callee = SymbolTable.lookup_symbol(self, self.callee)
         if not isinstance(callee, FuncOp):
             raise VerifyException(f"there is no async.func {self.callee}; define or declare it")
-        used = FunctionType.from_lists(self.operand_types, self.result_types)
-        expect("its type", used, callee.function_type)
+        expect("its type", reading.call_type(self), callee.function_type)
 
 
-@irdl_op_definition
-class StartOp(IRDLOperation):
+@define_op("async.start")
+class StartOp(irdl.IRDLOperation):
     """Internal: runs a `func.func` as a task, on the pool or `at_once` until it first suspends."""
 
-    name = "async.start"
-    arguments = var_operand_def()
-    token = result_def(AsyncTokenType)
-    values = var_result_def(AsyncValueType)
-    callee = prop_def(FlatSymbolRefAttrConstr)
-    at_once = opt_prop_def(UnitAttr)
+    arguments = irdl.var_operand_def()
+    token = irdl.result_def(AsyncTokenType)
+    values = irdl.var_result_def(AsyncValueType)
+    callee = irdl.prop_def(builtin.FlatSymbolRefAttrConstr)
+    at_once = irdl.opt_prop_def(builtin.UnitAttr)
 
 
-@irdl_op_definition
-class WaitOp(IRDLOperation):
+@define_op("async.wait")
+class WaitOp(irdl.IRDLOperation):
     """Internal: awaits a handle, and propagates its failure. `rt-thread-context` adds the status."""
 
-    name = "async.wait"
-    handle = operand_def(_AWAITABLE | AsyncGroupType)
-    status = opt_result_def(i1)
+    handle = irdl.operand_def(_AWAITABLE | AsyncGroupType)
+    status = irdl.opt_result_def(i1)
 
 
-ASYNC = DIALECT = Dialect(
-    "async", ops_in(globals()), [AsyncGroupType, AsyncTokenType, AsyncValueType]
-)
+ASYNC = DIALECT = Dialect("async", ops_in(globals()), ASYNC_TYPES)

@@ -2,124 +2,87 @@
 
 from typing import Self
 
-from xdsl.dialects.builtin import (
-    ContainerType,
-    IndexType,
-    MemRefType,
-    ShapedType,
-    TensorType,
-    UnitAttr,
-    UnrankedMemRefType,
-    UnrankedTensorType,
-    i1,
-)
+from xdsl import irdl
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import ContainerType, IndexType, ShapedType, TensorType, UnitAttr, i1
 from xdsl.ir import Attribute, Dialect, Operation
-from xdsl.irdl import (
-    AttrSizedOperandSegments,
-    IRDLOperation,
-    ParsePropInAttrDict,
-    VarConstraint,
-    base,
-    irdl_op_definition,
-    operand_def,
-    opt_operand_def,
-    opt_prop_def,
-    opt_result_def,
-    result_def,
-    var_operand_def,
-    var_result_def,
-)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, ops_in
+from rt_types.dialects.common.definitions import Check, define_op, ops_in
 from rt_types.dialects.common.rules import expect
-from rt_types.dialects.memref.checks import CHECKS as MEMREF_CHECKS
-from rt_types.dialects.syntax.directives import (
-    SOURCE_TO_RESULT,
-    parse_optional_typed_operands,
-    print_remaining,
-    show,
-)
+from rt_types.dialects.memref import view_checks
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import SOURCE_TO_RESULT, print_remaining, show
 from rt_types.dialects.tensor.checks import expect_compatible_shapes, expect_dynamic_sizes, sizes_of
 
-_TENSOR = base(TensorType) | base(UnrankedTensorType)
-_MEMREF = base(MemRefType) | base(UnrankedMemRefType)
-_ALLOCATED = VarConstraint("T", base(TensorType))
+_TENSOR = irdl.base(TensorType) | irdl.base(builtin.UnrankedTensorType)
+_MEMREF = irdl.base(builtin.MemRefType) | irdl.base(builtin.UnrankedMemRefType)
+_ALLOCATED = irdl.VarConstraint("T", irdl.base(TensorType))
 _FLAGS = "(`restrict` $restrict^)? (`writable` $writable^)?"
 
 
-@irdl_op_definition
-class ToTensorOp(IRDLOperation):
-    name = "bufferization.to_tensor"
-
-    source = operand_def(_MEMREF)
-    result = result_def(_TENSOR)
-    restrict = opt_prop_def(UnitAttr)
-    writable = opt_prop_def(UnitAttr)
+@define_op("bufferization.to_tensor")
+class ToTensorOp(irdl.IRDLOperation):
+    source = irdl.operand_def(_MEMREF)
+    result = irdl.result_def(_TENSOR)
+    restrict = irdl.opt_prop_def(UnitAttr)
+    writable = irdl.opt_prop_def(UnitAttr)
 
     assembly_format = f"$source {_FLAGS} {SOURCE_TO_RESULT}"
 
 
-@irdl_op_definition
-class ToBufferOp(IRDLOperation):
-    name = "bufferization.to_buffer"
-
-    source = operand_def(_TENSOR)
-    result = result_def(_MEMREF)
-    read_only = opt_prop_def(UnitAttr)
+@define_op("bufferization.to_buffer")
+class ToBufferOp(irdl.IRDLOperation):
+    source = irdl.operand_def(_TENSOR)
+    result = irdl.result_def(_MEMREF)
+    read_only = irdl.opt_prop_def(UnitAttr)
 
     assembly_format = f"$source (`read_only` $read_only^)? {SOURCE_TO_RESULT}"
 
 
-@irdl_op_definition
-class AllocTensorOp(IRDLOperation):
-    name = "bufferization.alloc_tensor"
+@define_op("bufferization.alloc_tensor")
+class AllocTensorOp(irdl.IRDLOperation):
+    sizes = irdl.var_operand_def(IndexType)
+    copy = irdl.opt_operand_def(_ALLOCATED)
+    size_hint = irdl.opt_operand_def(IndexType)
+    result = irdl.result_def(_ALLOCATED)
+    memory_space = irdl.opt_prop_def(Attribute)
 
-    sizes = var_operand_def(IndexType)
-    copy = opt_operand_def(_ALLOCATED)
-    size_hint = opt_operand_def(IndexType)
-    result = result_def(_ALLOCATED)
-    memory_space = opt_prop_def(Attribute)
-
-    irdl_options = (AttrSizedOperandSegments(as_property=True), ParsePropInAttrDict())
+    irdl_options = (irdl.AttrSizedOperandSegments(as_property=True), irdl.ParsePropInAttrDict())
     assembly_format = (
         "`(` $sizes `)` (`copy` `(` $copy^ `)`)? (`size_hint` `=` $size_hint^)?"
         " attr-dict `:` type($result)"
     )
 
 
-@irdl_op_definition
-class CloneOp(IRDLOperation):
-    name = "bufferization.clone"
-
-    source = operand_def(_MEMREF)
-    result = result_def(_MEMREF)
+@define_op("bufferization.clone")
+class CloneOp(irdl.IRDLOperation):
+    source = irdl.operand_def(_MEMREF)
+    result = irdl.result_def(_MEMREF)
 
     assembly_format = f"$source {SOURCE_TO_RESULT}"
 
 
-@irdl_op_definition
-class DeallocOp(IRDLOperation):
-    name = "bufferization.dealloc"
+@define_op("bufferization.dealloc")
+class DeallocOp(irdl.IRDLOperation):
+    memrefs = irdl.var_operand_def(_MEMREF)
+    conditions = irdl.var_operand_def(i1)
+    retained = irdl.var_operand_def(_MEMREF)
+    owned = irdl.var_result_def(i1)
 
-    memrefs = var_operand_def(_MEMREF)
-    conditions = var_operand_def(i1)
-    retained = var_operand_def(_MEMREF)
-    owned = var_result_def(i1)
-
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    irdl_options = (irdl.AttrSizedOperandSegments(as_property=True),)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        memrefs, flags = parse_optional_typed_operands(parser), []
+        memrefs, flags = directives.parse_optional_typed_operands(parser), []
         if memrefs:
             parser.parse_keyword("if")
             flags = [parser.resolve_operand(flag, i1) for flag in parser.parse_op_args_list()]
         retains = parser.parse_optional_keyword("retain")
-        retained = parse_optional_typed_operands(parser) if retains else ()
+        retained = directives.parse_optional_typed_operands(parser) if retains else ()
         return cls.build(
             operands=[memrefs, flags, retained],
             result_types=[[i1] * len(retained)],
@@ -135,24 +98,20 @@ class DeallocOp(IRDLOperation):
         print_remaining(printer, self)
 
 
-@irdl_op_definition
-class DeallocTensorOp(IRDLOperation):
-    name = "bufferization.dealloc_tensor"
-
-    tensor = operand_def(_TENSOR)
+@define_op("bufferization.dealloc_tensor")
+class DeallocTensorOp(irdl.IRDLOperation):
+    tensor = irdl.operand_def(_TENSOR)
 
     assembly_format = "$tensor attr-dict `:` type($tensor)"
 
 
-@irdl_op_definition
-class MaterializeInDestinationOp(IRDLOperation):
-    name = "bufferization.materialize_in_destination"
-
-    source = operand_def(_TENSOR)
-    dest = operand_def(_TENSOR | _MEMREF)
-    result = opt_result_def(_TENSOR)
-    restrict = opt_prop_def(UnitAttr)
-    writable = opt_prop_def(UnitAttr)
+@define_op("bufferization.materialize_in_destination")
+class MaterializeInDestinationOp(irdl.IRDLOperation):
+    source = irdl.operand_def(_TENSOR)
+    dest = irdl.operand_def(_TENSOR | _MEMREF)
+    result = irdl.opt_result_def(_TENSOR)
+    restrict = irdl.opt_prop_def(UnitAttr)
+    writable = irdl.opt_prop_def(UnitAttr)
 
     assembly_format = (
         f"$source `in` {_FLAGS} $dest attr-dict `:` functional-type(operands, results)"
@@ -201,7 +160,7 @@ def _check_materialize(op: Operation) -> None:
 
 CHECKS: dict[str, Check] = {
     "bufferization.alloc_tensor": _check_alloc_tensor,
-    "bufferization.clone": MEMREF_CHECKS["memref.cast"],
+    "bufferization.clone": view_checks.CHECKS["memref.cast"],
     "bufferization.dealloc": _check_dealloc,
     "bufferization.materialize_in_destination": _check_materialize,
     "bufferization.to_buffer": _check_conversion,

@@ -12,7 +12,8 @@ from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.definitions import Check, extended, keep_as_attribute
-from rt_types.dialects.syntax.directives import parse_optional_typed_operands, print_remaining, show
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import parse_integers, parse_optional_typed_operands, show
 
 _WEIGHTS = "branch_weights"
 
@@ -21,8 +22,7 @@ def _parse_weights(parser: Parser) -> dict[str, Attribute]:
     if parser.parse_optional_keyword("weights") is None:
         return {}
     with parser.in_parens():
-        weights = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-    return {_WEIGHTS: DenseArrayBase.from_list(i32, weights)}
+        return {_WEIGHTS: DenseArrayBase.from_list(i32, parse_integers(parser))}
 
 
 def _parse_target(parser: Parser) -> tuple[Block, Sequence[SSAValue]]:
@@ -52,7 +52,7 @@ class ConditionalBranchOp(cf.ConditionalBranchOp):
             printer.print_block_name(block)
             if passed:
                 show(printer, "(", passed, " : ", [value.type for value in passed], ")")
-        print_remaining(printer, self, _WEIGHTS)
+        directives.print_remaining(printer, self, _WEIGHTS)
 
 
 def _check_weights(op: Operation) -> None:

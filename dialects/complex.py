@@ -2,35 +2,25 @@
 
 from typing import ClassVar
 
+from xdsl import irdl
 from xdsl.dialects import complex
 from xdsl.dialects.arith import FastMathFlagsAttr
 from xdsl.dialects.builtin import AnyFloatConstr, ComplexType, SignlessIntegerConstraint
-from xdsl.irdl import (
-    IRDLOperation,
-    VarConstraint,
-    irdl_op_definition,
-    operand_def,
-    opt_prop_def,
-    result_def,
-    traits_def,
-)
 from xdsl.traits import Pure
 
-from rt_types.dialects.common.definitions import extended
+from rt_types.dialects.common.definitions import define_op, extended
 
 
-@irdl_op_definition
-class PowiOp(IRDLOperation):
-    name = "complex.powi"
+@define_op("complex.powi")
+class PowiOp(irdl.IRDLOperation):
+    T: ClassVar = irdl.VarConstraint("T", ComplexType.constr(AnyFloatConstr))
 
-    T: ClassVar = VarConstraint("T", ComplexType.constr(AnyFloatConstr))
+    lhs = irdl.operand_def(T)
+    rhs = irdl.operand_def(SignlessIntegerConstraint)
+    result = irdl.result_def(T)
+    fastmath = irdl.opt_prop_def(FastMathFlagsAttr)
 
-    lhs = operand_def(T)
-    rhs = operand_def(SignlessIntegerConstraint)
-    result = result_def(T)
-    fastmath = opt_prop_def(FastMathFlagsAttr)
-
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
     assembly_format = (
         "$lhs `,` $rhs (`fastmath` `` $fastmath^)? attr-dict `:` type($result) `,` type($rhs)"
     )

@@ -44,6 +44,7 @@ class FunctionPointerAlignmentAttr(ParametrizedAttribute):
         printer.print_string(f"<{self.alignment.data}, function_dependent = {flag}>")
 
 
+# xDSL's attributes that hold entries, each with our parser.
 _MAPS = [
     irdl_attr_definition(init=False)(type(original.__name__, (_Entries,), {"name": original.name}))
     for original in dlti.DLTI.attributes

@@ -1,40 +1,30 @@
 """Extends xDSL's `func`: argument attributes on declarations, and indirect calls."""
 
 from collections.abc import Sequence
-from typing import Self, cast
+from typing import Self, TypeVar, cast
 
-from xdsl.dialects import func
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    DictionaryAttr,
-    FlatSymbolRefAttrConstr,
-    FunctionType,
-    StringAttr,
-    UnitAttr,
-)
+from xdsl import irdl
+from xdsl.dialects import builtin, func
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FlatSymbolRefAttrConstr, FunctionType
 from xdsl.ir import Attribute, Operation, Region
-from xdsl.irdl import (
-    IRDLOperation,
-    ParsePropInAttrDict,
-    irdl_op_definition,
-    operand_def,
-    opt_prop_def,
-    prop_def,
-    result_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, extended, keep_as_attribute, ops_in
+from rt_types.dialects.common.definitions import (
+    Check,
+    define_op,
+    extended,
+    keep_as_attribute,
+    ops_in,
+)
 from rt_types.dialects.common.rules import expect
-from rt_types.dialects.syntax.directives import print_remaining, print_types, show
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import parse_attrs_and_colon, print_remaining, show
 
+_Op = TypeVar("_Op", bound=Operation)
 _Entry = tuple[Parser.Argument | None, Attribute, dict[str, Attribute]]
 
 
@@ -47,7 +37,7 @@ def is_declaration(function: Operation) -> bool:
 
 
 def is_public(symbol: Operation) -> bool:
-    return symbol.get_attr_or_prop("sym_visibility") in (None, StringAttr("public"))
+    return symbol.get_attr_or_prop("sym_visibility") in (None, builtin.StringAttr("public"))
 
 
 def argument_names(function: Operation) -> list[str]:
@@ -75,10 +65,8 @@ def _entry_attributes(function: Operation, name: str, position: int) -> dict[str
     return dict(cast(DictionaryAttr, entries.data[position]).data)
 
 
-def parse_function(
-    parser: Parser,
-) -> tuple[dict[str, Attribute], dict[str, Attribute], Region, list[str | None]]:
-    """The syntax of `func.func` and `async.func`: properties, attributes, body and argument names."""
+def parse_function(kind: type[_Op], parser: Parser) -> _Op:
+    """The syntax of `func.func` and `async.func`."""
 
     def entry() -> _Entry:
         argument = parser.parse_optional_argument()
@@ -109,8 +97,12 @@ def parse_function(
     body = parser.parse_optional_region(named or None)
     if body is not None and not body.blocks and not getattr(parser, "skips_bodies", False):
         parser.raise_error("the body is empty; end it with 'return', or drop the braces", start)
+    attributes = extra.data if extra else {}
+    op = kind.create(properties=properties, attributes=attributes, regions=[body or Region()])
+    # xDSL's name hints lose a suffix such as `_1`, and a declaration has none.
     names = [argument.name.text[1:] if argument else None for argument, _, _ in inputs]
-    return properties, dict(extra.data) if extra else {}, body or Region(), names
+    op.written_names = names  # type: ignore[attr-defined]
+    return op
 
 
 def print_function(printer: Printer, function: Operation) -> None:
@@ -146,59 +138,48 @@ def print_function(printer: Printer, function: Operation) -> None:
 
 
 class FuncOp(func.FuncOp):
-    written_names: Sequence[str | None] = ()
-    """xDSL's name hints lose a suffix such as `_1`, and a declaration has none."""
-
     def __post_init__(self) -> None:
         super().__post_init__()  # type: ignore[no-untyped-call]
         keep_as_attribute(self, "no_inline")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        properties, attributes, body, names = parse_function(parser)
-        op = cls.create(properties=properties, attributes=attributes, regions=[body])
-        op.written_names = names
-        return op
+        return parse_function(cls, parser)
 
     def print(self, printer: Printer) -> None:
         print_function(printer, self)
 
 
-class _Call(IRDLOperation):
-    arg_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
-    res_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
-    res = var_result_def()
+class _Call(irdl.IRDLOperation):
+    arg_attrs = irdl.opt_prop_def(ArrayAttr[DictionaryAttr])
+    res_attrs = irdl.opt_prop_def(ArrayAttr[DictionaryAttr])
+    res = irdl.var_result_def()
 
 
 class DirectCall(_Call):
     """Unlike xDSL's `func.call`, it leaves the callee to our verifier, which has a symbol table."""
 
-    arguments = var_operand_def()
-    callee = prop_def(FlatSymbolRefAttrConstr)
-    irdl_options = (ParsePropInAttrDict(),)
+    arguments = irdl.var_operand_def()
+    callee = irdl.prop_def(FlatSymbolRefAttrConstr)
+    irdl_options = (irdl.ParsePropInAttrDict(),)
     assembly_format = "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $res)"
 
 
-@irdl_op_definition
+@define_op("func.call")
 class CallOp(DirectCall):
-    name = "func.call"
-
-    no_inline = opt_prop_def(UnitAttr)
+    no_inline = irdl.opt_prop_def(builtin.UnitAttr)
 
 
-@irdl_op_definition
+@define_op("func.call_indirect")
 class CallIndirectOp(_Call):
-    name = "func.call_indirect"
-
-    callee = operand_def(FunctionType)
-    arguments = var_operand_def()
+    callee = irdl.operand_def(FunctionType)
+    arguments = irdl.var_operand_def()
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
         operands = [parser.parse_unresolved_operand(), *parser.parse_op_args_list()]
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
+        attributes = parse_attrs_and_colon(parser)
         type = parser.parse_function_type()
         return cls.create(
             operands=parser.resolve_operands(operands, [type, *type.inputs], start),
@@ -208,7 +189,7 @@ class CallIndirectOp(_Call):
 
     def print(self, printer: Printer) -> None:
         show(printer, " ", self.callee, "(", self.arguments, ")")
-        print_types(printer, self, [self.callee.type])
+        directives.print_types(printer, self, [self.callee.type])
 
     def verify_(self) -> None:
         used = FunctionType.from_lists(self.arguments.types, self.res.types)
@@ -216,14 +197,12 @@ class CallIndirectOp(_Call):
             raise VerifyException(f"the callee is {self.callee.type}, but it is called as {used}")
 
 
-@irdl_op_definition
-class ConstantOp(IRDLOperation):
-    name = "func.constant"
+@define_op("func.constant")
+class ConstantOp(irdl.IRDLOperation):
+    value = irdl.prop_def(FlatSymbolRefAttrConstr)
+    result = irdl.result_def(FunctionType)
 
-    value = prop_def(FlatSymbolRefAttrConstr)
-    result = result_def(FunctionType)
-
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
     assembly_format = "attr-dict $value `:` type($result)"
 
 

@@ -2,24 +2,15 @@
 
 from enum import auto
 
+from xdsl import irdl
 from xdsl.dialects.builtin import BoolAttr, IndexType, IntegerAttr, IntegerType, i1
 from xdsl.dialects.utils import EnumAttribute
 from xdsl.ir import Dialect, SpacedOpaqueSyntaxAttribute
-from xdsl.irdl import (
-    IRDLOperation,
-    base,
-    irdl_attr_definition,
-    irdl_op_definition,
-    operand_def,
-    prop_def,
-    result_def,
-    traits_def,
-)
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
-from rt_types.dialects.common.definitions import ops_in, variants
+from rt_types.dialects.common.definitions import define_op, ops_in, variants
 
 BINARY = (
     "add", "and", "ceildivs", "ceildivu", "divs", "divu", "floordivs", "maxs", "maxu", "mins",
@@ -40,25 +31,27 @@ class Predicate(StrEnum):
     UGE = auto()
 
 
-@irdl_attr_definition
+@irdl.irdl_attr_definition
 class PredicateAttr(EnumAttribute[Predicate], SpacedOpaqueSyntaxAttribute):
     name = "index.cmp_predicate"
 
 
-class _Binary(IRDLOperation):
-    lhs = operand_def(IndexType)
-    rhs = operand_def(IndexType)
-    result = result_def(IndexType)
+class _PureOp(irdl.IRDLOperation):
+    traits = irdl.traits_def(Pure())
 
-    traits = traits_def(Pure())
+
+class _Binary(_PureOp):
+    lhs = irdl.operand_def(IndexType)
+    rhs = irdl.operand_def(IndexType)
+    result = irdl.result_def(IndexType)
+
     assembly_format = "$lhs `,` $rhs attr-dict"
 
 
-class _Cast(IRDLOperation):
-    input = operand_def(base(IntegerType) | base(IndexType))
-    output = result_def(base(IntegerType) | base(IndexType))
+class _Cast(_PureOp):
+    input = irdl.operand_def(irdl.base(IntegerType) | irdl.base(IndexType))
+    output = irdl.result_def(irdl.base(IntegerType) | irdl.base(IndexType))
 
-    traits = traits_def(Pure())
     assembly_format = "$input attr-dict `:` type($input) `to` type($output)"
 
     def verify_(self) -> None:
@@ -66,49 +59,36 @@ class _Cast(IRDLOperation):
             raise VerifyException("it casts between index and an integer; use arith for others")
 
 
-@irdl_op_definition
-class CmpOp(IRDLOperation):
-    name = "index.cmp"
-
-    lhs = operand_def(IndexType)
-    rhs = operand_def(IndexType)
-    result = result_def(i1)
-    pred = prop_def(PredicateAttr)
-
-    traits = traits_def(Pure())
+@define_op("index.cmp")
+class CmpOp(_PureOp):
+    lhs = irdl.operand_def(IndexType)
+    rhs = irdl.operand_def(IndexType)
+    result = irdl.result_def(i1)
+    pred = irdl.prop_def(PredicateAttr)
 
     assembly_format = "$pred `(` $lhs `,` $rhs `)` attr-dict"
 
 
-@irdl_op_definition
-class ConstantOp(IRDLOperation):
-    name = "index.constant"
+@define_op("index.constant")
+class ConstantOp(_PureOp):
+    result = irdl.result_def(IndexType)
+    value = irdl.prop_def(IntegerAttr[IndexType])
 
-    result = result_def(IndexType)
-    value = prop_def(IntegerAttr[IndexType])
-
-    traits = traits_def(Pure())
     assembly_format = "attr-dict $value"
 
 
-@irdl_op_definition
-class BoolConstantOp(IRDLOperation):
-    name = "index.bool.constant"
+@define_op("index.bool.constant")
+class BoolConstantOp(_PureOp):
+    result = irdl.result_def(i1)
+    value = irdl.prop_def(BoolAttr)
 
-    result = result_def(i1)
-    value = prop_def(BoolAttr)
-
-    traits = traits_def(Pure())
     assembly_format = "attr-dict $value"
 
 
-@irdl_op_definition
-class SizeOfOp(IRDLOperation):
-    name = "index.sizeof"
+@define_op("index.sizeof")
+class SizeOfOp(_PureOp):
+    result = irdl.result_def(IndexType)
 
-    result = result_def(IndexType)
-
-    traits = traits_def(Pure())
     assembly_format = "attr-dict"
 
 

@@ -5,27 +5,19 @@ from typing import ClassVar, Self
 from xdsl.dialects import math
 from xdsl.dialects.arith import FastMathFlagsAttr, floatingPointLike
 from xdsl.dialects.builtin import i1
-from xdsl.irdl import (
-    IRDLOperation,
-    VarConstraint,
-    irdl_op_definition,
-    operand_def,
-    prop_def,
-    result_def,
-    traits_def,
-)
+from xdsl.irdl import IRDLOperation, VarConstraint, operand_def, prop_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects.common.definitions import Check, extended, ops_in, variants
+from rt_types.dialects.common.definitions import Check, define_op, extended, ops_in, variants
 from rt_types.dialects.common.elementwise import (
     check_same_shape,
     taking_unranked,
     with_element_type,
 )
-from rt_types.dialects.syntax.directives import print_types, show
+from rt_types.dialects.syntax.directives import parse_attrs_and_colon, print_types, show
 
 _FLAGS = "(`fastmath` `` $fastmath^)? attr-dict"
 
@@ -38,10 +30,8 @@ class _FloatOp(IRDLOperation):
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@define_op("math.sincos")
 class SinCosOp(_FloatOp):
-    name = "math.sincos"
-
     operand = operand_def(_FloatOp.T)
     sin = result_def(_FloatOp.T)
     cos = result_def(_FloatOp.T)
@@ -49,10 +39,8 @@ class SinCosOp(_FloatOp):
     assembly_format = f"$operand {_FLAGS} `:` type($operand)"
 
 
-@irdl_op_definition
+@define_op("math.clampf")
 class ClampFOp(_FloatOp):
-    name = "math.clampf"
-
     value = operand_def(_FloatOp.T)
     min = operand_def(_FloatOp.T)
     max = operand_def(_FloatOp.T)
@@ -68,8 +56,7 @@ class _Classify(_FloatOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         operand = parser.parse_unresolved_operand()
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
+        attributes = parse_attrs_and_colon(parser)
         type = parser.parse_type()
         return cls.create(
             operands=[parser.resolve_operand(operand, type)],

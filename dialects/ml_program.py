@@ -3,38 +3,24 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from xdsl.dialects.builtin import (
-    NoneAttr,
-    StringAttr,
-    SymbolNameConstraint,
-    SymbolRefAttr,
-    UnitAttr,
-)
+from xdsl import irdl
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import NoneAttr, StringAttr, SymbolRefAttr, UnitAttr
 from xdsl.ir import Attribute, Dialect, Operation, ParametrizedAttribute, TypeAttribute
-from xdsl.irdl import (
-    IRDLOperation,
-    irdl_attr_definition,
-    irdl_op_definition,
-    operand_def,
-    opt_prop_def,
-    prop_def,
-    result_def,
-    traits_def,
-)
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, variants
+from rt_types.dialects.common.definitions import Check, define_op, variants
 from rt_types.dialects.syntax.directives import print_remaining, show
 
 _XDSL_PROPERTY = "global_attr"
 """What xDSL's own class of `global_load_const` calls the property `global`."""
 
 
-@irdl_attr_definition
+@irdl.irdl_attr_definition
 class ExternAttr(ParametrizedAttribute):
     """The value of a global that is defined elsewhere."""
 
@@ -54,17 +40,15 @@ class ExternAttr(ParametrizedAttribute):
             show(printer, " : ", self.type)
 
 
-@irdl_op_definition
-class GlobalOp(IRDLOperation):
-    name = "ml_program.global"
+@define_op("ml_program.global")
+class GlobalOp(irdl.IRDLOperation):
+    sym_name = irdl.prop_def(builtin.SymbolNameConstraint())
+    sym_visibility = irdl.opt_prop_def(StringAttr)
+    type = irdl.prop_def(TypeAttribute)
+    is_mutable = irdl.opt_prop_def(UnitAttr)
+    value = irdl.opt_prop_def()
 
-    sym_name = prop_def(SymbolNameConstraint())
-    sym_visibility = opt_prop_def(StringAttr)
-    type = prop_def(TypeAttribute)
-    is_mutable = opt_prop_def(UnitAttr)
-    value = opt_prop_def()
-
-    traits = traits_def(SymbolOpInterface())
+    traits = irdl.traits_def(SymbolOpInterface())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -89,9 +73,9 @@ class GlobalOp(IRDLOperation):
         print_remaining(printer, self, *self.properties)
 
 
-class _Load(IRDLOperation):
-    symbol = prop_def(SymbolRefAttr, prop_name="global")
-    result = result_def()
+class _Load(irdl.IRDLOperation):
+    symbol = irdl.prop_def(SymbolRefAttr, prop_name="global")
+    result = irdl.result_def()
 
     assembly_format = "$global `:` type($result) attr-dict"
 
@@ -104,12 +88,10 @@ class _Load(IRDLOperation):
         return op
 
 
-@irdl_op_definition
-class GlobalStoreOp(IRDLOperation):
-    name = "ml_program.global_store"
-
-    symbol = prop_def(SymbolRefAttr, prop_name="global")
-    value = operand_def()
+@define_op("ml_program.global_store")
+class GlobalStoreOp(irdl.IRDLOperation):
+    symbol = irdl.prop_def(SymbolRefAttr, prop_name="global")
+    value = irdl.operand_def()
 
     assembly_format = "$global `=` $value `:` type($value) attr-dict"
 

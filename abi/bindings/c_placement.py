@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 
@@ -53,32 +54,29 @@ class _Expression:
 def placement_functions(stem: str, memref: NonStrided, index_bits: int) -> list[str]:
     """`STEM_position(sizes, i0, ...)` and `STEM_storage_bytes(sizes)`."""
     index = [f"i{axis}" for axis in range(memref.type.get_num_dims())]
-    position = memref.placement.position
+    define = partial(_function, memref, index_bits)
     return [
-        _function(f"{stem}_position", memref, index_bits, index, position),
-        _function(
-            f"{stem}_storage_bytes", memref, index_bits, [], lambda n, _: memref.storage_bytes(n)
-        ),
+        define(f"{stem}_position", index, memref.placement.position),
+        define(f"{stem}_storage_bytes", [], lambda sizes, _: memref.storage_bytes(sizes)),
     ]
 
 
 def _function(
-    name: str,
     memref: NonStrided,
     index_bits: int,
+    name: str,
     index: Sequence[str],
     formula: Callable[[list[Number], list[Number]], Number],
 ) -> str:
     named: dict[str, str] = {}
+    widen = "(int64_t)" if index_bits < 64 else ""
     sizes = [
-        _Expression(f"{'(int64_t)' * (index_bits < 64)}sizes[{k}]", named)
-        if n == DYNAMIC_INDEX
-        else n
+        _Expression(f"{widen}sizes[{k}]", named) if n == DYNAMIC_INDEX else n
         for k, n in enumerate(memref.type.get_shape())
     ]
     answer = formula(sizes, [_Expression(coordinate, named) for coordinate in index])
     lines = [f"return {answer if isinstance(answer, int) else answer.text};"]
-    used = set(re.findall(r"\w+", lines[0]))  # Compilers warn of whatever else there is.
+    used = set(re.findall(r"\w+", lines[0]))  # Compilers warn of unused variables.
     for text, temporary in reversed(named.items()):
         if temporary in used:
             lines.insert(0, f"const int64_t {temporary} = {text};")

@@ -11,7 +11,7 @@ from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
 from rt_types.elements import Kind
 from rt_types.types.layouts import placement_of
-from rt_types.types.shaped import element_of
+from rt_types.types.shaped import element_of, lane_type
 
 PRELUDE = """\
 #include <stdbool.h>
@@ -73,9 +73,8 @@ class CTypes:
         storage, element = storage_of(type, self.target), element_of(type, self.target.index_bits)
         suffix = "_index32" * (self.target.index_bits == 32)
         if is_opaque(type, self.target):
-            return self._block(
-                f"rt_{word(str(type))}{suffix * ('index' in str(type))}", type, storage
-            )
+            name = f"rt_{word(str(type))}{suffix * ('index' in str(type))}"
+            return self._block(name, type, storage)
         if isinstance(storage, Struct):
             if isinstance(type, ComplexType):
                 name, parts = f"rt_{word(str(type))}", [self.of(type.element_type)] * 2
@@ -109,29 +108,24 @@ class CTypes:
         """Define a struct whose members have the C types `parts`."""
         lines = []
         for (member, inner), c_type in zip(storage.members, parts, strict=True):
-            is_axes = isinstance(inner, Array) and not c_type.startswith("rt_")
-            count = f"[{inner.count}]" if is_axes and isinstance(inner, Array) else ""
+            is_ours = c_type.startswith("rt_")  # Such a type stands for the whole array.
+            count = f"[{inner.count}]" if isinstance(inner, Array) and not is_ours else ""
             alignment = f"RT_ALIGNAS({inner.align_bytes}) " * aligned
             lines.append(f"{alignment}{declaration(c_type, member)}{count};")
-        facts = [
-            f"offsetof({name}, {member}) == {at}" for member, at in storage.offsets_bytes.items()
-        ]
+        offsets = storage.offsets_bytes.items()
+        facts = [f"offsetof({name}, {member}) == {offset}" for member, offset in offsets]
         return self._define(name, storage, lines, facts)
 
     def _block(self, name: str, type: Attribute, storage: Storage) -> str:
         """A vector as an array of its lanes, where they are whole C numbers; else mere bytes."""
-        lane = (
-            element_of(type.element_type, self.target.index_bits)
-            if isinstance(type, VectorType)
-            else None
-        )
+        lane = element_of(lane_type(type), self.target.index_bits)
+        lane = lane if isinstance(type, VectorType) else None
         counts, inner = "", storage
         while isinstance(inner, Array) and lane is not None:
             counts, inner = f"{counts}[{inner.count}]", inner.element
-        if isinstance(type, VectorType) and lane is not None and lane.bits in (8, 16, 32, 64):
-            member = (
-                f"{self.of(type.element_type)} lanes{counts}[{inner.size_bytes // lane.size_bytes}]"
-            )
+        if lane is not None and lane.bits in (8, 16, 32, 64):
+            lanes = inner.size_bytes // lane.size_bytes
+            member = f"{self.of(lane_type(type))} lanes{counts}[{lanes}]"
         else:
             member = f"unsigned char bytes{counts}[{inner.size_bytes}]"
         return self._define(name, storage, [f"RT_ALIGNAS({storage.align_bytes}) {member};"], [])

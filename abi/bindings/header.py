@@ -19,18 +19,14 @@ from xdsl.ir import Attribute
 from rt_types.abi.bindings import c_names
 from rt_types.abi.bindings.c_names import Scope, comment
 from rt_types.abi.bindings.c_placement import placement_functions
-from rt_types.abi.bindings.c_runtime import (
-    HANDLE_FUNCTIONS,
-    define_xla_context,
-    set_error_function,
-    xla_slots,
-)
 from rt_types.abi.bindings.c_types import PRELUDE, CTypes, declaration, is_opaque
 from rt_types.abi.calculator import abi_under, storage_under
 from rt_types.abi.conventions import Convention
 from rt_types.abi.handles import C_FUNCTIONS, check_for_c, has_handles, innermost
+from rt_types.abi.native_types import struct_storage
 from rt_types.abi.non_strided import NonStrided, describe_storage
 from rt_types.abi.records import ArgumentAbi, FunctionAbi
+from rt_types.abi.runtime_structs import Failure, XlaContext
 from rt_types.abi.storage import Struct
 from rt_types.abi.targets import Target
 from rt_types.abi.values import on_memrefs, storage_of
@@ -41,6 +37,36 @@ from rt_types.types.shaped import AnyMemRefType, element_of
 
 _RANKS_FOR_UNRANKED = 5
 _FLOAT_MACROS = {"f16": "__FLT16_MAX__", "bf16": "__BFLT16_MAX__"}
+
+
+_XLA_CONTEXT = """\
+/* The context of a call under 'xla'. Point `results` to the result buffer, which is aligned to 8
+   bytes; the call sets the rest. If it has `failed`, there are no results, and `message` is yours
+   to free. That is null after a success, or if there was no memory for it. */"""
+
+_HANDLE_FUNCTIONS = """\
+/* An async token or value is a handle. One that a call returns is yours to drop, and one that you
+   pass is borrowed. The arguments of a call must live as long as the tasks that use them. */
+/* Waits, and tells whether it has succeeded. */
+bool rt_async_wait(void *handle);
+/* Waits, and points to the content, which is aligned to 8 bytes and lives until the drop. Null after
+   a failure. The `allocated` of a memref there is yours to free, once, unless it is an argument's
+   or a global's. */
+void *rt_async_content(void *handle);
+/* Waits, and gives the message of the failure, which is yours to free. Null after a success. */
+char *rt_async_message(void *handle);
+/* Gives the handle up. It neither waits for the task nor stops it. */
+void rt_async_drop(void *handle);"""
+
+_SET_ERROR = """\
+#ifndef RT_HAS_rt_set_error
+#define RT_HAS_rt_set_error
+/* Makes a custom call fail once its handler returns. `context` is the handler's argument, and the
+   text must outlive the call and its handles. */
+static inline void rt_set_error(void *context, const char *message) {{
+  ((const char **)context)[{index}] = message;
+}}
+#endif"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,9 +95,9 @@ def c_header(
     writer = _Writer(target, functions, results_to_outs)
     prototypes = [*map(comment, faults), *map(writer.function, functions)]
     if any(has_handles(function.signature) for function in functions):
-        prototypes.insert(0, HANDLE_FUNCTIONS)
+        prototypes.insert(0, _HANDLE_FUNCTIONS)
     if any(f.is_handler and KernelContextType() in f.signature.inputs for f in functions):
-        prototypes.insert(0, set_error_function(target))
+        prototypes.insert(0, _set_error_function(target))
     body = "\n\n".join(
         [
             PRELUDE,
@@ -83,10 +109,8 @@ def c_header(
         ]
     )
     guard = f"RT_TYPES_{hashlib.sha256(body.encode()).hexdigest()[:16].upper()}_H"
-    title = comment(
-        f"Written by rt-types for {target.triple}, with a {target.index_bits}-bit index."
-    )
-    return f"{title}\n#ifndef {guard}\n#define {guard}\n\n{body}\n\n#endif\n"
+    title = f"Written by rt-types for {target.triple}, with a {target.index_bits}-bit index."
+    return f"{comment(title)}\n#ifndef {guard}\n#define {guard}\n\n{body}\n\n#endif\n"
 
 
 class _Writer:
@@ -136,19 +160,19 @@ class _Writer:
     def _packed_notes(
         self, function: Function, convention: Convention, abi: FunctionAbi
     ) -> Iterator[str]:
-        define_xla_context(self.types)
+        self.types.definitions.setdefault("about rt_xla_context", _XLA_CONTEXT)
+        context = struct_storage(XlaContext, self.target)
+        self.types.struct("rt_xla_context", context, ["void *", "char *", "bool"])
         inputs, outputs = ([part.type for part in parts] for parts in (abi.arguments, abi.results))
         if self.results_to_outs:
             outs_of(FunctionType.from_lists(inputs, outputs))
             names = [*function.argument_names, *(f"result {i}" for i in range(len(outputs)))]
-            with_outs = abi_under(
-                convention, FunctionType.from_lists(inputs + outputs, []), self.target
-            )
-            yield from xla_slots(with_outs, names, self.types)
+            with_outs = FunctionType.from_lists(inputs + outputs, [])
+            yield from _xla_slots(abi_under(convention, with_outs, self.target), names, self.types)
             if outputs:
                 yield "A memref result is copied into yours; any other is stored through its slot."
             return
-        yield from xla_slots(abi, function.argument_names, self.types)
+        yield from _xla_slots(abi, function.argument_names, self.types)
         yield from (f"Result {i} is at byte {r.offset_bytes}." for i, r in enumerate(abi.results))
         if outputs:
             yield f"The result buffer takes {abi.result_size_bytes} bytes."
@@ -182,9 +206,8 @@ class _Writer:
         else:
             parameters = []
             if abi.leading_slots:
-                parameters.append(
-                    f"{self._frame(function, convention, abi)} *{scope.fresh('result')}"
-                )
+                frame = self._frame(function, convention, abi)
+                parameters.append(f"{frame} *{scope.fresh('result')}")
             elif abi.results:
                 returned = self._returned(convention, abi, notes)
             for name, argument in zip(function.argument_names, abi.arguments, strict=True):
@@ -203,10 +226,7 @@ class _Writer:
         listed = ", ".join(parameters) or "void"
         listed = listed if len(head + listed) < 96 else "\n    " + ",\n    ".join(parameters)
         lines = [*map(comment, notes), f"{head}({listed}){label};"]
-        by_value = [
-            returned,
-            *(parameter.rpartition(" ")[0] for parameter in parameters if "*" not in parameter),
-        ]
+        by_value = [returned, *(text.rpartition(" ")[0] for text in parameters if "*" not in text)]
         for type, macro in _FLOAT_MACROS.items():
             if f"rt_{type}" in by_value:
                 lacking = comment(f"This compiler cannot call {symbol}: it has no type for {type}.")
@@ -220,9 +240,8 @@ class _Writer:
             return symbol, ""
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.$]*", symbol) or symbol == "main":
             raise _Inexpressible("its name cannot be declared; rename the function")
-        return self.globals.like(
-            f"mlir_{c_names.word(symbol).removeprefix('mlir_')}", "f"
-        ), f' __asm__("{symbol}")'
+        name = f"mlir_{c_names.word(symbol).removeprefix('mlir_')}"
+        return self.globals.like(name, "f"), f' __asm__("{symbol}")'
 
     def _frame(self, function: Function, convention: Convention, abi: FunctionAbi) -> str:
         """The type that the result pointer points to."""
@@ -268,15 +287,13 @@ class _Writer:
         if isinstance(type, AnyMemRefType):
             if argument.fields:  # Its one slot points to the descriptor.
                 return [(f"{self.types.of(type)} *", "")]
-            pointer = (
-                self.types.pointer_to_elements(type) if isinstance(type, MemRefType) else "void *"
-            )
-            index, is_alone = f"int{self.target.index_bits}_t", len(argument.slots) == 1
+            pointer, index = "void *", f"int{self.target.index_bits}_t"
+            if isinstance(type, MemRefType):
+                pointer = self.types.pointer_to_elements(type)
+            if len(argument.slots) == 1:  # A bare pointer.
+                return [(pointer, "")]
             return [
-                (
-                    pointer if slot.type == "ptr" else index,
-                    "" if is_alone else f"_{c_names.word(slot.name)}",
-                )
+                (pointer if slot.type == "ptr" else index, f"_{c_names.word(slot.name)}")
                 for slot in argument.slots
             ]
         if isinstance(type, ComplexType):  # It is passed as two numbers, unlike C's complex.
@@ -298,3 +315,25 @@ def _low_bits(count: int) -> str:
 
 def _not_a_value(type: Attribute) -> _Inexpressible:
     return _Inexpressible(f"{type} does not travel as any C type does; pass it in a memref")
+
+
+def _set_error_function(target: Target) -> str:
+    """A kernel's context starts with its failure, whose cause a handler may set."""
+    offset_bytes = struct_storage(Failure, target).offsets_bytes["cause"]
+    return _SET_ERROR.format(index=offset_bytes // target.pointer_bytes)
+
+
+def _xla_slots(abi: FunctionAbi, names: Sequence[str], types: CTypes) -> Iterator[str]:
+    """A line for each argument, which says what its slots point to."""
+    yield f"args has {abi.num_slots} slots, and each points to its value:"
+    first = len(abi.leading_slots)
+    if first:
+        yield "  args[0]: the context, an rt_xla_context *"
+    for name, argument in zip(names, abi.arguments, strict=True):
+        last, type = first + argument.num_slots - 1, argument.type
+        if isinstance(type, MemRefType):
+            yield f"  args[{first}] to args[{last}]: {name}, the fields of an {types.of(type)} in order"
+        else:
+            is_context = isinstance(type, KernelContextType)
+            yield f"  args[{first}]: {name}, {'an rt_xla_context *' if is_context else types.of(type)}"
+        first = last + 1

@@ -1,6 +1,6 @@
 """Whether an array or a Buffer is a value of a memref type, and its descriptor if it is.
 
-The array is the view: its first element is the memref's first, whatever offset the type states.
+The array's first element is the memref's first, whatever offset the type states.
 """
 
 from collections.abc import Sequence
@@ -21,11 +21,7 @@ from rt_types.layout.xla.values import Layout
 
 
 def check_value(
-    value: object,
-    type: MemRefSpec,
-    who: str,
-    shown: str | None = None,
-    lasts: bool = True,
+    value: object, type: MemRefSpec, who: str, shown: str | None = None, lasts: bool = True
 ) -> ArrayOrBuffer:
     """`check_array`, for a Buffer too."""
     if not isinstance(value, BufferBase):
@@ -35,11 +31,7 @@ def check_value(
 
 
 def check_array(
-    value: object,
-    type: MemRefSpec,
-    who: str,
-    shown: str | None = None,
-    lasts: bool = True,
+    value: object, type: MemRefSpec, who: str, shown: str | None = None, lasts: bool = True
 ) -> NDArray:
     """`value` as a plain array. Raises unless its element type, rank and sizes are those of `type`.
 
@@ -103,9 +95,9 @@ def layout_mismatch(value: ArrayOrBuffer, type: MemRefSpec) -> str | None:
     if layout is None and isinstance(value, BufferBase):
         return f"expected an array with strides, got a Buffer of the layout {value.layout}"
     if layout is not None and not stored.has_layout(value, layout):
-        found = (
-            f"one of {value.layout}" if isinstance(value, BufferBase) else "an array with strides"
-        )
+        found = "an array with strides"
+        if isinstance(value, BufferBase):
+            found = f"one of {value.layout}"
         return f"expected a Buffer of the layout {layout}, got {found}"
     if not array.dtype.isnative:
         return f"expected the machine's byte order, got {array.dtype.str}"
@@ -113,12 +105,10 @@ def layout_mismatch(value: ArrayOrBuffer, type: MemRefSpec) -> str | None:
         return f"expected an address aligned to {type.element.align_bytes} bytes, got one {excess} past it"
     if isinstance(value, BufferBase):
         return None
-    # An affine map may have the order of plain strides at some sizes.
-    strides = (
-        required_strides(type, array.shape)
-        if layout is None
-        else stored.strides_for(layout, array.shape)
-    )
+    if layout is None:
+        strides = required_strides(type, array.shape)
+    else:  # At some sizes, an affine map puts the elements where plain strides do.
+        strides = stored.strides_for(layout, array.shape)
     axes = zip(array.shape, array.strides, strides, strict=True)
     for axis, (size, found_bytes, stride) in enumerate(axes):
         if size == 1:  # It is never stepped along, so any stride will do.
@@ -142,18 +132,12 @@ def remedy(value: ArrayOrBuffer, type: MemRefSpec) -> str:
 
 
 def _describe(array: NDArray, type: MemRefSpec, address: int) -> Descriptor[int]:
-    """The descriptor of an array that has no `layout_mismatch`, were its first element at `address`."""
+    """The descriptor of an array without a `layout_mismatch`, with its first element at `address`."""
     offset = type.fields(array.ndim).offset
     offset = 0 if offset is UNKNOWN else offset
-    strides = (
-        found_bytes // array.itemsize if stride is UNKNOWN else stride
-        for found_bytes, stride in zip(
-            array.strides, required_strides(type, array.shape), strict=True
-        )
-    )
-    return Descriptor(
-        address, address - offset * array.itemsize, offset, array.shape, tuple(strides)
-    )
+    pairs = zip(array.strides, required_strides(type, array.shape), strict=True)
+    strides = tuple(found // array.itemsize if n is UNKNOWN else n for found, n in pairs)
+    return Descriptor(address, address - offset * array.itemsize, offset, array.shape, strides)
 
 
 def reach(descriptor: Descriptor[int]) -> tuple[int, int]:

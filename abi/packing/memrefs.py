@@ -97,13 +97,10 @@ def unpack_memref(
                 f"the descriptor at {unranked.descriptor:#x} is not in this process\n"
                 "note: give its bytes as ranked_data"
             )
-        ranked_data = ctypes.string_at(
-            unranked.descriptor, field_offset_bytes("end", unranked.rank, machine)
-        )
-        ranked_data = ranked_data.ljust(storage.size_bytes, b"\0")
-    return _agreeing(
-        Descriptor.from_slots(_slots(storage, ranked_data, f"rank {unranked.rank}")), memref
-    )
+        end = field_offset_bytes("end", unranked.rank, machine)
+        ranked_data = ctypes.string_at(unranked.descriptor, end).ljust(storage.size_bytes, b"\0")
+    slots = _slots(storage, ranked_data, f"rank {unranked.rank}")
+    return _agreeing(Descriptor.from_slots(slots), memref)
 
 
 @untraced
@@ -135,10 +132,8 @@ def view_memref(
     if 0 in descriptor.sizes:
         return np.empty(descriptor.sizes, dtype)
     low, high = arrays.reach(descriptor)
-    start, size_bytes = (
-        (descriptor.aligned + low * unit) % 256**machine.pointer_bytes,
-        (high - low + 1) * unit,
-    )
+    start = (descriptor.aligned + low * unit) % 256**machine.pointer_bytes
+    size_bytes = (high - low + 1) * unit
     if memory is None and start and _is_host(machine):
         memory, address = memoryview((ctypes.c_char * size_bytes).from_address(start)), start
     available = np.frombuffer(b"" if memory is None else memory, np.uint8)
@@ -148,9 +143,8 @@ def view_memref(
             f"{address:#x} to {address + len(available):#x}\nnote: give the memory that holds them"
         )
     first = start - address + (descriptor.offset - low) * unit
-    return np.ndarray(
-        descriptor.sizes, dtype, available, first, [unit * n for n in descriptor.strides]
-    )
+    strides_bytes = [unit * stride for stride in descriptor.strides]
+    return np.ndarray(descriptor.sizes, dtype, available, first, strides_bytes)
 
 
 def _is_host(target: Target) -> bool:
@@ -176,9 +170,8 @@ def _memref(type: Attribute | str, target: Target) -> MemRefSpec:
 def _pointer(given: int | None, array: NDArray, name: str, target: Target) -> int:
     """The address of the first element, once every element's fits a pointer."""
     address = array.ctypes.data if given is None else _integer(given, name)
-    low, high = (
-        arrays.reach(Descriptor(0, 0, 0, array.shape, array.strides)) if array.size else (0, 0)
-    )
+    in_bytes = Descriptor(0, 0, 0, array.shape, array.strides)
+    low, high = arrays.reach(in_bytes) if array.size else (0, 0)
     if address + low < 0 or address + high + array.itemsize > 256**target.pointer_bytes:
         raise ArgumentError(
             f"from the address {address:#x}, the data does not fit the pointers of {target.triple}\n"
@@ -189,23 +182,18 @@ def _pointer(given: int | None, array: NDArray, name: str, target: Target) -> in
 
 def _decode(storage: Storage, data: bytes) -> tuple[int, ...]:
     return tuple(
-        int.from_bytes(
-            data[start : start + scalar.size_bytes], "little", signed=scalar.type != "ptr"
-        )
-        for _, _, start, scalar in leaves(storage)
+        int.from_bytes(data[at : at + scalar.size_bytes], "little", signed=scalar.type != "ptr")
+        for _, _, at, scalar in leaves(storage)
     )
 
 
 def _slots(storage: Storage, packed: _Bytes | Sequence[int], of: str) -> tuple[int, ...]:
     fields = leaves(storage)
-    given = (
-        bytes(packed)
-        if isinstance(packed, _Bytes)
-        else tuple(_integer(n, "a slot") for n in packed)
-    )
-    unit, wanted = (
-        ("bytes", storage.size_bytes) if isinstance(given, bytes) else ("slots", len(fields))
-    )
+    given: bytes | tuple[int, ...]
+    if isinstance(packed, _Bytes):
+        given, unit, wanted = bytes(packed), "bytes", storage.size_bytes
+    else:
+        given, unit, wanted = tuple(_integer(n, "a slot") for n in packed), "slots", len(fields)
     if len(given) != wanted:
         raise ArgumentError(
             f"a descriptor of {of} has {wanted} {unit}, not {len(given)}\n"
@@ -213,13 +201,10 @@ def _slots(storage: Storage, packed: _Bytes | Sequence[int], of: str) -> tuple[i
         )
     if isinstance(given, bytes):
         return _decode(storage, given)
-    for leaf, number, kept in zip(
-        fields, given, _decode(storage, arrays.encode(storage, given)), strict=True
-    ):
+    truncated = _decode(storage, arrays.encode(storage, given))
+    for (name, _, _, scalar), number, kept in zip(fields, given, truncated, strict=True):
         if number != kept:
-            raise ArgumentError(
-                f"{leaf.name} is {number}, which does not fit its {leaf.scalar.type}"
-            )
+            raise ArgumentError(f"{name} is {number}, which does not fit its {scalar.type}")
     return given
 
 
@@ -230,10 +215,8 @@ def _agreeing(descriptor: Descriptor[int], type: MemRefSpec) -> Descriptor[int]:
     fields = [(f"size on axis {k}", n, 0 if n < 0 else view.sizes[k]) for k, n in enumerate(sizes)]
     if 0 not in sizes:
         fields.append(("offset", descriptor.offset, view.offset))
-        steps = enumerate(
-            zip(descriptor.strides, arrays.required_strides(type, sizes), strict=True)
-        )
-        fields += [(f"stride on axis {k}", *pair) for k, pair in steps if sizes[k] != 1]
+        pairs = zip(descriptor.strides, arrays.required_strides(type, sizes), strict=True)
+        fields += [(f"stride on axis {k}", *pair) for k, pair in enumerate(pairs) if sizes[k] != 1]
     for name, found, stated in fields:
         if stated not in (UNKNOWN, found):
             raise ArgumentError(

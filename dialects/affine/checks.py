@@ -6,16 +6,8 @@ any `index` will do here.
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    AffineMapAttr,
-    AffineSetAttr,
-    AnyFloat,
-    IndexType,
-    IntegerType,
-    MemRefType,
-    VectorType,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerType, MemRefType, VectorType
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.utils.exceptions import VerifyException
@@ -23,12 +15,13 @@ from xdsl.utils.exceptions import VerifyException
 from rt_types.dialects.affine.loops import SIDES, parallel_bounds, reductions_of
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.definitions import Check
-from rt_types.dialects.common.rules import expect_else, expect_parent, expect_positive_step
+from rt_types.dialects.common.rules import (
+    ends_in,
+    expect_else,
+    expect_parent,
+    expect_positive_steps,
+)
 from rt_types.dialects.memref.atomics import ATOMIC_KINDS
-
-
-def _map(op: Operation, name: str = "map") -> AffineMap:
-    return reading.get(op, name, AffineMapAttr).data
 
 
 def _check_operands(applied: AffineMap | AffineSet, operands: Sequence[SSAValue]) -> None:
@@ -43,15 +36,15 @@ def _check_bound(bound: AffineMap, operands: Sequence[SSAValue]) -> None:
 
 
 def _check_apply(op: Operation) -> None:
-    _check_operands(_map(op), op.operands)
-    if len(_map(op).results) != 1:
-        raise VerifyException(f"{_map(op)} must have one result; apply a map for each")
+    _check_operands(map := reading.affine_map(op), op.operands)
+    if len(map.results) != 1:
+        raise VerifyException(f"{map} must have one result; apply a map for each")
 
 
 def _check_access(op: Operation) -> None:
     stored = op.operands[: int("store" in op.name)]
     memref, *operands = op.operands[len(stored) :]
-    type, subscripts = reading.type_of(memref, MemRefType), _map(op)
+    type, subscripts = reading.type_of(memref, MemRefType), reading.affine_map(op)
     _check_operands(subscripts, operands)
     if len(subscripts.results) != type.get_num_dims():
         counts = f"{type.get_num_dims()} subscripts, not {len(subscripts.results)}"
@@ -66,7 +59,7 @@ def _check_access(op: Operation) -> None:
 
 def _check_regions(op: Operation, loops: int = 0) -> None:
     for block in [region.block for region in op.regions if region.blocks]:
-        if block.last_op is None or block.last_op.name != "affine.yield":
+        if not ends_in(block, "affine.yield"):
             raise VerifyException("its regions must end in affine.yield")
         if block.arg_types[:loops] != (IndexType(),) * loops:
             raise VerifyException("its body needs an index argument for each loop")
@@ -74,13 +67,13 @@ def _check_regions(op: Operation, loops: int = 0) -> None:
 
 def _check_for(op: Operation) -> None:
     for side, operands in zip(SIDES, reading.segments(op), strict=False):
-        _check_bound(_map(op, f"{side}BoundMap"), operands)
-    expect_positive_step(reading.integer(op, "step"))
+        _check_bound(reading.affine_map(op, f"{side}BoundMap"), operands)
+    expect_positive_steps(reading.integer(op, "step"))
     _check_regions(op, loops=1)
 
 
 def _check_if(op: Operation) -> None:
-    _check_operands(reading.get(op, "condition", AffineSetAttr).data, op.operands)
+    _check_operands(reading.get(op, "condition", builtin.AffineSetAttr).data, op.operands)
     _check_regions(op)
     expect_else(op)
 
@@ -96,8 +89,7 @@ def _check_parallel(op: Operation) -> None:
             raise VerifyException(f"it has {count} loops, but {given}")
         if sum(sizes) != len(bounds.results) or min(sizes, default=1) < 1:
             raise VerifyException(f"each {side} bound needs its own results of {bounds}")
-    for step in steps:
-        expect_positive_step(step)
+    expect_positive_steps(*steps)
     _check_regions(op, count)
     _check_reductions(op)
 
@@ -107,7 +99,7 @@ def _check_reductions(op: Operation) -> None:
     if len(kinds) != len(op.results):
         raise VerifyException(f"it has {len(op.results)} results, but {len(kinds)} reductions")
     for kind, type in zip(kinds, op.result_types, strict=True):
-        fits = isinstance(type, AnyFloat if kind.endswith("f") else IntegerType | IndexType)
+        fits = isinstance(type, builtin.AnyFloat if kind.endswith("f") else IntegerType | IndexType)
         if kind not in ATOMIC_KINDS or not (fits or kind == "assign"):
             raise VerifyException(f'there is no reduction "{kind}" of {type}')
 
@@ -136,7 +128,7 @@ def _check_linearize(op: Operation) -> None:
 
 _CHECKS: dict[str, Check] = {
     **dict.fromkeys(("load", "prefetch", "store", "vector_load", "vector_store"), _check_access),
-    **dict.fromkeys(("max", "min"), lambda op: _check_bound(_map(op), op.operands)),
+    **dict.fromkeys(("max", "min"), lambda op: _check_bound(reading.affine_map(op), op.operands)),
     "apply": _check_apply,
     "delinearize_index": _check_delinearize,
     "for": _check_for,

@@ -4,31 +4,12 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Self
 
-from xdsl.dialects.builtin import (
-    AffineMapAttr,
-    AffineSetAttr,
-    ArrayAttr,
-    DenseIntOrFPElementsAttr,
-    IndexType,
-    IntegerAttr,
-    StringAttr,
-    TensorType,
-    i32,
-    i64,
-)
+from xdsl import irdl
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, IndexType, IntegerAttr, i32, i64
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineExpr, AffineMap, AffineSymExpr
-from xdsl.irdl import (
-    AttrSizedOperandSegments,
-    IRDLOperation,
-    irdl_op_definition,
-    prop_def,
-    region_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
@@ -40,20 +21,10 @@ from rt_types.dialects.affine.syntax import (
     print_inline,
 )
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.definitions import define_op
 from rt_types.dialects.memref.atomics import ATOMIC_KINDS
-from rt_types.dialects.syntax.directives import (
-    bind_assignments,
-    parse_arrow_types,
-    parse_assignments,
-    parse_body,
-    parse_induction_variables,
-    print_arrow_types,
-    print_assignments,
-    print_body,
-    print_remaining,
-    segmented,
-    show,
-)
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import parse_arrow_types, parse_body, print_body, show
 
 SIDES = {"lower": "max", "upper": "min"}
 """How each bound of a loop combines several expressions."""
@@ -64,7 +35,7 @@ _SYMBOL = AffineMap(0, 1, (AffineSymExpr(0),))
 def reductions_of(op: Operation) -> list[str]:
     """The kinds of an `affine.parallel`. xDSL's class holds names where upstream has numbers."""
     kinds = reading.get(op, "reductions", ArrayAttr)
-    if all(isinstance(kind, StringAttr) for kind in kinds.data):
+    if all(isinstance(kind, builtin.StringAttr) for kind in kinds.data):
         return [kind.data for kind in kinds.data]
     names = dict(enumerate(ATOMIC_KINDS))
     return [names.get(number, str(number)) for number in reading.integers_in(kinds)]
@@ -74,19 +45,17 @@ def parallel_bounds(
     op: Operation, side: str
 ) -> tuple[AffineMap, list[tuple[AffineExpr, ...]], Sequence[SSAValue]]:
     """One side's map of an `affine.parallel`, its results for each loop, and its operands."""
-    lower = reading.get(op, "lowerBoundsMap", AffineMapAttr).data
+    lower = reading.affine_map(op, "lowerBoundsMap")
     count = lower.num_dims + lower.num_symbols
-    bounds = reading.get(op, f"{side}BoundsMap", AffineMapAttr).data
+    bounds = reading.affine_map(op, f"{side}BoundsMap")
     results = iter(bounds.results)
     groups = [tuple(islice(results, size)) for size in reading.integers(op, f"{side}BoundsGroups")]
     return bounds, groups, op.operands[:count] if side == "lower" else op.operands[count:]
 
 
-@irdl_op_definition
+@define_op("affine.yield")
 class YieldOp(AbstractYieldOperation[Attribute]):
-    name = "affine.yield"
-
-    traits = traits_def(IsTerminator(), Pure())
+    traits = irdl.traits_def(IsTerminator(), Pure())
 
 
 def _parse_bound(parser: Parser, word: str) -> tuple[AffineMapAttr, Sequence[SSAValue]]:
@@ -125,21 +94,19 @@ def _parse_step(parser: Parser) -> int:
     return step
 
 
-@irdl_op_definition
-class ForOp(IRDLOperation):
-    name = "affine.for"
+@define_op("affine.for")
+class ForOp(irdl.IRDLOperation):
+    lower_operands = irdl.var_operand_def(IndexType)
+    upper_operands = irdl.var_operand_def(IndexType)
+    inits = irdl.var_operand_def()
+    res = irdl.var_result_def()
+    lower = irdl.prop_def(AffineMapAttr, prop_name="lowerBoundMap")
+    upper = irdl.prop_def(AffineMapAttr, prop_name="upperBoundMap")
+    step = irdl.prop_def(IntegerAttr)
+    body = irdl.region_def("single_block")
 
-    lower_operands = var_operand_def(IndexType)
-    upper_operands = var_operand_def(IndexType)
-    inits = var_operand_def()
-    res = var_result_def()
-    lower = prop_def(AffineMapAttr, prop_name="lowerBoundMap")
-    upper = prop_def(AffineMapAttr, prop_name="upperBoundMap")
-    step = prop_def(IntegerAttr)
-    body = region_def("single_block")
-
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    traits = traits_def(RecursiveMemoryEffect())
+    irdl_options = (irdl.AttrSizedOperandSegments(as_property=True),)
+    traits = irdl.traits_def(RecursiveMemoryEffect())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -149,19 +116,14 @@ class ForOp(IRDLOperation):
         parser.parse_keyword("to")
         upper, upper_operands = _parse_bound(parser, "min")
         step = _parse_step(parser) if parser.parse_optional_keyword("step") else 1
-        carried = parse_assignments(parser) if parser.parse_optional_keyword("iter_args") else []
+        carried = directives.parse_assignments(parser, "iter_args")
         types = parse_arrow_types(parser)
-        arguments, initial = bind_assignments(parser, carried, types)
-        operands, sizes = segmented(lower_operands, upper_operands, initial)
-        return cls.create(
-            operands=operands,
-            result_types=types,
-            properties={
-                "lowerBoundMap": lower,
-                "upperBoundMap": upper,
-                "step": IntegerAttr(step, IndexType()),
-                **sizes,
-            },
+        arguments, initial = directives.bind_assignments(parser, carried, types)
+        bounds = {"lowerBoundMap": lower, "upperBoundMap": upper}
+        return cls.build(
+            operands=[lower_operands, upper_operands, initial],
+            result_types=[types],
+            properties={**bounds, "step": IntegerAttr(step, IndexType())},
             regions=[parse_body(parser, YieldOp, [variable, *arguments])],
             attributes=parser.parse_optional_attr_dict(),
         )
@@ -176,27 +138,25 @@ class ForOp(IRDLOperation):
             show(printer, f" step {self.step.value.data}")
         if carried:
             show(printer, " iter_args")
-            print_assignments(printer, carried, self.inits)
-            print_arrow_types(printer, self.result_types)
+            directives.print_assignments(printer, carried, self.inits)
+            directives.print_arrow_types(printer, self.result_types)
         print_body(printer, self.body)
-        print_remaining(printer, self, *self.properties)
+        directives.print_remaining(printer, self, *self.properties)
 
 
-@irdl_op_definition
-class IfOp(IRDLOperation):
-    name = "affine.if"
+@define_op("affine.if")
+class IfOp(irdl.IRDLOperation):
+    arguments = irdl.var_operand_def(IndexType)
+    res = irdl.var_result_def()
+    condition = irdl.prop_def(builtin.AffineSetAttr)
+    then = irdl.region_def("single_block")
+    otherwise = irdl.region_def()
 
-    arguments = var_operand_def(IndexType)
-    res = var_result_def()
-    condition = prop_def(AffineSetAttr)
-    then = region_def("single_block")
-    otherwise = region_def()
-
-    traits = traits_def(RecursiveMemoryEffect())
+    traits = irdl.traits_def(RecursiveMemoryEffect())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition, operands = parse_application(parser, AffineSetAttr)
+        condition, operands = parse_application(parser, builtin.AffineSetAttr)
         types, then = parse_arrow_types(parser), parse_body(parser, YieldOp)
         has_else = parser.parse_optional_keyword("else")
         return cls.create(
@@ -210,12 +170,12 @@ class IfOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         show(printer, " ")
         print_application(printer, self.condition, self.operands)
-        print_arrow_types(printer, self.result_types)
+        directives.print_arrow_types(printer, self.result_types)
         print_body(printer, self.then)
         if self.otherwise.blocks:
             show(printer, " else")
             print_body(printer, self.otherwise)
-        print_remaining(printer, self, "condition")
+        directives.print_remaining(printer, self, "condition")
 
 
 def _parse_bounds(parser: Parser, side: str) -> tuple[dict[str, Attribute], list[SSAValue]]:
@@ -229,16 +189,16 @@ def _parse_bounds(parser: Parser, side: str) -> tuple[dict[str, Attribute], list
         return 1
 
     sizes = parser.parse_comma_separated_list(paren, group)
-    groups = DenseIntOrFPElementsAttr.from_list(TensorType(i32, [len(sizes)]), sizes)
+    type = builtin.TensorType(i32, [len(sizes)])
+    groups = builtin.DenseIntOrFPElementsAttr.from_list(type, sizes)
     return {f"{side}BoundsMap": bounds.attribute, f"{side}BoundsGroups": groups}, bounds.operands
 
 
 def _parse_reduction(parser: Parser) -> int:
     start, kind = parser.pos, parser.parse_str_literal()
     if kind not in ATOMIC_KINDS:
-        parser.raise_error(
-            f"unknown reduction {kind!r}; use one of {', '.join(ATOMIC_KINDS)}", start
-        )
+        known = ", ".join(ATOMIC_KINDS)
+        parser.raise_error(f"unknown reduction {kind!r}; use one of {known}", start)
     return ATOMIC_KINDS.index(kind)
 
 
@@ -246,25 +206,23 @@ def _integer_list(numbers: Sequence[int]) -> Attribute:
     return ArrayAttr(IntegerAttr(number, i64) for number in numbers)
 
 
-@irdl_op_definition
-class ParallelOp(IRDLOperation):
-    name = "affine.parallel"
+@define_op("affine.parallel")
+class ParallelOp(irdl.IRDLOperation):
+    arguments = irdl.var_operand_def(IndexType)
+    res = irdl.var_result_def()
+    lower = irdl.prop_def(AffineMapAttr, prop_name="lowerBoundsMap")
+    lower_groups = irdl.prop_def(builtin.DenseIntOrFPElementsAttr, prop_name="lowerBoundsGroups")
+    upper = irdl.prop_def(AffineMapAttr, prop_name="upperBoundsMap")
+    upper_groups = irdl.prop_def(builtin.DenseIntOrFPElementsAttr, prop_name="upperBoundsGroups")
+    steps = irdl.prop_def(ArrayAttr[IntegerAttr])
+    reductions = irdl.prop_def(ArrayAttr[IntegerAttr])
+    body = irdl.region_def("single_block")
 
-    arguments = var_operand_def(IndexType)
-    res = var_result_def()
-    lower = prop_def(AffineMapAttr, prop_name="lowerBoundsMap")
-    lower_groups = prop_def(DenseIntOrFPElementsAttr, prop_name="lowerBoundsGroups")
-    upper = prop_def(AffineMapAttr, prop_name="upperBoundsMap")
-    upper_groups = prop_def(DenseIntOrFPElementsAttr, prop_name="upperBoundsGroups")
-    steps = prop_def(ArrayAttr[IntegerAttr])
-    reductions = prop_def(ArrayAttr[IntegerAttr])
-    body = region_def("single_block")
-
-    traits = traits_def(RecursiveMemoryEffect())
+    traits = irdl.traits_def(RecursiveMemoryEffect())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        paren, variables = parser.Delimiter.PAREN, parse_induction_variables(parser)
+        paren, variables = parser.Delimiter.PAREN, directives.parse_induction_variables(parser)
         parser.parse_punctuation("=")
         lower, lower_operands = _parse_bounds(parser, "lower")
         parser.parse_keyword("to")
@@ -291,10 +249,10 @@ class ParallelOp(IRDLOperation):
         if set(steps := reading.integers(self, "steps")) - {1}:
             show(printer, f" step ({', '.join(map(str, steps))})")
         if kinds := reductions_of(self):
-            show(printer, " reduce (", [StringAttr(kind) for kind in kinds], ")")
-        print_arrow_types(printer, self.result_types)
+            show(printer, " reduce (", [builtin.StringAttr(kind) for kind in kinds], ")")
+        directives.print_arrow_types(printer, self.result_types)
         print_body(printer, self.body)
-        print_remaining(printer, self, *self.properties)
+        directives.print_remaining(printer, self, *self.properties)
 
     def _print_bounds(self, printer: Printer, side: str) -> None:
         bounds, groups, operands = parallel_bounds(self, side)

@@ -3,32 +3,13 @@
 xDSL lacks half of its ops and their syntax, and reads each value in a subscript as a symbol.
 """
 
-from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import (
-    AffineMapAttr,
-    BoolAttr,
-    DenseArrayBase,
-    IndexType,
-    MemRefType,
-    UnitAttr,
-)
-from xdsl.ir import Attribute, Dialect, SSAValue
-from xdsl.irdl import (
-    AttrSizedOperandSegments,
-    IRDLOperation,
-    base,
-    irdl_op_definition,
-    operand_def,
-    opt_prop_def,
-    prop_def,
-    result_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl import irdl
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import AffineMapAttr, BoolAttr, IndexType, MemRefType, UnitAttr
+from xdsl.ir import Attribute, Dialect
+from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
@@ -40,26 +21,18 @@ from rt_types.dialects.affine.syntax import (
     print_inline,
 )
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import ops_in, variants
+from rt_types.dialects.common.definitions import define_op, ops_in, variants
 from rt_types.dialects.memref.atomics import Prefetch
-from rt_types.dialects.syntax.directives import (
-    parse_index,
-    parse_indices,
-    parse_mixed,
-    print_mixed,
-    print_remaining,
-    print_types,
-    segmented,
-    show,
-)
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import parse_attrs_and_colon, parse_mixed, segments, show
 
 
-class _Application(IRDLOperation):
-    arguments = var_operand_def(IndexType)
-    result = result_def(IndexType)
-    map = prop_def(AffineMapAttr)
+class _Application(irdl.IRDLOperation):
+    arguments = irdl.var_operand_def(IndexType)
+    result = irdl.result_def(IndexType)
+    map = irdl.prop_def(AffineMapAttr)
 
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -74,158 +47,98 @@ class _Application(IRDLOperation):
     def print(self, printer: Printer) -> None:
         show(printer, " ")
         print_application(printer, self.map, self.operands)
-        print_remaining(printer, self, "map")
+        directives.print_remaining(printer, self, "map")
 
 
-class _Access:
-    """Reads `%memref[subscripts]`, and later the `{attributes} : types` that end the op."""
+class _Access(irdl.IRDLOperation):
+    """The syntax `%memref[subscripts] {attributes} : types`. A store has `%value,` in front."""
 
-    def __init__(self, parser: Parser) -> None:
-        self._parser = parser
-        self._memref: UnresolvedOperand = parser.parse_unresolved_operand()
-        self._subscripts = InlineMap(parser)
-        parser.parse_comma_separated_list(parser.Delimiter.SQUARE, self._subscripts.read_result)
-        self.properties: dict[str, Attribute] = {"map": self._subscripts.attribute}
+    memref = irdl.operand_def(MemRefType)
+    indices = irdl.var_operand_def(IndexType)
+    map = irdl.prop_def(AffineMapAttr)
 
-    def finish(self, name: str) -> tuple[list[SSAValue], dict[str, Attribute], Attribute]:
-        """The memref and the map's operands, the attributes, and the type that is accessed."""
-        parser = self._parser
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        stored = []
+        if "store" in cls.name:
+            stored.append(parser.parse_unresolved_operand())
+            parser.parse_punctuation(",")
+        memref, subscripts = parser.parse_unresolved_operand(), InlineMap(parser)
+        parser.parse_comma_separated_list(parser.Delimiter.SQUARE, subscripts.read_result)
+        hints: dict[str, Attribute] = cls.parse_hints(parser) if issubclass(cls, Prefetch) else {}
+        attributes = parse_attrs_and_colon(parser)
         start, type = parser.pos, parser.parse_type()
         if not isinstance(type, MemRefType):
             parser.raise_error(f"expected a ranked memref, got {type}", start)
         accessed = type.element_type
-        if "vector" in name:
+        if "vector" in cls.name:
             parser.parse_punctuation(",")
             accessed = parser.parse_type()
-        memref = parser.resolve_operand(self._memref, type)
-        return [memref, *self._subscripts.operands], attributes, accessed
-
-
-def _print_subscripts(
-    printer: Printer, memref: SSAValue, map: AffineMapAttr, operands: Sequence[SSAValue]
-) -> None:
-    show(printer, " ", memref, "[")
-    print_inline(printer, map.data.results, map.data.num_dims, operands)
-    show(printer, "]")
-
-
-class _Load(IRDLOperation):
-    memref = operand_def(MemRefType)
-    indices = var_operand_def(IndexType)
-    result = result_def()
-    map = prop_def(AffineMapAttr)
-
-    traits = traits_def(MemoryReadEffect())
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        access = _Access(parser)
-        operands, attributes, type = access.finish(cls.name)
+        operands = [parser.resolve_operand(memref, type), *subscripts.operands]
         return cls.create(
-            operands=operands,
-            result_types=[type],
-            properties=access.properties,
+            operands=[*(parser.resolve_operand(value, accessed) for value in stored), *operands],
+            result_types=[accessed] if "load" in cls.name else [],
+            properties={"map": subscripts.attribute, **hints},
             attributes=attributes,
         )
 
     def print(self, printer: Printer) -> None:
-        _print_subscripts(printer, self.memref, self.map, self.indices)
-        print_types(
-            printer,
-            self,
-            [self.memref.type, self.result.type][: 1 + ("vector" in self.name)],
-            "map",
-        )
+        stored = [self.operands[0]] if "store" in self.name else []
+        show(printer, " ", [*stored, self.memref], "[")
+        print_inline(printer, self.map.data.results, self.map.data.num_dims, self.indices)
+        show(printer, "]")
+        if isinstance(self, Prefetch):
+            self.print_hints(printer)
+        vector = [value.type for value in (*stored, *self.results) if "vector" in self.name]
+        directives.print_types(printer, self, [self.memref.type, *vector], *self.properties)
 
 
-class _Store(IRDLOperation):
-    value = operand_def()
-    memref = operand_def(MemRefType)
-    indices = var_operand_def(IndexType)
-    map = prop_def(AffineMapAttr)
+class _Load(_Access):
+    result = irdl.result_def()
 
-    traits = traits_def(MemoryWriteEffect())
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_unresolved_operand()
-        parser.parse_punctuation(",")
-        access = _Access(parser)
-        operands, attributes, type = access.finish(cls.name)
-        return cls.create(
-            operands=[parser.resolve_operand(value, type), *operands],
-            properties=access.properties,
-            attributes=attributes,
-        )
-
-    def print(self, printer: Printer) -> None:
-        show(printer, " ", self.value, ",")
-        _print_subscripts(printer, self.memref, self.map, self.indices)
-        print_types(
-            printer, self, [self.memref.type, self.value.type][: 1 + ("vector" in self.name)], "map"
-        )
+    traits = irdl.traits_def(MemoryReadEffect())
 
 
-@irdl_op_definition
-class PrefetchOp(Prefetch):
-    name = "affine.prefetch"
+class _Store(_Access):
+    value = irdl.operand_def()
 
-    memref = operand_def(MemRefType)
-    indices = var_operand_def(IndexType)
-    map = prop_def(AffineMapAttr)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        access = _Access(parser)
-        access.properties |= cls.parse_hints(parser)
-        operands, attributes, _ = access.finish(cls.name)
-        return cls.create(operands=operands, properties=access.properties, attributes=attributes)
-
-    def print(self, printer: Printer) -> None:
-        _print_subscripts(printer, self.memref, self.map, self.indices)
-        self.print_from_hints(printer)
+    traits = irdl.traits_def(MemoryWriteEffect())
 
 
-def _parse_ending(parser: Parser) -> tuple[dict[str, Attribute], Sequence[Attribute]]:
-    attributes = parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
-    return attributes, parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+@define_op("affine.prefetch")
+class PrefetchOp(_Access, Prefetch):
+    pass
 
 
 def _print_basis(printer: Printer, op: "LinearizeIndexOp | DelinearizeIndexOp") -> None:
-    print_mixed(printer, reading.mixed(reading.integers(op, "static_basis"), op.dynamic_basis))
-    print_types(printer, op, op.result_types, *op.properties)
+    basis = reading.mixed(reading.integers(op, "static_basis"), op.dynamic_basis)
+    directives.print_mixed(printer, basis)
+    directives.print_types(printer, op, op.result_types, *op.properties)
 
 
-@irdl_op_definition
-class LinearizeIndexOp(IRDLOperation):
-    name = "affine.linearize_index"
-
-    multi_index = var_operand_def(IndexType)
-    dynamic_basis = var_operand_def(IndexType)
-    linear_index = result_def(IndexType)
-    static_basis = prop_def(DenseArrayBase)
-    disjoint = opt_prop_def(base(UnitAttr) | base(BoolAttr))
+@define_op("affine.linearize_index")
+class LinearizeIndexOp(irdl.IRDLOperation):
+    multi_index = irdl.var_operand_def(IndexType)
+    dynamic_basis = irdl.var_operand_def(IndexType)
+    linear_index = irdl.result_def(IndexType)
+    static_basis = irdl.prop_def(builtin.DenseArrayBase)
+    disjoint = irdl.opt_prop_def(irdl.base(UnitAttr) | irdl.base(BoolAttr))
     """In the generic syntax, upstream writes `false` where it is absent."""
 
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    traits = traits_def(Pure())
+    irdl_options = (irdl.AttrSizedOperandSegments(as_property=True),)
+    traits = irdl.traits_def(Pure())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         flag = {"disjoint": UnitAttr()} if parser.parse_optional_keyword("disjoint") else {}
-        indices = parse_indices(parser, parser.Delimiter.SQUARE)
+        indices = directives.parse_indices(parser, parser.Delimiter.SQUARE)
         parser.parse_keyword("by")
         static, dynamic = parse_mixed(parser)
-        operands, sizes = segmented(indices, dynamic)
-        attributes, types = _parse_ending(parser)
         return cls.create(
-            operands=operands,
-            result_types=types,
-            properties={"static_basis": static, **sizes, **flag},
-            attributes=attributes,
+            operands=[*indices, *dynamic],
+            properties={"static_basis": static, **segments(len(indices), len(dynamic)), **flag},
+            attributes=parse_attrs_and_colon(parser),
+            result_types=directives.parse_types(parser),
         )
 
     def print(self, printer: Printer) -> None:
@@ -234,28 +147,25 @@ class LinearizeIndexOp(IRDLOperation):
         _print_basis(printer, self)
 
 
-@irdl_op_definition
-class DelinearizeIndexOp(IRDLOperation):
-    name = "affine.delinearize_index"
+@define_op("affine.delinearize_index")
+class DelinearizeIndexOp(irdl.IRDLOperation):
+    linear_index = irdl.operand_def(IndexType)
+    dynamic_basis = irdl.var_operand_def(IndexType)
+    multi_index = irdl.var_result_def(IndexType)
+    static_basis = irdl.prop_def(builtin.DenseArrayBase)
 
-    linear_index = operand_def(IndexType)
-    dynamic_basis = var_operand_def(IndexType)
-    multi_index = var_result_def(IndexType)
-    static_basis = prop_def(DenseArrayBase)
-
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        index = parse_index(parser)
+        index = directives.parse_index(parser)
         parser.parse_keyword("into")
         static, dynamic = parse_mixed(parser)
-        attributes, types = _parse_ending(parser)
         return cls.create(
             operands=[index, *dynamic],
-            result_types=types,
             properties={"static_basis": static},
-            attributes=attributes,
+            attributes=parse_attrs_and_colon(parser),
+            result_types=directives.parse_types(parser),
         )
 
     def print(self, printer: Printer) -> None:

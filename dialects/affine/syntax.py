@@ -36,10 +36,9 @@ def parse_application(parser: Parser, kind: type[_Applied]) -> tuple[_Applied, l
     if not isinstance(attribute, kind):
         parser.raise_error(f"expected an {kind.name}, got {attribute}", start)
     dimensions: list[SSAValue] = parse_indices(parser)
-    square = parser.Delimiter.SQUARE
-    symbols: list[SSAValue] = (
-        parser.parse_optional_comma_separated_list(square, lambda: parse_index(parser)) or []
-    )
+    symbols: list[SSAValue] = []
+    if parser._current_token.text == "[":
+        symbols = parse_indices(parser, parser.Delimiter.SQUARE)
     wanted = attribute.data.num_dims, attribute.data.num_symbols
     if (len(dimensions), len(symbols)) != wanted:
         parser.raise_error(

@@ -1,13 +1,26 @@
 """Helpers that define ops, and assemble them into a dialect."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from xdsl.ir import Attribute, Dialect, Operation
 from xdsl.irdl import IRDLOperation, irdl_op_definition
 
 Check: TypeAlias = Callable[[Any], None]
 """Raises `VerifyException` if an op breaks a rule. It reads the op by name and structure."""
+
+
+_Op = TypeVar("_Op", bound=IRDLOperation)
+
+
+def define_op(name: str) -> Callable[[type[_Op]], type[_Op]]:
+    """xDSL's `irdl_op_definition`, which also gives the op its name."""
+
+    def define(op: type[_Op]) -> type[_Op]:
+        op.name = name
+        return irdl_op_definition(op)
+
+    return define
 
 
 def ops_in(*namespaces: Mapping[str, Any]) -> list[type[Operation]]:
@@ -27,21 +40,20 @@ def extended(
     attributes: Iterable[type[Attribute]] = (),
 ) -> Dialect:
     """xDSL's dialect, with our ops in place of those that have the same name."""
-    by_name = {op.name: op for op in (*original.operations, *operations)}
-    attributes_by_name = {
-        attribute.name: attribute for attribute in (*original.attributes, *attributes)
-    }
-    return Dialect(original.name, list(by_name.values()), list(attributes_by_name.values()))
+    ops = {op.name: op for op in (*original.operations, *operations)}
+    attrs = {attribute.name: attribute for attribute in (*original.attributes, *attributes)}
+    return Dialect(original.name, list(ops.values()), list(attrs.values()))
 
 
 def variants(base: type[IRDLOperation], *names: str, **members: Any) -> list[type[IRDLOperation]]:
     """An op class for each name, all with the definition of `base`."""
 
-    def define(name: str, namespace: Mapping[str, Any]) -> type[IRDLOperation]:
+    def define(name: str) -> type[IRDLOperation]:
         title = name.partition(".")[2].title().replace("_", "").replace(".", "")
-        return irdl_op_definition(type(f"{title}Op", (base,), {"name": name, **namespace}))
+        namespace = {"__module__": base.__module__, **members}
+        return define_op(name)(type(f"{title}Op", (base,), namespace))
 
-    return [define(name, {"__module__": base.__module__, **members}) for name in names]
+    return list(map(define, names))
 
 
 def keep_as_attribute(op: Operation, name: str) -> None:

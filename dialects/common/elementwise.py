@@ -3,7 +3,7 @@
 from copy import copy
 from dataclasses import replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType, UnrankedTensorType, VectorType
 from xdsl.ir import Attribute, Block, Dialect, Operation
@@ -15,8 +15,7 @@ from rt_types.types.tensors import stated_layout, with_layout
 
 def element_type(type: Attribute) -> Attribute:
     if isinstance(type, VectorType | TensorType | UnrankedTensorType):
-        element: Attribute = type.element_type
-        return element
+        return cast(Attribute, type.element_type)
     return type
 
 
@@ -31,7 +30,7 @@ def with_element_type(type: Attribute, element: Attribute) -> Attribute:
 
 
 def _unpacked(type: TensorType) -> TensorType:
-    """The `E(n)` of a layout belongs to one element type."""
+    """Drop the element width `E(n)` from the layout, since it is valid for one element type only."""
     layout = stated_layout(type)
     return with_layout(type, layout.replace(element_size_in_bits=0)) if layout else type
 
@@ -55,12 +54,14 @@ _Definition = TypeVar("_Definition", OperandDef, ResultDef)
 
 def taking_unranked(dialect: Dialect) -> Dialect:
     """Accept unranked tensors, as upstream does. xDSL's constraints refuse them."""
-    ops = [op if op.name == "arith.constant" else _widened(op) for op in dialect.operations]
+    ops = [
+        op if op.name == "arith.constant" else _accepting_unranked(op) for op in dialect.operations
+    ]
     return Dialect(dialect.name, ops, list(dialect.attributes))
 
 
-def _loosened(definition: _Definition) -> _Definition:
-    """For the parser, which needs only to know which types are the same."""
+def _without_type_limits(definition: _Definition) -> _Definition:
+    """Keep only which types must be equal, since the parser infers types from that."""
     loose, each = copy(definition), getattr(definition.constr, "constraint", None)
     if isinstance(each, RangeOf) and not each.constr.can_infer(set()):
         name = each.constr.name if isinstance(each.constr, VarConstraint) else None
@@ -68,13 +69,13 @@ def _loosened(definition: _Definition) -> _Definition:
     return loose
 
 
-def _as_row(type: Attribute) -> Attribute:
+def _as_rank_1(type: Attribute) -> Attribute:
     if isinstance(type, UnrankedTensorType):
         return TensorType(type.element_type, [DYNAMIC_INDEX])
     return type
 
 
-def _widened(strict: Any) -> type[Operation]:
+def _accepting_unranked(strict: Any) -> type[Operation]:
     """An op on unranked tensors is valid where the same op on tensors of rank 1 is."""
 
     @cache
@@ -82,8 +83,8 @@ def _widened(strict: Any) -> type[Operation]:
         original: OpDef = strict.get_irdl_definition()
         return replace(
             original,
-            operands=[(name, _loosened(operand)) for name, operand in original.operands],
-            results=[(name, _loosened(result)) for name, result in original.results],
+            operands=[(name, _without_type_limits(operand)) for name, operand in original.operands],
+            results=[(name, _without_type_limits(result)) for name, result in original.results],
         )
 
     def verify_(op: IRDLOperation) -> None:
@@ -93,8 +94,8 @@ def _widened(strict: Any) -> type[Operation]:
             raise VerifyException("its tensors must all have a rank, or none of them")
         if unranked:
             op = strict.create(
-                operands=Block(arg_types=map(_as_row, op.operand_types)).args,
-                result_types=[*map(_as_row, op.result_types)],
+                operands=Block(arg_types=map(_as_rank_1, op.operand_types)).args,
+                result_types=[*map(_as_rank_1, op.result_types)],
                 properties=dict(op.properties),
             )
         strict.verify_(op)

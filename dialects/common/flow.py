@@ -10,13 +10,8 @@ from rt_types.dialects.common import reading
 Handover: TypeAlias = tuple[Sequence[SSAValue], Sequence[SSAValue]]
 """The operands that an edge forwards, and the block arguments or results that receive them."""
 
-_YIELDS_RESULTS = (
-    "affine.if",
-    "scf.if",
-    "scf.index_switch",
-    "scf.execute_region",
-    "memref.alloca_scope",
-)
+_YIELDS_RESULTS = "affine.if scf.if scf.index_switch scf.execute_region memref.alloca_scope".split()
+"""The ops that run one of their regions once, and return what it yields."""
 
 
 def branch_operands(op: Operation) -> list[Sequence[SSAValue]]:
@@ -53,10 +48,8 @@ def handovers(op: Operation) -> list[Handover] | None:
             return [(given, parent.results), (given, _arguments(parent, 0)[1:])]
         case ("affine.yield", "affine.if" | "affine.parallel") if parent:
             return [(given, parent.results)]
-        case (("scf.yield" | "memref.alloca_scope.return"), name) if (
-            parent and name in _YIELDS_RESULTS
-        ):
-            return [(given, parent.results)]
+        case (("scf.yield" | "memref.alloca_scope.return"), name) if parent:
+            return [(given, parent.results)] if name in _YIELDS_RESULTS else None
     return None
 
 

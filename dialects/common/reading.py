@@ -3,16 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeVar, cast
 
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    ArrayAttr,
-    DenseArrayBase,
-    IntegerAttr,
-    IntegerType,
-    StringAttr,
-    SymbolRefAttr,
-)
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, FunctionType, IntegerAttr, IntegerType
+from xdsl.ir import Attribute, Data, Operation, SSAValue
+from xdsl.ir.affine import AffineMap
 
 FUNCTIONS = ("func.func", "async.func")
 
@@ -58,9 +52,28 @@ def groups(op: Operation) -> list[tuple[int, ...]]:
 def text(op: Operation, name: str) -> str:
     """A string, or the name in a symbol reference."""
     attribute = op.get_attr_or_prop(name)
-    if isinstance(attribute, SymbolRefAttr):
+    if isinstance(attribute, builtin.SymbolRefAttr):
         return str(attribute.string_value())
-    return get(op, name, StringAttr).data
+    return get(op, name, builtin.StringAttr).data
+
+
+def keyword(op: Operation, name: str, default: str = "") -> str:
+    """The word in an attribute such as `#vector.kind<add>`."""
+    attribute = op.get_attr_or_prop(name)
+    return str(attribute.data) if isinstance(attribute, Data) else default
+
+
+def affine_map(op: Operation, name: str = "map") -> AffineMap:
+    return get(op, name, builtin.AffineMapAttr).data
+
+
+def indexing_maps(op: Operation) -> tuple[AffineMap, ...]:
+    return tuple(item.data for item in get(op, "indexing_maps", ArrayAttr).data)
+
+
+def iterator_types(op: Operation) -> tuple[str, ...]:
+    """`parallel` or `reduction`, for each loop."""
+    return tuple(str(item.data) for item in get(op, "iterator_types", ArrayAttr).data)
 
 
 def segments(op: Operation) -> list[Sequence[SSAValue]]:
@@ -76,7 +89,7 @@ def split(values: Sequence[SSAValue], counts: Iterable[int]) -> list[Sequence[SS
 def mixed(static: Iterable[int], dynamic: Iterable[SSAValue]) -> list[int | SSAValue]:
     """Fill each `?` of `static` with the next dynamic value."""
     remaining = iter(dynamic)
-    return [next(remaining) if number == DYNAMIC_INDEX else number for number in static]
+    return [next(remaining) if number == builtin.DYNAMIC_INDEX else number for number in static]
 
 
 def slice_operands(op: Operation) -> list[list[int | SSAValue]]:
@@ -94,3 +107,8 @@ def constant_integer(value: SSAValue) -> int | None:
         if isinstance(attribute, IntegerAttr):
             return attribute.value.data
     return None
+
+
+def call_type(op: Operation) -> FunctionType:
+    """The type that a direct call gives its callee."""
+    return FunctionType.from_lists(op.operand_types, op.result_types)

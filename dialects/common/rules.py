@@ -1,8 +1,9 @@
 """The rules that the ops of several dialects share. Each raises `VerifyException`."""
 
+import math
 from collections.abc import Container, Iterable, Sequence
 
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
@@ -31,20 +32,24 @@ def expect_else(op: Operation) -> None:
         raise VerifyException("it has results, so it needs an else region")
 
 
-def expect_positive_step(step: int | SSAValue) -> None:
-    known = step if isinstance(step, int) else reading.constant_integer(step)
-    if known is not None and known <= 0:
-        raise VerifyException(f"the step must be positive, not {known}; count up, and subtract")
+def expect_positive_steps(*steps: int | SSAValue) -> None:
+    for step in steps:
+        known = step if isinstance(step, int) else reading.constant_integer(step)
+        if known is not None and known <= 0:
+            raise VerifyException(f"the step must be positive, not {known}; count up, and subtract")
 
 
 def expect_slice_within(extents: Sequence[Static], lists: Sequence[Sequence[Static]]) -> None:
     """`lists` are the offsets, the sizes and the strides."""
     for axis, (extent, start, size, step) in enumerate(zip(extents, *lists, strict=True)):
         for index in (start, start + (size + -1) * step) if size != 0 else ():
-            if isinstance(index, int) and (
-                index < 0 or (extent is not UNKNOWN and index >= extent)
-            ):
+            end = math.inf if extent is UNKNOWN else extent
+            if isinstance(index, int) and not 0 <= index < end:
                 raise VerifyException(f"it reaches index {index} on axis {axis}, of size {extent}")
+
+
+def ends_in(block: Block, name: str) -> bool:
+    return block.last_op is not None and block.last_op.name == name
 
 
 def are_compatible(left: Sequence[Static], right: Sequence[Static]) -> bool:

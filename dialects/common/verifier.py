@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr, UnregisteredOp
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnregisteredOp
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
@@ -62,9 +62,8 @@ def _verify_op(op: Operation, symbols: Mapping[str, Operation]) -> None:
     except (RecursionError, MemoryError):
         raise
     except Exception as error:  # xDSL's verifiers also raise plain exceptions, and assert.
-        raise _error(
-            op, str(error) or "its operands, regions or properties are malformed"
-        ) from error
+        message = str(error) or "its operands, regions or properties are malformed"
+        raise _error(op, message) from error
     check_constraints(op)
     for region in op.regions:
         for block in region.blocks:
@@ -107,11 +106,7 @@ def _check_reference(op: Operation, symbols: Mapping[str, Operation]) -> None:
     symbol = symbols.get(name)
     if symbol is None or symbol.name != kind:
         raise VerifyException(f"there is no {kind} @{name} in this module; define or declare it")
-    used: Attribute
-    if op.name == "func.call":
-        used = FunctionType.from_lists(op.operand_types, op.result_types)
-    else:
-        used = op.result_types[0]
+    used = reading.call_type(op) if op.name == "func.call" else op.result_types[0]
     if used != (declared := symbol.properties.get(type_key)):
         raise VerifyException(f"@{name} has the type {declared}, but is used as {used}")
 

@@ -3,23 +3,15 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from xdsl.dialects.builtin import (
-    AnyFloat,
-    ComplexType,
-    FloatAttr,
-    IndexType,
-    IntegerAttr,
-    IntegerType,
-    f64,
-    i32,
-    i64,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import AnyFloat, ComplexType, IndexType, IntegerType, f64, i32, i64
 from xdsl.dialects.linalg.ops import YieldOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, result_def
+from xdsl.irdl import IRDLOperation, prop_def, result_def
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects import arith
+from rt_types.dialects.common.definitions import define_op
 
 _KINDS = ("float", "integer", "bool", "complex")
 
@@ -52,13 +44,11 @@ _CONVERSIONS = {
 }
 
 
-@irdl_op_definition
+@define_op("linalg.index")
 class IndexOp(IRDLOperation):
     """Unlike xDSL's, it may appear in any structured op."""
 
-    name = "linalg.index"
-
-    dim = prop_def(IntegerAttr.constr(i64))
+    dim = prop_def(builtin.IntegerAttr.constr(i64))
     result = result_def(IndexType)
     assembly_format = "$dim attr-dict `:` type($result)"
 
@@ -119,14 +109,14 @@ class Body:
 
     def real(self, number: float, type: Attribute) -> SSAValue:
         assert isinstance(type, AnyFloat)
-        return self.value("arith.constant", (), type, value=FloatAttr(number, type))
+        return self.value("arith.constant", (), type, value=builtin.FloatAttr(number, type))
 
     def integer(self, number: int, type: Attribute) -> SSAValue:
-        wide = self.value("arith.constant", (), i64, value=IntegerAttr(number, i64))
+        wide = self.value("arith.constant", (), i64, value=builtin.IntegerAttr(number, i64))
         return self.cast(wide, type)
 
     def index(self, loop: int) -> SSAValue:
-        return self.value("linalg.index", (), IndexType(), dim=IntegerAttr(loop, i64))
+        return self.value("linalg.index", (), IndexType(), dim=builtin.IntegerAttr(loop, i64))
 
     def cast(self, value: SSAValue, type: Attribute | None = None) -> SSAValue:
         """`value` as a `type`, which is the output's unless it is given."""

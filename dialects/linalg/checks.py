@@ -2,14 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    AnyFloat,
-    MemRefType,
-    TensorType,
-    UnrankedMemRefType,
-    UnrankedTensorType,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import MemRefType, TensorType, UnrankedMemRefType, UnrankedTensorType
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.utils.exceptions import VerifyException
@@ -17,6 +11,7 @@ from xdsl.utils.exceptions import VerifyException
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.definitions import Check
 from rt_types.dialects.common.rules import expect_parent, listed
+from rt_types.dialects.linalg import sizes
 from rt_types.dialects.linalg.bodies import body_of
 from rt_types.dialects.linalg.form import (
     Generic,
@@ -28,14 +23,6 @@ from rt_types.dialects.linalg.form import (
     shape_of,
 )
 from rt_types.dialects.linalg.named import MAPPED, MOVING, NAMED, STRUCTURED
-from rt_types.dialects.linalg.sizes import (
-    Axis,
-    axes_of,
-    disagreement,
-    loop_sources,
-    shortfall,
-    stray,
-)
 from rt_types.types.affine import formula_of
 
 
@@ -92,20 +79,20 @@ def _check_body(form: Generic) -> None:
 
 
 def _check_sizes(form: Generic) -> None:
-    axes = axes_of(form)
-    sources = loop_sources(axes, len(form.iterators))
+    axes = sizes.axes_of(form)
+    sources = sizes.loop_sources(axes, len(form.iterators))
     lengths = [source.static_size for source in sources]
     for axis in axes:
         if axis.static_size is None:
             continue
         if axis.loop is not None:
             if axis.static_size != (length := lengths[axis.loop]):
-                raise _error(disagreement(axis, axis.static_size, sources[axis.loop], length))
+                raise _error(sizes.disagreement(axis, axis.static_size, sources[axis.loop], length))
         elif 0 not in lengths:
-            _check_reach(axis, axis.static_size, lengths)
+            _check_bounds(axis, axis.static_size, lengths)
 
 
-def _check_reach(axis: Axis, size: int, lengths: Sequence[int | None]) -> None:
+def _check_bounds(axis: sizes.Axis, size: int, lengths: Sequence[int | None]) -> None:
     """Try the corners of the loops at which a linear subscript is least and greatest."""
     used = {part.position for part in axis.subscript.dfs() if isinstance(part, AffineDimExpr)}
     if any(lengths[loop] is None for loop in used):
@@ -115,9 +102,9 @@ def _check_reach(axis: Axis, size: int, lengths: Sequence[int | None]) -> None:
         corner = [n - 1 if n and factors.get(i, 0) * sign > 0 else 0 for i, n in enumerate(lengths)]
         reached = formula_of(axis.subscript, corner)
         if isinstance(reached, int) and reached >= size:
-            raise _error(shortfall(axis, size, reached + 1))
+            raise _error(sizes.shortfall(axis, size, reached + 1))
         if isinstance(reached, int) and reached < 0:
-            raise _error(stray(axis, size, reached))
+            raise _error(sizes.stray(axis, size, reached))
 
 
 def _check_form(op: Operation, form: Generic) -> None:
@@ -178,7 +165,7 @@ def _check_softmax(op: Operation) -> None:
     axis, source = reading.integer(op, "dimension"), op.operands[0]
     if not 0 <= axis < len(form.iterators):
         raise VerifyException(f"{source.type} has no dimension {axis}")
-    if not isinstance(element_of(source), AnyFloat):
+    if not isinstance(element_of(source), builtin.AnyFloat):
         raise VerifyException(f"it needs floats, not {element_of(source)}")
 
 
@@ -191,7 +178,7 @@ def _check_packing(op: Operation) -> None:
     if len(shape_of(packed)) != rank + len(tiles):
         raise VerifyException(f"{packed.type} must have rank {rank + len(tiles)}")
     dynamic = reading.segments(op)[-1] if op.name == "linalg.pack" else op.operands[2:]
-    if tiles.count(DYNAMIC_INDEX) != len(dynamic):
+    if tiles.count(builtin.DYNAMIC_INDEX) != len(dynamic):
         raise VerifyException("it needs one operand for each dynamic tile")
     if op.result_types[0] != op.operand_types[1]:
         raise VerifyException(f"its result must be a {op.operand_types[1]}")

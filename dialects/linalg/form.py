@@ -9,15 +9,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import cast
 
-from xdsl.dialects.builtin import (
-    AffineMapAttr,
-    ArrayAttr,
-    DenseIntOrFPElementsAttr,
-    MemRefType,
-    TensorType,
-    i64,
-)
-from xdsl.ir import Attribute, Block, Data, Operation, SSAValue
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, MemRefType, TensorType, i64
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineConstantExpr,
@@ -74,27 +67,21 @@ def iterators_for(output: AffineMap) -> tuple[str, ...]:
 def generic_form(op: Operation) -> Generic:
     inputs, outputs = _split(op)
     if op.name == "linalg.generic":
-        maps = given_maps(op) or ()
-        kinds = reading.get(op, "iterator_types", ArrayAttr).data
-        iterators = tuple(str(cast(Data[str], kind).data) for kind in kinds)
+        maps, iterators = given_maps(op) or (), reading.iterator_types(op)
     else:
         maps = given_maps(op) or default_maps(op)
         iterators = iterators_for(maps[-1])
     # xDSL's classes build bodies of their own, and some are wrong: pooling reads the window.
     is_implied = op.name in NAMED or op.name in MOVING
-    is_xdsls = type(op).__module__.startswith("xdsl.")
-    body = implied_body(op) if is_implied and is_xdsls else op.regions[0].block
+    is_from_xdsl = type(op).__module__.startswith("xdsl.")
+    body = implied_body(op) if is_implied and is_from_xdsl else op.regions[0].block
     return Generic(inputs, outputs, maps, iterators, body)
-
-
-def _word(op: Operation, name: str) -> str:
-    attribute = op.get_attr_or_prop(name)
-    return str(attribute.data) if isinstance(attribute, Data) else ""
 
 
 def _named(op: Operation) -> Named | None:
     if op.name == "linalg.elementwise":
-        return Named(_word(op, "kind"), ARITIES[_word(op, "kind")])
+        kind = reading.keyword(op, "kind")
+        return Named(kind, ARITIES[kind])
     return Named("fill", 1) if op.name in MOVING else NAMED.get(op.name)
 
 
@@ -121,7 +108,7 @@ def _split(op: Operation) -> tuple[tuple[SSAValue, ...], tuple[SSAValue, ...]]:
 def implied_body(op: Operation) -> Block:
     named, (inputs, outputs) = _named(op), _split(op)
     assert named is not None
-    is_unsigned = op.name in CASTING and _word(op, "cast") == "cast_unsigned"
+    is_unsigned = op.name in CASTING and reading.keyword(op, "cast") == "cast_unsigned"
     return body_of(named.formula, [element_of(value) for value in inputs + outputs], is_unsigned)
 
 
@@ -129,10 +116,10 @@ def given_maps(op: Operation) -> tuple[AffineMap, ...] | None:
     takes_maps = op.name in (*MAPPED, "linalg.generic", "linalg.elementwise")
     if not takes_maps or not reading.has(op, "indexing_maps"):
         return None
-    maps = reading.get(op, "indexing_maps", ArrayAttr).data
+    maps = reading.indexing_maps(op)
     if len(maps) != len(op.operands):
         raise VerifyException(f"it has {len(op.operands)} operands, but {len(maps)} indexing maps")
-    return tuple(cast(AffineMapAttr, attribute).data for attribute in maps)
+    return maps
 
 
 def default_maps(op: Operation) -> tuple[AffineMap, ...]:
@@ -180,9 +167,7 @@ def _steps(op: Operation, named: Named, name: str) -> Sequence[int]:
 
 
 def _maps_from_subscripts(op: Operation, named: Named) -> tuple[AffineMap, ...]:
-    exprs: dict[str, AffineExpr] = {
-        letter: AffineDimExpr(loop) for loop, letter in enumerate(named.loops)
-    }
+    exprs: dict[str, AffineExpr] = {name: AffineDimExpr(i) for i, name in enumerate(named.loops)}
 
     def scaled(letter: str, step: int) -> AffineExpr:
         return AffineBinaryOpExpr(Kind.Mul, exprs[letter], AffineConstantExpr(step))

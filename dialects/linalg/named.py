@@ -135,6 +135,7 @@ CASTING = (*MAPPED, "linalg.copy")
 """The ops that take `cast`."""
 
 MOVING = ("linalg.transpose", "linalg.broadcast")
+"""The ops that only move elements."""
 
 STRUCTURED = frozenset(
     (*NAMED, *MOVING, "linalg.elementwise", "linalg.generic", "linalg.map", "linalg.reduce")

@@ -3,68 +3,37 @@
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import (
-    I64,
-    AffineMapAttr,
-    ArrayAttr,
-    DenseArrayBase,
-    DenseIntOrFPElementsAttr,
-    DictionaryAttr,
-    IndexType,
-    IntegerAttr,
-    StringAttr,
-    TensorType,
-    i64,
-)
+from xdsl import irdl
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, IndexType, StringAttr, TensorType, i64
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
 from xdsl.dialects.linalg.ops import YieldOp
 from xdsl.dialects.utils.dynamic_index_list import DynamicIndexList
 from xdsl.ir import Attribute, Block, Data, Dialect, Region, SSAValue
-from xdsl.irdl import (
-    AttrSizedOperandSegments,
-    IRDLOperation,
-    VarConstraint,
-    base,
-    irdl_attr_definition,
-    irdl_op_definition,
-    operand_def,
-    opt_operand_def,
-    opt_prop_def,
-    prop_def,
-    region_def,
-    result_def,
-    var_operand_def,
-    var_result_def,
-)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import ops_in, variants
+from rt_types.dialects.common.definitions import define_op, ops_in, variants
 from rt_types.dialects.linalg import checks
 from rt_types.dialects.linalg.bodies import IndexOp
 from rt_types.dialects.linalg.form import default_maps, element_of, given_maps, implied_body
 from rt_types.dialects.linalg.named import ARITIES, CASTING, MAPPED, NAMED
-from rt_types.dialects.syntax.directives import (
-    parse_arrow_types,
-    parse_typed_operands,
-    print_remaining,
-    segments,
-    show,
-)
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import INTEGERS, parse_arrow_types, print_remaining, show
 from rt_types.types.keywords import KeywordAttr
 
 _MEMOIZED = "linalg.memoized_indexing_maps"
 
 
-@irdl_attr_definition
+@irdl.irdl_attr_definition
 class TypeFnAttr(KeywordAttr):
     name = "linalg.type_fn"
     WORDS = ("cast_signed", "cast_unsigned")
 
 
-@irdl_attr_definition
+@irdl.irdl_attr_definition
 class ElementwiseKindAttr(KeywordAttr):
     name = "linalg.elementwise_kind"
     WORDS = tuple(ARITIES)
@@ -72,7 +41,7 @@ class ElementwiseKindAttr(KeywordAttr):
 
 def _parse_group(parser: Parser, keyword: str) -> Sequence[SSAValue]:
     """`keyword(%a, %b : A, B)`, or nothing."""
-    return parse_typed_operands(parser) if parser.parse_optional_keyword(keyword) else ()
+    return directives.parse_typed_operands(parser) if parser.parse_optional_keyword(keyword) else ()
 
 
 def _parse_operands(parser: Parser) -> tuple[Sequence[SSAValue], Sequence[SSAValue]]:
@@ -92,12 +61,11 @@ def _print_results(printer: Printer, types: Sequence[Attribute]) -> None:
         show(printer, " -> ", *([types] if len(types) == 1 else ["(", types, ")"]))
 
 
-def _parse_numbers(parser: Parser, name: str) -> DenseArrayBase:
+def _parse_numbers(parser: Parser, name: str) -> builtin.DenseArrayBase:
     """`name = [1, 2]`."""
     parser.parse_keyword(name)
     parser.parse_punctuation("=")
-    numbers = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-    return DenseArrayBase.from_list(i64, numbers)
+    return builtin.DenseArrayBase.from_list(i64, directives.parse_integers(parser))
 
 
 def _parse_argument(parser: Parser) -> Parser.Argument:
@@ -106,42 +74,40 @@ def _parse_argument(parser: Parser) -> Parser.Argument:
     return argument
 
 
-def _imply_body(parser: Parser, op: IRDLOperation, start: int) -> None:
+def _imply_body(parser: Parser, op: irdl.IRDLOperation, start: int) -> None:
     try:
         op.regions[0].add_block(implied_body(op))
     except VerifyException as error:
         parser.raise_error(f"'{op.name}': {error}", start)
 
 
-class _Segmented(IRDLOperation):
-    inputs = var_operand_def()
-    outputs = var_operand_def()
-    res = var_result_def(TensorType)
-    body = region_def("single_block")
+class _Segmented(irdl.IRDLOperation):
+    inputs = irdl.var_operand_def()
+    outputs = irdl.var_operand_def()
+    res = irdl.var_result_def(TensorType)
+    body = irdl.region_def("single_block")
 
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    irdl_options = (irdl.AttrSizedOperandSegments(as_property=True),)
 
 
-@irdl_op_definition
+@define_op("linalg.generic")
 class GenericOp(_Segmented):
-    name = "linalg.generic"
-
-    indexing_maps = prop_def(ArrayAttr[AffineMapAttr])
-    iterator_types = prop_def(ArrayAttr[IteratorTypeAttr])
-    doc = opt_prop_def(StringAttr)
-    library_call = opt_prop_def(StringAttr)
+    indexing_maps = irdl.prop_def(ArrayAttr[AffineMapAttr])
+    iterator_types = irdl.prop_def(ArrayAttr[IteratorTypeAttr])
+    doc = irdl.opt_prop_def(StringAttr)
+    library_call = irdl.opt_prop_def(StringAttr)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start, traits = parser.pos, parser.parse_optional_attribute()
-        kinds = traits.data.get("iterator_types") if isinstance(traits, DictionaryAttr) else None
-        if not isinstance(traits, DictionaryAttr) or not isinstance(kinds, ArrayAttr):
+        attributes = dict(traits.data) if isinstance(traits, builtin.DictionaryAttr) else {}
+        if not isinstance(kinds := attributes.get("iterator_types"), ArrayAttr):
             parser.raise_error("expected {indexing_maps = [...], iterator_types = [...]}", start)
         words = [str(kind.data) if isinstance(kind, Data) else "" for kind in kinds.data]
         if not {"parallel", "reduction"}.issuperset(words):
             parser.raise_error('an iterator type is "parallel" or "reduction"', start)
         iterators = ArrayAttr(IteratorTypeAttr(IteratorType(word)) for word in words)
-        attributes = {**traits.data, "iterator_types": iterators}
+        attributes["iterator_types"] = iterators
         inputs, outputs = _parse_operands(parser)
         if parser.parse_optional_keyword("attrs"):
             parser.parse_punctuation("=")
@@ -150,12 +116,12 @@ class GenericOp(_Segmented):
             operands=[*inputs, *outputs],
             regions=[parser.parse_region()],
             result_types=parse_arrow_types(parser),
-            properties=segments(len(inputs), len(outputs)),
+            properties=directives.segments(len(inputs), len(outputs)),
             attributes=attributes,
         )
 
     def print(self, printer: Printer) -> None:
-        words = ArrayAttr(StringAttr(str(kind.data)) for kind in self.iterator_types)
+        words = ArrayAttr(map(StringAttr, reading.iterator_types(self)))
         traits = {**self.properties, "iterator_types": words}
         printer.print_op_attributes(traits, reserved_attr_names=["operandSegmentSizes"])
         _print_operands(printer, self.inputs, self.outputs)
@@ -187,7 +153,7 @@ class _Named(_Segmented):
         op = cls.create(
             operands=[*inputs, *outputs],
             result_types=parse_arrow_types(parser),
-            properties=segments(len(inputs), len(outputs)),
+            properties=directives.segments(len(inputs), len(outputs)),
             attributes=attributes,
             regions=[Region()],
         )
@@ -208,36 +174,34 @@ class _Named(_Segmented):
 
 
 class _Strided(_Named):
-    strides = opt_prop_def(DenseIntOrFPElementsAttr)
-    dilations = opt_prop_def(DenseIntOrFPElementsAttr)
+    strides = irdl.opt_prop_def(builtin.DenseIntOrFPElementsAttr)
+    dilations = irdl.opt_prop_def(builtin.DenseIntOrFPElementsAttr)
 
 
 class _Casting(_Named):
-    cast = opt_prop_def(TypeFnAttr)
+    cast = irdl.opt_prop_def(TypeFnAttr)
 
 
 class _Mapped(_Casting):
-    indexing_maps = opt_prop_def(ArrayAttr[AffineMapAttr])
+    indexing_maps = irdl.opt_prop_def(ArrayAttr[AffineMapAttr])
 
     LEADING: ClassVar = ("indexing_maps",)
 
 
-@irdl_op_definition
+@define_op("linalg.elementwise")
 class ElementwiseOp(_Named):
-    name = "linalg.elementwise"
-
-    kind = prop_def(ElementwiseKindAttr)
-    indexing_maps = opt_prop_def(ArrayAttr[AffineMapAttr])
+    kind = irdl.prop_def(ElementwiseKindAttr)
+    indexing_maps = irdl.opt_prop_def(ArrayAttr[AffineMapAttr])
 
     LEADING: ClassVar = ("kind", "indexing_maps")
 
 
-class _Unsegmented(IRDLOperation):
+class _Unsegmented(irdl.IRDLOperation):
     """An op whose name tells which operands are outputs, and whose tensor outputs are results."""
 
-    arguments = var_operand_def()
-    res = var_result_def(TensorType)
-    body = region_def("single_block")
+    arguments = irdl.var_operand_def()
+    res = irdl.var_result_def(TensorType)
+    body = irdl.region_def("single_block")
 
     AXES: ClassVar[str] = ""
     """The property that follows the operands, as `name = [1, 2]`."""
@@ -276,20 +240,16 @@ class _Unsegmented(IRDLOperation):
         print_remaining(printer, self, self.AXES)
 
 
-@irdl_op_definition
+@define_op("linalg.transpose")
 class TransposeOp(_Unsegmented):
-    name = "linalg.transpose"
-
-    permutation = prop_def(DenseArrayBase.constr(i64))
+    permutation = irdl.prop_def(INTEGERS)
 
     AXES: ClassVar = "permutation"
 
 
-@irdl_op_definition
+@define_op("linalg.broadcast")
 class BroadcastOp(_Unsegmented):
-    name = "linalg.broadcast"
-
-    dimensions = prop_def(DenseArrayBase.constr(i64))
+    dimensions = irdl.prop_def(INTEGERS)
 
     AXES: ClassVar = "dimensions"
 
@@ -305,9 +265,8 @@ class _WithPayload(_Unsegmented):
     def parse(cls, parser: Parser) -> Self:
         if not parser.parse_optional_punctuation("{"):
             op = cls.parse_head(parser)
-            arguments = parser.parse_comma_separated_list(
-                parser.Delimiter.PAREN, lambda: _parse_argument(parser)
-            )
+            paren = parser.Delimiter.PAREN
+            arguments = parser.parse_comma_separated_list(paren, lambda: _parse_argument(parser))
             parser.parse_region(arguments).move_blocks(op.body)
             return op
         kind = parser._get_op_by_name(parser.parse_identifier())
@@ -315,7 +274,8 @@ class _WithPayload(_Unsegmented):
         parser.parse_punctuation("}")
         op = cls.parse_head(parser)
         block = Block(arg_types=[element_of(value) for value in op.operands])
-        known = kind.get_irdl_definition().properties if issubclass(kind, IRDLOperation) else {}
+        definition = kind.get_irdl_definition() if issubclass(kind, irdl.IRDLOperation) else None
+        known = definition.properties if definition else {}
         payload = kind.create(
             operands=cls.payload_operands(block.args),
             result_types=block.arg_types[-1:],
@@ -335,16 +295,14 @@ class _WithPayload(_Unsegmented):
         printer.print_region(self.body, print_entry_block_args=False)
 
 
-@irdl_op_definition
+@define_op("linalg.map")
 class MapOp(_WithPayload):
-    name = "linalg.map"
+    pass
 
 
-@irdl_op_definition
+@define_op("linalg.reduce")
 class ReduceOp(_WithPayload):
-    name = "linalg.reduce"
-
-    dimensions = prop_def(DenseArrayBase.constr(i64))
+    dimensions = irdl.prop_def(INTEGERS)
 
     AXES: ClassVar = "dimensions"
 
@@ -357,21 +315,19 @@ class ReduceOp(_WithPayload):
         return [arguments[-1], *arguments[:-1]]
 
 
-@irdl_op_definition
-class SoftmaxOp(IRDLOperation):
-    name = "linalg.softmax"
-
-    input = operand_def()
-    output = operand_def()
-    res = var_result_def(TensorType)
-    dimension = prop_def(IntegerAttr[I64])
+@define_op("linalg.softmax")
+class SoftmaxOp(irdl.IRDLOperation):
+    input = irdl.operand_def()
+    output = irdl.operand_def()
+    res = irdl.var_result_def(TensorType)
+    dimension = irdl.prop_def(builtin.IntegerAttr[builtin.I64])
     assembly_format = (
         "attr-dict `dimension` `(` $dimension `)` `ins` `(` $input `:` type($input) `)`"
         " `outs` `(` $output `:` type($output) `)` (`->` type($res)^)?"
     )
 
 
-_PACKED = VarConstraint("T", base(TensorType))
+_PACKED = irdl.VarConstraint("T", irdl.base(TensorType))
 _TILING = (
     "(`outer_dims_perm` `=` $outer_dims_perm^)? `inner_dims_pos` `=` $inner_dims_pos"
     " `inner_tiles` `=` custom<DynamicIndexList>($inner_tiles, $static_inner_tiles)"
@@ -379,37 +335,33 @@ _TILING = (
 )
 
 
-class _Packing(IRDLOperation):
-    result = result_def(_PACKED)
-    outer_dims_perm = opt_prop_def(DenseArrayBase.constr(i64))
-    inner_dims_pos = prop_def(DenseArrayBase.constr(i64))
-    static_inner_tiles = prop_def(DenseArrayBase.constr(i64))
+class _Packing(irdl.IRDLOperation):
+    result = irdl.result_def(_PACKED)
+    outer_dims_perm = irdl.opt_prop_def(INTEGERS)
+    inner_dims_pos = irdl.prop_def(INTEGERS)
+    static_inner_tiles = irdl.prop_def(INTEGERS)
     custom_directives = (DynamicIndexList,)
 
 
-@irdl_op_definition
+@define_op("linalg.pack")
 class PackOp(_Packing):
-    name = "linalg.pack"
-
-    source = operand_def(TensorType)
-    dest = operand_def(_PACKED)
-    padding = opt_operand_def()
-    inner_tiles = var_operand_def(IndexType)
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    source = irdl.operand_def(TensorType)
+    dest = irdl.operand_def(_PACKED)
+    padding = irdl.opt_operand_def()
+    inner_tiles = irdl.var_operand_def(IndexType)
+    irdl_options = (irdl.AttrSizedOperandSegments(as_property=True),)
     assembly_format = f"$source (`padding_value` `(` $padding^ `:` type($padding) `)`)? {_TILING}"
 
 
-@irdl_op_definition
+@define_op("linalg.unpack")
 class UnpackOp(_Packing):
-    name = "linalg.unpack"
-
-    source = operand_def(TensorType)
-    dest = operand_def(_PACKED)
-    inner_tiles = var_operand_def(IndexType)
+    source = irdl.operand_def(TensorType)
+    dest = irdl.operand_def(_PACKED)
+    inner_tiles = irdl.var_operand_def(IndexType)
     assembly_format = f"$source {_TILING}"
 
 
-def _base(name: str) -> type[IRDLOperation]:
+def _base(name: str) -> type[irdl.IRDLOperation]:
     if name in CASTING:
         return _Mapped if name in MAPPED else _Casting
     return _Strided if NAMED[name].is_strided else _Named
@@ -417,13 +369,7 @@ def _base(name: str) -> type[IRDLOperation]:
 
 CHECKS = checks.CHECKS
 
-DIALECT = Dialect(
-    "linalg",
-    [
-        *ops_in(globals()),
-        IndexOp,
-        YieldOp,
-        *(op for name in NAMED for op in variants(_base(name), name)),
-    ],
-    [ElementwiseKindAttr, IteratorTypeAttr, TypeFnAttr],
-)
+_NAMED_OPS = [op for name in NAMED for op in variants(_base(name), name)]
+_ATTRIBUTES: list[type[Attribute]] = [ElementwiseKindAttr, IteratorTypeAttr, TypeFnAttr]
+
+DIALECT = Dialect("linalg", [*ops_in(globals()), IndexOp, YieldOp, *_NAMED_OPS], _ATTRIBUTES)

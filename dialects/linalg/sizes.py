@@ -71,6 +71,7 @@ def loop_sources(axes: Sequence[Axis], loops: int) -> list[Axis]:
     return [sources[loop] for loop in range(loops)]
 
 
+# The parts of each error message. A size is an int in the verifier, and a value in lowered code.
 def disagreement(axis: Axis, size: _Size, other: Axis, length: _Size) -> list[str | _Size]:
     return [f"sizes disagree: {other} has size ", length, f", but {axis} has size ", size]
 

@@ -13,12 +13,8 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.common.definitions import Check
 from rt_types.dialects.common.rules import expect
 from rt_types.dialects.llvm.types import AnyStructType
-from rt_types.dialects.syntax.directives import (
-    parse_clause,
-    parse_enum_keyword,
-    parse_operands,
-    parse_unit_keywords,
-)
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import parse_attrs_and_colon, parse_unit_keywords
 
 _Op = TypeVar("_Op", bound=Operation)
 
@@ -38,14 +34,13 @@ def _parse_access(parser: Parser, count: int) -> tuple[Sequence[SSAValue], dict[
     attributes, comma_separated = parse_unit_keywords(parser, "volatile_"), parser.Delimiter.NONE
     operands = parser.parse_comma_separated_list(comma_separated, parser.parse_unresolved_operand)
     if parser.parse_optional_keyword("atomic"):
-        attributes |= parse_clause(parser, "syncscope")
-        attributes |= parse_enum_keyword(parser, "ordering", _ORDERINGS)
+        attributes |= directives.parse_clause(parser, "syncscope")
+        attributes |= directives.parse_enum_keyword(parser, "ordering", _ORDERINGS)
     attributes |= parse_unit_keywords(parser, "invariant")
     if parser.parse_optional_keyword("invariant_group"):
         attributes["invariantGroup"] = UnitAttr()
-    attributes |= parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
-    start, types = parser.pos, parser.parse_comma_separated_list(comma_separated, parser.parse_type)
+    attributes |= parse_attrs_and_colon(parser)
+    start, types = parser.pos, directives.parse_types(parser)
     if len(types) != count:
         parser.raise_error(f"expected {count} types, got {len(types)}", start)
     return parser.resolve_operands(operands, types, start), attributes
@@ -107,10 +102,9 @@ def _member_at(type: Attribute, position: Sequence[int]) -> Attribute:
 
 def _parse_member_access(op: type[_Op], parser: Parser, inserts: bool) -> _Op:
     """Unlike xDSL's syntax, this takes packed structs."""
-    start, operands = parser.pos, parse_operands(parser)[::-1]
-    position = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-    attributes = parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
+    start, operands = parser.pos, directives.parse_operands(parser)[::-1]
+    position = directives.parse_integers(parser)
+    attributes = parse_attrs_and_colon(parser)
     member = _member_at(whole := parser.parse_type(), position)
     return op.create(
         operands=parser.resolve_operands(operands, [whole, member] if inserts else [whole], start),

@@ -6,32 +6,10 @@ Most of these ops are verified only after `rt-legalize` has converted them.
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from xdsl.dialects import cf, llvm
-from xdsl.dialects.builtin import (
-    DenseArrayBase,
-    DenseIntOrFPElementsAttr,
-    IntegerAttr,
-    IntegerType,
-    UnitAttr,
-    VectorType,
-    i1,
-    i32,
-    i64,
-)
+from xdsl import irdl
+from xdsl.dialects import builtin, cf, llvm
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, IntegerType, VectorType, i1, i32, i64
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.irdl import (
-    AnyAttr,
-    IRDLOperation,
-    VarConstraint,
-    irdl_op_definition,
-    operand_def,
-    opt_prop_def,
-    prop_def,
-    result_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
@@ -41,10 +19,14 @@ from rt_types.dialects.arith import PREDICATES
 from rt_types.dialects.cf import CHECKS as CF_CHECKS
 from rt_types.dialects.cf import ConditionalBranchOp
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, extended, ops_in, variants
+from rt_types.dialects.common.definitions import Check, define_op, extended, ops_in, variants
 from rt_types.dialects.common.elementwise import with_element_type
 from rt_types.dialects.llvm import memory, symbols
-from rt_types.dialects.syntax.directives import parse_optional_typed_operands, segments, show
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import parse_attrs_and_colon, segments, show
+
+_T = irdl.VarConstraint("T", irdl.AnyAttr())
+"""Any type, which must be the same wherever one op uses it."""
 
 _PREDICATES = {
     "llvm.icmp": tuple(PREDICATES["arith.cmpi"]),
@@ -76,7 +58,7 @@ class SwitchOp(cf.SwitchOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         def target() -> tuple[Block, Sequence[SSAValue]]:
-            return parser.parse_successor(), parse_optional_typed_operands(parser)
+            return parser.parse_successor(), directives.parse_optional_typed_operands(parser)
 
         def case() -> tuple[int, tuple[Block, Sequence[SSAValue]]]:
             number = parser.parse_integer()
@@ -92,35 +74,30 @@ class SwitchOp(cf.SwitchOp):
         default, passed = target()
         cases = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, case)
         counts = [len(values) for _, (_, values) in cases]
-        properties = segments(1, len(passed), sum(counts))
+        forwarded = [value for _, (_, values) in cases for value in values]
+        properties = segments(1, len(passed), len(forwarded))
         properties["case_operand_segments"] = DenseArrayBase.from_list(i32, counts)
         if cases:
             numbers = [type.normalized_value(n, truncate_bits=True) or 0 for n, _ in cases]
             vector = VectorType(type, [len(cases)])
-            properties["case_values"] = DenseIntOrFPElementsAttr.from_list(vector, numbers)
+            properties["case_values"] = builtin.DenseIntOrFPElementsAttr.from_list(vector, numbers)
         return cls.create(
-            operands=[
-                parser.resolve_operand(flag, type),
-                *passed,
-                *(value for _, (_, values) in cases for value in values),
-            ],
+            operands=[parser.resolve_operand(flag, type), *passed, *forwarded],
             successors=[default, *(block for _, (block, _) in cases)],
             properties=properties,
             attributes=parser.parse_optional_attr_dict(),
         )
 
 
-class _Comparison(IRDLOperation):
+class _Comparison(irdl.IRDLOperation):
     """Unlike xDSL's, it also takes vectors of floats, and pointers."""
 
-    T: ClassVar = VarConstraint("T", AnyAttr())
+    lhs = irdl.operand_def(_T)
+    rhs = irdl.operand_def(_T)
+    res = irdl.result_def()
+    predicate = irdl.prop_def(IntegerAttr)
 
-    lhs = operand_def(T)
-    rhs = operand_def(T)
-    res = result_def()
-    predicate = prop_def(IntegerAttr)
-
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -128,8 +105,7 @@ class _Comparison(IRDLOperation):
         if predicate not in (names := _PREDICATES[cls.name]):
             parser.raise_error(f"expected one of {', '.join(names)}", start)
         left, _ = parser.parse_unresolved_operand(), parser.parse_punctuation(",")
-        right, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
+        right, attributes = parser.parse_unresolved_operand(), parse_attrs_and_colon(parser)
         type = parser.parse_type()
         return cls.create(
             operands=parser.resolve_operands([left, right], [type, type], start),
@@ -144,18 +120,14 @@ class _Comparison(IRDLOperation):
         show(printer, " : ", self.lhs.type)
 
 
-@irdl_op_definition
-class SelectOp(IRDLOperation):
-    name = "llvm.select"
+@define_op("llvm.select")
+class SelectOp(irdl.IRDLOperation):
+    cond = irdl.operand_def()
+    lhs = irdl.operand_def(_T)
+    rhs = irdl.operand_def(_T)
+    res = irdl.result_def(_T)
 
-    T: ClassVar = VarConstraint("T", AnyAttr())
-
-    cond = operand_def()
-    lhs = operand_def(T)
-    rhs = operand_def(T)
-    res = result_def(T)
-
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
     assembly_format = "$cond `,` $lhs `,` $rhs attr-dict `:` type($cond) `,` type($res)"
 
 
@@ -166,88 +138,77 @@ class TruncOp(llvm.TruncOp):
             self.properties["overflowFlags"] = llvm.OverflowAttr.from_int(flags.value.data)
 
 
-@irdl_op_definition
-class ConstantOp(IRDLOperation):
-    name = "llvm.mlir.constant"
+@define_op("llvm.mlir.constant")
+class ConstantOp(irdl.IRDLOperation):
+    value = irdl.prop_def()
+    result = irdl.result_def()
 
-    value = prop_def()
-    result = result_def()
-
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
     assembly_format = "`(` $value `)` attr-dict `:` type($result)"
 
 
-@irdl_op_definition
-class ExtractElementOp(IRDLOperation):
-    name = "llvm.extractelement"
-
-    T: ClassVar = VarConstraint("T", AnyAttr())
-
-    vector = operand_def(VectorType.constr(T))
-    position = operand_def(IntegerType)
-    res = result_def(T)
+@define_op("llvm.extractelement")
+class ExtractElementOp(irdl.IRDLOperation):
+    vector = irdl.operand_def(VectorType.constr(_T))
+    position = irdl.operand_def(IntegerType)
+    res = irdl.result_def(_T)
 
     assembly_format = "$vector `[` $position `:` type($position) `]` attr-dict `:` type($vector)"
 
 
-class _Cast(IRDLOperation):
-    arg = operand_def()
-    res = result_def()
-    nonNeg = opt_prop_def(UnitAttr)
+class _Cast(irdl.IRDLOperation):
+    arg = irdl.operand_def()
+    res = irdl.result_def()
+    nonNeg = irdl.opt_prop_def(builtin.UnitAttr)
 
     assembly_format = "(`nneg` $nonNeg^)? $arg attr-dict `:` type($arg) `to` type($res)"
 
 
-class _Same(IRDLOperation):
-    T: ClassVar = VarConstraint("T", AnyAttr())
-
-    arg = operand_def(T)
-    res = result_def(T)
+class _Freeze(irdl.IRDLOperation):
+    arg = irdl.operand_def(_T)
+    res = irdl.result_def(_T)
 
     assembly_format = "$arg attr-dict `:` type($arg)"
 
 
-class _Expect(IRDLOperation):
-    T: ClassVar = VarConstraint("T", AnyAttr())
-
-    arg = operand_def(T)
-    expected = operand_def(T)
-    res = result_def(T)
+class _Expect(irdl.IRDLOperation):
+    arg = irdl.operand_def(_T)
+    expected = irdl.operand_def(_T)
+    res = irdl.result_def(_T)
 
     assembly_format = "$arg `,` $expected attr-dict `:` type($arg)"
 
 
-class _Source(IRDLOperation):
-    res = result_def()
+class _NoOperand(irdl.IRDLOperation):
+    res = irdl.result_def()
 
     assembly_format = "attr-dict `:` type($res)"
 
 
-class _Sink(IRDLOperation):
-    arg = operand_def()
+class _NoResult(irdl.IRDLOperation):
+    arg = irdl.operand_def()
 
     assembly_format = "$arg attr-dict `:` type($arg)"
 
 
-class _Debug(_Sink):
-    varInfo = prop_def()
+class _Debug(_NoResult):
+    varInfo = irdl.prop_def()
 
     assembly_format = "$varInfo `=` $arg attr-dict `:` type($arg)"
 
 
-class _Trap(IRDLOperation):
+class _Trap(irdl.IRDLOperation):
     assembly_format = "attr-dict"
 
 
-class _Intrinsic(IRDLOperation):
-    args = var_operand_def()
-    res = var_result_def()
+class _Intrinsic(irdl.IRDLOperation):
+    args = irdl.var_operand_def()
+    res = irdl.var_result_def()
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         """Upstream reads only some of them in this form, so all are printed in the generic one."""
-        operands, attributes = parser.parse_op_args_list(), parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
+        operands, attributes = parser.parse_op_args_list(), parse_attrs_and_colon(parser)
         start, type = parser.pos, parser.parse_function_type()
         values = parser.resolve_operands(operands, type.inputs.data, start)
         return cls.create(operands=values, result_types=type.outputs.data, attributes=attributes)
@@ -273,7 +234,7 @@ CHECKS: dict[str, Check] = {
 }
 
 
-def _intrinsics(base: type[IRDLOperation], *names: str) -> list[type[IRDLOperation]]:
+def _intrinsics(base: type[irdl.IRDLOperation], *names: str) -> list[type[irdl.IRDLOperation]]:
     return variants(base, *(f"llvm.intr.{name}" for name in names))
 
 
@@ -282,12 +243,12 @@ DIALECT = extended(
     [
         *variants(_Cast, "llvm.addrspacecast", "llvm.fptosi", "llvm.fptoui", "llvm.uitofp"),
         *variants(_Comparison, *_PREDICATES),
-        *variants(_Same, "llvm.freeze"),
-        *variants(_Source, "llvm.mlir.poison", "llvm.mlir.zero", traits=traits_def(Pure())),
+        *variants(_Freeze, "llvm.freeze"),
+        *variants(_NoOperand, "llvm.mlir.poison", "llvm.mlir.zero", traits=irdl.traits_def(Pure())),
         *_intrinsics(_Debug, "dbg.declare", "dbg.value"),
         *_intrinsics(_Expect, "expect"),
         *_intrinsics(_Intrinsic, *_INTRINSICS),
-        *_intrinsics(_Sink, "assume", "lifetime.end", "lifetime.start"),
+        *_intrinsics(_NoResult, "assume", "lifetime.end", "lifetime.start"),
         *_intrinsics(_Trap, "trap"),
         *ops_in(globals(), vars(memory), vars(symbols)),
     ],

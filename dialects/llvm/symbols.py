@@ -1,34 +1,19 @@
 """The `llvm` ops that define or call a symbol: functions, globals and comdats."""
 
-from typing import ClassVar, Self
+from typing import Self
 
-from xdsl.dialects import llvm
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    BytesAttr,
-    DictionaryAttr,
-    FunctionType,
-    IntAttr,
-    IntegerAttr,
-    StringAttr,
-    SymbolRefAttr,
-    i8,
-    i32,
-)
+from xdsl.dialects import builtin, llvm
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, SymbolRefAttr, i8, i32
 from xdsl.ir import Attribute, Operation, Region
-from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, region_def, traits_def
+from xdsl.irdl import IRDLOperation, prop_def, region_def, traits_def
 from xdsl.parser import Parser
 from xdsl.traits import NoTerminator, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check
-from rt_types.dialects.syntax.directives import (
-    parse_clause,
-    parse_enum_keyword,
-    parse_unit_keywords,
-    segments,
-)
+from rt_types.dialects.common.definitions import Check, define_op
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import parse_clause, parse_enum_keyword, segments
 
 _LINKAGES = (
     "appending", "available_externally", "common", "extern_weak", "external", "internal",
@@ -36,6 +21,7 @@ _LINKAGES = (
 )  # fmt: skip
 _VISIBILITIES = {"hidden": 1, "protected": 2}
 _UNNAMED = {"local_unnamed_addr": 1, "unnamed_addr": 2}
+_COMDATS = {"any": 0, "exactmatch": 1, "largest": 2, "nodeduplicate": 3, "samesize": 4}
 
 
 def _parse_linkage(parser: Parser) -> dict[str, Attribute]:
@@ -94,7 +80,7 @@ def string_bytes(value: Attribute | None) -> bytes | None:
     """What a string literal holds, which need not be UTF-8."""
     if isinstance(value, StringAttr):
         return value.data.encode()
-    return value.data if isinstance(value, BytesAttr) else None
+    return value.data if isinstance(value, builtin.BytesAttr) else None
 
 
 class FuncOp(llvm.FuncOp):
@@ -104,11 +90,9 @@ class FuncOp(llvm.FuncOp):
         properties |= _parse_convention(parser) | {"sym_name": parser.parse_symbol_name()}
         type, arguments = _parse_signature(parser, properties)
         properties |= parse_clause(parser, "comdat") | {"function_type": type}
-        attributes = parser.parse_optional_attr_dict_with_keyword()
+        attributes = parser.parse_optional_attr_dict_with_keyword() or DictionaryAttr({})
         body = parser.parse_optional_region(arguments or None) or Region()
-        return cls.create(
-            properties=properties, attributes=attributes.data if attributes else {}, regions=[body]
-        )
+        return cls.create(properties=properties, attributes=attributes.data, regions=[body])
 
 
 class GlobalOp(llvm.GlobalOp):
@@ -119,16 +103,18 @@ class GlobalOp(llvm.GlobalOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        properties = _parse_linkage(parser) | parse_unit_keywords(parser, "thread_local_")
+        properties = _parse_linkage(parser)
+        properties |= directives.parse_unit_keywords(parser, "thread_local_")
         properties |= parse_enum_keyword(parser, "unnamed_addr", _UNNAMED)
-        properties |= parse_unit_keywords(parser, "thread_local_", "constant")
-        properties |= {"sym_name": parser.parse_symbol_name(), "addr_space": IntegerAttr(0, i32)}
+        properties |= directives.parse_unit_keywords(parser, "thread_local_", "constant")
+        properties["sym_name"] = parser.parse_symbol_name()
+        properties["addr_space"] = builtin.IntegerAttr(0, i32)
         with parser.in_parens():
             value = parser.parse_optional_attribute()
         properties |= parse_clause(parser, "comdat") | ({} if value is None else {"value": value})
         attributes = parser.parse_optional_attr_dict()
         if (text := string_bytes(value)) is not None and parser._current_token.text != ":":
-            properties["global_type"] = llvm.LLVMArrayType(IntAttr(len(text)), i8)
+            properties["global_type"] = llvm.LLVMArrayType(builtin.IntAttr(len(text)), i8)
         else:
             parser.parse_punctuation(":")
             properties["global_type"] = parser.parse_type()
@@ -147,8 +133,7 @@ class CallOp(llvm.CallOp):
         operands += parser.parse_op_args_list()
         if variadic := parse_clause(parser, "vararg"):
             properties["var_callee_type"] = variadic["vararg"]
-        attributes, types = parser.parse_optional_attr_dict(), list[Attribute]()
-        parser.parse_punctuation(":")
+        attributes, types = directives.parse_attrs_and_colon(parser), list[Attribute]()
         if callee:
             properties["callee"] = SymbolRefAttr(callee)
         else:
@@ -163,20 +148,16 @@ class CallOp(llvm.CallOp):
         )
 
 
-@irdl_op_definition
+@define_op("llvm.module_flags")
 class ModuleFlagsOp(IRDLOperation):
-    name = "llvm.module_flags"
-
     flags = prop_def()
 
     assembly_format = "$flags attr-dict"
 
 
-@irdl_op_definition
+@define_op("llvm.comdat")
 class ComdatOp(IRDLOperation):
     """It only tells a linker which copies of a symbol are the same."""
-
-    name = "llvm.comdat"
 
     sym_name = prop_def(StringAttr)
     body = region_def()
@@ -189,18 +170,12 @@ class ComdatOp(IRDLOperation):
         return cls.create(properties=properties, regions=[parser.parse_region()])
 
 
-@irdl_op_definition
+@define_op("llvm.comdat_selector")
 class ComdatSelectorOp(IRDLOperation):
-    name = "llvm.comdat_selector"
-
-    KINDS: ClassVar = ("any", "exactmatch", "largest", "nodeduplicate", "samesize")
-
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        name, codes = parser.parse_symbol_name(), {kind: i for i, kind in enumerate(cls.KINDS)}
-        return cls.create(
-            attributes={"sym_name": name, **parse_enum_keyword(parser, "comdat", codes)}
-        )
+        name, kind = parser.parse_symbol_name(), parse_enum_keyword(parser, "comdat", _COMDATS)
+        return cls.create(attributes={"sym_name": name, **kind})
 
 
 def _check_call(op: Operation) -> None:
@@ -211,7 +186,7 @@ def _check_call(op: Operation) -> None:
         type, given = callee.function_type, op.operand_types
         fixed = given[: len(type.inputs)] if type.is_variadic else given
         if (fixed, list(op.result_types)) != (type.inputs.data, results_of(type)):
-            used = FunctionType.from_lists(given, op.result_types)
+            used = reading.call_type(op)
             raise VerifyException(f"{name} has the type {type}, but is used as {used}")
 
 

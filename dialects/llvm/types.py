@@ -42,8 +42,7 @@ def parse_aggregate(parser: Parser, kind: str) -> Attribute:
             return llvm.LLVMArrayType(IntAttr(length), member())
         if (name := parser.parse_optional_str_literal()) is not None:
             parser.parse_punctuation(",")
-        struct = (
-            PackedStructType if parser.parse_optional_keyword("packed") else llvm.LLVMStructType
-        )
+        is_packed = parser.parse_optional_keyword("packed")
+        struct = PackedStructType if is_packed else llvm.LLVMStructType
         members = parser.parse_comma_separated_list(parser.Delimiter.PAREN, member)
         return struct(StringAttr(name or ""), ArrayAttr(members))

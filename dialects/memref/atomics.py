@@ -2,40 +2,20 @@
 
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import (
-    AnyFloat,
-    BoolAttr,
-    IndexType,
-    IntegerAttr,
-    IntegerType,
-    MemRefType,
-    i32,
-    i64,
-)
+from xdsl import irdl
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import AnyFloat, BoolAttr, IndexType, IntegerAttr, MemRefType, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import (
-    AnyAttr,
-    AtLeast,
-    IRDLOperation,
-    RangeOf,
-    RangeVarConstraint,
-    VarConstraint,
-    irdl_op_definition,
-    operand_def,
-    prop_def,
-    region_def,
-    result_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsTerminator, MemoryReadEffect, MemoryWriteEffect
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.syntax.directives import parse_subscripts, print_remaining, print_types, show
+from rt_types.dialects.common.definitions import define_op
+from rt_types.dialects.common.rules import ends_in
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import parse_attrs_and_colon, parse_subscripts, show
 
 ATOMIC_KINDS = (
     "addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu", "minimumf", "minnumf",
@@ -58,21 +38,20 @@ def _resolve_element(
     return list(parser.resolve_operands(element, types, parser.pos))
 
 
-class _Atomic(IRDLOperation):
-    T: ClassVar = VarConstraint("T", AnyAttr())
+class _Atomic(irdl.IRDLOperation):
+    T: ClassVar = irdl.VarConstraint("T", irdl.AnyAttr())
 
-    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    memref = irdl.operand_def(MemRefType.constr(T))
+    indices = irdl.var_operand_def(IndexType)
+    result = irdl.result_def(T)
+
+    traits = irdl.traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
 
-@irdl_op_definition
+@define_op("memref.atomic_rmw")
 class AtomicRMWOp(_Atomic):
-    name = "memref.atomic_rmw"
-
-    value = operand_def(_Atomic.T)
-    memref = operand_def(MemRefType.constr(_Atomic.T))
-    indices = var_operand_def(IndexType)
-    kind = prop_def(IntegerAttr)
-    result = result_def(_Atomic.T)
+    value = irdl.operand_def(_Atomic.T)
+    kind = irdl.prop_def(IntegerAttr)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -81,16 +60,13 @@ class AtomicRMWOp(_Atomic):
             parser.raise_error(f"expected one of {', '.join(ATOMIC_KINDS)}", start)
         value = parser.parse_unresolved_operand()
         parser.parse_punctuation(",")
-        element, attributes = _parse_element(parser), parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
+        element, attributes = _parse_element(parser), parse_attrs_and_colon(parser)
         type = parser.parse_function_type()
         if len(type.inputs) != 2:
             parser.raise_error("expected the types of the value and of the memref", start)
+        operand = parser.resolve_operand(value, type.inputs.data[0])
         return cls.create(
-            operands=[
-                parser.resolve_operand(value, type.inputs.data[0]),
-                *_resolve_element(parser, element, type.inputs.data[1]),
-            ],
+            operands=[operand, *_resolve_element(parser, element, type.inputs.data[1])],
             result_types=type.outputs.data,
             properties={"kind": IntegerAttr(ATOMIC_KINDS.index(kind), i64)},
             attributes=attributes,
@@ -99,37 +75,30 @@ class AtomicRMWOp(_Atomic):
     def print(self, printer: Printer) -> None:
         show(printer, f" {ATOMIC_KINDS[self.kind.value.data]} ", [self.value, self.memref])
         show(printer, "[", self.indices, "]")
-        print_remaining(printer, self, "kind")
+        directives.print_remaining(printer, self, "kind")
         show(printer, " : (", [self.value.type, self.memref.type], ") -> ", self.result.type)
 
 
-@irdl_op_definition
+@define_op("memref.generic_atomic_rmw")
 class GenericAtomicRMWOp(_Atomic):
-    name = "memref.generic_atomic_rmw"
+    body = irdl.region_def("single_block")
 
-    memref = operand_def(MemRefType.constr(_Atomic.T))
-    indices = var_operand_def(IndexType)
-    result = result_def(_Atomic.T)
-    body = region_def("single_block")
     assembly_format = "$memref `[` $indices `]` `:` type($memref) $body attr-dict"
 
     def verify_(self) -> None:
         block, type = self.body.block, self.result.type
-        last = block.last_op
-        is_yield = last is not None and last.name == "memref.atomic_yield"
-        if last is None or not is_yield or not block.arg_types == last.operand_types == (type,):
+        yielded = block.ops.last.operand_types if block.ops.last else ()
+        if not ends_in(block, "memref.atomic_yield") or not block.arg_types == yielded == (type,):
             raise VerifyException(
                 f"its body takes one {type}, and gives one to memref.atomic_yield"
             )
 
 
-@irdl_op_definition
-class AtomicYieldOp(IRDLOperation):
-    name = "memref.atomic_yield"
+@define_op("memref.atomic_yield")
+class AtomicYieldOp(irdl.IRDLOperation):
+    value = irdl.operand_def()
 
-    value = operand_def()
-
-    traits = traits_def(IsTerminator(), HasParent(GenericAtomicRMWOp))
+    traits = irdl.traits_def(IsTerminator(), HasParent(GenericAtomicRMWOp))
     assembly_format = "$value attr-dict `:` type($value)"
 
 
@@ -141,12 +110,12 @@ def _parse_choice(parser: Parser, yes: str, no: str) -> BoolAttr:
     return BoolAttr.from_bool(word == yes)
 
 
-class Prefetch(IRDLOperation):
+class Prefetch(irdl.IRDLOperation):
     """The hints that follow the element, in `memref.prefetch` and in `affine.prefetch`."""
 
-    is_write = prop_def(BoolAttr, prop_name="isWrite")
-    locality = prop_def(IntegerAttr, prop_name="localityHint")
-    is_data = prop_def(BoolAttr, prop_name="isDataCache")
+    is_write = irdl.prop_def(BoolAttr, prop_name="isWrite")
+    locality = irdl.prop_def(IntegerAttr, prop_name="localityHint")
+    is_data = irdl.prop_def(BoolAttr, prop_name="isDataCache")
 
     @staticmethod
     def parse_hints(parser: Parser) -> dict[str, Attribute]:
@@ -164,43 +133,37 @@ class Prefetch(IRDLOperation):
             "isDataCache": _parse_choice(parser, "data", "instr"),
         }
 
-    def print_from_hints(self, printer: Printer) -> None:
+    def print_hints(self, printer: Printer) -> None:
         show(printer, ", write" if self.is_write.value.data else ", read")
         show(printer, f", locality<{self.locality.value.data}>")
         show(printer, ", data" if self.is_data.value.data else ", instr")
-        print_types(printer, self, [self.operands[0].type], *self.properties)
 
 
-@irdl_op_definition
+@define_op("memref.prefetch")
 class PrefetchOp(Prefetch):
-    name = "memref.prefetch"
-
-    memref = operand_def(MemRefType)
-    indices = var_operand_def(IndexType)
+    memref = irdl.operand_def(MemRefType)
+    indices = irdl.var_operand_def(IndexType)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         element, hints = _parse_element(parser), cls.parse_hints(parser)
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        return cls.create(
-            operands=_resolve_element(parser, element, parser.parse_type()),
-            properties=hints,
-            attributes=attributes,
-        )
+        attributes = parse_attrs_and_colon(parser)
+        operands = _resolve_element(parser, element, parser.parse_type())
+        return cls.create(operands=operands, properties=hints, attributes=attributes)
 
     def print(self, printer: Printer) -> None:
         show(printer, " ", self.memref, "[", self.indices, "]")
-        self.print_from_hints(printer)
+        self.print_hints(printer)
+        directives.print_types(printer, self, [self.memref.type], *self.properties)
 
 
-@irdl_op_definition
-class DistinctObjectsOp(IRDLOperation):
-    name = "memref.distinct_objects"
+@define_op("memref.distinct_objects")
+class DistinctObjectsOp(irdl.IRDLOperation):
+    MEMREFS: ClassVar = irdl.RangeOf(MemRefType).of_length(irdl.AtLeast(1))
+    TYPES: ClassVar = irdl.RangeVarConstraint("T", MEMREFS)
 
-    TYPES: ClassVar = RangeVarConstraint("T", RangeOf(MemRefType).of_length(AtLeast(1)))
-    sources = var_operand_def(TYPES)
-    views = var_result_def(TYPES)
+    sources = irdl.var_operand_def(TYPES)
+    views = irdl.var_result_def(TYPES)
     assembly_format = "$sources attr-dict `:` type($sources)"
 
 
@@ -209,8 +172,6 @@ def check_atomic_kind(op: Operation) -> None:
     if code not in range(len(ATOMIC_KINDS)):
         raise VerifyException(f"the kind is one of {', '.join(ATOMIC_KINDS)}")
     kind = ATOMIC_KINDS[code]
-    allowed = (
-        AnyFloat | IntegerType if kind == "assign" else AnyFloat if kind[-1] == "f" else IntegerType
-    )
-    if not isinstance(type, allowed):
+    allowed = AnyFloat if kind.endswith("f") else builtin.IntegerType
+    if not isinstance(type, AnyFloat | builtin.IntegerType if kind == "assign" else allowed):
         raise VerifyException(f"'{kind}' does not apply to {type}")

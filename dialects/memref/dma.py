@@ -5,14 +5,16 @@ from typing import NamedTuple, Self
 
 from xdsl.dialects.builtin import IndexType, MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, var_operand_def
+from xdsl.irdl import IRDLOperation, operand_def, var_operand_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.definitions import define_op
 from rt_types.dialects.common.rules import expect, expect_indices
-from rt_types.dialects.syntax.directives import parse_subscripts, print_types, show
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import parse_attrs_and_colon, parse_subscripts, show
 
 
 class Place(NamedTuple):
@@ -40,15 +42,12 @@ def transfer_of(op: Operation) -> Transfer:
     try:
         return Transfer(place(), place(), remaining.pop(0), place(), remaining)
     except IndexError:
-        raise VerifyException(
-            "it needs a source, a target, a count and a tag, with their indices"
-        ) from None
+        message = "it needs a source, a target, a count and a tag, with their indices"
+        raise VerifyException(message) from None
 
 
-@irdl_op_definition
+@define_op("memref.dma_start")
 class DmaStartOp(IRDLOperation):
-    name = "memref.dma_start"
-
     arguments = var_operand_def()
 
     @classmethod
@@ -58,9 +57,8 @@ class DmaStartOp(IRDLOperation):
             return operand, parse_subscripts(parser) if parser._current_token.text == "[" else None
 
         start, parts = parser.pos, parser.parse_comma_separated_list(parser.Delimiter.NONE, part)
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        memrefs = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        attributes = parse_attrs_and_colon(parser)
+        memrefs = directives.parse_types(parser)
         is_indexed = [index is not None for _, index in parts[:4]]
         if is_indexed != [True, True, False, True] or len(memrefs) != 3:
             parser.raise_error(
@@ -78,14 +76,12 @@ class DmaStartOp(IRDLOperation):
         show(printer, " ", source.memref, "[", source.indices, "], ")
         show(printer, target.memref, "[", target.indices, "], ", length, ", ")
         show(printer, tag.memref, "[", tag.indices, "]", ", " * bool(striding), striding)
-        print_types(printer, self, [place.memref.type for place in (source, target, tag)])
+        directives.print_types(printer, self, [part.memref.type for part in (source, target, tag)])
 
 
-@irdl_op_definition
+@define_op("memref.dma_wait")
 class DmaWaitOp(IRDLOperation):
     """Unlike xDSL's, it takes a tag of any element type."""
-
-    name = "memref.dma_wait"
 
     tag = operand_def(MemRefType)
     tag_indices = var_operand_def(IndexType)
@@ -104,7 +100,5 @@ def check_dma_start(op: Operation) -> None:
         raise VerifyException("it takes both a stride and the elements at each, or neither")
     for number in (*source.indices, *target.indices, length, *tag.indices, *striding):
         expect("an index or a count", number.type, IndexType())
-    elements = [
-        reading.type_of(place.memref, MemRefType).element_type for place in (target, source)
-    ]
-    expect("the element type of the target", *elements)
+    found, wanted = (reading.type_of(place.memref, MemRefType) for place in (target, source))
+    expect("the element type of the target", found.element_type, wanted.element_type)

@@ -1,86 +1,53 @@
-"""Extends xDSL's `memref`: the missing ops and syntax, and ops on unranked memrefs."""
+"""Extends xDSL's `memref`: the missing ops, syntax and rules, and ops on unranked memrefs."""
 
 from typing import ClassVar, Self
 
-from xdsl.dialects import memref
-from xdsl.dialects.builtin import (
-    AffineMapAttr,
-    BoolAttr,
-    DenseArrayBase,
-    DenseIntOrFPElementsAttr,
-    DenseResourceAttr,
-    IndexType,
-    IntegerAttr,
-    MemRefType,
-    StringAttr,
-    SymbolNameConstraint,
-    TensorType,
-    UnitAttr,
-    i64,
-)
-from xdsl.dialects.utils.dynamic_index_list import DynamicIndexList
-from xdsl.ir import Attribute
-from xdsl.irdl import (
-    AnyAttr,
-    AttrSizedOperandSegments,
-    IRDLOperation,
-    ParsePropInAttrDict,
-    VarConstraint,
-    irdl_op_definition,
-    operand_def,
-    opt_operand_def,
-    opt_prop_def,
-    prop_def,
-    result_def,
-    traits_def,
-    var_operand_def,
-)
+from xdsl import irdl
+from xdsl.dialects import builtin, memref
+from xdsl.dialects.builtin import AffineMapAttr, IndexType, IntegerAttr, MemRefType, UnitAttr
+from xdsl.ir import Attribute, Operation, TypedAttribute
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect, SymbolOpInterface
+from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects.common.definitions import extended, ops_in, variants
-from rt_types.dialects.memref import atomics, dma
-from rt_types.dialects.memref.checks import CHECKS
-from rt_types.dialects.syntax.directives import SOURCE_TO_RESULT, print_remaining, print_types, show
+from rt_types.dialects.common import reading
+from rt_types.dialects.common.definitions import Check, define_op, extended, ops_in, variants
+from rt_types.dialects.memref import atomics, dma, view_checks
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import SOURCE_TO_RESULT, Slice, print_remaining, show
 from rt_types.dialects.syntax.literals import dense_text
 from rt_types.dialects.syntax.parser import ModuleParser
 from rt_types.dialects.syntax.sparse import SparseAttr
-from rt_types.types.shaped import AnyMemRefType
+from rt_types.types.shaped import AnyMemRefType, has_identity_layout
 
-__all__ = ["CHECKS", "DIALECT"]
-
-
-class _Access(IRDLOperation):
-    T: ClassVar = VarConstraint("T", AnyAttr())
-
-    nontemporal = opt_prop_def(BoolAttr)
-    alignment = opt_prop_def(IntegerAttr)
-
-    irdl_options = (ParsePropInAttrDict(),)
+_MAX_ALIGNMENT = 2**29
 
 
-@irdl_op_definition
+class _Access(irdl.IRDLOperation):
+    T: ClassVar = irdl.VarConstraint("T", irdl.AnyAttr())
+
+    memref = irdl.operand_def(MemRefType.constr(T))
+    indices = irdl.var_operand_def(IndexType)
+    nontemporal = irdl.opt_prop_def(builtin.BoolAttr)
+    alignment = irdl.opt_prop_def(IntegerAttr)
+
+    irdl_options = (irdl.ParsePropInAttrDict(),)
+
+
+@define_op("memref.load")
 class LoadOp(_Access):
-    name = "memref.load"
+    res = irdl.result_def(_Access.T)
 
-    memref = operand_def(MemRefType.constr(_Access.T))
-    indices = var_operand_def(IndexType)
-    res = result_def(_Access.T)
-
-    traits = traits_def(MemoryReadEffect())
+    traits = irdl.traits_def(MemoryReadEffect())
     assembly_format = "$memref `[` $indices `]` attr-dict `:` type($memref)"
 
 
-@irdl_op_definition
+@define_op("memref.store")
 class StoreOp(_Access):
-    name = "memref.store"
+    value = irdl.operand_def(_Access.T)
 
-    value = operand_def(_Access.T)
-    memref = operand_def(MemRefType.constr(_Access.T))
-    indices = var_operand_def(IndexType)
-
-    traits = traits_def(MemoryWriteEffect())
+    traits = irdl.traits_def(MemoryWriteEffect())
     assembly_format = "$value `,` $memref `[` $indices `]` attr-dict `:` type($memref)"
 
 
@@ -89,109 +56,86 @@ class AllocOp(memref.AllocOp):
         show(printer, "(", self.dynamic_sizes, ")")
         if self.symbol_operands:
             show(printer, "[", self.symbol_operands, "]")
-        print_types(printer, self, [self.memref.type])
+        directives.print_types(printer, self, [self.memref.type])
 
 
-@irdl_op_definition
-class ReallocOp(IRDLOperation):
-    name = "memref.realloc"
+@define_op("memref.realloc")
+class ReallocOp(irdl.IRDLOperation):
+    source = irdl.operand_def(MemRefType)
+    size = irdl.opt_operand_def(IndexType)
+    result = irdl.result_def(MemRefType)
+    alignment = irdl.opt_prop_def(IntegerAttr)
 
-    source = operand_def(MemRefType)
-    size = opt_operand_def(IndexType)
-    result = result_def(MemRefType)
-    alignment = opt_prop_def(IntegerAttr)
-
-    irdl_options = (ParsePropInAttrDict(),)
+    irdl_options = (irdl.ParsePropInAttrDict(),)
     assembly_format = f"$source (`(` $size^ `)`)? {SOURCE_TO_RESULT}"
 
 
-@irdl_op_definition
-class CopyOp(IRDLOperation):
-    name = "memref.copy"
+@define_op("memref.copy")
+class CopyOp(irdl.IRDLOperation):
+    source = irdl.operand_def(AnyMemRefType)
+    target = irdl.operand_def(AnyMemRefType)
 
-    source = operand_def(AnyMemRefType)
-    target = operand_def(AnyMemRefType)
-
-    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    traits = irdl.traits_def(MemoryReadEffect(), MemoryWriteEffect())
     assembly_format = "$source `,` $target attr-dict `:` type($source) `to` type($target)"
 
 
-class _OfMemRef(IRDLOperation):
-    source = operand_def(AnyMemRefType)
+class _OfMemRef(irdl.IRDLOperation):
+    source = irdl.operand_def(AnyMemRefType)
 
-    traits = traits_def(NoMemoryEffect())
+    traits = irdl.traits_def(NoMemoryEffect())
 
 
 class _Cast(_OfMemRef):
-    result = result_def(AnyMemRefType)
+    result = irdl.result_def(AnyMemRefType)
 
     assembly_format = f"$source {SOURCE_TO_RESULT}"
 
 
-@irdl_op_definition
+@define_op("memref.rank")
 class RankOp(_OfMemRef):
-    name = "memref.rank"
-
-    result = result_def(IndexType)
+    result = irdl.result_def(IndexType)
 
     assembly_format = "$source attr-dict `:` type($source)"
 
 
-@irdl_op_definition
+@define_op("memref.extract_aligned_pointer_as_index")
 class ExtractAlignedPointerAsIndexOp(_OfMemRef):
-    name = "memref.extract_aligned_pointer_as_index"
-
-    result = result_def(IndexType)
+    result = irdl.result_def(IndexType)
 
     assembly_format = "$source `:` type($source) `->` type($result) attr-dict"
 
 
-@irdl_op_definition
-class ReinterpretCastOp(IRDLOperation):
-    name = "memref.reinterpret_cast"
+@define_op("memref.reinterpret_cast")
+class ReinterpretCastOp(Slice):
+    source = irdl.operand_def(AnyMemRefType)
+    result = irdl.result_def(MemRefType)
 
-    source = operand_def(AnyMemRefType)
-    offsets = var_operand_def(IndexType)
-    sizes = var_operand_def(IndexType)
-    strides = var_operand_def(IndexType)
-    static_offsets = prop_def(DenseArrayBase.constr(i64))
-    static_sizes = prop_def(DenseArrayBase.constr(i64))
-    static_strides = prop_def(DenseArrayBase.constr(i64))
-    result = result_def(MemRefType)
-
-    traits = traits_def(NoMemoryEffect())
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    custom_directives = (DynamicIndexList,)
+    traits = irdl.traits_def(NoMemoryEffect())
     assembly_format = memref.ReinterpretCastOp.assembly_format
 
 
-@irdl_op_definition
-class ReshapeOp(IRDLOperation):
-    name = "memref.reshape"
+@define_op("memref.reshape")
+class ReshapeOp(irdl.IRDLOperation):
+    source = irdl.operand_def(AnyMemRefType)
+    shape = irdl.operand_def(MemRefType)
+    result = irdl.result_def(AnyMemRefType)
 
-    source = operand_def(AnyMemRefType)
-    shape = operand_def(MemRefType)
-    result = result_def(AnyMemRefType)
-
-    traits = traits_def(MemoryReadEffect())
+    traits = irdl.traits_def(MemoryReadEffect())
     assembly_format = "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)"
 
 
-@irdl_op_definition
-class TransposeOp(IRDLOperation):
-    name = "memref.transpose"
+@define_op("memref.transpose")
+class TransposeOp(irdl.IRDLOperation):
+    source = irdl.operand_def(MemRefType)
+    permutation = irdl.prop_def(AffineMapAttr)
+    result = irdl.result_def(MemRefType)
 
-    source = operand_def(MemRefType)
-    permutation = prop_def(AffineMapAttr)
-    result = result_def(MemRefType)
-
-    traits = traits_def(NoMemoryEffect())
+    traits = irdl.traits_def(NoMemoryEffect())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         source, permutation = parser.parse_unresolved_operand(), parser.parse_affine_map()
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
+        attributes = directives.parse_attrs_and_colon(parser)
         operand = parser.resolve_operand(source, parser.parse_type())
         parser.parse_keyword("to")
         return cls.create(
@@ -207,28 +151,25 @@ class TransposeOp(IRDLOperation):
         show(printer, " : ", self.source.type, " to ", self.result.type)
 
 
-@irdl_op_definition
-class GlobalOp(IRDLOperation):
-    name = "memref.global"
-
-    sym_name = prop_def(SymbolNameConstraint())
-    sym_visibility = opt_prop_def(StringAttr)
-    type = prop_def(MemRefType)
-    initial_value = opt_prop_def(
-        UnitAttr | DenseIntOrFPElementsAttr | DenseResourceAttr | SparseAttr
+@define_op("memref.global")
+class GlobalOp(irdl.IRDLOperation):
+    sym_name = irdl.prop_def(builtin.SymbolNameConstraint())
+    sym_visibility = irdl.opt_prop_def(builtin.StringAttr)
+    type = irdl.prop_def(MemRefType)
+    initial_value = irdl.opt_prop_def(
+        UnitAttr | builtin.DenseIntOrFPElementsAttr | builtin.DenseResourceAttr | SparseAttr
     )
-    constant = opt_prop_def(UnitAttr)
-    alignment = opt_prop_def(IntegerAttr)
+    constant = irdl.opt_prop_def(UnitAttr)
+    alignment = irdl.opt_prop_def(IntegerAttr)
 
-    traits = traits_def(SymbolOpInterface())
+    traits = irdl.traits_def(SymbolOpInterface())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         properties: dict[str, Attribute] = {}
         if (visibility := parser.parse_optional_str_literal()) is not None:
-            properties["sym_visibility"] = StringAttr(visibility)
-        if parser.parse_optional_keyword("constant"):
-            properties["constant"] = UnitAttr()
+            properties["sym_visibility"] = builtin.StringAttr(visibility)
+        properties |= directives.parse_unit_keywords(parser, "constant")
         properties["sym_name"] = parser.parse_symbol_name()
         parser.parse_punctuation(":")
         start = parser.pos
@@ -247,7 +188,7 @@ class GlobalOp(IRDLOperation):
         show(printer, " : ", self.type)
         if isinstance(self.initial_value, UnitAttr):
             printer.print_string(" = uninitialized")
-        elif isinstance(self.initial_value, DenseIntOrFPElementsAttr):
+        elif isinstance(self.initial_value, builtin.DenseIntOrFPElementsAttr):
             show(printer, " = ", dense_text(self.initial_value))
         elif self.initial_value is not None:
             printer.print_string(" = ")
@@ -257,7 +198,7 @@ class GlobalOp(IRDLOperation):
 
 
 def _parse_initial_value(parser: Parser, type: MemRefType) -> Attribute:
-    tensor = TensorType(type.element_type, type.shape)
+    tensor = builtin.TensorType(type.element_type, type.shape)
     if parser.parse_optional_keyword("uninitialized"):
         return UnitAttr()
     if isinstance(parser, ModuleParser) and parser.parse_optional_keyword("dense_resource"):
@@ -266,6 +207,77 @@ def _parse_initial_value(parser: Parser, type: MemRefType) -> Attribute:
         return parser.expect(lambda: parser.parse_optional_sparse(tensor), "expected a literal")
     parser.parse_keyword("dense", " or 'uninitialized'")
     return parser.parse_dense_int_or_fp_elements_attr(tensor)  # type: ignore[arg-type]
+
+
+def _check_alignment(op: Operation) -> None:
+    alignment = reading.integer(op, "alignment", 1)
+    if not 0 < alignment <= _MAX_ALIGNMENT or alignment & (alignment - 1):
+        raise VerifyException(f"an alignment is a power of 2 up to 2^29, not {alignment}")
+
+
+def _check_alloc(op: Operation) -> None:
+    _check_alignment(op)
+    type, given = reading.type_of(op.results[0], MemRefType), len(reading.segments(op)[1])
+    layout, needed = type.layout, 0
+    if isinstance(layout, builtin.StridedLayoutAttr):
+        needed = [*layout.get_strides(), layout.get_offset()].count(None)
+    elif isinstance(layout, AffineMapAttr):
+        needed = layout.data.num_symbols
+    if given != needed:
+        raise VerifyException(f"the layout of {type} takes {needed} symbol operands, not {given}")
+
+
+def _check_realloc(op: Operation) -> None:
+    source = reading.type_of(op.operands[0], MemRefType)
+    result = reading.type_of(op.results[0], MemRefType)
+    _check_alignment(op)
+    view_checks.check_same_elements(op, source, result)
+    for type in source, result:
+        if type.get_num_dims() != 1 or not has_identity_layout(type):
+            raise VerifyException(f"it needs a 1-D memref with the identity layout, not {type}")
+    if result.has_static_shape() != (len(op.operands) == 1):
+        raise VerifyException("it takes a size exactly when the result's size is dynamic")
+
+
+def _check_indices(op: Operation) -> None:
+    position = int(op.name in ("memref.atomic_rmw", "memref.store"))
+    memref, *indices = op.operands[position:]
+    type, given = reading.type_of(memref, MemRefType), len(indices)
+    if given != type.get_num_dims():
+        raise VerifyException(f"{type} takes {type.get_num_dims()} indices, not {given}")
+
+
+def _check_atomic(op: Operation) -> None:
+    _check_indices(op)
+    atomics.check_atomic_kind(op)
+
+
+def _check_global(op: Operation) -> None:
+    _check_alignment(op)
+    type, value = reading.get(op, "type", MemRefType), op.properties.get("initial_value")
+    if not type.has_static_shape():
+        raise VerifyException(f"a global has a static shape, not {type}")
+    if isinstance(value, TypedAttribute):
+        given = value.get_type()
+        assert isinstance(given, builtin.ShapedType)
+        if (given.get_shape(), given.element_type) != (type.get_shape(), type.element_type):  # type: ignore[attr-defined]
+            raise VerifyException(f"the initial value is a {given}, which does not fit {type}")
+
+
+CHECKS: dict[str, Check] = {
+    **view_checks.CHECKS,
+    "memref.alloc": _check_alloc,
+    "memref.alloca": _check_alloc,
+    "memref.assume_alignment": _check_alignment,
+    "memref.atomic_rmw": _check_atomic,
+    "memref.dma_start": dma.check_dma_start,
+    "memref.generic_atomic_rmw": _check_indices,
+    "memref.global": _check_global,
+    "memref.load": _check_indices,
+    "memref.prefetch": _check_indices,
+    "memref.realloc": _check_realloc,
+    "memref.store": _check_indices,
+}
 
 
 DIALECT = extended(

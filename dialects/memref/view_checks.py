@@ -2,14 +2,8 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    AffineMapAttr,
-    IndexType,
-    IntegerType,
-    MemRefType,
-    StridedLayoutAttr,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerType, MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.utils.exceptions import VerifyException
@@ -31,7 +25,7 @@ _View = Strided[Unknown]
 
 def permutation(op: Operation) -> list[int]:
     """For each axis of a transpose's result, the axis of the source."""
-    results = reading.get(op, "permutation", AffineMapAttr).data.results
+    results = reading.affine_map(op, "permutation").results
     return [expr.position if isinstance(expr, AffineDimExpr) else -1 for expr in results]
 
 
@@ -123,9 +117,8 @@ def _check_result(op: Operation, actual: _View) -> None:
     if stated.rank != actual.rank or any(claim not in (UNKNOWN, fact) for claim, fact in claims):
         shape = [DYNAMIC_INDEX if size is UNKNOWN else size for size in actual.sizes]
         offset, *steps = (None if n is UNKNOWN else n for n in (actual.offset, *actual.strides))
-        right = MemRefType(
-            type.element_type, shape, StridedLayoutAttr(steps, offset), type.memory_space
-        )
+        layout = builtin.StridedLayoutAttr(steps, offset)
+        right = MemRefType(type.element_type, shape, layout, type.memory_space)
         raise VerifyException(f"the result is {right}, not {type}; correct its type")
 
 
@@ -180,9 +173,8 @@ def _check_collapse_shape(op: Operation) -> None:
         part = source.select([axis for axis in group if source.sizes[axis] != 1] or group[-1:])
         dense = part.select([-1]).expand([range(part.rank)], part.sizes)
         used = [k for k, size in enumerate(part.sizes) if size is not UNKNOWN]
-        if 0 not in source.sizes and not are_compatible(
-            part.select(used).strides, dense.select(used).strides
-        ):
+        is_contiguous = are_compatible(part.select(used).strides, dense.select(used).strides)
+        if 0 not in source.sizes and not is_contiguous:
             raise VerifyException(
                 f"the axes {list(group)} of {op.operands[0].type} are not contiguous; "
                 "copy them into a dense memref first"

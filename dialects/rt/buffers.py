@@ -1,7 +1,8 @@
 """The `rt` ops on memrefs that only our passes make."""
 
-from xdsl.ir import Operation
-from xdsl.irdl import IRDLOperation, irdl_op_definition, opt_result_def, var_operand_def
+from xdsl.irdl import IRDLOperation, opt_result_def, var_operand_def
+
+from rt_types.dialects.common.definitions import variants
 
 _MEANINGS = {
     # From `rt-optimize-loops`. A position counts slots from the aligned pointer, and is not checked.
@@ -27,15 +28,10 @@ _MEANINGS = {
 }
 
 
-def _define(name: str, meaning: str) -> type[Operation]:
-    members = {
-        "name": name,
-        "__doc__": meaning,
-        "buffers": var_operand_def(),
-        "answer": opt_result_def(),
-    }
-    return irdl_op_definition(type(name, (IRDLOperation,), members))
+class _BufferOp(IRDLOperation):
+    buffers = var_operand_def()
+    answer = opt_result_def()
 
 
-OPS = tuple(_define(*pair) for pair in _MEANINGS.items())
 NAMES = tuple(_MEANINGS)
+OPS = [op for name in NAMES for op in variants(_BufferOp, name, __doc__=_MEANINGS[name])]

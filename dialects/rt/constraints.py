@@ -2,17 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    DictionaryAttr,
-    FunctionType,
-    MemRefType,
-    StridedLayoutAttr,
-    StringAttr,
-    TensorType,
-    UnrankedMemRefType,
-    UnrankedTensorType,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import ArrayAttr, FunctionType, MemRefType, StringAttr, TensorType
 from xdsl.ir import Attribute, Operation
 
 from rt_types.dialects.common.places import place
@@ -86,7 +77,7 @@ def _entries(op: Operation, role: str) -> Sequence[Attribute]:
 
 
 def _attributes(entry: Attribute) -> Mapping[str, Attribute]:
-    return entry.data if isinstance(entry, DictionaryAttr) else {}
+    return entry.data if isinstance(entry, builtin.DictionaryAttr) else {}
 
 
 def _marked(op: Operation, role: str) -> Iterator[int]:
@@ -132,7 +123,7 @@ def _read(attribute: Attribute) -> Layout:
 
 def _check_fit(layout: Layout, type: Attribute) -> None:
     content = type.value_type if isinstance(type, AsyncValueType) else type
-    if isinstance(content, UnrankedTensorType | UnrankedMemRefType):
+    if isinstance(content, builtin.UnrankedTensorType | builtin.UnrankedMemRefType):
         raise _Mismatch(f"{type} has no rank for a layout to order", f"give it one, or {_REMOVE}")
     if not isinstance(content, TensorType | MemRefType):
         raise _Mismatch(f"only a tensor or a memref has a layout, and this is {type}", _REMOVE)
@@ -156,7 +147,7 @@ def is_laid_out_as(type: MemRefType, layout: Layout) -> bool:
         return True
     sizes = symbolic_sizes(type)
     wanted = implied_view(dense, sizes)
-    if isinstance(type.layout, StridedLayoutAttr):
+    if isinstance(type.layout, builtin.StridedLayoutAttr):
         offset, strides = type.layout.get_offset(), tuple(type.layout.get_strides())
     elif view := implied_view(type, sizes):
         offset, strides = view.offset, view.strides

@@ -3,75 +3,51 @@
 from string import Formatter
 from typing import Self
 
-from xdsl.dialects.builtin import (
-    I32,
-    FlatSymbolRefAttrConstr,
-    IndexType,
-    IntegerAttr,
-    IntegerType,
-    ModuleOp,
-    StringAttr,
-    TensorType,
-    UnitAttr,
-    i1,
-)
-from xdsl.ir import Attribute, Dialect, Operation
-from xdsl.irdl import (
-    IRDLOperation,
-    base,
-    irdl_op_definition,
-    operand_def,
-    opt_prop_def,
-    prop_def,
-    result_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
+from xdsl import irdl
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, StringAttr, TensorType, i1
+from xdsl.ir import Dialect, Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import ops_in
+from rt_types.dialects.common.definitions import define_op, ops_in
 from rt_types.dialects.common.reading import FUNCTIONS
 from rt_types.dialects.common.rules import expect
 from rt_types.dialects.func import is_declaration
 from rt_types.dialects.rt import buffers
-from rt_types.dialects.syntax.directives import SOURCE_TO_RESULT, show
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import SOURCE_TO_RESULT, parse_attrs_and_colon, show
 from rt_types.dialects.tensor.checks import expect_dynamic_sizes
 from rt_types.types import KernelContextType, LayoutAttr
-from rt_types.types.handles import ExecutionContextType, StatusType
+from rt_types.types.handles import RT_TYPES, StatusType
 from rt_types.types.tensors import with_layout
 
 MAX_CHECK_VALUES = 4
 
 
-@irdl_op_definition
-class ContextOp(IRDLOperation):
+@define_op("rt.context")
+class ContextOp(irdl.IRDLOperation):
     """The context of the running call, in a function that does not take it as an argument yet."""
 
-    name = "rt.context"
+    context = irdl.result_def(KernelContextType)
 
-    context = result_def(KernelContextType)
-
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
     assembly_format = "attr-dict"
 
 
-@irdl_op_definition
-class CheckOp(IRDLOperation):
+@define_op("rt.check")
+class CheckOp(irdl.IRDLOperation):
     """Like `cf.assert`, but each `{}` in the message shows the next of some integers.
 
-    A brace of the message's own is doubled, as for Python's `str.format`.
+    A literal brace is doubled, as for Python's `str.format`.
     """
 
-    name = "rt.check"
-
-    condition = operand_def(i1)
-    values = var_operand_def(base(IntegerType) | base(IndexType))
-    message = prop_def(StringAttr)
+    condition = irdl.operand_def(i1)
+    values = irdl.var_operand_def(irdl.base(IntegerType) | irdl.base(IndexType))
+    message = irdl.prop_def(StringAttr)
 
     assembly_format = "$condition `,` $message (`,` $values^ `:` type($values))? attr-dict"
 
@@ -84,20 +60,18 @@ class CheckOp(IRDLOperation):
             )
 
 
-@irdl_op_definition
-class ExportOp(IRDLOperation):
+@define_op("rt.export")
+class ExportOp(irdl.IRDLOperation):
     """Makes a function public."""
 
-    name = "rt.export"
-
-    function_ref = prop_def(FlatSymbolRefAttrConstr)
-    ordinal = opt_prop_def(IntegerAttr[I32])
+    function_ref = irdl.prop_def(builtin.FlatSymbolRefAttrConstr)
+    ordinal = irdl.opt_prop_def(IntegerAttr[builtin.I32])
 
     assembly_format = "$function_ref (`ordinal` $ordinal^)? attr-dict"
 
     def verify_(self) -> None:
         module = self.parent_op()
-        if not isinstance(module, ModuleOp):
+        if not isinstance(module, builtin.ModuleOp):
             raise VerifyException("it must be in a module, outside any function")
         function = SymbolTable.lookup_symbol(module, self.function_ref)
         if function is None or function.name not in FUNCTIONS or is_declaration(function):
@@ -119,15 +93,13 @@ class ExportOp(IRDLOperation):
             )
 
 
-@irdl_op_definition
-class SetOutputOp(IRDLOperation):
+@define_op("rt.set_output")
+class SetOutputOp(irdl.IRDLOperation):
     """Gives a result of the enclosing function. The last value that is set wins."""
 
-    name = "rt.set_output"
-
-    context = operand_def(KernelContextType)
-    value = operand_def()
-    index = prop_def(IntegerAttr[IndexType])
+    context = irdl.operand_def(KernelContextType)
+    value = irdl.operand_def()
+    index = irdl.prop_def(IntegerAttr[IndexType])
 
     assembly_format = "$context `,` $index `,` $value `:` type($value) attr-dict"
 
@@ -145,47 +117,38 @@ class SetOutputOp(IRDLOperation):
             )
 
 
-@irdl_op_definition
-class SetErrorOp(IRDLOperation):
+@define_op("rt.set_error")
+class SetErrorOp(irdl.IRDLOperation):
     """Fails the call. Nothing after it runs."""
 
-    name = "rt.set_error"
-
-    context = operand_def(KernelContextType)
-    error = prop_def(StringAttr)
+    context = irdl.operand_def(KernelContextType)
+    error = irdl.prop_def(StringAttr)
 
     assembly_format = "$context `,` $error attr-dict"
 
 
-@irdl_op_definition
-class CallOp(IRDLOperation):
+@define_op("rt.call")
+class CallOp(irdl.IRDLOperation):
     """Calls a handler by its name. The discardable attributes are passed to it."""
 
-    name = "rt.call"
-
-    context = operand_def(KernelContextType)
-    arguments = var_operand_def()
-    status = result_def(StatusType)
-    outputs = var_result_def()
-    callee = prop_def(StringAttr)
-    dynamic = opt_prop_def(UnitAttr)
+    context = irdl.operand_def(KernelContextType)
+    arguments = irdl.var_operand_def()
+    status = irdl.result_def(StatusType)
+    outputs = irdl.var_result_def()
+    callee = irdl.prop_def(StringAttr)
+    dynamic = irdl.opt_prop_def(builtin.UnitAttr)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        properties: dict[str, Attribute] = {}
-        if parser.parse_optional_keyword("dynamic"):
-            properties["dynamic"] = UnitAttr()
+        properties = directives.parse_unit_keywords(parser, "dynamic")
         start, context = parser.pos, parser.parse_unresolved_operand()
         with parser.in_square_brackets():
             properties["callee"] = StringAttr(parser.parse_str_literal())
-        arguments, attributes = parser.parse_op_args_list(), parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
+        arguments, attributes = parser.parse_op_args_list(), parse_attrs_and_colon(parser)
         type = parser.parse_function_type()
+        first = parser.resolve_operand(context, KernelContextType())
         return cls.create(
-            operands=[
-                parser.resolve_operand(context, KernelContextType()),
-                *parser.resolve_operands(arguments, type.inputs.data, start),
-            ],
+            operands=[first, *parser.resolve_operands(arguments, type.inputs.data, start)],
             result_types=[StatusType(), *type.outputs],
             properties=properties,
             attributes=attributes,
@@ -202,11 +165,9 @@ class CallOp(IRDLOperation):
             raise VerifyException("the handler's name is empty; give one")
 
 
-@irdl_op_definition
-class CustomCallOp(IRDLOperation):
+@define_op("rt.custom_call")
+class CustomCallOp(irdl.IRDLOperation):
     """XLA's older spelling, which is read as `rt.call`."""
-
-    name = "rt.custom_call"
 
     @classmethod
     def parse(cls, parser: Parser) -> Operation:  # type: ignore[override]
@@ -217,25 +178,22 @@ class CustomCallOp(IRDLOperation):
         raise VerifyException('in the generic syntax, write "rt.call"')
 
 
-@irdl_op_definition
-class IsOkOp(IRDLOperation):
-    name = "rt.is_ok"
+@define_op("rt.is_ok")
+class IsOkOp(irdl.IRDLOperation):
+    status = irdl.operand_def(StatusType)
+    ok = irdl.result_def(i1)
 
-    status = operand_def(StatusType)
-    ok = result_def(i1)
-
-    traits = traits_def(Pure())
+    traits = irdl.traits_def(Pure())
     assembly_format = "$status attr-dict"
 
 
-@irdl_op_definition
-class RelayoutOp(IRDLOperation):
+@define_op("rt.relayout")
+class RelayoutOp(irdl.IRDLOperation):
     """The same tensor in another layout: a copy."""
 
-    name = "rt.relayout"
-    source = operand_def(TensorType)
-    result = result_def(TensorType)
-    traits = traits_def(Pure())
+    source = irdl.operand_def(TensorType)
+    result = irdl.result_def(TensorType)
+    traits = irdl.traits_def(Pure())
     assembly_format = f"$source {SOURCE_TO_RESULT}"
 
     def verify_(self) -> None:
@@ -243,18 +201,17 @@ class RelayoutOp(IRDLOperation):
         expect("the result, but for its layout,", result, source)
 
 
-@irdl_op_definition
-class BitcastOp(IRDLOperation):
+@define_op("rt.bitcast")
+class BitcastOp(irdl.IRDLOperation):
     """The same storage as a tensor of another shape. The operands give its dynamic sizes.
 
     What it means depends on both layouts, so both types have to state one.
     """
 
-    name = "rt.bitcast"
-    source = operand_def(TensorType)
-    sizes = var_operand_def(IndexType)
-    result = result_def(TensorType)
-    traits = traits_def(Pure())
+    source = irdl.operand_def(TensorType)
+    sizes = irdl.var_operand_def(IndexType)
+    result = irdl.result_def(TensorType)
+    traits = irdl.traits_def(Pure())
     assembly_format = f"$source (`[` $sizes^ `]`)? {SOURCE_TO_RESULT}"
 
     def verify_(self) -> None:
@@ -263,11 +220,4 @@ class BitcastOp(IRDLOperation):
         expect_dynamic_sizes(self.sizes, result)
 
 
-RT = DIALECT = Dialect(
-    "rt",
-    [
-        *buffers.OPS,
-        *ops_in(globals()),
-    ],
-    [ExecutionContextType, KernelContextType, LayoutAttr, StatusType],
-)
+RT = DIALECT = Dialect("rt", [*buffers.OPS, *ops_in(globals())], [*RT_TYPES, LayoutAttr])

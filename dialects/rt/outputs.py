@@ -29,12 +29,9 @@ def setters_in(module: Operation) -> dict[Operation, Setters]:
             setters[index] = op
             pending += [(caller, op) for caller in callers[reading.text(function, "sym_name")]]
         elif (first := setters[index]).operands[1].type != op.operands[1].type:
-            raise _error(
-                op,
-                f"output {index} is set to {op.operands[1].type} here, "
-                f"but to {first.operands[1].type} at {place(first)}",
-                "give each output one type",
-            )
+            here, there = op.operands[1].type, first.operands[1].type
+            reason = f"output {index} is set to {here} here, but to {there} at {place(first)}"
+            raise _error(op, reason, "give each output one type")
     return {function: dict(sorted(setters.items())) for function, setters in found.items()}
 
 
@@ -43,9 +40,8 @@ def result_types(function: Operation, setters: Setters) -> list[Attribute]:
     name = reading.text(function, "sym_name")
     for expected, (index, op) in enumerate(setters.items()):
         if signature_of(function).outputs:
-            raise _error(
-                op, f"the public @{name} also declares results", "return them all, or set them all"
-            )
+            reason = f"the public @{name} also declares results"
+            raise _error(op, reason, "return them all, or set them all")
         if index != expected:
             reason = f"@{name} sets output {index}, but never output {expected}"
             raise _error(op, reason, "number the outputs from 0, without a gap")

@@ -2,48 +2,21 @@
 
 from typing import ClassVar, Self
 
-from xdsl.dialects import scf
-from xdsl.dialects.builtin import (
-    DenseArrayBase,
-    IndexType,
-    IndexTypeConstr,
-    SignlessIntegerConstraint,
-    UnitAttr,
-    i1,
-    i64,
-)
+from xdsl import irdl
+from xdsl.dialects import builtin, scf
+from xdsl.dialects.builtin import DenseArrayBase, IndexType, IndexTypeConstr, UnitAttr, i1, i64
 from xdsl.ir import Operation, Region
-from xdsl.irdl import (
-    IRDLOperation,
-    VarConstraint,
-    irdl_op_definition,
-    operand_def,
-    opt_prop_def,
-    region_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect, SingleBlockImplicitTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, extended, ops_in
-from rt_types.dialects.common.rules import expect_else, expect_positive_step
+from rt_types.dialects.common.definitions import Check, define_op, extended, ops_in
+from rt_types.dialects.common.rules import expect_else, expect_positive_steps
 from rt_types.dialects.scf import parallel
-from rt_types.dialects.syntax.directives import (
-    bind_assignments,
-    parse_arrow_types,
-    parse_assignments,
-    parse_body,
-    print_arrow_types,
-    print_assignments,
-    print_body,
-    print_remaining,
-    show,
-)
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import parse_arrow_types, parse_body, print_body, show
 
 
 class YieldOp(scf.YieldOp):
@@ -53,21 +26,19 @@ class YieldOp(scf.YieldOp):
         """The verifier checks the parent and the types, with all other control flow."""
 
 
-@irdl_op_definition
-class ForOp(IRDLOperation):
-    name = "scf.for"
+@define_op("scf.for")
+class ForOp(irdl.IRDLOperation):
+    T: ClassVar = irdl.VarConstraint("T", IndexTypeConstr | builtin.SignlessIntegerConstraint)
 
-    T: ClassVar = VarConstraint("T", IndexTypeConstr | SignlessIntegerConstraint)
+    lb = irdl.operand_def(T)
+    ub = irdl.operand_def(T)
+    step = irdl.operand_def(T)
+    iter_args = irdl.var_operand_def()
+    res = irdl.var_result_def()
+    body = irdl.region_def("single_block")
+    unsigned_cmp = irdl.opt_prop_def(UnitAttr, prop_name="unsignedCmp")
 
-    lb = operand_def(T)
-    ub = operand_def(T)
-    step = operand_def(T)
-    iter_args = var_operand_def()
-    res = var_result_def()
-    body = region_def("single_block")
-    unsigned_cmp = opt_prop_def(UnitAttr, prop_name="unsignedCmp")
-
-    traits = traits_def(SingleBlockImplicitTerminator(scf.YieldOp), RecursiveMemoryEffect())
+    traits = irdl.traits_def(SingleBlockImplicitTerminator(scf.YieldOp), RecursiveMemoryEffect())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -76,9 +47,9 @@ class ForOp(IRDLOperation):
         for word in "=", "to", "step":
             parser.parse_characters(word)
             bounds.append(parser.parse_unresolved_operand())
-        carried = parse_assignments(parser) if parser.parse_optional_keyword("iter_args") else []
+        carried = directives.parse_assignments(parser, "iter_args")
         types = parse_arrow_types(parser)
-        arguments, initial = bind_assignments(parser, carried, types)
+        arguments, initial = directives.bind_assignments(parser, carried, types)
         type = parser.parse_type() if parser.parse_optional_punctuation(":") else IndexType()
         return cls.create(
             operands=[*(parser.resolve_operand(bound, type) for bound in bounds), *initial],
@@ -94,12 +65,12 @@ class ForOp(IRDLOperation):
         show(printer, " = ", self.lb, " to ", self.ub, " step ", self.step)
         if carried:
             printer.print_string(" iter_args")
-            print_assignments(printer, carried, self.iter_args)
-            print_arrow_types(printer, self.result_types)
+            directives.print_assignments(printer, carried, self.iter_args)
+            directives.print_arrow_types(printer, self.result_types)
         if variable.type != IndexType():
             show(printer, " : ", variable.type)
         print_body(printer, self.body)
-        print_remaining(printer, self, "unsignedCmp")
+        directives.print_remaining(printer, self, "unsignedCmp")
 
 
 class IfOp(scf.IfOp):
@@ -112,21 +83,21 @@ class IfOp(scf.IfOp):
 
     def print(self, printer: Printer) -> None:
         show(printer, " ", self.cond)
-        print_arrow_types(printer, self.result_types)
+        directives.print_arrow_types(printer, self.result_types)
         print_body(printer, self.true_region)
         if self.false_region.blocks:
             show(printer, " else")
             print_body(printer, self.false_region)
-        print_remaining(printer, self)
+        directives.print_remaining(printer, self)
 
 
 class WhileOp(scf.WhileOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        carried = parse_assignments(parser)
+        carried = directives.parse_assignments(parser)
         parser.parse_punctuation(":")
         type = parser.parse_function_type()
-        arguments, initial = bind_assignments(parser, carried, type.inputs.data)
+        arguments, initial = directives.bind_assignments(parser, carried, type.inputs.data)
         before = parser.parse_region(arguments)
         parser.parse_keyword("do")
         op = cls(initial, type.outputs.data, before, parser.parse_region())
@@ -139,9 +110,7 @@ class IndexSwitchOp(scf.IndexSwitchOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         flag, attributes = parser.parse_operand(IndexType()), parser.parse_optional_attr_dict()
-        types = []
-        if parser.parse_optional_punctuation("->"):
-            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        types = directives.parse_types(parser) if parser.parse_optional_punctuation("->") else []
         cases: list[tuple[int, Region]] = []
         while parser.parse_optional_keyword("case"):
             cases.append((parser.parse_integer(), parse_body(parser, YieldOp)))
@@ -151,30 +120,26 @@ class IndexSwitchOp(scf.IndexSwitchOp):
         return cls(flag, values, default, [region for _, region in cases], types, attributes)
 
 
-@irdl_op_definition
-class ExecuteRegionOp(IRDLOperation):
-    name = "scf.execute_region"
-
-    outs = var_result_def()
-    region = region_def()
-    no_inline = opt_prop_def(UnitAttr)
+@define_op("scf.execute_region")
+class ExecuteRegionOp(irdl.IRDLOperation):
+    outs = irdl.var_result_def()
+    region = irdl.region_def()
+    no_inline = irdl.opt_prop_def(UnitAttr)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         return cls.create(
             result_types=parse_arrow_types(parser),
-            properties={"no_inline": UnitAttr()}
-            if parser.parse_optional_keyword("no_inline")
-            else {},
+            properties=directives.parse_unit_keywords(parser, "no_inline"),
             regions=[parser.parse_region()],
             attributes=parser.parse_optional_attr_dict(),
         )
 
     def print(self, printer: Printer) -> None:
-        print_arrow_types(printer, self.result_types)
+        directives.print_arrow_types(printer, self.result_types)
         printer.print_string(" no_inline " if self.no_inline else " ")
         printer.print_region(self.region, print_entry_block_args=False)
-        print_remaining(printer, self, "no_inline")
+        directives.print_remaining(printer, self, "no_inline")
 
     def verify_(self) -> None:
         if not self.region.blocks:
@@ -184,7 +149,7 @@ class ExecuteRegionOp(IRDLOperation):
 def _check_for(op: Operation) -> None:
     step = reading.constant_integer(op.operands[2])
     if step == 0 or not reading.has(op, "unsignedCmp"):
-        expect_positive_step(op.operands[2])
+        expect_positive_steps(op.operands[2])
 
 
 def _check_while(op: Operation) -> None:

@@ -1,47 +1,21 @@
 """The parallel loops of `scf`: syntax for `scf.parallel`, and `scf.forall`, which xDSL lacks."""
 
-from collections.abc import Sequence
 from typing import Self
 
+from xdsl import irdl
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, DenseArrayBase, IndexType, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.irdl import (
-    AttrSizedOperandSegments,
-    IRDLOperation,
-    irdl_op_definition,
-    opt_prop_def,
-    prop_def,
-    region_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check
-from rt_types.dialects.common.rules import expect_parent, expect_positive_step
-from rt_types.dialects.syntax.directives import (
-    bind_assignments,
-    parse_arrow_types,
-    parse_assignments,
-    parse_body,
-    parse_indices,
-    parse_induction_variables,
-    parse_mixed,
-    parse_optional_typed_operands,
-    print_arrow_types,
-    print_assignments,
-    print_body,
-    print_mixed,
-    print_remaining,
-    segmented,
-    show,
-)
+from rt_types.dialects.common.definitions import Check, define_op
+from rt_types.dialects.common.rules import ends_in, expect_parent, expect_positive_steps
+from rt_types.dialects.syntax import directives
+from rt_types.dialects.syntax.directives import parse_arrow_types, parse_body, print_remaining, show
 
 _WORDS = ("=", "to", "step")
 _STATIC = ("staticLowerBound", "staticUpperBound", "staticStep")
@@ -56,7 +30,7 @@ def forall_bounds(op: Operation) -> list[list[int | SSAValue]]:
 class ReduceOp(scf.ReduceOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        values, regions = parse_optional_typed_operands(parser), []
+        values, regions = directives.parse_optional_typed_operands(parser), []
         if values:
             regions = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_region)
         attributes = parser.parse_optional_attr_dict()
@@ -72,19 +46,17 @@ class ReduceOp(scf.ReduceOp):
 class ParallelOp(scf.ParallelOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        variables, bounds, initial = parse_induction_variables(parser), [], []
+        variables, bounds, initial = directives.parse_induction_variables(parser), [], []
         for word in _WORDS:
             parser.parse_characters(word)
-            bounds.append(parse_indices(parser))
+            bounds.append(directives.parse_indices(parser))
         if parser.parse_optional_keyword("init"):
             paren = parser.Delimiter.PAREN
             initial = parser.parse_comma_separated_list(paren, parser.parse_unresolved_operand)
         types = parse_arrow_types(parser)
-        operands, sizes = segmented(*bounds, parser.resolve_operands(initial, types, parser.pos))
-        return cls.create(
-            operands=operands,
-            result_types=types,
-            properties=sizes,
+        return cls.build(
+            operands=[*bounds, parser.resolve_operands(initial, types, parser.pos)],
+            result_types=[types],
             regions=[parse_body(parser, ReduceOp, variables)],
             attributes=parser.parse_optional_attr_dict(),
         )
@@ -94,25 +66,22 @@ class ParallelOp(scf.ParallelOp):
         for word, values in zip((*_WORDS, "init"), reading.segments(self), strict=True):
             if values:
                 show(printer, f" {word} (", values, ")")
-        print_arrow_types(printer, self.result_types)
-        print_body(printer, self.body)
+        directives.print_arrow_types(printer, self.result_types)
+        directives.print_body(printer, self.body)
         print_remaining(printer, self)
 
 
-@irdl_op_definition
-class InParallelOp(IRDLOperation):
-    name = "scf.forall.in_parallel"
+@define_op("scf.forall.in_parallel")
+class InParallelOp(irdl.IRDLOperation):
+    region = irdl.region_def("single_block")
 
-    region = region_def("single_block")
-
-    traits = traits_def(IsTerminator(), NoTerminator())
+    traits = irdl.traits_def(IsTerminator(), NoTerminator())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        region = parser.parse_region()
-        if not region.blocks:
-            region.add_block(Block())
-        return cls.create(regions=[region], attributes=parser.parse_optional_attr_dict())
+        return cls.create(
+            regions=[directives.parse_blocks(parser)], attributes=parser.parse_optional_attr_dict()
+        )
 
     def print(self, printer: Printer) -> None:
         show(printer, " ")
@@ -120,46 +89,43 @@ class InParallelOp(IRDLOperation):
         print_remaining(printer, self)
 
 
-@irdl_op_definition
-class ForallOp(IRDLOperation):
-    name = "scf.forall"
+@define_op("scf.forall")
+class ForallOp(irdl.IRDLOperation):
+    dynamic_lower = irdl.var_operand_def(IndexType)
+    dynamic_upper = irdl.var_operand_def(IndexType)
+    dynamic_step = irdl.var_operand_def(IndexType)
+    outputs = irdl.var_operand_def()
+    res = irdl.var_result_def()
+    static_lower = irdl.prop_def(DenseArrayBase, prop_name="staticLowerBound")
+    static_upper = irdl.prop_def(DenseArrayBase, prop_name="staticUpperBound")
+    static_step = irdl.prop_def(DenseArrayBase, prop_name="staticStep")
+    mapping = irdl.opt_prop_def(ArrayAttr)
+    body = irdl.region_def("single_block")
 
-    dynamic_lower = var_operand_def(IndexType)
-    dynamic_upper = var_operand_def(IndexType)
-    dynamic_step = var_operand_def(IndexType)
-    outputs = var_operand_def()
-    res = var_result_def()
-    static_lower = prop_def(DenseArrayBase, prop_name="staticLowerBound")
-    static_upper = prop_def(DenseArrayBase, prop_name="staticUpperBound")
-    static_step = prop_def(DenseArrayBase, prop_name="staticStep")
-    mapping = opt_prop_def(ArrayAttr)
-    body = region_def("single_block")
-
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    traits = traits_def(RecursiveMemoryEffect())
+    irdl_options = (irdl.AttrSizedOperandSegments(as_property=True),)
+    traits = irdl.traits_def(RecursiveMemoryEffect())
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        variables, bounds = parse_induction_variables(parser), []
+        variables, bounds = directives.parse_induction_variables(parser), []
         if parser.parse_optional_keyword("in"):
             zeros, ones = (DenseArrayBase.from_list(i64, [n] * len(variables)) for n in (0, 1))
-            bounds = [(zeros, list[SSAValue]()), parse_mixed(parser), (ones, [])]
+            bounds = [(zeros, list[SSAValue]()), directives.parse_mixed(parser), (ones, [])]
         else:
             for word in _WORDS:
                 parser.parse_characters(word)
-                bounds.append(parse_mixed(parser))
-        shared = parse_assignments(parser) if parser.parse_optional_keyword("shared_outs") else []
+                bounds.append(directives.parse_mixed(parser))
+        shared = directives.parse_assignments(parser, "shared_outs")
         types = parse_arrow_types(parser)
-        arguments, outputs = bind_assignments(parser, shared, types)
-        operands, sizes = segmented(*(values for _, values in bounds), outputs)
+        arguments, outputs = directives.bind_assignments(parser, shared, types)
         static = {name: numbers for name, (numbers, _) in zip(_STATIC, bounds, strict=True)}
         body = parse_body(parser, InParallelOp, [*variables, *arguments])
         if isinstance(end := body.blocks[-1].last_op, InParallelOp) and not end.regions:
             end.add_region(Region(Block()))
-        return cls.create(
-            operands=operands,
-            result_types=types,
-            properties={**static, **sizes},
+        return cls.build(
+            operands=[*(values for _, values in bounds), outputs],
+            result_types=[types],
+            properties=static,
             regions=[body],
             attributes=parser.parse_optional_attr_dict(),
         )
@@ -171,24 +137,19 @@ class ForallOp(IRDLOperation):
         show(printer, " (", arguments[: len(upper)], ")")
         for word, entries in [("in", upper)] if is_normal else zip(_WORDS, bounds, strict=True):
             show(printer, f" {word} ")
-            print_mixed(printer, entries)
+            directives.print_mixed(printer, entries)
         if self.outputs:
             show(printer, " shared_outs")
-            print_assignments(printer, arguments[len(upper) :], self.outputs)
-            print_arrow_types(printer, self.result_types)
-        print_body(printer, self.body)
+            directives.print_assignments(printer, arguments[len(upper) :], self.outputs)
+            directives.print_arrow_types(printer, self.result_types)
+        directives.print_body(printer, self.body)
         print_remaining(printer, self, *_STATIC)
-
-
-def _check_steps(steps: Sequence[int | SSAValue]) -> None:
-    for step in steps:
-        expect_positive_step(step)
 
 
 def _check_parallel(op: Operation) -> None:
     if not op.regions[0].block.args:
         raise VerifyException("it needs at least one loop")
-    _check_steps(reading.segments(op)[2])
+    expect_positive_steps(*reading.segments(op)[2])
 
 
 def _check_forall(op: Operation) -> None:
@@ -203,9 +164,9 @@ def _check_forall(op: Operation) -> None:
         raise VerifyException(
             "it needs an index for each loop, and an argument and a result for each shared output"
         )
-    if body.last_op is None or body.last_op.name != "scf.forall.in_parallel":
+    if not ends_in(body, "scf.forall.in_parallel"):
         raise VerifyException("its body must end in scf.forall.in_parallel")
-    _check_steps(forall_bounds(op)[2])
+    expect_positive_steps(*forall_bounds(op)[2])
 
 
 def _check_in_parallel(op: Operation) -> None:

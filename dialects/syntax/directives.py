@@ -3,26 +3,21 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Self, TypeVar
 
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    DenseArrayBase,
-    IndexType,
-    IntegerAttr,
-    TensorType,
-    UnitAttr,
-    VectorType,
-    i32,
-    i64,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import DenseArrayBase, IndexType, TensorType, VectorType, i32, i64
+from xdsl.dialects.utils.dynamic_index_list import DynamicIndexList
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.irdl import IRDLOperation
+from xdsl.irdl import AttrSizedOperandSegments, IRDLOperation, prop_def, var_operand_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 
 _A = TypeVar("_A", bound=Attribute)
+_Assignment = tuple[Parser.UnresolvedArgument, UnresolvedOperand]
 
 SOURCE_TO_RESULT = "attr-dict `:` type($source) `to` type($result)"
+INTEGERS = DenseArrayBase.constr(i64)
+"""The constraint of a property such as `array<i64: 1, 2>`."""
 
 
 def segments(*counts: int) -> dict[str, Attribute]:
@@ -38,9 +33,25 @@ def parse_operands(parser: Parser) -> list[UnresolvedOperand]:
 
 def parse_subscripts(parser: Parser) -> list[UnresolvedOperand]:
     """`[%i, %j]`."""
-    return parser.parse_comma_separated_list(
-        parser.Delimiter.SQUARE, parser.parse_unresolved_operand
-    )
+    square = parser.Delimiter.SQUARE
+    return parser.parse_comma_separated_list(square, parser.parse_unresolved_operand)
+
+
+def parse_types(parser: Parser) -> list[Attribute]:
+    """`A, B`."""
+    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+
+
+def parse_integers(parser: Parser) -> list[int]:
+    """`[1, 2]`."""
+    return parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
+
+
+def parse_attrs_and_colon(parser: Parser) -> dict[str, Attribute]:
+    """`{attributes} :`, which most ops have before their types."""
+    attributes = parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    return attributes
 
 
 def parse_typed_operands(parser: Parser) -> Sequence[SSAValue]:
@@ -48,7 +59,7 @@ def parse_typed_operands(parser: Parser) -> Sequence[SSAValue]:
     with parser.in_parens():
         start, operands = parser.pos, parse_operands(parser)
         parser.parse_punctuation(":")
-        types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        types = parse_types(parser)
     return parser.resolve_operands(operands, types, start)
 
 
@@ -81,6 +92,20 @@ class FromElements(IRDLOperation):
         print_types(printer, self, self.result_types)
 
 
+class Slice(IRDLOperation):
+    """The offsets, sizes and strides of a slice. They follow the operands of a subclass."""
+
+    offsets = var_operand_def(IndexType)
+    sizes = var_operand_def(IndexType)
+    strides = var_operand_def(IndexType)
+    static_offsets = prop_def(INTEGERS)
+    static_sizes = prop_def(INTEGERS)
+    static_strides = prop_def(INTEGERS)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    custom_directives = (DynamicIndexList,)
+
+
 def parse_arrow_types(parser: Parser) -> Sequence[Attribute]:
     """`-> T`, `-> (T, ...)`, or nothing."""
     if parser.parse_optional_punctuation("->") is None:
@@ -91,15 +116,15 @@ def parse_arrow_types(parser: Parser) -> Sequence[Attribute]:
 
 def print_arrow_types(printer: Printer, types: Sequence[Attribute]) -> None:
     if types:
-        printer.print_string(" -> ")
-        with printer.in_parens():
-            printer.print_list(types, printer.print_attribute)
+        show(printer, " -> (", types, ")")
 
 
-def parse_assignments(parser: Parser) -> list[tuple[Parser.UnresolvedArgument, UnresolvedOperand]]:
-    """`(%argument = %operand, ...)`, or nothing."""
+def parse_assignments(parser: Parser, keyword: str = "") -> list[_Assignment]:
+    """`keyword(%argument = %operand, ...)`, or nothing."""
+    if keyword and not parser.parse_optional_keyword(keyword):
+        return []
 
-    def assignment() -> tuple[Parser.UnresolvedArgument, UnresolvedOperand]:
+    def assignment() -> _Assignment:
         argument = parser.parse_argument(expect_type=False)
         parser.parse_punctuation("=")
         return argument, parser.parse_unresolved_operand()
@@ -108,9 +133,7 @@ def parse_assignments(parser: Parser) -> list[tuple[Parser.UnresolvedArgument, U
 
 
 def bind_assignments(
-    parser: Parser,
-    assignments: Sequence[tuple[Parser.UnresolvedArgument, UnresolvedOperand]],
-    types: Sequence[Attribute],
+    parser: Parser, assignments: Sequence[_Assignment], types: Sequence[Attribute]
 ) -> tuple[list[Parser.Argument], Sequence[SSAValue]]:
     operands = parser.resolve_operands([operand for _, operand in assignments], types, parser.pos)
     return [name.resolve(t) for (name, _), t in zip(assignments, types, strict=True)], operands
@@ -119,22 +142,25 @@ def bind_assignments(
 def print_assignments(
     printer: Printer, arguments: Iterable[SSAValue], operands: Iterable[SSAValue]
 ) -> None:
-    def assignment(pair: tuple[SSAValue, SSAValue]) -> None:
-        show(printer, pair[0], " = ", pair[1])
-
+    pairs = zip(arguments, operands, strict=True)
     with printer.in_parens():
-        printer.print_list(zip(arguments, operands, strict=True), assignment)
+        printer.print_list(pairs, lambda pair: show(printer, pair[0], " = ", pair[1]))
+
+
+def parse_blocks(parser: Parser, arguments: Sequence[Parser.Argument] | None = None) -> Region:
+    """A region that has at least one block, even if it is written `{}`."""
+    region = parser.parse_region(arguments)
+    if not region.blocks:
+        region.add_block(Block())
+    return region
 
 
 def parse_body(
     parser: Parser, terminator: type[Operation], arguments: Sequence[Parser.Argument] | None = None
 ) -> Region:
     """A region whose terminator may be left out."""
-    region = parser.parse_region(arguments)
-    if not region.blocks:
-        region.add_block(Block())
-    block = region.blocks.last
-    assert block is not None
+    region = parse_blocks(parser, arguments)
+    block = region.blocks[-1]
     if block.last_op is None or not block.last_op.has_trait(IsTerminator):
         block.add_op(terminator.create())
     return region
@@ -209,7 +235,7 @@ def parse_mixed(
         start, number = parser.pos, parser.parse_optional_integer(allow_boolean=False)
         if number is None:
             values.append(parse_index(parser))
-            return DYNAMIC_INDEX
+            return builtin.DYNAMIC_INDEX
         if abs(number) >= 2**63:
             parser.raise_error(f"{number} is too large for an index", start)
         return number
@@ -223,20 +249,15 @@ def print_mixed(printer: Printer, entries: Iterable[int | SSAValue], brackets: s
         printer.print_list(entries, lambda x: show(printer, str(x) if isinstance(x, int) else x))
 
 
-def segmented(*groups: Sequence[SSAValue]) -> tuple[list[SSAValue], dict[str, Attribute]]:
-    """The operands in one list, and their `operandSegmentSizes`."""
-    operands = [operand for group in groups for operand in group]
-    return operands, segments(*map(len, groups))
-
-
 def parse_unit_keywords(parser: Parser, *names: str) -> dict[str, Attribute]:
     """Optional keywords, in order. A trailing underscore is only in the property's name."""
-    return {name: UnitAttr() for name in names if parser.parse_optional_keyword(name.rstrip("_"))}
+    found = [name for name in names if parser.parse_optional_keyword(name.rstrip("_"))]
+    return dict.fromkeys(found, builtin.UnitAttr())
 
 
 def parse_enum_keyword(parser: Parser, name: str, codes: dict[str, int]) -> dict[str, Attribute]:
     word = parser.parse_optional_keyword_in(codes)
-    return {name: IntegerAttr(codes[word], i64)} if word else {}
+    return {name: builtin.IntegerAttr(codes[word], i64)} if word else {}
 
 
 def parse_clause(parser: Parser, name: str) -> dict[str, Attribute]:

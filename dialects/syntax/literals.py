@@ -51,9 +51,8 @@ def dense_attribute(body: str, type: Attribute) -> DenseIntOrFPElementsAttr:
 def dense_from_bytes(data: bytes, type: object) -> DenseIntOrFPElementsAttr:
     """The elements of a resource, in which even a boolean has a byte."""
     shaped, part, parts = shaped_parts(type)
-    return DenseIntOrFPElementsAttr(
-        shaped, BytesAttr(_from_bytes(data, part, parts * shaped.element_count()))
-    )
+    elements = _from_bytes(data, part, parts * shaped.element_count())
+    return DenseIntOrFPElementsAttr(shaped, BytesAttr(elements))
 
 
 def shaped_parts(type: object) -> tuple[Any, _Number, int]:
@@ -167,9 +166,9 @@ def dense_text(attribute: DenseIntOrFPElementsAttr) -> str:
         return f'dense<"0x{data.hex().upper()}">'
     data = data[: step * parts] if is_splat else data
     items = [_number_text(data[i : i + step], part) for i in range(0, len(data), step)]
-    for size, form in [(2, "({})")] * (parts == 2) + [
-        (n, "[{}]") for n in shaped.get_shape()[::-1] if not is_splat
-    ]:
+    pairs = [(2, "({})")] if parts == 2 else []
+    axes = [] if is_splat else [(size, "[{}]") for size in reversed(shaped.get_shape())]
+    for size, form in pairs + axes:
         items = [form.format(", ".join(items[i : i + size])) for i in range(0, len(items), size)]
     return f"dense<{''.join(items)}>"
 

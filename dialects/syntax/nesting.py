@@ -1,16 +1,18 @@
-"""Raises Python's recursion limit for the most deeply nested module that we accept."""
+"""The interpreter state that work on a module needs: a deep stack, and no flush-to-zero."""
 
+import ctypes
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rt_types.dialects.syntax.parser import MAX_REGION_NESTING
-from rt_types.dialects.syntax.subnormals import keeping_subnormals
 from rt_types.errors import CompileError
 from rt_types.locking import hold_during_fork
 
 _FRAMES_PER_REGION = 24
+_DEFAULT_ENVIRONMENT = ctypes.c_void_p(-1)
+"""`FE_DFL_ENV` of glibc and of musl."""
 _nesting_lock = threading.Lock()
 hold_during_fork(_nesting_lock)
 _nesting_users: list[int] = []
@@ -26,14 +28,28 @@ def room_to_nest() -> Iterator[None]:
         _nesting_users.append(sys.getrecursionlimit())
         sys.setrecursionlimit(_nesting_users[0] + _FRAMES_PER_REGION * MAX_REGION_NESTING)
     try:
-        with keeping_subnormals():
+        with _keeping_subnormals():
             yield
     except RecursionError:
-        raise CompileError(
-            "the module is nested too deeply\nnote: move parts into functions"
-        ) from None
+        message = "the module is nested too deeply\nnote: move parts into functions"
+        raise CompileError(message) from None
     finally:
         with _nesting_lock:
             before = _nesting_users.pop()
             if not _nesting_users:
                 sys.setrecursionlimit(before)
+
+
+@contextmanager
+def _keeping_subnormals() -> Iterator[None]:
+    """Python's arithmetic packs literals, and obeys a flush-to-zero mode that a library has set."""
+    if sys.float_info.min / 2 or sys.platform != "linux":
+        yield
+        return
+    process, saved = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+    process.fegetenv(saved)
+    process.fesetenv(_DEFAULT_ENVIRONMENT)
+    try:
+        yield
+    finally:
+        process.fesetenv(saved)

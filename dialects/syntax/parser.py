@@ -8,23 +8,8 @@ from functools import lru_cache, partial
 from typing import Any, NoReturn, TypeVar
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    DenseIntOrFPElementsAttr,
-    DenseResourceAttr,
-    DictionaryAttr,
-    FileLineColLoc,
-    FusedLoc,
-    IntAttr,
-    LocationAttr,
-    ModuleOp,
-    NoneAttr,
-    ShapedType,
-    StringAttr,
-    UnitAttr,
-    UnknownLoc,
-    UnregisteredAttr,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import DenseResourceAttr, FileLineColLoc, IntAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser, UnresolvedOperand
@@ -88,25 +73,21 @@ class ModuleParser(TypeParser):
                 self.raise_error(f"%{name} is not defined here", self._first_uses[name])
         module = ops[0] if len(ops) == 1 and isinstance(ops[0], ModuleOp) else ModuleOp(ops)
         if self._blobs is not None:
-            module.attributes[RESOURCES] = DictionaryAttr(self._blobs)
+            module.attributes[RESOURCES] = builtin.DictionaryAttr(self._blobs)
         return module
 
-    def _parse_metadata_element(self) -> None:
+    def _parse_metadata_element(self, path: tuple[str, ...] = ()) -> None:
         """Of the metadata between `{-#` and `#-}`, only the builtin blobs affect the module."""
-        self._parse_metadata_entry(())
-
-    def _parse_metadata_entry(self, path: tuple[str, ...]) -> None:
         name = self.expect(self.parse_optional_identifier_or_str_literal, "expected a name")
         self.parse_punctuation(":")
         if len(path) < 2:
-            entry = partial(self._parse_metadata_entry, (*path, name))
+            entry = partial(self._parse_metadata_element, (*path, name))
             self.parse_comma_separated_list(self.Delimiter.BRACES, entry)
         elif path == ("dialect_resources", "builtin"):
             start, blob = self.pos, self.parse_str_literal()
             if not re.fullmatch(r"0x[0-9a-fA-F]{8,}+", blob) or len(blob) % 2:
-                self.raise_error(
-                    'a blob is "0x" and then pairs of hex digits, its alignment first', start
-                )
+                message = 'a blob is "0x" and then pairs of hex digits, its alignment first'
+                self.raise_error(message, start)
             self._blobs = {**(self._blobs or {}), name: StringAttr(blob)}
         else:
             self.parse_attribute()
@@ -116,7 +97,7 @@ class ModuleParser(TypeParser):
         with self.in_angle_brackets():
             name = self.expect(self.parse_optional_identifier_or_str_literal, "expected a name")
         type = type or self._parse_attribute_type()
-        if not isinstance(type, ShapedType):
+        if not isinstance(type, builtin.ShapedType):
             self.raise_error(f"a resource has a shaped type, not {type}")
         self._blobs = self._blobs or {}
         return DenseResourceAttr.from_params(name, type)
@@ -149,7 +130,7 @@ class ModuleParser(TypeParser):
             self._consume_token()
             if self._current_token.kind is MLIRTokenKind.LESS:
                 self._parse_dialect_symbol_body()
-            self.attribute_aliases[name.text] = UnitAttr()
+            self.attribute_aliases[name.text] = builtin.UnitAttr()
             return
         start, self._deepest, self._expanded_length = self.pos, 0, 0
         is_type = name.kind is MLIRTokenKind.EXCLAMATION_IDENT
@@ -163,11 +144,9 @@ class ModuleParser(TypeParser):
             self._unread_aliases[name.text] = error  # It is raised if the program uses the alias.
         self._alias_sizes[name.text] = self._deepest, self.pos - start + self._expanded_length
         if is_for_script:
-            end = self.pos
+            end = None if name.text in self._unread_aliases else self.pos
             self._resume_from(start)
-            self._alias_texts[name.text] = self._skip_statement(
-                start, None if name.text in self._unread_aliases else end
-            )
+            self._alias_texts[name.text] = self._skip_statement(start, end)
 
     def parse_optional_script(self) -> ScriptOp | None:
         """An op of a `transform` script, as text."""
@@ -184,10 +163,7 @@ class ModuleParser(TypeParser):
         """Skip an op or an alias's value, at most up to `limit`, and give the text from `start`."""
         content = self._input.content
         while True:
-            if self._current_token.kind in _OPENING:
-                end = self.skip_brackets()
-            else:
-                end = self._consume_token().span.end
+            end = self.skip()
             if NEXT_STATEMENT.match(content, self.pos) if limit is None else self.pos >= limit:
                 break
         room = len(content) + _MAX_ALIAS_GROWTH
@@ -239,9 +215,10 @@ class ModuleParser(TypeParser):
             if not isinstance(error, UnsupportedError):
                 self._refuse_unsupported_op(start)
             raise
-        here = self.location_at(start)
-        is_given = not isinstance(op.location, UnknownLoc)
-        op.location = FusedLoc(ArrayAttr([here, op.location]), NoneAttr()) if is_given else here
+        given, op.location = op.location, self.location_at(start)
+        if not isinstance(given, builtin.UnknownLoc):
+            both = builtin.ArrayAttr([op.location, given])
+            op.location = builtin.FusedLoc(both, builtin.NoneAttr())
         if isinstance(op, IRDLOperation):
             _sort_properties(op)
         return op
@@ -252,9 +229,8 @@ class ModuleParser(TypeParser):
         if SCRIPT_START.match(self._input.content, start):
             return
         if found and not is_supported(name := found["name"]):
-            self._unsupported(
-                f"cannot read '{name}'\nnote: {remedy_for(name)}", found.start("name")
-            )
+            message = f"cannot read '{name}'\nnote: {remedy_for(name)}"
+            self._unsupported(message, found.start("name"))
 
     def _name_start(self, name: str) -> int:
         """The offset of the name that has just been read."""
@@ -316,7 +292,7 @@ class ModuleParser(TypeParser):
         remedy = f"did you mean '{close[0]}'?" if is_misspelt else remedy_for(name)
         self._unsupported(f"unknown operation '{name}'\nnote: {remedy}", self._name_start(name))
 
-    def parse_optional_location(self) -> LocationAttr | None:
+    def parse_optional_location(self) -> builtin.LocationAttr | None:
         """A location that xDSL cannot hold, or an alias that comes later, is read as unknown."""
         if self._current_token.text != "loc":
             return None
@@ -327,11 +303,13 @@ class ModuleParser(TypeParser):
             self._resume_from(start + len("loc"))
             if self._current_token.kind is not MLIRTokenKind.L_PAREN:
                 raise
-            self.skip_brackets()
-            return UnknownLoc()
+            self.skip()
+            return builtin.UnknownLoc()
 
-    def skip_brackets(self) -> int:
-        """Skip the current bracket and all that it encloses, and return the end offset."""
+    def skip(self) -> int:
+        """Skip a token, or a bracket and all that it encloses, and return the end offset."""
+        if self._current_token.kind not in _OPENING:
+            return self._consume_token().span.end
         depth = 0
         for match in _BRACKET.finditer(self.lexer.input.content, self.pos):
             depth += bool(match["opening"]) - bool(match["closing"])
@@ -344,7 +322,7 @@ class ModuleParser(TypeParser):
 
     def parse_dense_int_or_fp_elements_attr(
         self, type: Attribute | None
-    ) -> DenseIntOrFPElementsAttr:
+    ) -> builtin.DenseIntOrFPElementsAttr:
         return self._parse_literal(type, "dense", dense_attribute)
 
     def parse_optional_sparse(self, type: Attribute | None) -> Attribute | None:
@@ -374,8 +352,8 @@ class ModuleParser(TypeParser):
 
 
 @lru_cache(maxsize=256)
-def _hint_class(name: str) -> type[UnregisteredAttr]:
-    return UnregisteredAttr.with_name_and_type(name, False)
+def _hint_class(name: str) -> type[builtin.UnregisteredAttr]:
+    return builtin.UnregisteredAttr.with_name_and_type(name, False)
 
 
 def _sort_properties(op: IRDLOperation) -> None:

@@ -16,10 +16,8 @@ from rt_types.dialects.syntax.scripts import ScriptOp
 
 def print_module(module: ModuleOp, *, generic: bool = False) -> str:
     stream, blobs = StringIO(), blobs_of(module)
-    printer, table = (
-        ModulePrinter(stream, print_generic_format=generic),
-        module.attributes.pop(RESOURCES, None),
-    )
+    printer = ModulePrinter(stream, print_generic_format=generic)
+    table = module.attributes.pop(RESOURCES, None)
     try:
         with room_to_nest():
             printer.print_op(module)

@@ -4,14 +4,8 @@ xDSL keeps them in one table for the whole process. We keep them in an attribute
 """
 
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
-from xdsl.dialects.builtin import (
-    Builtin,
-    DenseIntOrFPElementsAttr,
-    DenseResourceAttr,
-    DictionaryAttr,
-    ModuleOp,
-    StringAttr,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import Builtin, DenseResourceAttr, DictionaryAttr, ModuleOp, StringAttr
 
 from rt_types.dialects.syntax.literals import dense_from_bytes
 
@@ -35,15 +29,14 @@ def adopt_blobs(module: ModuleOp) -> None:
         module.attributes.setdefault(RESOURCES, DictionaryAttr(blobs))
 
 
-def resolved(resource: DenseResourceAttr, module: ModuleOp) -> DenseIntOrFPElementsAttr:
+def resolved(resource: DenseResourceAttr, module: ModuleOp) -> builtin.DenseIntOrFPElementsAttr:
     """The elements of a resource. Raises `ValueError` if they are missing or do not fit its type."""
     name = resource.resource_handle.data
     blob = blobs_of(module).get(name) if RESOURCES in module.attributes else _in_xdsl(name)
     if not blob:
         raise ValueError(f"the file has no blob for dense_resource<{name}>")
-    return dense_from_bytes(
-        bytes.fromhex(blob.removeprefix("0x"))[_ALIGNMENT_BYTES:], resource.type
-    )
+    data = bytes.fromhex(blob.removeprefix("0x"))
+    return dense_from_bytes(data[_ALIGNMENT_BYTES:], resource.type)
 
 
 def _in_xdsl(name: str) -> str | None:

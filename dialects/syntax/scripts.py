@@ -8,8 +8,9 @@ from collections.abc import Mapping
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
-from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def
+from xdsl.irdl import IRDLOperation, prop_def
 
+from rt_types.dialects.common.definitions import define_op
 from rt_types.types.lexer import STRING
 
 _GAP = r"(?:\s|//[^\n]*+)*+"
@@ -32,11 +33,9 @@ _REFERENCE = re.compile(
 )
 
 
-@irdl_op_definition
+@define_op("transform.script")
 class ScriptOp(IRDLOperation):
     """One op of a script, with all that it holds."""
-
-    name = "transform.script"
 
     text = prop_def(StringAttr)
 

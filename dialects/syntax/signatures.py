@@ -25,7 +25,6 @@ from rt_types.errors import ParseError
 from rt_types.types import KernelContextType
 from rt_types.types.parser import new_type_context
 
-_OPENING = (Kind.L_BRACE, Kind.L_PAREN, Kind.L_SQUARE)
 _ALIASES = (Kind.HASH_IDENT, Kind.EXCLAMATION_IDENT)
 _NEEDED = ("function_type", "sym_name", "dlti.dl_spec")
 _SET_OUTPUT = r'rt\.set_output(\s*%|"\s*\()'
@@ -106,7 +105,7 @@ def require_headers(text: Text) -> list[Header]:
 class _Scanner(ModuleParser):
     """Parses aliases and function headers, enters modules, and skips all else.
 
-    Each function is put in a module with the attributes of its own, which affect its ABI.
+    Each function is put in a module with the attributes of its original module, which affect its ABI.
     """
 
     headers: list[Header]
@@ -135,15 +134,9 @@ class _Scanner(ModuleParser):
                     self.raise_error("this brace closes nothing")
                 self._leave_module(modules.pop())
             else:
-                self._skip()
+                self.skip()
         if len(modules) > 1:
             self.raise_error("the text ends inside a module; a '}' is missing")
-
-    def _skip(self) -> None:
-        if self._current_token.kind in _OPENING:
-            self.skip_brackets()
-        else:
-            self._consume_token()
 
     def _enter_module(self) -> ModuleOp | None:
         module = ModuleOp([])
@@ -198,7 +191,7 @@ class _Scanner(ModuleParser):
         if self._current_token.kind is not Kind.L_BRACE:
             return None
         start = self.pos
-        self.skip_brackets()
+        self.skip()
         self._has_body = bool(self.lexer.input.content[start : self.pos].strip("{} \n\t"))
         return Region()
 
@@ -217,5 +210,5 @@ class _Scanner(ModuleParser):
             if (kind := self._current_token.kind) is Kind.EOF:
                 self.raise_error("this attribute never ends", start)
             depth += (kind is Kind.LESS) - (kind is Kind.GREATER and depth > 0)
-            self._skip()
+            self.skip()
         return name, UnitAttr()

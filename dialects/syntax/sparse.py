@@ -3,13 +3,8 @@
 import math
 import re
 
-from xdsl.dialects.builtin import (
-    BytesAttr,
-    DenseArrayBase,
-    DenseIntOrFPElementsAttr,
-    TensorType,
-    i64,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, TensorType, i64
 from xdsl.ir import Attribute, BuiltinAttribute, TypedAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.printer import Printer
@@ -31,7 +26,7 @@ class SparseAttr(TypedAttribute, BuiltinAttribute):
     name = "sparse"
 
     type: TensorType[Attribute]
-    positions: DenseArrayBase
+    positions: builtin.DenseArrayBase
     values: DenseIntOrFPElementsAttr
 
     def print_without_type(self, printer: Printer) -> None:
@@ -57,22 +52,18 @@ def sparse_attribute(body: str, type: Attribute) -> DenseIntOrFPElementsAttr | S
     if not entries:
         return DenseIntOrFPElementsAttr(shaped, BytesAttr(bytes(step * min(count, 1))))
     if count * step <= max(_LARGEST_EXPANDED_BYTES, len(body)):
-        return DenseIntOrFPElementsAttr(shaped, BytesAttr(scatter(entries, count, step)))
+        data = bytearray(count * step)
+        for position, element in entries.items():
+            data[position * step : (position + 1) * step] = element
+        return DenseIntOrFPElementsAttr(shaped, BytesAttr(bytes(data)))
     if not isinstance(shaped, TensorType) or count >= 1 << 63:
         raise ValueError(f"{type} has too many elements for a literal")
     values = TensorType(shaped.element_type, [len(entries)])
     return SparseAttr(
         shaped,
-        DenseArrayBase.from_list(i64, list(entries)),
+        builtin.DenseArrayBase.from_list(i64, list(entries)),
         DenseIntOrFPElementsAttr(values, BytesAttr(b"".join(entries.values()))),
     )
-
-
-def scatter(entries: dict[int, bytes], count: int, step: int) -> bytes:
-    data = bytearray(count * step)
-    for position, element in entries.items():
-        data[position * step : (position + 1) * step] = element
-    return bytes(data)
 
 
 def _entries(body: str, type: TensorType[Attribute], step: int) -> dict[int, bytes]:
@@ -98,7 +89,6 @@ def _entries(body: str, type: TensorType[Attribute], step: int) -> dict[int, byt
             if not 0 <= coordinate < size:
                 raise ValueError(f"the index {list(index)} is outside the shape {list(shape)}")
             position = position * size + coordinate
-        entries.setdefault(
-            position, data if len(data) == step else data[row * step : (row + 1) * step]
-        )
+        element = data if len(data) == step else data[row * step : (row + 1) * step]
+        entries.setdefault(position, element)
     return entries

@@ -23,7 +23,7 @@ from rt_types.dialects.common.rules import (
     expect_parent,
     expect_slice_within,
 )
-from rt_types.layout.algebra.strided import UNKNOWN, Static
+from rt_types.layout.algebra.strided import UNKNOWN, Static, product
 from rt_types.types.shaped import static
 
 
@@ -40,10 +40,7 @@ def _statics(op: Operation, name: str, dynamic: Sequence[SSAValue]) -> list[Stat
 
 def _count(sizes: Sequence[Static]) -> Static:
     """Unknown if any size is, even if another is 0, as in upstream."""
-    total: Static = 1
-    for size in sizes:
-        total = UNKNOWN if size is UNKNOWN or total is UNKNOWN else total * size
-    return total
+    return UNKNOWN if UNKNOWN in sizes else product(sizes)
 
 
 def _expect_compatible(what: str, found: Sequence[Static], wanted: Sequence[Static]) -> None:

@@ -1,10 +1,10 @@
 """The attributes of `vector` ops, and the result and mask types that those ops infer."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, BoolAttr, VectorType, i1
-from xdsl.ir import Attribute, Data, Operation
+from xdsl.dialects.builtin import ArrayAttr, BoolAttr, FixedBitwidthType, VectorType, i1
+from xdsl.ir import Attribute, Operation
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -48,30 +48,17 @@ class PunctuationAttr(_Keyword):
     WORDS = ("no_punctuation", "newline", "comma", "open", "close")
 
 
-def _word(attribute: Attribute) -> str:
-    return str(cast("Data[str]", attribute).data)
-
-
 def kind(op: Operation) -> str:
     """How a reduction, a product or a scan combines two elements."""
-    return _word(op.get_attr_or_prop("kind") or KindAttr("add"))
+    return reading.keyword(op, "kind", "add")
 
 
 def punctuation(op: Operation) -> str:
-    return _word(op.get_attr_or_prop("punctuation") or PunctuationAttr("newline"))
-
-
-def iterators(contraction: Operation) -> list[str]:
-    return [_word(item) for item in reading.get(contraction, "iterator_types", ArrayAttr).data]
-
-
-def indexing_maps(contraction: Operation) -> list[AffineMap]:
-    maps = reading.get(contraction, "indexing_maps", ArrayAttr).data
-    return [cast(AffineMapAttr, item).data for item in maps]
+    return reading.keyword(op, "punctuation", "newline")
 
 
 def permutation_map(transfer: Operation) -> AffineMap:
-    return reading.get(transfer, "permutation_map", AffineMapAttr).data
+    return reading.affine_map(transfer, "permutation_map")
 
 
 def axes(map: AffineMap) -> list[int | None]:
@@ -116,3 +103,8 @@ def shuffled(first: VectorType, count: int) -> VectorType:
 
 def outer_product(left: VectorType, right: Attribute) -> VectorType:
     return vector_of(left.element_type, extents(left) + extents(right))
+
+
+def bits(type: Attribute) -> int:
+    """The width of a vector's element."""
+    return type.bitwidth if isinstance(type, FixedBitwidthType) else 64

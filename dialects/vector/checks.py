@@ -16,9 +16,8 @@ from rt_types.dialects.vector.attributes import (
     INTEGER_KINDS,
     Extent,
     axes,
+    bits,
     extents,
-    indexing_maps,
-    iterators,
     kind,
     outer_product,
     permutation_map,
@@ -28,7 +27,6 @@ from rt_types.dialects.vector.attributes import (
     vector_of,
     vector_or_scalar,
 )
-from rt_types.dialects.vector.memory_checks import bits
 
 POISON_INDEX = -1
 
@@ -250,7 +248,7 @@ def _check_outer_product(op: Operation) -> None:
 
 def iteration_space(contraction: Operation) -> list[Extent]:
     """The length of each of a contraction's loops."""
-    maps, count = indexing_maps(contraction), len(iterators(contraction))
+    maps, count = reading.indexing_maps(contraction), len(reading.iterator_types(contraction))
     expect("the number of indexing_maps", len(maps), 3)
     found: dict[int | None, Extent] = {}
     for map, type in zip(maps, contraction.operand_types, strict=True):
@@ -272,8 +270,8 @@ def _check_contract(op: Operation) -> None:
     iteration_space(op)
     expect("the second element type", element_type(right), element_type(left))
     expect("the result", result, vector_or_scalar(element_type(result), extents(result)))
-    first, second, kept = (set(axes(map)) for map in indexing_maps(op))
-    reduced = {loop for loop, word in enumerate(iterators(op)) if word == "reduction"}
+    first, second, kept = (set(axes(map)) for map in reading.indexing_maps(op))
+    reduced = {loop for loop, word in enumerate(reading.iterator_types(op)) if word == "reduction"}
     if not reduced & first & second:
         raise VerifyException("it needs a reduction over both operands; use vector.outerproduct")
     if kept != (first | second) - reduced:

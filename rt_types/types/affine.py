@@ -98,9 +98,8 @@ class AffineReader:
         while word := next(filter(parser.parse_optional_characters, _FACTORS), None):
             start, right = parser.pos, self._operand()
             if _has_dimension(right) and (word != "*" or _has_dimension(left)):
-                parser.raise_error(
-                    f"this is not affine: '{word}' needs a constant or a symbol", start
-                )
+                message = f"this is not affine: '{word}' needs a constant or a symbol"
+                parser.raise_error(message, start)
             left = AffineBinaryOpExpr(_FACTORS[word], left, right)
         return left
 

@@ -116,9 +116,8 @@ def _tile_indices(result: Value) -> list[TileIndex]:
             if following % divisor:
                 raise NoInverse(f"it divides d{axis} by {divisor} and by {following}")
             weight += by_divisor[divisor]
-            weighted.append(
-                (weight, TileIndex(axis, divisor, following // divisor or None, not following))
-            )
+            part = TileIndex(axis, divisor, following // divisor or None, not following)
+            weighted.append((weight, part))
             weight *= following // divisor
     weighted = sorted((pair for pair in weighted if pair[0]), key=lambda pair: -pair[0])
     indices = [part for _, part in weighted[:1]]

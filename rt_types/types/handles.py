@@ -73,3 +73,7 @@ class StatusType(PlainType):
     """`!rt.status`: whether a custom call has succeeded."""
 
     name = "rt.status"
+
+
+ASYNC_TYPES: list[type[Attribute]] = [AsyncGroupType, AsyncTokenType, AsyncValueType]
+RT_TYPES: list[type[Attribute]] = [ExecutionContextType, KernelContextType, StatusType]

@@ -118,6 +118,6 @@ def implied_view(type: MemRefType, sizes: Sequence[Number]) -> Strided[Number] |
     return with_sizes(layout, sizes) if isinstance(layout, Strided) else None
 
 
-def why_unplaced(type: MemRefType) -> str:
+def why_unsupported(type: MemRefType) -> str:
     """The reason why a memref's layout is neither strided, tiled nor packed."""
     return str(_interpret(type))

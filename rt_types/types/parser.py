@@ -16,15 +16,8 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from rt_types.errors import Error, ParseError
 from rt_types.foreign.dynamo import untraced
-from rt_types.types import affine
-from rt_types.types.handles import (
-    AsyncGroupType,
-    AsyncTokenType,
-    AsyncValueType,
-    ExecutionContextType,
-    KernelContextType,
-    StatusType,
-)
+from rt_types.types.affine import read_map, read_set
+from rt_types.types.handles import ASYNC_TYPES, RT_TYPES
 from rt_types.types.keywords import AddressSpaceAttr
 from rt_types.types.layouts import LayoutAttr
 from rt_types.types.lexer import Lexer
@@ -78,10 +71,10 @@ class TypeParser(Parser):
         return self._nested(super().parse_optional_attribute)
 
     def parse_affine_map(self) -> AffineMap:
-        return affine.read_map(self)
+        return read_map(self)
 
     def parse_affine_set(self) -> AffineSet:
-        return affine.read_set(self)
+        return read_set(self)
 
     def parse_ranked_shape(self) -> tuple[list[int], Attribute]:
         """Unlike xDSL's, this allows a space between the last `x` and the element type."""
@@ -127,10 +120,8 @@ def new_type_context() -> Context:
     """A context with the types that have an ABI, and no dialect's ops."""
     context = Context()
     context.load_dialect(Builtin)
-    context.load_dialect(Dialect("async", [], [AsyncGroupType, AsyncTokenType, AsyncValueType]))
-    context.load_dialect(
-        Dialect("rt", [], [ExecutionContextType, KernelContextType, LayoutAttr, StatusType])
-    )
+    context.load_dialect(Dialect("async", [], ASYNC_TYPES))
+    context.load_dialect(Dialect("rt", [], [*RT_TYPES, LayoutAttr]))
     context.load_dialect(Dialect("gpu", [], [AddressSpaceAttr]))
     context.register_dialect("llvm", _llvm_types)
     return context

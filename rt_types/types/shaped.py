@@ -3,16 +3,8 @@
 from collections import defaultdict
 from typing import TypeAlias
 
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    AffineMapAttr,
-    MemRefType,
-    NoneAttr,
-    ShapedType,
-    StridedLayoutAttr,
-    UnrankedMemRefType,
-    VectorType,
-)
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import AffineMapAttr, MemRefType, ShapedType, UnrankedMemRefType
 from xdsl.ir import Attribute
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineDimExpr, AffineExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
@@ -33,12 +25,12 @@ def element_of(type: Attribute, index_bits: int = 64) -> Element | None:
 
 def lane_type(type: Attribute) -> Attribute:
     """The type of one lane of a vector. A scalar is its own only lane."""
-    return type.element_type if isinstance(type, VectorType) else type
+    return type.element_type if isinstance(type, builtin.VectorType) else type
 
 
 def static(number: int | None) -> Static:
     """Read either of xDSL's two markers for `?`."""
-    return UNKNOWN if number is None or number == DYNAMIC_INDEX else number
+    return UNKNOWN if number is None or number == builtin.DYNAMIC_INDEX else number
 
 
 def static_sizes(type: ShapedType) -> tuple[Static, ...]:
@@ -49,7 +41,7 @@ def has_identity_layout(type: MemRefType) -> bool:
     """Whether the type means dense row-major order, also where its strides are dynamic."""
     layout = type.layout
     if not isinstance(layout, AffineMapAttr):
-        return isinstance(layout, NoneAttr)
+        return isinstance(layout, builtin.NoneAttr)
     return tuple(layout.data.results) == tuple(map(AffineDimExpr, range(layout.data.num_dims)))
 
 
@@ -58,7 +50,7 @@ def static_view(type: MemRefType) -> Strided[Unknown] | None:
     sizes, layout = static_sizes(type), type.layout
     if has_identity_layout(type):
         return Strided.row_major(sizes)
-    if isinstance(layout, StridedLayoutAttr):
+    if isinstance(layout, builtin.StridedLayoutAttr):
         return Strided(static(layout.get_offset()), sizes, tuple(map(static, layout.get_strides())))
     results = layout.data.results if isinstance(layout, AffineMapAttr) else ()
     if len(results) == 1 and (linear := _linear_view(results[0], sizes)):

@@ -1,21 +1,7 @@
 """The rules for types that upstream MLIR enforces and xDSL does not."""
 
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import (
-    AffineMapAttr,
-    AnyFloat,
-    ComplexType,
-    IndexType,
-    IntegerAttr,
-    IntegerType,
-    MemRefType,
-    NoneAttr,
-    StridedLayoutAttr,
-    TensorType,
-    UnrankedMemRefType,
-    UnrankedTensorType,
-    VectorType,
-)
+from xdsl.dialects.builtin import MemRefType, NoneAttr, TensorType, UnrankedMemRefType, VectorType
 from xdsl.ir import Attribute, BuiltinAttribute
 
 from rt_types.layout.algebra.strided import MAX_RANK
@@ -26,21 +12,22 @@ from rt_types.types.shaped import AnyMemRefType, has_identity_layout
 _MAX_INTEGER_BITS = 2**24 - 1
 _INT64 = range(-(2**63), 2**63)
 
-_SCALARS = IntegerType | IndexType | AnyFloat
+_SCALARS = builtin.IntegerType | builtin.IndexType | builtin.AnyFloat
 _HANDLES = AsyncHandleType | KernelContextType
 
 
 def validity_error(type: Attribute) -> str | None:
     """Why `type` is malformed, assuming that the types inside it are valid; None if it is not."""
-    if isinstance(type, IntegerType) and type.bitwidth > _MAX_INTEGER_BITS:
+    if isinstance(type, builtin.IntegerType) and type.bitwidth > _MAX_INTEGER_BITS:
         return f"an integer has at most {_MAX_INTEGER_BITS} bits, not {type.bitwidth}"
     if isinstance(type, MemRefType | TensorType | VectorType) and (reason := _shape_error(type)):
         return reason
     if isinstance(type, AnyMemRefType):
         return _memref_error(type)
-    if isinstance(type, TensorType | UnrankedTensorType):
+    if isinstance(type, TensorType | builtin.UnrankedTensorType):
         element = type.element_type
-        if _is_builtin(element) and not isinstance(element, _SCALARS | ComplexType | VectorType):
+        allowed = isinstance(element, _SCALARS | builtin.ComplexType | VectorType)
+        if _is_builtin(element) and not allowed:
             return f"a tensor holds numbers or vectors, not {element}"
     if isinstance(type, TensorType) and isinstance(type.encoding, LayoutAttr):
         return layout_error(type.encoding.data, type.get_num_dims(), type.element_type)
@@ -62,7 +49,7 @@ def canonical(type: Attribute) -> Attribute:
     if not isinstance(type, AnyMemRefType):
         return type
     space = type.memory_space
-    if isinstance(space, IntegerAttr) and not space.value.data:
+    if isinstance(space, builtin.IntegerAttr) and not space.value.data:
         space = NoneAttr()
     if isinstance(type, UnrankedMemRefType):
         return UnrankedMemRefType(type.element_type, space)
@@ -90,22 +77,22 @@ def _shape_error(type: MemRefType | TensorType | VectorType) -> str | None:
 
 def _memref_error(type: AnyMemRefType) -> str | None:
     element, space = type.element_type, type.memory_space
-    allowed = isinstance(element, _SCALARS | ComplexType | VectorType | AnyMemRefType)
+    allowed = isinstance(element, _SCALARS | builtin.ComplexType | VectorType | AnyMemRefType)
     if not allowed and (_is_builtin(element) or isinstance(element, _HANDLES)):
         return f"a memref holds numbers, vectors or memrefs, not {element}"
     if isinstance(space, LayoutAttr):
         return f"{space} is in the position of the memory space; a layout needs a rank, and comes first"
-    spaces = NoneAttr | IntegerAttr | builtin.StringAttr | builtin.DictionaryAttr
+    spaces = NoneAttr | builtin.IntegerAttr | builtin.StringAttr | builtin.DictionaryAttr
     if _is_builtin(space) and not isinstance(space, spaces):
         return f"a memory space is an integer, a string or a dictionary, not {space}"
     if isinstance(type, UnrankedMemRefType):
         return None
     rank, layout = type.get_num_dims(), type.layout
-    if isinstance(layout, AffineMapAttr) and layout.data.num_dims != rank:
+    if isinstance(layout, builtin.AffineMapAttr) and layout.data.num_dims != rank:
         return f"the rank is {rank}, but the layout map takes {layout.data.num_dims} dimensions"
     if isinstance(layout, LayoutAttr):
         return layout_error(layout.data, rank, element)
-    if isinstance(layout, StridedLayoutAttr):
+    if isinstance(layout, builtin.StridedLayoutAttr):
         if len(layout.strides) != rank:
             return f"the rank is {rank}, so it needs as many strides, not {len(layout.strides)}"
         for number in (*layout.get_strides(), layout.get_offset()):

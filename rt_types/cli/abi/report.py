@@ -11,8 +11,7 @@ from rt_types.abi.attributes import check_call, conventions_of, is_exported, sta
 from rt_types.abi.calculator import argument_abi, function_abi, result_abi
 from rt_types.abi.conventions import UNROLLED, Convention, chosen_convention
 from rt_types.abi.non_strided import NonStrided
-from rt_types.abi.records import ArgumentAbi, Field, ResultAbi
-from rt_types.abi.tables import holes
+from rt_types.abi.records import ArgumentAbi, Field, ResultAbi, holes
 from rt_types.abi.targets import Target, find_target
 from rt_types.abi.values import as_memref, on_memrefs
 from rt_types.abi.xla import xla_signature

@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.vector.attributes import KindAttr, indexing_maps
+from rt_types.dialects.vector.attributes import KindAttr
 from rt_types.dialects.vector.attributes import kind as kind_of
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.vector.lanes import Rule, VectorBuilder, View, count_of, flat_type
@@ -123,7 +123,7 @@ def _widened(b: VectorBuilder, op: Operation, factor: View, lane: Attribute) -> 
 
 
 def _contract(b: VectorBuilder, op: Operation, left: View, right: View, initial: View) -> SSAValue:
-    maps = indexing_maps(op)
+    maps = reading.indexing_maps(op)
     axes = [[cast(AffineDimExpr, result).position for result in map.results] for map in maps]
     sizes = dict(zip(axes[0] + axes[1], left.shape + right.shape, strict=True))
     shape = tuple(sizes.get(axis, 1) for axis in range(maps[0].num_dims))
