@@ -11,6 +11,7 @@ import upstream
 from kernels import compiled, counting, identity, in_fresh_python, refused, same
 
 import rt_types as rt
+from rt_types.dialects.func import argument_names
 from rt_types.dialects.syntax import source
 from rt_types.dialects.syntax.parser import MAX_REGION_NESTING
 from rt_types.dialects.syntax.printer import print_module
@@ -284,3 +285,10 @@ def test_aliases_count_toward_the_limits(form, count, words):
     aliases = "".join(f"!t{i + 1} = {form.format(f'!t{i}')}\n" for i in range(count))
     with refused(rt.ParseError, words):
         rt.compile(f"!t0 = f32\n{aliases}func.func @f(%a: !t{count}) {{ return }}")
+
+
+@pytest.mark.parametrize("dialect", ["func", "async"])
+def test_a_function_keeps_the_names_of_its_arguments(dialect):
+    text = f"{dialect}.func private @f(%a_1: f32, %a_2: f32) -> !async.token"
+    (function,) = source.read_module(text).ops
+    assert argument_names(function) == ["a_1", "a_2"]
