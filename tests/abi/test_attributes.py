@@ -185,7 +185,7 @@ def test_a_text_in_a_library_does_not_make_it_the_releases(tmp_path):
     text = (
         upstream.llvm_ir(source, index_bits=32) + '@text = constant [10 x i8] c"\\00<string>\\00"'
     )
-    assert rt.load(linked(text, tmp_path / "k.so"), source).size(np.ones((2, 3), int)) == 3
+    assert rt.load(linked(text, tmp_path / "k.so"), source).f(np.ones((2, 3), "f4")) == 3
 
 
 @pytest.mark.parametrize(
