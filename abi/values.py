@@ -36,7 +36,7 @@ from rt_types.types.layouts import (
     why_unsupported,
 )
 from rt_types.types.shaped import AnyMemRefType, descriptor_view, element_of
-from rt_types.types.tensors import AnyTensorType, holder_of
+from rt_types.types.tensors import AnyTensorType, memref_type_of
 
 _MAX_FIELDS = 1 << 14
 _TORCH_TENSOR = re.compile(r"!torch\.vtensor<\[(?P<sizes>[0-9?,]*)\],(?P<element>.+)>")
@@ -99,7 +99,7 @@ def spec_of(type: Attribute, target: Target) -> Spec | None:
 def as_memref(type: Attribute) -> Attribute:
     """The memref that holds a tensor. Any other type stays as it is."""
     if isinstance(type, AnyTensorType) and not _is_sparse(type):
-        return holder_of(type)
+        return memref_type_of(type)
     if isinstance(type, AsyncValueType):
         return AsyncValueType(as_memref(type.value_type))  # type: ignore[arg-type]
     text = "".join(str(type).split()) if isinstance(type, builtin.UnregisteredAttr) else ""

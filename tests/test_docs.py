@@ -146,7 +146,7 @@ def test_the_links_of_a_page_lead_somewhere(page):
 @each_page
 def test_the_source_files_that_a_page_names_exist(page):
     paths = [path.as_posix() for path in (*ROOT.glob("*"), *ROOT.glob("[!.]*/**/*"))]
-    for name in re.findall(r"`([\w/]+(?:/|\.py|\.ll))`", page.read_text()):
+    for name in re.findall(r"`(\w[\w/]*(?:/|\.py|\.ll))`", page.read_text()):
         assert any(f"{path}/".endswith(f"/{name.rstrip('/')}/") for path in paths), name
 
 

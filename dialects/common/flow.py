@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from rt_types.dialects.common import reading
 
-Handover: TypeAlias = tuple[Sequence[SSAValue], Sequence[SSAValue]]
+Forwarding: TypeAlias = tuple[Sequence[SSAValue], Sequence[SSAValue]]
 """The operands that an edge forwards, and the block arguments or results that receive them."""
 
 _YIELDS_RESULTS = "affine.if scf.if scf.index_switch scf.execute_region memref.alloca_scope".split()
@@ -24,7 +24,7 @@ def branch_operands(op: Operation) -> list[Sequence[SSAValue]]:
     return [first, *reading.split(rest, reading.integers(op, "case_operand_segments"))]
 
 
-def handovers(op: Operation) -> list[Handover] | None:
+def forwarded_operands(op: Operation) -> list[Forwarding] | None:
     """Each edge on which `op` forwards its operands, or None if it is not known control flow."""
     parent, given = op.parent_op(), op.operands
     match op.name, parent and parent.name:

@@ -9,7 +9,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects import ml_program
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.flow import dominator_tree, handovers
+from rt_types.dialects.common.flow import dominator_tree, forwarded_operands
 from rt_types.dialects.common.places import place
 from rt_types.dialects.common.rules import expect_parent, listed
 from rt_types.dialects.registry import checks_of
@@ -55,7 +55,7 @@ def _verify_op(op: Operation, symbols: Mapping[str, Operation]) -> None:
         op.verify_()
         if check := checks_of(op.dialect_name()).get(op.name):
             check(op)
-        _check_handovers(op)
+        _check_forwarding(op)
         _check_reference(op, symbols)
     except VerifyException as error:
         raise _error(op, str(error)) from None
@@ -87,8 +87,8 @@ def _types(values: Iterable[SSAValue]) -> str:
     return listed(value.type for value in values)
 
 
-def _check_handovers(op: Operation) -> None:
-    found = handovers(op)
+def _check_forwarding(op: Operation) -> None:
+    found = forwarded_operands(op)
     if found is None and op.name in _YIELDS:
         expect_parent(op, ())
     for given, received in found or ():

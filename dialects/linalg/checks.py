@@ -102,9 +102,9 @@ def _check_bounds(axis: sizes.Axis, size: int, lengths: Sequence[int | None]) ->
         corner = [n - 1 if n and factors.get(i, 0) * sign > 0 else 0 for i, n in enumerate(lengths)]
         reached = formula_of(axis.subscript, corner)
         if isinstance(reached, int) and reached >= size:
-            raise _error(sizes.shortfall(axis, size, reached + 1))
+            raise _error(sizes.too_small(axis, size, reached + 1))
         if isinstance(reached, int) and reached < 0:
-            raise _error(sizes.stray(axis, size, reached))
+            raise _error(sizes.out_of_bounds(axis, size, reached))
 
 
 def _check_form(op: Operation, form: Generic) -> None:

@@ -76,9 +76,9 @@ def disagreement(axis: Axis, size: _Size, other: Axis, length: _Size) -> list[st
     return [f"sizes disagree: {other} has size ", length, f", but {axis} has size ", size]
 
 
-def shortfall(axis: Axis, size: _Size, needed: _Size) -> list[str | _Size]:
+def too_small(axis: Axis, size: _Size, needed: _Size) -> list[str | _Size]:
     return [f"{axis} has size ", size, ", but the loops need a size of at least ", needed]
 
 
-def stray(axis: Axis, size: _Size, index: _Size) -> list[str | _Size]:
+def out_of_bounds(axis: Axis, size: _Size, index: _Size) -> list[str | _Size]:
     return [f"{axis} has size ", size, ", but the loops reach index ", index]

@@ -30,7 +30,7 @@ from rt_types.lowering.ir.target_pass import blaming
 from rt_types.lowering.memref.globals import size_bytes_of, symbol_of
 from rt_types.types import AsyncTokenType, AsyncValueType, KernelContextType
 from rt_types.types.shaped import AnyMemRefType
-from rt_types.types.tensors import held_in
+from rt_types.types.tensors import tensor_type_of
 
 _ASYNC = AsyncTokenType | AsyncValueType
 
@@ -131,7 +131,7 @@ def _spec(type: Attribute, target: Target) -> Spec | None:
 def _as_tensor(type: Attribute) -> Attribute:
     if isinstance(type, AsyncValueType):
         return AsyncValueType(_as_tensor(type.value_type))  # type: ignore[arg-type]
-    return held_in(type) if isinstance(type, AnyMemRefType) else type
+    return tensor_type_of(type) if isinstance(type, AnyMemRefType) else type
 
 
 def _content(type: Attribute) -> Attribute:

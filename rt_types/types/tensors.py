@@ -34,14 +34,14 @@ def with_layout(type: TensorType, layout: Layout | None) -> TensorType:
 
 
 @lru_cache(maxsize=256)
-def held_in(type: AnyMemRefType) -> AnyTensorType:
+def tensor_type_of(type: AnyMemRefType) -> AnyTensorType:
     """The tensor that a memref holds, without the layout that it was given."""
     if isinstance(type, UnrankedMemRefType):
         return UnrankedTensorType(type.element_type)
     return TensorType(type.element_type, type.shape)
 
 
-def holder_of(type: AnyTensorType) -> AnyMemRefType:
+def memref_type_of(type: AnyTensorType) -> AnyMemRefType:
     """The dense memref of the same shape and layout."""
     if isinstance(type, UnrankedTensorType):
         return UnrankedMemRefType.from_type(type.element_type)

@@ -292,3 +292,11 @@ def test_a_function_keeps_the_names_of_its_arguments(dialect):
     text = f"{dialect}.func private @f(%a_1: f32, %a_2: f32) -> !async.token"
     (function,) = source.read_module(text).ops
     assert argument_names(function) == ["a_1", "a_2"]
+
+
+def test_an_async_function_takes_keywords_as_they_are_written():
+    f = rt.compile("""async.func @f(%a_1: f32, %a_2: f32) -> !async.value<f32> {
+      %d = arith.subf %a_1, %a_2 : f32
+      async.return %d : f32
+    }""").f
+    assert f(a_2=1.0, a_1=3.0).result() == 2.0

@@ -14,7 +14,7 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from rt_types.abi.handles import innermost
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.flow import handovers
+from rt_types.dialects.common.flow import forwarded_operands
 from rt_types.dialects.func import argument_attributes, is_declaration, signature_of
 from rt_types.lowering.analysis.calls import CallGraph
 from rt_types.lowering.calls.sites import READ_ONLY, writable_operands
@@ -177,7 +177,7 @@ class _Analysis:
 
     def _views(self, op: Operation) -> Iterator[tuple[SSAValue | Root, SSAValue]]:
         """Pairs of what may be viewed, and the value that views it."""
-        if (found := handovers(op)) is not None:
+        if (found := forwarded_operands(op)) is not None:
             for given, received in found:
                 yield from zip(given, received, strict=True)
         elif op.name == "memref.get_global":
@@ -213,7 +213,7 @@ class _Analysis:
             return ()
         if op.name == _RELABEL and not _takes_address(op):
             return ()
-        passes_on = op.name in ("async.await", "func.return") or handovers(op) is not None
+        passes_on = op.name in ("async.await", "func.return") or forwarded_operands(op) is not None
         return () if passes_on or op.name in _WRITES_NOTHING else _memrefs(op.operands)
 
     def _frees(self, op: Operation) -> Iterable[SSAValue | Root]:

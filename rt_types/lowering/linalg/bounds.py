@@ -10,8 +10,8 @@ from rt_types.dialects.linalg.sizes import (
     axes_of,
     disagreement,
     loop_sources,
-    shortfall,
-    stray,
+    out_of_bounds,
+    too_small,
 )
 from rt_types.layout.algebra.symbolic import Linear
 from rt_types.lowering.ir.builder import Builder, Extent
@@ -66,7 +66,7 @@ class Bounds:
         for axis in self._irregular:
             size, index = self._size(axis), subscripts[axis.operand][axis.position]
             is_inside = self._b.compare(index, "ult", size)
-            self._b.check(is_inside, self._prefix, *stray(axis, size, index))
+            self._b.check(is_inside, self._prefix, *out_of_bounds(axis, size, index))
 
     def _measure(self, form: Generic, axis: Axis) -> Extent:
         if axis.static_size is not None:
@@ -86,8 +86,8 @@ class Bounds:
             span = (self.lengths[loop] - 1) * factor
             least, needed = (least, needed + span) if factor > 0 else (least + span, needed)
         for holds, message in (
-            (b.compare(needed, "sle", size), shortfall(axis, size, needed)),
-            (b.compare(least, "sge", 0), stray(axis, size, least)),
+            (b.compare(needed, "sle", size), too_small(axis, size, needed)),
+            (b.compare(least, "sge", 0), out_of_bounds(axis, size, least)),
         ):
             if holds is not True:
                 is_empty = [b.compare(length, "eq", 0) for length in self.lengths]

@@ -13,7 +13,7 @@ from xdsl.traits import IsTerminator
 
 from rt_types.abi.targets import Target
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.flow import handovers
+from rt_types.dialects.common.flow import forwarded_operands
 from rt_types.lowering import support
 from rt_types.lowering.analysis.calls import call_graph
 from rt_types.lowering.ir import llvm_ops
@@ -154,7 +154,7 @@ def _users_of_views(op: Operation) -> set[Operation]:
             following: list[SSAValue] = list(use.operation.results)
             if use.operation.name == "memref.reshape" and use.index == 1:  # It only gives sizes.
                 following = []
-            elif (found := handovers(use.operation)) is not None:
+            elif (found := forwarded_operands(use.operation)) is not None:
                 pairs = (
                     pair for given, received in found for pair in zip(given, received, strict=True)
                 )

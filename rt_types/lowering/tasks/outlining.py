@@ -108,11 +108,12 @@ class _Outliner:
         b = Builder(op)
         entry = Block(arg_types=signature.inputs)
         contents = delivered(signature.outputs)
-        for argument, hint in zip(entry.args, argument_names(op), strict=True):
+        for argument, hint in zip(entry.args, names := argument_names(op), strict=True):
             argument.name_hint = hint
         self._add_task(op, self._bodies[name], op.detach_region(0), contents)
         wrapper = b.op("func.func", regions=[Region(entry)], **op.properties)  # type: ignore[arg-type]
         wrapper.attributes = op.attributes
+        wrapper.written_names = names  # type: ignore[attr-defined]
         b.move_to(entry)
         handles = _start(b, self._bodies[name], entry.args, contents, at_once=False)
         b.op("func.return", handles[-len(signature.outputs) :])

@@ -14,7 +14,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from rt_types.abi.targets import Target
-from rt_types.dialects.common.flow import handovers
+from rt_types.dialects.common.flow import forwarded_operands
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.editing import erase_unreachable_blocks, replace, values_in
 from rt_types.lowering.ir.target_pass import blaming
@@ -83,7 +83,7 @@ def _is_nested(type: Attribute) -> bool:
 def _takes_any_shape(op: Operation) -> bool:
     if op.name == "arith.constant":
         return isinstance(op.properties["value"], DenseIntOrFPElementsAttr)
-    return op.dialect_name() in ("arith", "math", "vector") or handovers(op) is not None
+    return op.dialect_name() in ("arith", "math", "vector") or forwarded_operands(op) is not None
 
 
 def _flatten_value(owner: Operation, value: SSAValue, target: Target) -> None:

@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from rt_types.dialects import func
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.flow import Handover
+from rt_types.dialects.common.flow import Forwarding
 from rt_types.dialects.rt.constraints import LAYOUT, argument_layout, result_layout
 from rt_types.layout.xla.values import Layout
 from rt_types.lowering.calls import sites
@@ -120,7 +120,7 @@ def _custom_call(c: GraphBuilder, op: Operation) -> None:
             c.fix(c.node(op.results[i + 1]), given, op, f"{LAYOUT} on result {i} {whose}")
 
 
-def forward_operands(c: GraphBuilder, op: Operation, found: Sequence[Handover]) -> None:
+def forward_operands(c: GraphBuilder, op: Operation, found: Sequence[Forwarding]) -> None:
     """Tie the operands that a terminator or a region op forwards to the values that receive them.
 
     They are the last operands: a segment for each successor, or else the same ones for every

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import MemRefType, StridedLayoutAttr, TensorType, Unr
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.flow import handovers
+from rt_types.dialects.common.flow import forwarded_operands
 from rt_types.dialects.linalg.form import element_of, generic_form, shape_of
 from rt_types.dialects.rt.constraints import is_laid_out_as
 from rt_types.dialects.tensor.checks import kept_axes, sizes_of
@@ -31,7 +31,7 @@ Rule: TypeAlias = Callable[[GraphBuilder, Operation], None]
 def collect(c: GraphBuilder, op: Operation) -> None:
     if rule := RULES.get(op.name):
         rule(c, op)
-    elif (found := handovers(op)) is not None:
+    elif (found := forwarded_operands(op)) is not None:
         functions.forward_operands(c, op, found)
     elif op.dialect_name() in ARITHMETIC:
         _elementwise(c, op)

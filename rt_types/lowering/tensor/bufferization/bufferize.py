@@ -19,7 +19,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.rewriter import Rewriter
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.flow import handovers
+from rt_types.dialects.common.flow import forwarded_operands
 from rt_types.dialects.common.verifier import symbols_of
 from rt_types.dialects.func import argument_attributes, is_declaration, is_public, signature_of
 from rt_types.lowering.analysis.calls import redirect, referenced
@@ -34,7 +34,7 @@ from rt_types.lowering.tensor.bufferization import boundaries, buffers, operatio
 from rt_types.lowering.tensor.bufferization.task_moves import TaskMoves
 from rt_types.lowering.vector.masks import unmask_transfers
 from rt_types.types import AsyncValueType
-from rt_types.types.tensors import AnyTensorType, holder_of
+from rt_types.types.tensors import AnyTensorType, memref_type_of
 
 _UNCHANGED = {
     "arith.select",
@@ -66,7 +66,7 @@ def _bufferized(type: Attribute) -> Attribute:
         )
     if isinstance(type, AsyncValueType):
         return AsyncValueType(_bufferized(type.value_type))  # type: ignore[arg-type]
-    return holder_of(type) if isinstance(type, AnyTensorType) else type
+    return memref_type_of(type) if isinstance(type, AnyTensorType) else type
 
 
 def _may_hold_tensors(type: Attribute) -> bool:
@@ -171,7 +171,7 @@ class _Bufferizer:
         elif op.name in operations.RULES or ownership.updated_positions(op):
             results = operations.RULES.get(op.name, operations.update)(Builder(op), op, known)
             replace(op, results)
-        elif op.name not in _UNCHANGED and handovers(op) is None:
+        elif op.name not in _UNCHANGED and forwarded_operands(op) is None:
             is_fusible = op.dialect_name() in (*ARITHMETIC, "linalg", "tensor")
             remedy = "run rt-fuse-tensors first" if is_fusible else _TO_MEMREFS
             raise refuse(op, "it has no lowering on tensors", remedy)

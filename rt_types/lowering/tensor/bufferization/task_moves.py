@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.utils.disjoint_set import DisjointSet
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.flow import Handover, handovers
+from rt_types.dialects.common.flow import Forwarding, forwarded_operands
 from rt_types.dialects.func import is_public
 from rt_types.lowering.analysis.liveness import defining_block
 from rt_types.lowering.ir.editing import definitions, entry_block, values_in
@@ -67,8 +67,8 @@ def _origin(start: Operation, index: int) -> tuple[str, int]:
     return reading.text(start, "callee"), index - 1  # The token comes first.
 
 
-def _flows(op: Operation, functions: Mapping[str, Operation]) -> Iterator[Handover]:
-    yield from handovers(op) or ()
+def _flows(op: Operation, functions: Mapping[str, Operation]) -> Iterator[Forwarding]:
+    yield from forwarded_operands(op) or ()
     is_call = op.name in ("async.start", "func.call")
     if is_call and (callee := functions.get(reading.text(op, "callee"))):
         yield op.operands, entry_block(callee).args
