@@ -5,7 +5,8 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -18,7 +19,7 @@ from rt_types.abi.handles import C_FUNCTIONS
 from rt_types.abi.targets import Target, find_target
 from rt_types.compiler import driver
 from rt_types.compiler.artifact import Options
-from rt_types.compiler.llvm import codegen, compiler_rt
+from rt_types.compiler.llvm import codegen, compiler_rt, elementary
 from rt_types.errors import ArgumentError, CompileError
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.symbols import INITIALIZER, KEEPS_TENSORS
@@ -81,13 +82,20 @@ def build(
     for name in sorted(exports.keys() & {*text.declarations, *support.declarations}):
         raise _shadowing(name, exports[name])
     if any(map(is_in_libc, exports)):
-        _refuse_shadowing(exports, machine, ir, library)
+        _refuse_shadowing(exports, machine, config, ir, library)
     # Libraries that are linked together get one pool, and so can trade handles.
     weak = [*C_FUNCTIONS, *(pool.prefix + name for name in pool.__annotations__)] * gives_handles
     is_ir = path.suffix == ".ll"
-    modules = codegen.stating_the_machine([ir, library], target, cpu) if is_ir else [ir, library]
-    with codegen.linked(machine, *modules) as linked:
-        codegen.optimize(machine, linked, [*exports, *weak])
+
+    def stated(*modules: str) -> Sequence[str]:
+        return codegen.stating_the_machine(modules, target, cpu) if is_ir else modules
+
+    def late(optimized: Any) -> str | None:
+        text = elementary.definitions(config, optimized)
+        return text and stated(text)[0]
+
+    with codegen.linked(machine, *stated(ir, library)) as linked:
+        codegen.optimize(machine, linked, [*exports, *weak], late=late)
         for value in *linked.functions, *linked.global_variables:
             if value.name in weak:
                 value.linkage = "weak_any"
@@ -111,7 +119,7 @@ def _is_export(op: Operation) -> TypeGuard[llvm.FuncOp]:
 
 
 def _refuse_shadowing(
-    exports: Mapping[str, Operation], machine: Any, ir: str, library: str
+    exports: Mapping[str, Operation], machine: Any, config: Config, ir: str, library: str
 ) -> None:
     """An export that is named like a function of libm would be called in place of it.
 
@@ -120,7 +128,8 @@ def _refuse_shadowing(
     with codegen.linked(machine, ir, library) as trial:
         for number, name in enumerate(exports):
             trial.get_function(name).name = f"export.{number}"
-        codegen.optimize(machine, trial, [f"export.{number}" for number in range(len(exports))])
+        renamed = [f"export.{number}" for number in range(len(exports))]
+        codegen.optimize(machine, trial, renamed, late=partial(elementary.definitions, config))
         assembly = machine.emit_assembly(trial)
     for name in filter(is_in_libc, exports):
         if re.search(rf'(?m)^[^"\n]*[\s(]{name}(@\w+|\(\w+\))?\s*(#.*)?$', assembly):

@@ -12,5 +12,6 @@ def listing(artifact: Artifact, names: Collection[str], as_assembly: bool) -> st
     machine, ir = codegen.host_machine(artifact.options.cpu), artifact.ir
     assert ir is not None
     with codegen.linked(machine, str(ir), support.kernel_ir(artifact, ir.declarations)) as module:
-        codegen.optimize(machine, module, {INITIALIZER, *(mangled(FUNCTION, n) for n in names)})
+        exports = {INITIALIZER, *(mangled(FUNCTION, name) for name in names)}
+        codegen.optimize(machine, module, exports, late=support.late_ir(artifact))
         return str(machine.emit_assembly(module) if as_assembly else module)

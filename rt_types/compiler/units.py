@@ -53,6 +53,7 @@ def _compile(
         exports=symbols,
         cpu=artifact.options.cpu,
         glue=codegen.Glue(str(glue), glue.declarations),
+        late=support.late_ir(artifact),
     )
     return ObjectCode((image, *support.heap_images(artifact, image)), symbols, entries)
 

@@ -8,6 +8,7 @@ from importlib import import_module
 from rt_types.native.dsl import Config, symbol_of, translate
 from rt_types.native.dsl.declarations import Function, kind_of
 from rt_types.native.ir_text import ModuleText
+from rt_types.native.symbols import MATH
 
 _MODULES = (
     *("memory", "context", "tensors", "atomics", "floats", "printing", "tasks", "standalone"),
@@ -17,7 +18,7 @@ _MODULES = (
 
 
 def find(symbol: str) -> Function | None:
-    homes = _MODULES if symbol.startswith(("rt.", "rt_async_")) else ()
+    homes = _MODULES if symbol.startswith(("rt.", "rt_async_")) and MATH not in symbol else ()
     return next((found for home in homes if (found := _functions_in(home).get(symbol))), None)
 
 

@@ -72,6 +72,11 @@ def listed(values: Iterable[object]) -> str:
     return ", ".join(map(str, values))
 
 
+def has_fma(architecture: str, features: Collection[str]) -> bool:
+    """Whether the CPU has a fused multiply-add for f32 and f64."""
+    return architecture in ("aarch64", "riscv64") or "fma" in features
+
+
 class ModuleText:
     def __init__(self, architecture: str = "", features: Collection[str] = ()) -> None:
         """`features` are the CPU's. Without an architecture, the code suits any."""

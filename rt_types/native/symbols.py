@@ -1,6 +1,6 @@
-"""The support functions that a kernel imports in a Python process, where all share one copy.
+"""Support functions by name, so that to tell whether a kernel needs them imports no native source.
 
-They are listed by name, so that loading a cached kernel imports no native source.
+In a Python process, all kernels share one copy of those for tasks and copies.
 """
 
 from collections.abc import Collection
@@ -11,6 +11,17 @@ TASKS = frozenset(
 )
 COPY_PLAN = "rt.copy_plan"
 COPIES = frozenset({"rt.copy", "rt.copy_job", COPY_PLAN})
+
+MATH = "rt.math."
+"""The prefix of the elementary functions. A name and a type follow, as in `rt.math.exp.v8f32`."""
+ELEMENTARY_FUNCTIONS = {
+    **dict.fromkeys(("exp", "exp2", "expm1", "tanh"), "exponentials"),
+    **dict.fromkeys(("log", "log2", "log10", "log1p"), "logarithms"),
+    **dict.fromkeys(("sin", "cos", "tan", "atan", "atan2"), "trigonometry"),
+    **dict.fromkeys(("erf", "erfc"), "error_function"),
+    "powf": "power",
+}
+"""For each, its module in `math/`."""
 
 
 def is_shared(called: Collection[str]) -> bool:

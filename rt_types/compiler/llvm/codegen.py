@@ -1,7 +1,7 @@
 """LLVM, through llvmlite: from the text of IR to optimised machine code."""
 
 import platform
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
@@ -178,6 +178,10 @@ class Glue(NamedTuple):
     needs: Collection[str]
 
 
+LateIR = Callable[[Any], str | None]
+"""Given an optimised module, it defines functions that were to stay opaque until then."""
+
+
 def object_file(
     text: str,
     *libraries: str,
@@ -185,13 +189,15 @@ def object_file(
     cpu: str,
     vectorize: bool = True,
     glue: Glue | None = None,
+    late: LateIR | None = None,
 ) -> bytes:
     """Object code for this process."""
     machine = host_machine(cpu)
     with linked(machine, text, *libraries) as module:
-        optimize(machine, module, {*exports, *(glue.needs if glue else ())}, vectorize)
+        optimize(machine, module, {*exports, *(glue.needs if glue else ())}, vectorize, late)
         if glue:
-            _add_glue(machine, module, glue.text, exports)
+            # The first round shows whether anything can fail, and so needs the context.
+            _inline(machine, module, _parse(machine, glue.text, module._context), exports, 2)
         image: bytes = machine.emit_object(module)
     return image
 
@@ -202,7 +208,13 @@ def check(cpu: str, text: str, *libraries: str) -> None:
         pass
 
 
-def optimize(machine: Any, module: Any, exports: Collection[str], vectorize: bool = True) -> None:
+def optimize(
+    machine: Any,
+    module: Any,
+    exports: Collection[str],
+    vectorize: bool = True,
+    late: LateIR | None = None,
+) -> None:
     """Hide all but `exports`, which lets LLVM inline and drop the rest, and run its O2.
 
     Code that is not to be vectorised runs as fast after O1, and is ready sooner.
@@ -212,19 +224,25 @@ def optimize(machine: Any, module: Any, exports: Collection[str], vectorize: boo
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = vectorize
     builder = llvm.create_pass_builder(machine, options)
     _run(builder.getModulePassManager(), module, builder)
+    if late and (text := late(module)) is not None:
+        library = _parse(machine, text, module._context)
+        optimize(machine, library, [f.name for f in library.functions], vectorize=False)
+        _inline(machine, module, library, exports, cleanups=0)
 
 
-def _add_glue(machine: Any, module: Any, text: str, exports: Collection[str]) -> None:
-    """Link code without loops into an optimised module, and inline what it asks to have inlined.
+def _inline(
+    machine: Any, module: Any, library: Any, exports: Collection[str], cleanups: int
+) -> None:
+    """Link a library into an optimised module, and inline what it asks to have inlined.
 
-    A few passes do for it what O2 would, which would also go over all that it inlines again.
+    Some rounds of a few passes do for it what O2 would, which would also go over all that it inlines again.
     """
-    module.link_in(_parse(machine, text, module._context))
+    module.link_in(library)
     _hide(module, exports)
     passes = llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.add_global_dead_code_eliminate_pass()
-    for _ in range(2):  # The first round shows whether anything can fail, and so needs the context.
+    for _ in range(cleanups):
         passes.add_sroa_pass()
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()

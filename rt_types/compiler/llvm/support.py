@@ -4,13 +4,13 @@ Each kernel has its own copy of the small functions, which LLVM inlines. The res
 """
 
 from collections.abc import Collection
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 
 from rt_types.abi.targets import Target
 from rt_types.compiler import cache as disk
 from rt_types.compiler.artifact import Artifact, ObjectCode
-from rt_types.compiler.llvm import codegen
+from rt_types.compiler.llvm import codegen, elementary
 from rt_types.native import catalog, symbols
 from rt_types.native.dsl import Config, symbol_of, translate
 
@@ -22,6 +22,11 @@ _IMPORTED = (*_HEAP, *symbols.TASKS, *symbols.COPIES)
 def kernel_ir(artifact: Artifact, called: Collection[str]) -> str:
     """The IR to link into a unit of `artifact` that declares these functions."""
     return str(catalog.support_ir(called, _config_of(artifact), _IMPORTED))
+
+
+def late_ir(artifact: Artifact) -> codegen.LateIR:
+    config = Config(artifact.target, codegen.features_of(artifact.options.cpu))
+    return partial(elementary.definitions, config)
 
 
 def heap_images(artifact: Artifact, image: bytes) -> list[bytes]:

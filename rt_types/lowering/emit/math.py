@@ -1,9 +1,10 @@
-"""The rules for `math`. What LLVM has no intrinsic for is a call to the C library."""
+"""The rules for `math`. An op is an elementary function, an intrinsic of LLVM, or a call of libm."""
 
 from functools import partial
 
 from xdsl.ir import Operation
 
+from rt_types.lowering.emit import elementary
 from rt_types.lowering.emit.arith import extreme
 from rt_types.lowering.emit.conversions import (
     FORMATS,
@@ -15,17 +16,16 @@ from rt_types.lowering.emit.conversions import (
     with_sign,
 )
 from rt_types.lowering.emit.rule import Rule, each_lane, flags
-from rt_types.native.ir_text import FunctionText, ModuleText, Value, mangled
+from rt_types.native.ir_text import FunctionText, ModuleText, Value, has_fma, mangled
+from rt_types.native.symbols import ELEMENTARY_FUNCTIONS
 
 _EXACT_INTRINSICS = {"absf": "fabs", "copysign": "copysign", "ctpop": "ctpop"}
 _INTRINSICS = {
-    "powf": "pow",
     "roundeven": "nearbyint",  # Of the C libraries, only glibc has `roundeven`.
     **{name: name for name in ("ceil", "floor", "round", "sqrt", "trunc")},
-    **{name: name for name in ("exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan")},
-    **{name: name for name in ("asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh")},
+    **{name: name for name in ("asin", "acos", "sinh", "cosh")},
 }
-_LIBM = ("acosh", "asinh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p")
+_LIBM = ("acosh", "asinh", "atanh", "cbrt")
 _DEFINED_AT_THE_EDGE = {"absi": "abs", "ctlz": "ctlz", "cttz": "cttz"}
 _CLASS_MASKS = {"isnan": 0x003, "isinf": 0x204, "isnormal": 0x108, "isfinite": 0x1F8}
 
@@ -41,7 +41,7 @@ def _float_intrinsic(f: FunctionText, op: Operation, name: str, *operands: Value
 def _can_fuse(module: ModuleText, lane: str) -> bool:
     if lane in ("half", "bfloat"):
         return lane == "half" and "avx512fp16" in module.features
-    return module.architecture in ("aarch64", "riscv64") or "fma" in module.features
+    return has_fma(module.architecture, module.features)
 
 
 def fused(f: FunctionText, op: Operation, a: Value, b: Value, c: Value) -> Value:
@@ -62,6 +62,10 @@ def fused(f: FunctionText, op: Operation, a: Value, b: Value, c: Value) -> Value
     odd = f.cast("bitcast", f.binary("or", f.binary("sub", bits, overshoot), 1), total.type)
     is_inexact = f.compare(error, "one", error.filled("0.0"))
     return convert_float(f, f.select(is_inexact, odd, total), a.lane_type)
+
+
+def _elementary(f: FunctionText, name: str, *operands: Value) -> Value:
+    return widened(f, partial(elementary.call, f, name), *operands)
 
 
 def _libm(f: FunctionText, op: Operation, value: Value) -> Value:
@@ -149,13 +153,16 @@ _RULES: dict[str, Rule] = {
         _DEFINED_AT_THE_EDGE,
         lambda f, op, a: f.intrinsic(_DEFINED_AT_THE_EDGE[_kind(op)], a, Value("i1", "false")),
     ),
+    **dict.fromkeys(
+        ELEMENTARY_FUNCTIONS, lambda f, op, *operands: _elementary(f, _kind(op), *operands)
+    ),
     **dict.fromkeys(_LIBM, _libm),
     **dict.fromkeys(_CLASS_MASKS, _classify),
     **dict.fromkeys(("fpowi", "ipowi"), _powi),
     "clampf": _clamp,
     "fma": fused,
     "rsqrt": _rsqrt,
-    "sincos": lambda f, op, a: [_float_intrinsic(f, op, name, a) for name in ("sin", "cos")],
+    "sincos": lambda f, op, a: [_elementary(f, name, a) for name in ("sin", "cos")],
 }
 
 RULES = {f"math.{name}": rule for name, rule in _RULES.items()}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, cast
 
 from rt_types.abi.targets import Target
+from rt_types.native.ir_text import has_fma
 
 Function = Callable[..., Any]
 _Function = TypeVar("_Function", bound=Function)
@@ -19,6 +20,10 @@ class Config(NamedTuple):
     """Whether the code goes into a built library, where there is no Python."""
     is_shared: bool = False
     """Whether a call's context may be shared with tasks or with Python handlers."""
+
+    @property
+    def has_fma(self) -> bool:
+        return has_fma(self.target.architecture, self.features)
 
 
 config = cast(Config, object())

@@ -25,7 +25,7 @@ from rt_types.abi.native_types import (
 )
 from rt_types.native.dsl.builder import Builder, describe, ir_type, lane_of
 from rt_types.native.dsl.declarations import NULL, Vector, comptime
-from rt_types.native.ir_text import Value
+from rt_types.native.ir_text import Value, mangled
 
 T = TypeVar("T")
 _Struct = TypeVar("_Struct", bound=Struct)
@@ -211,6 +211,31 @@ def select(b: Builder, condition: bool | Vector, then: T, otherwise: T) -> T:
     if lane_of(mask.type) != BOOL:
         raise TypeError(f"expected bool or a mask, got {describe(mask.type)}")
     return b.result(type, b.f.select(mask.ir, *(b.coerce(x, type).ir for x in (then, otherwise))))
+
+
+@intrinsic
+def rarely(b: Builder, condition: bool | Vector) -> bool:
+    """Whether it holds in any lane. The code that it guards is laid out as cold."""
+    mask = b.operand(condition).ir
+    if mask.lanes:
+        mask = b.f.call("i1", f"llvm.vector.reduce.or.{mangled(mask)}", mask)
+    return b.result(bool, b.f.intrinsic("expect", mask, Value("i1", "false")))
+
+
+@intrinsic
+def type_of(b: Builder, value: object, lane: object = None) -> Any:
+    """The type of a number or a vector, or the type of that shape with another kind of lane."""
+    type = b.type_of(value)
+    if lane is None:
+        return type
+    element = cast(IntType, b.resolve(lane))
+    return VectorType(element, type.lanes) if isinstance(type, VectorType) else element
+
+
+@intrinsic
+def lane_bits(b: Builder, value: object) -> int:
+    """The width of a number, or of a vector's lanes, as a compile-time value."""
+    return 8 * b.size_of(lane_of(b.type_of(value)))
 
 
 @intrinsic

@@ -1,8 +1,9 @@
 """Whole programs: the functions that some roots reach, as one module of LLVM IR."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
+from rt_types.abi.native_types import Type
 from rt_types.native.dsl.builder import (
     Builder,
     Operand,
@@ -12,7 +13,7 @@ from rt_types.native.dsl.builder import (
     signature_of,
 )
 from rt_types.native.dsl.declarations import Config, Function, attributes_of, kind_of, symbol_of
-from rt_types.native.dsl.statements import Body, TranslationError
+from rt_types.native.dsl.statements import Body, TranslationError, expand
 from rt_types.native.ir_text import ModuleText
 
 
@@ -42,6 +43,21 @@ def translate(
         text.definitions |= part.definitions
         text.declarations |= part.declarations
         pending += named
+    return text
+
+
+def instantiate(
+    macro: Function, name: str, types: Sequence[Type], config: Config, traits: str, *known: object
+) -> ModuleText:
+    """A macro as a function whose result has the type of its first parameter.
+
+    The compile-time arguments in `known` come before those parameters.
+    """
+    text, parameters = ModuleText(), list(map(ir_type, types))
+    with text.function(name, parameters[0], parameters, "external", traits) as f:
+        b = Builder(f, config)
+        result = expand(b, macro, *known, *map(Operand, types, f.parameters))
+        f.do(f"ret {b.coerce(result, types[0]).ir}")
     return text
 
 

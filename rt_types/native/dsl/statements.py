@@ -17,7 +17,7 @@ from typing import Any
 
 from rt_types.abi.native_types import BOOL, INT, FloatType, IntType, Type, VectorType
 from rt_types.native.dsl import declarations
-from rt_types.native.dsl.builder import Builder, Operand, describe, ir_type
+from rt_types.native.dsl.builder import Builder, Operand, describe, ir_type, lane_of
 from rt_types.native.dsl.declarations import NULL, Function, Globals, kind_of
 from rt_types.native.dsl.intrinsics import ref
 
@@ -64,6 +64,12 @@ _signature = cache(inspect.signature)
 
 def _is_dynamic(*values: object) -> bool:
     return any(isinstance(value, Operand) for value in values)
+
+
+def expand(b: Builder, macro: Function, /, *arguments: object, **named: object) -> object:
+    given = _signature(macro).bind(*arguments, **named)
+    given.apply_defaults()
+    return Body(b, macro).run(given.arguments)
 
 
 class Body:
@@ -457,9 +463,7 @@ class Body:
         if kind == "intrinsic":
             return callee(b, *arguments, **named)
         if kind == "macro":
-            given = _signature(callee).bind(*arguments, **named)
-            given.apply_defaults()
-            return Body(b, callee).run(given.arguments)
+            return expand(b, callee, *arguments, **named)
         if isinstance(callee, tuple) or typing.get_origin(callee) is typing.Annotated:
             return self.conversion(b.resolve(callee), *arguments)
         return (
@@ -478,7 +482,7 @@ class Body:
     def builtin(self, callee: Any, first: Any, *others: object) -> object:
         if callee in (min, max):
             return reduce(lambda a, b: self.b.binary(a, callee.__name__, b), others, first)
-        if callee is abs and isinstance(first.type, FloatType):
+        if callee is abs and isinstance(lane_of(first.type), FloatType):
             return Operand(first.type, self.f.intrinsic("fabs", first.ir))
         if callee is abs and getattr(first.type, "is_signed", False):
             return self.b.binary(first, "max", self.negate(first))

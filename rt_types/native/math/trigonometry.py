@@ -1,0 +1,104 @@
+"""Circular functions and their inverse.
+
+Cody and Waite's reduction gives `|x| = n pi/2 + r`, with r in double words. A lane that is too large
+for it gets the result of libm.
+"""
+
+import math
+
+from rt_types.native.dsl import lane_bits, llvm, macro, rarely, select
+from rt_types.native.math.arithmetic import (
+    by_width,
+    flip_sign,
+    like,
+    mul_add,
+    polynomial,
+    round_product,
+    row,
+    sign_bit,
+)
+from rt_types.native.math.coefficients import ATAN, COS, HALF_PI, SIN
+from rt_types.native.math.double_words import (
+    DoubleWord,
+    divide,
+    fast_two_sum,
+    residual,
+    rounded,
+    two_product,
+)
+
+
+@macro
+def _reduce(x: float, quarter_turns: int = 0) -> tuple[DoubleWord, int]:
+    """r, and a word whose low bits are `n + quarter_turns`."""
+    first, second, third = row(x, HALF_PI)
+    n, quadrant = round_product(abs(x), 2 / math.pi, quarter_turns)
+    product, error = two_product(n, -second)
+    high, low = fast_two_sum(residual(abs(x), n, first), product)
+    return (high, mul_add(n, -third, low + error)), quadrant
+
+
+@macro
+def _or_from_libm(name: str, x: float, y: float) -> float:
+    is_huge = abs(x) > by_width(x, 2.0**17, 2.0**26)
+    return select(is_huge, llvm(name, x), y) if rarely(is_huge) else y
+
+
+@macro
+def _sine_and_cosine(r: DoubleWord) -> tuple[DoubleWord, DoubleWord]:
+    """Each as the first term of its series, and the rest."""
+    high, low = r
+    z = high * high
+    sine = high, mul_add(high * z, polynomial(z, SIN), low)
+    return sine, (like(z, 1), mul_add(z, polynomial(z, COS), -high * low))
+
+
+@macro
+def _sine(r: DoubleWord, quadrant: int) -> float:
+    sine, cosine = _sine_and_cosine(r)
+    y = select(quadrant & 1 == 0, rounded(sine), rounded(cosine))
+    return flip_sign(y, quadrant >> 1 << lane_bits(y) - 1)
+
+
+@macro
+def sin(x: float) -> float:
+    return _or_from_libm("sin", x, flip_sign(_sine(*_reduce(x)), sign_bit(x)))
+
+
+@macro
+def cos(x: float) -> float:
+    return _or_from_libm("cos", x, _sine(*_reduce(x, 1)))
+
+
+@macro
+def tan(x: float) -> float:
+    """`sin(r) / cos(r)`, or `-cos(r) / sin(r)` for an odd n, in double words."""
+    r, quadrant = _reduce(x)
+    sine, cosine = [fast_two_sum(*terms) for terms in _sine_and_cosine(r)]
+    is_even = quadrant & 1 == 0
+    y = rounded(divide(_choose(is_even, sine, cosine), _choose(is_even, cosine, sine)))
+    return _or_from_libm("tan", x, flip_sign(y, sign_bit(x) ^ quadrant << lane_bits(x) - 1))
+
+
+@macro
+def _choose(condition: bool, x: DoubleWord, y: DoubleWord) -> DoubleWord:
+    return select(condition, x[0], y[0]), select(condition, x[1], y[1])
+
+
+@macro
+def atan(x: float) -> float:
+    return atan2(x, like(x, 1))
+
+
+@macro
+def atan2(y: float, x: float) -> float:
+    """The angle is `n pi/2 + atan(t)`, where `|t|` is the shorter side over the longer."""
+    height, width = abs(y), abs(x)
+    is_steep, is_diagonal = height > width, height == width
+    ratio = select(is_steep, -width, height) / select(is_steep, height, width)
+    t = flip_sign(select(is_diagonal, 0, ratio), sign_bit(x))  # Two infinities have no ratio.
+    from_axis = select(is_steep, 1, select(is_diagonal & (width > 0), 0.5, like(x, 0)))
+    n = select(sign_bit(x) == 0, from_axis, 2 - from_axis)
+    high, low, _ = row(x, HALF_PI)
+    rest = mul_add(t * (t * t), polynomial(t * t, ATAN), n * low)
+    return llvm("copysign", mul_add(n, high, t) + rest, y)
