@@ -110,7 +110,8 @@ def fits(bits):
         "ERFC_ROOT": Fit(
             "erf(x) = 1 - P(x - 9/8)**4",
             lambda x: erfc(x) ** 0.25,
-            lambda x: 4 * erfc(x) ** 0.75 / erf(x),
+            # The floor keeps the first-order error estimate true where `erf` rounds to 1.
+            lambda x: 4 * (erfc(x) + 2.0 ** -PRECISIONS[bits]) ** 0.75 / erf(x),
             lambda x: x - 1.125,
             (1.125, pick(4, 6)),
             pick(8, 20),

@@ -20,6 +20,7 @@ from rt_types.native.math.arithmetic import (
 from rt_types.native.math.coefficients import ATAN, COS, HALF_PI, SIN
 from rt_types.native.math.double_words import (
     DoubleWord,
+    add,
     divide,
     fast_two_sum,
     residual,
@@ -100,5 +101,5 @@ def atan2(y: float, x: float) -> float:
     from_axis = select(is_steep, 1, select(is_diagonal & (width > 0), 0.5, like(x, 0)))
     n = select(sign_bit(x) == 0, from_axis, 2 - from_axis)
     high, low, _ = row(x, HALF_PI)
-    rest = mul_add(t * (t * t), polynomial(t * t, ATAN), n * low)
-    return llvm("copysign", mul_add(n, high, t) + rest, y)
+    angle = add((n * high, n * low), (t, t * (t * t) * polynomial(t * t, ATAN)))
+    return llvm("copysign", rounded(angle), y)
