@@ -150,9 +150,9 @@ def test_every_cpu_target(command, target, format):
         ("func.func @f(", [], "<stdin>:1:"),
         (identity("i8").replace("@f", "@free"), [], "'free' is taken"),
         (
-            "func.func @exp(%x: f64) -> f64 { %r = math.exp %x : f64  return %r : f64 }",
+            "func.func @sin(%x: f64) -> f64 { %r = math.sin %x : f64  return %r : f64 }",
             [],
-            "rename @exp",
+            "rename @sin",
         ),
         (
             "func.func @fmodf(%x: f32, %y: f32) -> f32 { %r = arith.remf %x, %y : f32  return %r : f32 }",
@@ -160,12 +160,12 @@ def test_every_cpu_target(command, target, format):
             "rename @fmodf",
         ),
         (
-            "func.func @erf(%x: f64) -> f64 { %r = math.erf %x : f64  return %r : f64 }",
+            "func.func @cbrt(%x: f64) -> f64 { %r = math.cbrt %x : f64  return %r : f64 }",
             [],
-            "rename @erf",
+            "rename @cbrt",
         ),
         (
-            "func.func @exp(%x: f32) -> f32 { %r = math.exp %x : f32  return %r : f32 }",
+            "func.func @sin(%x: f32) -> f32 { %r = math.sin %x : f32  return %r : f32 }",
             [],
             "false failed to link",
         ),

@@ -37,9 +37,11 @@ from rt_types.native.dsl import (
     i32,
     index,
     is_linked,
+    lane_bits,
     load,
     macro,
     overflows,
+    rarely,
     ref,
     select,
     shuffle,
@@ -50,6 +52,7 @@ from rt_types.native.dsl import (
     symbol_of,
     table,
     translate,
+    type_of,
     u8,
     u32,
     u64,
@@ -221,6 +224,25 @@ def test_macros_and_vectors():
     assert compiled(source.ctypes.data, target.ctypes.data, 105) == 115
     whole = source.reshape(4, 4).T.ravel()
     assert target.tolist() == (np.where(whole < 105, np.arange(16), whole) << 4).tolist()
+
+
+@macro
+def halved_if_negative(x):
+    sign = bitcast(type_of(x, u32 if lane_bits(x) == 32 else u64), x) >> lane_bits(x) - 1
+    return select(sign == 1, abs(x) / 2, x) if rarely(sign == 1) else x
+
+
+def any_shape(data: VoidPtr, number: float) -> float:
+    store(data, halved_if_negative(load(vector(f32, 4), data)))
+    return halved_if_negative(number)
+
+
+@pytest.mark.parametrize(("given", "expected"), [(3, 3), (-3, 1.5)])
+def test_a_macro_takes_numbers_and_vectors_alike(given, expected):
+    compiled = native(any_shape, ctypes.c_void_p, ctypes.c_double, result=ctypes.c_double)
+    data = np.array([1, 2, given, 4], "f4")
+    assert compiled(data.ctypes.data, given) == expected
+    assert data.tolist() == [1, 2, expected, 4]
 
 
 def configured(pointer: VoidPtr) -> int:
