@@ -6,9 +6,12 @@ from xdsl.ir import Operation
 from rt_types.dialects.common import reading
 from rt_types.lowering.ir import hints
 from rt_types.native.ir_text import STAYS_ROLLED, FunctionText, Value, listed
+from rt_types.native.symbols import ELEMENTARY_FUNCTIONS
 
 _SCOPE_LISTS = {hints.WITHIN: "alias.scope", hints.APART: "noalias"}
 _KEEP_SCALAR = ('!{!"llvm.loop.isvectorized", i32 1}', '!{!"llvm.loop.unroll.disable"}')
+_NOT_INTERLEAVED = '!{!"llvm.loop.interleave.count", i32 1}'
+_ELEMENTARY_OPS = {f"math.{name}" for name in (*ELEMENTARY_FUNCTIONS, "sincos")}
 
 
 def parameter_attributes(function: llvm.FuncOp) -> list[str]:
@@ -19,6 +22,11 @@ def parameter_attributes(function: llvm.FuncOp) -> list[str]:
         )
         for marks in function.arg_attrs or ()
     ]
+
+
+def _ends_long_body(branch: Operation) -> bool:
+    """LLVM takes an elementary function for one instruction, and its copies would only cost time."""
+    return any(op.name in _ELEMENTARY_OPS for op in getattr(branch.parent, "ops", ()))
 
 
 class Metadata:
@@ -47,9 +55,12 @@ class Metadata:
             self._loop(op, f'!{{!"llvm.loop.parallel_accesses", {self._node("group", "")}}}')
         elif hints.KEEP_SCALAR in marks:
             self._loop(op, *_KEEP_SCALAR)
+        elif op.successors and ", !llvm.loop" in f.lines[-1] and _ends_long_body(op):
+            self._loop(op)
 
     def _loop(self, branch: Operation, *properties: str) -> None:
         """This replaces the default loop metadata, and so includes it."""
+        properties += (_NOT_INTERLEAVED,) * _ends_long_body(branch)
         instruction, _, _ = self._f.lines[-1].partition(", !llvm.loop")
         node = self._node(branch, listed(["@", STAYS_ROLLED, *properties]))
         self._f.lines[-1] = f"{instruction}, !llvm.loop {node}"

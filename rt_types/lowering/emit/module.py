@@ -95,7 +95,7 @@ class _Body:
             for op in block.ops:
                 with blaming(op):
                     results = self._op(op)
-                if op.attributes:
+                if op.attributes or op.successors:
                     metadata.attach(op)
                 self._define(op, op.results, results)
         for argument, line in phi_lines.items():
