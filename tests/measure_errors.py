@@ -1,6 +1,6 @@
 """Prints the manual's table of errors: `python tests/measure_errors.py [FUNCTION ...]`.
 
-The whole table takes a quarter of an hour. The tests take the same kinds of samples, but fewer.
+The whole table takes twenty minutes. The tests take the same kinds of samples, but fewer.
 """
 
 import sys
@@ -78,9 +78,9 @@ def arguments(name, type, count, rng):
         y = rng.uniform(lowest - 2, info.maxexp + 2, len(x)) / np.log2(x)
         return x, np.where(rng.random(len(x)) < 0.8, y, y / 100).astype(info.dtype)
     if name == "atan2":
-        return x, np.where(
-            rng.random(len(x)) < 0.5, rng.permutation(x), x / rng.uniform(-4, 4, len(x))
-        ).clip(info.min, info.max).astype(info.dtype)
+        is_unrelated = rng.random(len(x)) < 0.5
+        y = np.where(is_unrelated, rng.permutation(x), x / rng.uniform(-4, 4, len(x)))
+        return x, y.clip(info.min, info.max).astype(info.dtype)
     return (x,)
 
 

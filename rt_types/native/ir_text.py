@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 _ESCAPES = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in range(256)]
 STAYS_ROLLED = '!{!"llvm.loop.unroll.runtime.disable"}'
-MACHINE_ATTRIBUTES = "#0"
-"""Every function has this attribute group. It is empty unless the module's text goes on to define it."""
+MACHINE_ATTRIBUTES, TUNING_ATTRIBUTES = "#0", "#1"
+"""Every function has these attribute groups. Each is empty unless the module's text defines it."""
 _LOOP_NUMBER = 10**9
 _LOOP = f"!{_LOOP_NUMBER}"
 _PLAIN_SYMBOL = re.compile(r'@"([\w.]+)"')
@@ -111,7 +111,7 @@ class ModuleText:
         stated = (f"{type} {promise}{text}" for (type, text), promise in pairs)
         head = f"define {linkage} {returns} {symbol(name)}({listed(stated)})"
         lines = [
-            f"{head} nounwind {traits} {MACHINE_ATTRIBUTES} {{",
+            f"{head} nounwind {traits} {MACHINE_ATTRIBUTES} {TUNING_ATTRIBUTES} {{",
             *body.lines,
             "}",
             *body.metadata,

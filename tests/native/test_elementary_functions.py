@@ -189,6 +189,7 @@ def test_loops_use_all_of_avx512_and_call_only_for_huge_angles(name, tmp_path):
     source = elementwise(f"%r0 = {op_text(name, 'f32')}", ["f32"], ["f32"])
     code = built(source, tmp_path / "f.s", cpu="x86-64-v4")
     assert re.search(r"vfmadd\w+ps.*zmm", code)
+    assert "llvm.fma.v16f32" in built(source, tmp_path / "f.ll", cpu="x86-64-v4")
     assert set(re.findall(r"callq\s+([\w.]+)", code)) == ({"sinf"} if name == "sin" else set())
 
 

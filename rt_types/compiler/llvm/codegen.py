@@ -196,7 +196,7 @@ def object_file(
     with linked(machine, text, *libraries) as module:
         optimize(machine, module, {*exports, *(glue.needs if glue else ())}, vectorize, late)
         if glue:
-            # The first round shows whether anything can fail, and so needs the context.
+            # The first cleanup shows whether anything can fail, and so needs the context.
             _inline(machine, module, _parse(machine, glue.text, module._context), exports, 2)
         image: bytes = machine.emit_object(module)
     return image
@@ -235,7 +235,7 @@ def _inline(
 ) -> None:
     """Link a library into an optimised module, and inline what it asks to have inlined.
 
-    Some rounds of a few passes do for it what O2 would, which would also go over all that it inlines again.
+    Each cleanup is a few cheap passes, where O2 would go over all that it inlines again.
     """
     module.link_in(library)
     _hide(module, exports)

@@ -17,11 +17,11 @@ def definitions(config: Config, module: Any) -> str | None:
     """The IR to link into `module`, whose tables of variants are left for LLVM to drop."""
     if not any(function.name.startswith(MATH) for function in module.functions):
         return None
+    from rt_types.native.math.variants import variant_ir
+
     for table in module.global_variables:
         if table.name.startswith(MATH):
             table.linkage = "internal"
-    from rt_types.native.math.variants import variant_ir
-
     most_calls, text = Counter[str](), ModuleText()
     for function in module.functions:
         if not function.is_declaration:

@@ -8,7 +8,7 @@ small and vectorises, and no constant operand or fast-math flag can change a res
 import math
 
 from rt_types.native.ir_text import (
-    MACHINE_ATTRIBUTES,
+    TUNING_ATTRIBUTES,
     FunctionText,
     ModuleText,
     Value,
@@ -20,20 +20,22 @@ from rt_types.native.ir_text import (
 from rt_types.native.symbols import MATH
 
 _VECTOR_LANES = {"float": (2, 4, 8, 16), "double": (2, 4, 8)}
+_PURE = "nounwind willreturn speculatable memory(none)"
+_FULL_WIDTH = f'attributes {TUNING_ATTRIBUTES} = {{ "prefer-vector-width"="512" }}'
+"""LLVM's default for Intel's AVX-512 is 256 bits."""
 
 
 def call(f: FunctionText, name: str, *operands: Value) -> Value:
-    first = operands[0]
-    function = _declare(f.module, name, first, len(operands))
-    result = f.call(first.type, function, *operands)
+    if "avx512f" in f.module.features:
+        f.module.declarations[TUNING_ATTRIBUTES] = _FULL_WIDTH
+    result = f.call(
+        operands[0].type, _declare(f.module, name, operands[0], len(operands)), *operands
+    )
     return _with_algebraic_powers(f, result, *operands) if name == "powf" else result
 
 
 def _declare(module: ModuleText, name: str, like: Value, arity: int) -> str:
-    function, traits = (
-        f"{MATH}{name}.{mangled(like)}",
-        "nounwind willreturn speculatable memory(none)",
-    )
+    function, traits = f"{MATH}{name}.{mangled(like)}", _PURE
     if function in module.declarations:
         return function
     if not like.lanes:
@@ -41,15 +43,12 @@ def _declare(module: ModuleText, name: str, like: Value, arity: int) -> str:
         variants = {vector.lanes: _declare(module, name, vector, arity) for vector in vectors}
         mappings = (f"_ZGV_LLVM_N{n}{'v' * arity}_{function}({to})" for n, to in variants.items())
         traits += f' "vector-function-abi-variant"="{",".join(mappings)}"'
-        # LLVM would drop the declarations before it vectorises, were nothing to name them.
-        table = f"[{len(variants)} x ptr] [{listed(f'ptr {symbol(v)}' for v in variants.values())}]"
-        name = f"{function}.variants"
-        module.declarations[name] = f"{symbol(name)} = constant {table}"
+        # LLVM would drop the variants before it vectorises, were no table to name them.
+        table, entries = f"{function}.variants", [f"ptr {symbol(v)}" for v in variants.values()]
+        content = f"[{len(entries)} x ptr] [{listed(entries)}]"
+        module.declarations[table] = f"{symbol(table)} = constant {content}"
     head = f"{like.type} {symbol(function)}({listed([like.type] * arity)})"
     module.declarations[function] = f"declare {head} {traits}"
-    if "avx512f" in module.features:  # LLVM's default for Intel's CPUs is half of that.
-        wish = '{ "prefer-vector-width"="512" }'
-        module.declarations[MACHINE_ATTRIBUTES] = f"attributes {MACHINE_ATTRIBUTES} = {wish}"
     return function
 
 

@@ -217,6 +217,7 @@ def select(b: Builder, condition: bool | Vector, then: T, otherwise: T) -> T:
 def rarely(b: Builder, condition: bool | Vector) -> bool:
     """Whether it holds in any lane. The code that it guards is laid out as cold."""
     mask = b.operand(condition).ir
+    mask = b.f.value(mask.type, f"freeze {mask}")  # An unused lane may be poison.
     if mask.lanes:
         mask = b.f.call("i1", f"llvm.vector.reduce.or.{mangled(mask)}", mask)
     return b.result(bool, b.f.intrinsic("expect", mask, Value("i1", "false")))

@@ -66,6 +66,11 @@ def flip_sign(x: float, sign: int) -> float:
 
 
 @macro
+def is_false(mask: bool) -> bool:
+    return mask ^ True
+
+
+@macro
 def at_most(x: float, limit: float) -> float:
     """Unlike `min`, it keeps a NaN."""
     return select(x > limit, limit, x)

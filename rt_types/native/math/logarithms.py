@@ -13,6 +13,7 @@ from rt_types.native.math.arithmetic import (
     exponent_bias,
     fraction_bits,
     from_bits,
+    is_false,
     like,
     mul_add,
     polynomial,
@@ -61,8 +62,8 @@ def _reduce(x: float) -> tuple[float, float]:
 
 
 @macro
-def _is_positive_normal(x: float) -> bool:
-    return (x >= 2.0 ** (1 - exponent_bias(x))) & (x < inf)
+def _is_unusual(x: float) -> bool:
+    return is_false((x >= 2.0 ** (1 - exponent_bias(x))) & (x < inf))
 
 
 @macro
@@ -75,7 +76,7 @@ def _with_special_values(x: float, logarithm: float) -> float:
 def _logarithm(x: float, of_reduced: Callable[[float, float], float]) -> float:
     return (
         _with_special_values(x, of_reduced(*_reduce(x)))
-        if rarely(_is_positive_normal(x) ^ True)
+        if rarely(_is_unusual(x))
         else of_reduced(*_reduce_normal(x))
     )
 
@@ -132,10 +133,9 @@ def log1p(x: float) -> float:
     """k comes from the rounded `1 + x`, and `f = x 2**-k - (1 - 2**-k)` from `x` itself."""
     k, addend = _exponent(1 + x)
     scaled, four = [from_bits(x, bits_of(term) - addend) for term in (x, like(x, 4))]
-    y = llvm(
-        "copysign", _natural(k, scaled + mul_add(four, 0.25, -1)), x
-    )  # 2**-k may be subnormal.
-    return _with_special_values(1 + x, y) if rarely(_is_positive_normal(1 + x) ^ True) else y
+    f = scaled + mul_add(four, 0.25, -1)  # 2**-k itself may have no exponent field.
+    y = llvm("copysign", _natural(k, f), x)
+    return _with_special_values(1 + x, y) if rarely(_is_unusual(1 + x)) else y
 
 
 @macro

@@ -8,18 +8,20 @@ from rt_types.native.math.arithmetic import (
     at_most,
     flip_sign,
     fraction_bits,
+    is_false,
     sign_bit,
 )
 from rt_types.native.math.double_words import multiply, rounded
 from rt_types.native.math.exponentials import exp, precise_exp, saturated, scale
 from rt_types.native.math.logarithms import log, precise_log
 
+_HUGE = 2.0**70
+"""An exponent that acts as infinity, except that its product with `log(1)` is zero."""
+
 
 @macro
 def powf(x: float, y: float) -> float:
-    y = at_most(
-        at_least(y, -(2.0**70)), 2.0**70
-    )  # It acts as infinity, but its product with 0 is 0.
+    y = at_most(at_least(y, -_HUGE), _HUGE)
     magnitude = _unsigned_power(abs(x), y)
     result = _with_sign(magnitude, x, y) if rarely(sign_bit(x) != 0) else magnitude
     return select((x == 1) | (y == 0), 1, result)
@@ -38,9 +40,9 @@ def _unsigned_power(x: float, y: float) -> float:
 @macro
 def _with_sign(magnitude: float, x: float, y: float) -> float:
     is_whole = _is_whole(abs(y))
-    is_odd = is_whole & (_is_whole(abs(y) * 0.5) ^ True)
+    is_odd = is_whole & is_false(_is_whole(abs(y) * 0.5))
     signed = select(is_odd, flip_sign(magnitude, sign_bit(x)), magnitude)
-    return select((x < 0) & (x > -inf) & (is_whole ^ True), nan, signed)
+    return select((x < 0) & (x > -inf) & is_false(is_whole), nan, signed)
 
 
 @macro
