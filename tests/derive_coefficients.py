@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import mpmath
-from mpmath import atan, atanh, cos, coth, erf, erfc, exp, log, mpf, pi, sin
+from mpmath import atan, atanh, cos, cot, coth, erf, erfc, exp, log, mpf, pi, sin
 
 GENERATED = Path(__file__).parents[1] / "rt_types/native/math/coefficients.py"
 PRECISIONS = {32: 24, 64: 53}
@@ -90,6 +90,14 @@ def fits(bits):
             square,
             (0, pick(0.805, 0.786)),
             pick(4, 7),
+        ),
+        "COT": Fit(
+            "x cot(x) = 1 + z P(z)",
+            lambda x: (x * cot(x) - 1) / x**2,
+            lambda x: x / cot(x),
+            square,
+            (0, pick(0.805, 0.786)),
+            pick(4, 9),
         ),
         "ATAN": Fit(
             "atan(x) = x + x z P(z)",

@@ -17,12 +17,13 @@ from rt_types.native.math.arithmetic import (
     row,
     sign_bit,
 )
-from rt_types.native.math.coefficients import ATAN, COS, HALF_PI, SIN
+from rt_types.native.math.coefficients import ATAN, COS, COT, HALF_PI, SIN
 from rt_types.native.math.double_words import (
     DoubleWord,
     add,
     divide,
     fast_two_sum,
+    multiply,
     residual,
     rounded,
     two_product,
@@ -46,18 +47,12 @@ def _or_from_libm(name: str, x: float, y: float) -> float:
 
 
 @macro
-def _sine_and_cosine(r: DoubleWord) -> tuple[DoubleWord, DoubleWord]:
-    """Each as the first term of its series, and the rest."""
+def _sine(r: DoubleWord, quadrant: int) -> float:
     high, low = r
     z = high * high
-    sine = high, mul_add(high * z, polynomial(z, SIN), low)
-    return sine, (like(z, 1), mul_add(z, polynomial(z, COS), -high * low))
-
-
-@macro
-def _sine(r: DoubleWord, quadrant: int) -> float:
-    sine, cosine = _sine_and_cosine(r)
-    y = select(quadrant & 1 == 0, rounded(sine), rounded(cosine))
+    sine = high + mul_add(high * z, polynomial(z, SIN), low)
+    cosine = 1 + mul_add(z, polynomial(z, COS), -high * low)
+    y = select(quadrant & 1 == 0, sine, cosine)
     return flip_sign(y, quadrant >> 1 << lane_bits(y) - 1)
 
 
@@ -73,11 +68,12 @@ def cos(x: float) -> float:
 
 @macro
 def tan(x: float) -> float:
-    """`sin(r) / cos(r)`, or `-cos(r) / sin(r)` for an odd n, in double words."""
-    r, quadrant = _reduce(x)
-    sine, cosine = [fast_two_sum(*terms) for terms in _sine_and_cosine(r)]
-    is_even = quadrant & 1 == 0
-    y = rounded(divide(_choose(is_even, sine, cosine), _choose(is_even, cosine, sine)))
+    """With `c = r cot(r)`, it is `r / c`, or `-c / r` for an odd n."""
+    reduced, quadrant = _reduce(x)
+    r, is_even = fast_two_sum(*reduced), quadrant & 1 == 0
+    z = rounded(multiply(r, r))
+    c = fast_two_sum(1, z * polynomial(z, COT))
+    y = rounded(divide(_choose(is_even, r, c), _choose(is_even, c, r)))
     return _or_from_libm("tan", x, flip_sign(y, sign_bit(x) ^ quadrant << lane_bits(x) - 1))
 
 
