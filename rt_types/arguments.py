@@ -7,6 +7,7 @@ import reprlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import wraps
 from itertools import islice
+from numbers import Integral
 from types import UnionType
 from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -17,6 +18,7 @@ _R = TypeVar("_R")
 
 _CONVERSIONS: dict[object, Callable[[Any], object]] = {bool: bool, int: operator.index}
 _MAX_INSPECTED_ITEMS = 1024
+_MAX_THREADS = 1 << 16
 
 
 def shown(value: object) -> str:
@@ -25,6 +27,15 @@ def shown(value: object) -> str:
         return reprlib.repr(value)
     except ValueError:  # Python does not print an int of thousands of digits.
         return "a huge number"
+
+
+def thread_count(threads: object) -> int:
+    """The most threads that a caller allows, or 0 for no limit."""
+    if threads is None:
+        return 0
+    if not isinstance(threads, Integral) or isinstance(threads, bool) or int(threads) <= 0:
+        raise ArgumentError(f"threads is a positive int or None, not {shown(threads)}")
+    return min(int(threads), _MAX_THREADS)
 
 
 def diagnosed(function: Callable[_P, _R]) -> Callable[_P, _R]:

@@ -10,6 +10,7 @@ _MEANINGS = {
     "rt.advance": "A view whose aligned pointer is further on, by a count of `unit_bytes`.",
     "rt.load": "Loads the element at a position, or else the bytes there as the result's type.",
     "rt.prefetch": "Prefetches at a distance in bytes from a memref's aligned pointer.",
+    "rt.propagate": "Fails the call if its operand is false, with the message that the context has.",
     "rt.scratch": "`size_bytes` of the stack, shared by the ops in a function with the same `role`.",
     "rt.store": "Stores an element at a position, or else the bytes of a value of another type.",
     # From `rt-bufferize`. A memref that holds a tensor is either reference-counted or borrowed.

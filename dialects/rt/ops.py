@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, StringAtt
 from xdsl.ir import Dialect, Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure, SymbolTable
+from xdsl.traits import NoTerminator, Pure, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
@@ -218,6 +218,16 @@ class BitcastOp(irdl.IRDLOperation):
         source, result = self.source.type, self.result.type
         expect("the element type", result.element_type, source.element_type)  # type: ignore[attr-defined]
         expect_dynamic_sizes(self.sizes, result)
+
+
+@define_op("rt.closure")
+class ClosureOp(irdl.IRDLOperation):
+    """Its region as a function of one pointer, which may be called until this function returns."""
+
+    code = irdl.result_def()
+    environment = irdl.result_def()
+    body = irdl.region_def("single_block")
+    traits = irdl.traits_def(NoTerminator())
 
 
 RT = DIALECT = Dialect("rt", [*buffers.OPS, *ops_in(globals())], [*RT_TYPES, LayoutAttr])

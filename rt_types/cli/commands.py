@@ -84,6 +84,8 @@ def abi(
 @click.option(
     "--cpu", default="generic", show_default=True, help="Or host, or a level such as x86-64-v3."
 )
+@options.fastmath
+@options.threads("one, except for large copies")
 def build(
     file: str,
     output: Path,
@@ -92,6 +94,8 @@ def build(
     target: str | None,
     index_bits: int,
     cpu: str,
+    fastmath: bool,
+    threads: int | None,
 ) -> None:
     """Compile to code that needs no Python.
 
@@ -101,6 +105,7 @@ def build(
     from rt_types.abi.attributes import functions_in, stated_target
     from rt_types.abi.conventions import chosen_convention
     from rt_types.compiler import building
+    from rt_types.compiler.artifact import Options
     from rt_types.dialects.syntax.source import read_module
 
     chosen_convention(convention or None, results_to_outs)
@@ -109,7 +114,8 @@ def build(
     machine = stated_target(functions_in(module), target, index_bits)
     building.check_format(output, machine)
     with replacing(output) as temporary:
-        building.build(module, temporary, machine, cpu, convention, results_to_outs)
+        flags = Options(cpu, False, convention, results_to_outs, fastmath, threads)
+        building.build(module, temporary, machine, flags)
 
 
 @click.command()
@@ -422,8 +428,12 @@ def relayout(file: str, output: Path, source: str | None, target: str | None) ->
     show_default=True,
     help="Check indices, views and divisions.",
 )
+@options.fastmath
+@options.threads("all the CPUs")
 def run(
     checked: bool,
+    fastmath: bool,
+    threads: int | None,
     file: str,
     arguments: tuple[str, ...],
     entry: str | None,
@@ -443,10 +453,12 @@ def run(
     from rt_types.runtime.module import compile
 
     for word in (word for word in (file, *arguments) if word.startswith("--")):
-        known = ["--entry", "--save", "--shared-lib", "--unchecked"]
+        known = ["--entry", "--fastmath", "--save", "--shared-lib", "--threads", "--unchecked"]
         raise click.NoSuchOption(word.partition("=")[0], possibilities=known)
     text = options.read_file(file)
-    module = compile(text, checked=checked, shared_libs=libraries)
+    module = compile(
+        text, checked=checked, shared_libs=libraries, fastmath=fastmath, threads=threads
+    )
     function = module[_entry_name(list(module), entry, text.name)]
     plan = plan_of(function)
     wait_for_tasks(function)

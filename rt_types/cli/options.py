@@ -35,6 +35,14 @@ target = click.option(
     metavar="TRIPLE",
     help="Such as aarch64-linux-gnu.  [default: the file's, or the host]",
 )
+fastmath = click.option(
+    "--fastmath", is_flag=True, help="Allow float sums and products to be reassociated and fused."
+)
+
+
+def threads(default: str) -> Callable[[_Command], _Command]:
+    help = f"The most threads that a loop may use.  [default: {default}]"
+    return click.option("--threads", metavar="N", type=click.IntRange(1, 1 << 16), help=help)
 
 
 def _or_default(ctx: click.Context, option: click.Parameter, bits: int | None) -> int:

@@ -27,6 +27,9 @@ class Options(NamedTuple):
     checked: bool = False
     convention: str | None = None
     results_to_outs: bool = False
+    fastmath: bool = False
+    threads: int | None = None
+    """The most that a loop or a copy uses, or 0 for no limit. With None only copies use any."""
 
 
 class Export(NamedTuple):

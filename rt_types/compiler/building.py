@@ -50,17 +50,10 @@ def check_format(path: Path, target: Target) -> None:
         )
 
 
-def build(
-    module: ModuleOp,
-    path: Path,
-    target: Target,
-    cpu: str,
-    convention: str | None = None,
-    results_to_outs: bool = False,
-) -> None:
+def build(module: ModuleOp, path: Path, target: Target, options: Options) -> None:
     """Lower `module` in place, and write what the suffix of `path` asks for."""
-    machine = codegen.machine_for(target, cpu)
-    artifact = driver.lower(module, target, Options(cpu, False, convention, results_to_outs), None)
+    machine = codegen.machine_for(target, cpu := options.cpu)
+    artifact = driver.lower(module, target, options, None)
     text, functions = artifact.ir, artifact.exports
     assert text is not None
     gives_handles = any(function.has_handles for function in functions.values())

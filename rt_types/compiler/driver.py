@@ -1,6 +1,7 @@
 """The whole way from a module to an artifact. The JIT, `build` and the listings all take it."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -14,6 +15,7 @@ from rt_types.lowering import pipeline
 from rt_types.lowering.emit.module import emit
 from rt_types.lowering.ir.symbols import SUPPORT
 from rt_types.lowering.pipeline import run_passes
+from rt_types.native.ir_text import has_fma
 
 
 def lower(module: ModuleOp, target: Target, options: Options, linker: Linker | None) -> Artifact:
@@ -24,10 +26,11 @@ def lower(module: ModuleOp, target: Target, options: Options, linker: Linker | N
     will find the imports.
     """
     imports, is_library = Imports(), linker is None
+    can_fuse = has_fma(target.architecture, codegen.features_of(options.cpu))
+    flags: dict[str, Any] = options._asdict() | {"free_entry": not is_library, "has_fma": can_fuse}
 
     def run(passes: Sequence[pipeline.PassClass]) -> None:
-        flags = options.checked, options.convention, options.results_to_outs
-        run_passes(module, passes, target, *flags, free_entry=not is_library)
+        run_passes(module, passes, target, **flags)
 
     with room_to_nest():
         # From what tools print to the dialects that the other passes know.

@@ -13,6 +13,7 @@ from rt_types.compiler.entry.function import emit_entry, emit_is_variable
 from rt_types.compiler.llvm import codegen, support
 from rt_types.lowering.ir.symbols import INITIALIZER
 from rt_types.native.ir_text import ModuleText
+from rt_types.native.symbols import RUN_LOOPS
 
 
 def with_object_code(artifact: Artifact) -> Artifact:
@@ -45,7 +46,7 @@ def _compile(
     entries = {name: f"py.entry.{i}" for i, name in enumerate(names)}
     glue, symbols = ModuleText(), (*entries.values(), *shared)
     for name, entry in entries.items():
-        emit_entry(glue, artifact.plans[name], entry)
+        emit_entry(glue, artifact.plans[name], entry, RUN_LOOPS in artifact.support)
     ir.declarations = glue.declarations | ir.declarations  # The entries need support code too.
     image = codegen.object_file(
         str(ir),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from functools import partial
 from typing import TypeAlias
 
@@ -39,6 +39,7 @@ from rt_types.lowering.linalg.lower import LowerLinalg
 from rt_types.lowering.loops.optimize import OptimizeLoops
 from rt_types.lowering.math.complex import LowerComplex
 from rt_types.lowering.math.division import CheckDivision
+from rt_types.lowering.math.fastmath import AllowFastMath
 from rt_types.lowering.math.small_floats import EmulateFloats
 from rt_types.lowering.memref.lower import LowerMemRefs
 from rt_types.lowering.splitting import SplitFunctions
@@ -66,6 +67,7 @@ LOOP_PASSES: tuple[PassClass, ...] = (
     BufferizeTensors,
     LowerLinalg,
     LowerVectors,
+    AllowFastMath,
     LowerComplex,
 )
 
@@ -97,6 +99,9 @@ LIBRARY_PASSES: tuple[PassClass, ...] = (
 
 ALL_PASSES = (*STRUCTURE_PASSES, *LIBRARY_PASSES)
 
+_OPTIONAL: dict[PassClass, str] = {AllowFastMath: "fastmath", ResultsToOuts: "results_to_outs"}
+"""These run only if that option is set."""
+
 Observer: TypeAlias = Callable[[ModulePass, ModuleOp], AbstractContextManager[object]]
 """Is entered around each pass."""
 
@@ -109,26 +114,20 @@ def run_passes(
     module: ModuleOp,
     passes: Sequence[PassClass],
     target: Target,
-    checked: bool = False,
-    convention: str | None = None,
-    results_to_outs: bool = False,
-    free_entry: bool = False,
     observer: Observer = _unobserved,
+    **options: object,
 ) -> None:
     """Each pass gets those of the options that it has."""
-    context = Context()
-    options: dict[str, object] = {
-        "target": target.triple,
-        "index_bits": target.index_bits,
-        "checked": checked,
-        "convention": convention,
-        "results_to_outs": results_to_outs,
-        "free_entry": free_entry,
-    }
+    context, given = (
+        Context(),
+        {**options, "target": target.triple, "index_bits": target.index_bits},
+    )
     for kind in passes:
-        if kind is ResultsToOuts and not results_to_outs:
+        if kind in _OPTIONAL and not given.get(_OPTIONAL[kind]):
             continue
-        step = kind(**{field.name: options[field.name] for field in fields(kind)})
+        step = kind(
+            **{field.name: given[field.name] for field in fields(kind) if field.name in given}
+        )
         with observer(step, module):
             step.apply(context, module)
 
@@ -142,11 +141,13 @@ class Lower(TargetPass):
     checked: bool = False
     convention: str | None = None
     results_to_outs: bool = False
+    fastmath: bool = False
+    threads: int | None = None
 
     def apply(self, ctx: Context, op: ModuleOp, observer: Observer = _unobserved) -> None:
         target = find_target(self.target, host_target(functions_in(op), self.index_bits).index_bits)
-        flags = self.checked, self.convention, self.results_to_outs
-        run_passes(op, ALL_PASSES, target, *flags, observer=observer)
+        flags = {k: v for k, v in asdict(self).items() if k != "target"}
+        run_passes(op, ALL_PASSES, target, observer, **flags)
 
 
 PASSES = {kind.name: kind for kind in ALL_PASSES} | {Lower.name: Lower}

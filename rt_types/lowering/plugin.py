@@ -12,6 +12,7 @@ from xdsl.universe import Universe
 
 _PASSES = (
     "rt-add-exports",
+    "rt-allow-fastmath",
     "rt-assign-layouts",
     "rt-bufferize",
     "rt-check-division",

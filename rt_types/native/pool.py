@@ -36,6 +36,10 @@ from rt_types.native.dsl import (
 from rt_types.native.memory import close
 from rt_types.native.system import threads as system
 
+SPINS = 100_000
+"""To wake a thread takes as long as a short loop, so a thread polls this often before it sleeps.
+It does not yield: beside another library's spinning thread, that would cost it a whole time slice."""
+
 LoopBody = Callable[[VoidPtr, int], None]
 
 
@@ -50,6 +54,8 @@ class Loop(Struct):
     """How many more workers may join."""
     helpers: i32
     """How many are in it."""
+    cpu: i32
+    """That of the thread which runs it."""
     next: "Loop"
 
 
@@ -159,12 +165,14 @@ def work(unused: VoidPtr) -> VoidPtr:
     """A worker. Whenever it looks for work, it has been counted against the demand."""
     lock()
     system.pthread_setspecific(pool.worker_key, ref(pool.worker_key))
+    has_helped = False
     while pool.threads <= pool.limit:
         loop, task = pool.loops, pool.first
         while loop and not loop.wanted:
             loop = loop.next
         if loop:
             help_with(loop)
+            has_helped = True
         elif task:
             pool.first = task.next
             unlock()
@@ -173,6 +181,9 @@ def work(unused: VoidPtr) -> VoidPtr:
             if hook is not NULL:
                 hook()
             lock()
+        elif has_helped:  # Loops tend to follow each other.
+            spin_while(ref(pool.demand), pool.demand)
+            has_helped = False
         else:
             sleep()
     pool.threads -= 1
@@ -180,6 +191,16 @@ def work(unused: VoidPtr) -> VoidPtr:
     recruit()
     unlock()
     return NULL
+
+
+@noinline
+def spin_while(counter: Ptr[i32], value: i32) -> None:
+    """With the lock, which it releases meanwhile. It gives up after a short time."""
+    unlock()
+    for _ in range(SPINS):
+        if atomic_load(counter, "monotonic") != value:
+            break
+    lock()
 
 
 @macro
@@ -249,11 +270,14 @@ def run_on_pool(loop: Loop, helpers: i32) -> None:
     if not pool.is_limit_final and pool.limit < helpers:
         set_limit(max(helpers, system.thread_limit()))
     loop.wanted, loop.helpers, loop.next = helpers, 0, pool.loops
-    pool.loops = loop
+    pool.loops, loop.cpu, demand = loop, system.present_cpu(), pool.demand
     for _ in range(helpers):
         pool.demand += 1
         recruit()
+    has_woken = pool.demand < demand + helpers
     unlock()
+    if has_woken:
+        system.sched_yield()
     iterate(loop)
     lock()
     link = ref(pool.loops)
@@ -261,6 +285,8 @@ def run_on_pool(loop: Loop, helpers: i32) -> None:
         link = ref(link[0].next)
     link[0] = loop.next
     pool.demand -= loop.wanted
+    if loop.helpers:
+        spin_while(ref(loop.helpers), loop.helpers)
     while loop.helpers:
         system.pthread_cond_wait(pool.has_finished, pool.mutex)
     unlock()
@@ -268,9 +294,12 @@ def run_on_pool(loop: Loop, helpers: i32) -> None:
 
 @macro
 def help_with(loop: Loop) -> None:
+    """If no CPU is idle, as while another library's threads spin, Linux wakes a worker on its waker's.
+    The waker yields once, so that the worker can move away."""
     loop.wanted -= 1
     loop.helpers += 1
     unlock()
+    system.leave_cpu(loop.cpu)
     iterate(loop)
     lock()
     pool.demand -= 1

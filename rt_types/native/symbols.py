@@ -11,6 +11,10 @@ TASKS = frozenset(
 )
 COPY_PLAN = "rt.copy_plan"
 COPIES = frozenset({"rt.copy", "rt.copy_job", COPY_PLAN})
+RUN_LOOPS = "rt.run_loops"
+CONTRACTIONS = frozenset(
+    f"rt.contraction.run_{kind}" for kind in ("f32", "f32_fused", "f64", "f64_fused", "i32")
+)
 
 MATH = "rt.math."
 """The prefix of the elementary functions. A name and a type follow, as in `rt.math.exp.v8f32`."""

@@ -10,6 +10,7 @@ from rt_types.native import pool as scheduler
 from rt_types.native.context import fail, has_failed, tell_host
 from rt_types.native.dsl import NULL, Ptr, Struct, VoidPtr, ref, u8, usize
 from rt_types.native.memory import join_call, multiply_add, open_call
+from rt_types.native.parallel import split_loops
 from rt_types.native.pool import lock, pool, unlock, words_of
 from rt_types.native.system.threads import pthread_cond_wait, thread_limit
 
@@ -221,5 +222,5 @@ def after_each_task(hook: Callable[[], None]) -> None:
 EXPORTS = (
     *(add_to_group, block, drop, handle, inherit, launch, new_group, new_task, retain),
     *(after_each_task, fulfil, promise, stand_aside, watch),
-    *(scheduler.forget_workers, scheduler.parallel_for, thread_limit),
+    *(scheduler.forget_workers, scheduler.parallel_for, split_loops, thread_limit),
 )

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from rt_types import notebook
-from rt_types.arguments import diagnosed
+from rt_types.arguments import diagnosed, thread_count
 from rt_types.compiler import cache as disk
 from rt_types.compiler.artifact import Artifact, Options
 from rt_types.compiler.plan import CallPlan
@@ -132,6 +132,8 @@ def compile(
     shared_libs: Iterable[LibraryPath] = (),
     cpu: str = "host",
     cache: bool = True,
+    fastmath: bool = False,
+    threads: int | None = None,
 ) -> Module:
     """Compile MLIR text, a file or a `ModuleOp`, which is left as it is, to native functions.
 
@@ -140,9 +142,12 @@ def compile(
     `on_mismatch="error"` refused. `custom_calls` gives each custom call a handler: a Python function,
     a ctypes function, a Numba `cfunc`, or the name of a symbol. Symbols and declarations are looked
     for in `shared_libs`. `cpu` may name an older CPU than the host, such as "x86-64". Without `cache`,
-    the code is neither looked for on the disk nor kept there.
+    the code is neither looked for on the disk nor kept there. `fastmath` allows float sums and products
+    to be reassociated and fused. Large loops use at most `threads` threads, or by default all the
+    CPUs, if they are found to be independent. A number also vouches for the parallel loops.
     """
-    copies, options = may_copy(on_mismatch), Options(cpu, bool(checked))
+    copies = may_copy(on_mismatch)
+    options = Options(cpu, bool(checked), fastmath=bool(fastmath), threads=thread_count(threads))
     paths = list(shared_libs) if isinstance(shared_libs, Iterator) else shared_libs
     with disk.compiling(bool(cache)):
         if isinstance(source, str | os.PathLike | Text):
@@ -164,6 +169,7 @@ def compile(
     libraries = list(map(pinned, paths))
     given: dict[str, object] = {"checked": options.checked, "on_mismatch": on_mismatch}
     given |= {"shared_libs": libraries, "cpu": cpu, **({} if cache else {"cache": False})}
+    given |= {key: value for key in ("fastmath", "threads") if (value := getattr(options, key))}
     recipe = Recipe("compile", text, given, linker.current_handlers)
     has_state = bool(artifact.has_variables or libraries or linker.handlers)
     return Module(Compilation(recipe, artifact.target, artifact.exports, make, has_state))
@@ -208,7 +214,8 @@ def _lowered_anew(compilation: Compilation) -> tuple["ModuleOp", Artifact]:
         )
     checked, paths, cpu = (recipe.options[key] for key in ("checked", "shared_libs", "cpu"))
     linker = Linker(recipe.handlers(), paths, partial(_compile_stub, paths, cpu, False))
-    return _lowered(recipe.text, Options(cpu, checked), linker)
+    fastmath, threads = recipe.options.get("fastmath", False), recipe.options.get("threads", 0)
+    return _lowered(recipe.text, Options(cpu, checked, fastmath=fastmath, threads=threads), linker)
 
 
 def _listing(module: Module, name: str | None, as_assembly: bool) -> str:

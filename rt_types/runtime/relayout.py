@@ -1,13 +1,13 @@
 """`rt.relayout`: all that is checked before a transfer writes anything."""
 
 from functools import lru_cache
-from numbers import Integral
 from typing import TypeVar, overload
 
 import numpy as np
 
 from rt_types.abi.packing import stored
 from rt_types.abi.packing.stored import ArrayOrBuffer
+from rt_types.arguments import thread_count
 from rt_types.elements import Element
 from rt_types.errors import ArgumentError
 from rt_types.foreign.dynamo import untraced
@@ -41,23 +41,17 @@ def relayout(
     The result is a new Buffer, or else `out`: a Buffer, or an array whose strides are the layout's.
     `threads` is the most threads that may be used.
     """
-    _check_threads(threads)
+    limit = thread_count(threads)
     source = _source(array)
     shape = target_shape(source, layout)
     element = stored.element_in(shape)
     target = empty_buffer(shape) if out is None else _checked_out(out, shape, element, source)
     pads = isinstance(target, Buffer) and owns_padding(target)
-    transfer(source, target, element, threads, pads)
+    transfer(source, target, element, limit, pads)
     if out is None:
         return target
     mark_written(out)
     return out
-
-
-def _check_threads(threads: object) -> None:
-    is_count = isinstance(threads, Integral) and not isinstance(threads, bool) and int(threads) > 0
-    if threads is not None and not is_count:
-        raise ArgumentError(f"threads is a positive int or None, not {threads!r}")
 
 
 def _source(array: object) -> ArrayOrBuffer:

@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-import sys
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
@@ -59,7 +58,7 @@ def transfer(
     source: ArrayOrBuffer,
     target: ArrayOrBuffer,
     element: Element,
-    threads: int | None = None,
+    threads: int = 0,
     pads: bool = False,
 ) -> None:
     """Copy each element's bits, and if it `pads`, zero the rest of the target's storage.
@@ -86,7 +85,6 @@ def transfer(
         stored.memory_of(target)[padding.filled_bytes :] = 0
     for job in padding.jobs:
         _run_job(job, 0, new.ctypes.data, 1, is_long)
-    threads = min(int(threads or 0), sys.maxsize)
     run(words, old.ctypes.data, new.ctypes.data, threads, is_long)
 
 

@@ -7,7 +7,8 @@ from kernels import doubling
 from rt_types.lowering.pipeline import ALL_PASSES
 
 SOURCE = doubling("memref<?x?xf32>")
-NAMES = ["cse", *(kind.name for kind in ALL_PASSES if kind.name != "rt-results-to-outs")]
+OPTIONAL = ("rt-allow-fastmath", "rt-results-to-outs")
+NAMES = ["cse", *(kind.name for kind in ALL_PASSES if kind.name not in OPTIONAL)]
 
 
 def test_it_prints_the_module_after_each_pass(command):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import upstream
-from kernels import counting, identity, refused, same
+from kernels import counting, identity, in_fresh_python, refused, same
 
 import rt_types as rt
 
@@ -132,6 +132,45 @@ def test_results_to_outs_through_load(command):
         library.scale(2.0, x, out)
     with refused(rt.ArgumentError, "only under 'xla'"):
         rt.load("k.so", KERNELS, results_to_outs=True)
+
+
+TWO_RESULTS = """
+!t = tensor<?xf32>
+func.func @f(%x: !t, %y: !t) -> (!t, !t) {
+  %first = arith.negf %x : !t
+  %second = arith.subf %x, %y : !t
+  return %first, %second : !t, !t
+}"""
+
+
+def test_results_are_computed_in_their_outs(command):
+    command(
+        "build", "-", "-o", "k.so", "--convention", "xla", "--results-to-outs", input=TWO_RESULTS
+    )
+    growth = in_fresh_python(f"""
+import numpy as np, resource, rt_types as rt
+f = rt.load("./k.so", {TWO_RESULTS!r}, convention="xla", results_to_outs=True).f
+f(*np.ones((4, 1), "f4"))
+arrays, before = np.ones((4, 1 << 24), "f4"), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+f(*arrays)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+assert arrays[:, -1].tolist() == [1, 1, -1, 0]""")
+    assert int(growth) < 1 << 14  # KiB, and a quarter of one result.
+
+
+def test_nobody_can_tell_that_results_are_computed_in_their_outs(command):
+    command(
+        "build", "-", "-o", "k.so", "--convention", "xla", "--results-to-outs", input=TWO_RESULTS
+    )
+    f = rt.load("k.so", TWO_RESULTS, convention="xla", results_to_outs=True).f
+    x, outs = counting(5), np.zeros((2, 5), "f4")
+    with refused(rt.KernelError, "sizes disagree"):
+        f(x, x[1:], *outs)
+    with refused(rt.KernelError, "result 1 has size 5"):
+        f(x, x, outs[0], outs[1, 1:])
+    assert not outs.any()
+    f(x, 3 * x, x, outs[1])
+    same([x, outs[1]], [-counting(5), -2 * counting(5)])
 
 
 @pytest.mark.parametrize("type", ["memref<?xf32>", "memref<3xf32, strided<[?], offset: ?>>"])

@@ -20,7 +20,7 @@ from rt_types.lowering.tensor.bufferization.bufferize import CLONE_RULES
 from rt_types.lowering.tensor.fusion import function as fusion
 from rt_types.lowering.vector import flatten
 
-INTERNAL = {"async.start", "async.wait", *(op.name for op in buffers.OPS)}
+INTERNAL = {"async.start", "async.wait", "rt.closure", *(op.name for op in buffers.OPS)}
 PAGE = (Path(__file__).parents[2] / "docs/ops.md").read_text()
 DIALECTS = re.findall(r"^\| `(\w+)` \|", PAGE, re.MULTILINE)
 

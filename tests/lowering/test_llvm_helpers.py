@@ -182,6 +182,8 @@ def test_each_instruction_computes_what_llc_does(flags, tmp_path):
       {OPERANDS} {body} ret i32 0 }}"""
     ours = compiled(imported(ir, ["!llvm.ptr", "i32", "i32", "i32", "f64", "f64"], "i32", *flags))
     theirs, rng = built_by_llc(ir, tmp_path), random.Random(1)
+    pattern = r"llvm\.(sin|cos|sincos|tan|atan2?|tanh|exp2?|log(2|10)?|pow)\."
+    is_elementary = np.array([bool(re.search(pattern, text)) for _, text in listed])
     theirs.argtypes = [ctypes.c_void_p, *[ctypes.c_int32] * 3, *[ctypes.c_double] * 2]
     for _ in range(50):
         a, b = (rng.choice([rng.randrange(-(2**31), 2**31), 1, -1]) for _ in range(2))
@@ -189,7 +191,9 @@ def test_each_instruction_computes_what_llc_does(flags, tmp_path):
         actual, expected = np.zeros((2, len(listed), 16), np.uint8)
         ours(actual.ctypes.data, *operands)
         theirs(expected.ctypes.data, *operands)
-        assert [listed[i] for i in np.flatnonzero((actual != expected).any(1))] == []
+        # The last bits of an elementary function are not libm's.
+        is_near = (abs(actual.view("i8") - expected.view("i8")) <= 3).all(1) & is_elementary
+        assert [listed[i] for i in np.flatnonzero((actual != expected).any(1) & ~is_near)] == []
 
 
 @pytest.mark.parametrize("flags", [(), ("--mlir-print-op-generic",), ("--mlir-print-debuginfo",)])

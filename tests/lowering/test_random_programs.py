@@ -105,7 +105,7 @@ STEPS = {
     "i32": [*(f"arith.{op} {{i}}, {{j}} : i32" for op in "addi subi muli andi ori xori maxsi minui".split()), "math.absi {i} : i32", "math.ctlz {i} : i32",
             "arith.select {c}, {i}, {j} : i32", "arith.extui {c} : i1 to i32", "arith.floordivsi {i}, %seven : i32", "arith.shrsi {i}, %seven : i32"],
     "f32": [*(f"arith.{op} {{x}}, {{y}} : f32" for op in "addf subf mulf divf remf maximumf minnumf".split()), "arith.sitofp {i} : i32 to f32",
-            *(f"math.{op} {{x}} : f32" for op in "absf ceil round roundeven sqrt tanh".split()), "math.fma {x}, {y}, {x} : f32",
+            *(f"math.{op} {{x}} : f32" for op in "absf ceil round roundeven sqrt asinh".split()), "math.fma {x}, {y}, {x} : f32",
             "scf.if {c} -> f32 {{ scf.yield {x} : f32 }} else {{ %t = arith.negf {y} : f32  scf.yield %t : f32 }}"],
     "i1": ["arith.cmpi ult, {i}, {j} : i32", "arith.cmpf oge, {x}, {y} : f32", "arith.cmpf une, {x}, {y} : f32", "arith.trunci {i} : i32 to i1"],
 }  # fmt: skip

@@ -206,7 +206,7 @@ def test_printing_is_upstreams(capfd):
 @pytest.mark.parametrize("checked", [False, True])
 def test_the_lowered_text_is_valid(checked):
     lowered = read_module(KERNELS + PRINTING)
-    run_passes(lowered, ALL_PASSES, find_target(), checked)
+    run_passes(lowered, ALL_PASSES, find_target(), checked=checked)
     text = print_module(lowered)
     upstream.run("mlir-opt", text=text)
     assert ("llvm.masked.load" in text) != checked

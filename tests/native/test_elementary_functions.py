@@ -25,6 +25,7 @@ from measure_errors import (
 import rt_types as rt
 from rt_types.abi.targets import TARGETS, find_target
 from rt_types.compiler import building
+from rt_types.compiler.artifact import Options
 from rt_types.dialects.syntax.source import read_module
 from rt_types.native.math import coefficients
 from rt_types.native.symbols import ELEMENTARY_FUNCTIONS
@@ -180,7 +181,7 @@ def test_a_square_is_one_multiplication():
 
 
 def built(source, path, architecture="x86_64", cpu="generic"):
-    building.build(read_module(source), path, find_target(architecture), cpu)
+    building.build(read_module(source), path, find_target(architecture), Options(cpu))
     return path.read_text()
 
 

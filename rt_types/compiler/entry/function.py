@@ -38,7 +38,7 @@ scheduling take quadratic time on it, and would save only a few nanoseconds for 
 _FASTCALL = ("ptr", "ptr", "i64", "ptr")  # self, the arguments, their count, the keywords' names.
 
 
-def emit_entry(text: ModuleText, plan: CallPlan, name: str) -> None:
+def emit_entry(text: ModuleText, plan: CallPlan, name: str, uses_pool: bool) -> None:
     traits = "noinline optnone" * _is_wide(plan)
     if plan.uses_callbacks:
         with text.function(name, "zeroext i1", ["ptr"] * 3, "external", traits) as f:
@@ -51,7 +51,7 @@ def emit_entry(text: ModuleText, plan: CallPlan, name: str) -> None:
         _read(f, plan, record)
         _slow_path(f, plan, record, owners)
         f.start("run")
-        _run(f, plan, kernel, record, f.load("ptr", owners))
+        _run(f, plan, kernel, record, f.load("ptr", owners), uses_pool)
 
 
 def _is_wide(plan: CallPlan) -> bool:
@@ -88,13 +88,17 @@ def _slow_path(f: FunctionText, plan: CallPlan, record: Value, owners: Value) ->
     f.do("br label %run")
 
 
-def _run(f: FunctionText, plan: CallPlan, kernel: Value, record: Value, owners: Value) -> None:
+def _run(
+    f: FunctionText, plan: CallPlan, kernel: Value, record: Value, owners: Value, uses_pool: bool
+) -> None:
     context = f.stack(CONTEXT_BYTES)
     f.call("void", "rt.open", context)
     arguments = _arguments(f, plan, record, context)
     thread = f.stack(8)
     f.store(NULL, thread)
     with f.when(_is_long(f, plan, arguments)):
+        if uses_pool:
+            f.require(f.call("i1", "py.load_pool"), "failed")
         f.store(f.call("ptr", "PyEval_SaveThread"), thread)
     results, has_succeeded = _call_kernel(f, plan, context, arguments)
     saved = f.load("ptr", thread)

@@ -16,7 +16,7 @@ from rt_types.native.dsl import Config, symbol_of, translate
 
 _HEAP = ("rt.adopt", "rt.alloc", "rt.free", "rt.free_all", "rt.release_buffer")
 """LLVM never inlines these, so a kernel loses nothing by linking their object code."""
-_IMPORTED = (*_HEAP, *symbols.TASKS, *symbols.COPIES)
+_IMPORTED = (*_HEAP, *symbols.TASKS, *symbols.COPIES, *symbols.CONTRACTIONS)
 
 
 def kernel_ir(artifact: Artifact, called: Collection[str]) -> str:
@@ -37,8 +37,9 @@ def heap_images(artifact: Artifact, image: bytes) -> list[bytes]:
 def compile_module(
     name: str, target: Target, cpu: str, is_shared: bool, imports: Collection[str]
 ) -> ObjectCode:
-    """The `EXPORTS` of a module of `native/`."""
-    roots = import_module(f"rt_types.native.{name}").EXPORTS
+    """The `EXPORTS` of a module of `native/`, or else the support function of that name."""
+    function = catalog.find(name)
+    roots = [function] if function else import_module(f"rt_types.native.{name}").EXPORTS
     text = translate(roots, Config(target, codegen.features_of(cpu), is_shared=is_shared), imports)
     exports = tuple(map(symbol_of, roots))
     return ObjectCode((_object_file(str(text), exports, cpu),), exports)

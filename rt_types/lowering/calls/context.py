@@ -25,6 +25,7 @@ from rt_types.lowering import support
 from rt_types.lowering.analysis.calls import call_graph, redirect, referenced
 from rt_types.lowering.ir import editing, hints, llvm_ops, symbols
 from rt_types.lowering.ir.builder import Builder
+from rt_types.lowering.ir.closures import CLOSURE
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
 from rt_types.lowering.legality import require_flat
 from rt_types.native.ir_text import c_text
@@ -54,7 +55,7 @@ class ThreadContext(TargetPass):
         reentrant, texts = call_graph(op).reentrant, _Texts(op)
         for name, function in defined.items():
             require_flat(function)
-            if name in reentrant:
+            if name in reentrant and CLOSURE not in function.attributes:
                 _guard_stack(function, name)
             _Threading(function, target, renamed, texts).run()
         support.declare_called(op)
@@ -138,6 +139,11 @@ class _Threading:
             op.operands = [*op.operands, Builder(op).truth(True)]
         elif op.name in ("cf.assert", "rt.check"):
             self._check(op)
+        elif op.name == "rt.propagate":
+            Builder(op).cond_branch(
+                op.operands[0], (editing.split_after(op), ()), (self._failed, ())
+            )
+            editing.erase(op)
         elif op.name in ("async.wait", "func.call_indirect") or (
             op.name == "func.call" and is_ours
         ):

@@ -1,49 +1,81 @@
-"""`rt-results-to-outs`: a public function copies each memref result into an out-parameter.
+"""`rt-results-to-outs`: a public function leaves each memref result in an out-parameter.
 
 It still returns all its results, so that their order stays known. The `xla` symbol stores the other
 results through their slots, and frees the memrefs when the call ends.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
 from xdsl.context import Context
-from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp
+from xdsl.dialects.builtin import MemRefType, ModuleOp, i64
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from rt_types.abi.xla import outs_of
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.verifier import symbols_of
-from rt_types.dialects.func import is_public, signature_of
-from rt_types.lowering.analysis.calls import call_graph, redirect
-from rt_types.lowering.analysis.effects import Effects, effects_of
+from rt_types.dialects.func import is_public, result_attributes, signature_of
+from rt_types.lowering.analysis.calls import CallGraph, call_graph, redirect
+from rt_types.lowering.analysis.effects import Effects, constant_globals, effects_of
+from rt_types.lowering.calls.destinations import add_parameters, write_in_place
 from rt_types.lowering.ir.builder import Builder
+from rt_types.lowering.ir.conditionals import either
 from rt_types.lowering.ir.editing import definitions, entry_block
 from rt_types.lowering.ir.outlining import split_off_body
 from rt_types.lowering.ir.sizes import dynamic_sizes, new_memref, size_of
-from rt_types.lowering.ir.target_pass import blaming
+from rt_types.lowering.ir.symbols import WAS_TENSOR
+from rt_types.lowering.ir.target_pass import TargetPass, blaming
+from rt_types.lowering.loops.alias_checks import may_overlap_itself
 
 
-class ResultsToOuts(ModulePass):
+@dataclass(frozen=True)
+class ResultsToOuts(TargetPass):
     name = "rt-results-to-outs"
 
+    checked: bool = False
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        taken, bodies = set(symbols_of(op)), {}
-        effects = effects_of(op, call_graph(op))
+        taken, bodies, graph = set(symbols_of(op)), {}, call_graph(op)
+        effects = effects_of(op, graph)
+        has_variables = sum(x.name == "memref.global" for x in op.ops) > len(constant_globals(op))
         for function in filter(is_public, definitions(op)):
             with blaming(function):
                 if not outs_of(signature_of(function)):
                     continue
             name = reading.text(function, "sym_name")
-            bodies[name] = reading.text(split_off_body(function, taken), "sym_name")
-            _copy_out(function, bodies[name], effects[name])
+            chain = _chain_of_calls(function, graph, split_off_body(function, taken))
+            bodies[name] = reading.text(chain[0], "sym_name")
+            is_seen = self.checked or has_variables or effects[name].written or graph.callers[name]
+            is_direct = not is_seen and write_in_place(chain[-1], self.machine_for(op))
+            _copy_out(function, chain, effects[name], is_direct)
         redirect(op.walk(), bodies)
 
 
-def _copy_out(function: Operation, body: str, effects: Effects) -> None:
+def _chain_of_calls(function: Operation, graph: CallGraph, body: Operation) -> list[Operation]:
+    """The body, and then the function that it wraps, if bufferization has made it a wrapper."""
+    name, results = reading.text(function, "sym_name"), range(len(signature_of(function).outputs))
+    if any(WAS_TENSOR in result_attributes(function, n) for n in results):
+        (call,) = (op for op in entry_block(body).ops if op.name == "func.call")
+        if graph.callers[callee := reading.text(call, "callee")] == {name}:
+            return [body, graph.functions[callee]]
+    return [body]
+
+
+def _copy_out(
+    function: Operation, chain: Sequence[Operation], effects: Effects, is_direct: bool
+) -> None:
     b, entry, types = Builder(function), entry_block(function), signature_of(function).outputs.data
+    arguments, kinds = entry.args, [type for type in types if isinstance(type, MemRefType)]
+    outs = add_parameters(function, kinds)
+    for wrapper in chain[:-1] if is_direct else ():
+        (call,) = (op for op in entry_block(wrapper).ops if op.name == "func.call")
+        call.operands = [*call.operands, *add_parameters(wrapper, kinds)]
     b.move_to(entry)
-    results = b.call(body, entry.args, types)
+    results = b.call(
+        reading.text(chain[0], "sym_name"), entry.args if is_direct else arguments, types
+    )
     memrefs = [result for result in results if isinstance(result.type, MemRefType)]
-    outs = [entry.insert_arg(result.type, len(entry.args)) for result in memrefs]
     for result, out in zip(memrefs, outs, strict=True):
         for axis in range(reading.type_of(out, MemRefType).get_num_dims()):
             size, room = size_of(b, result, axis), size_of(b, out, axis)
@@ -55,10 +87,14 @@ def _copy_out(function: Operation, body: str, effects: Effects) -> None:
         for i, result in enumerate(memrefs)
     ]
     for source, out in zip(sources, outs, strict=True):
-        b.op("memref.copy", [source, out])
+        starts = (b.value("rt.address", [memref, b.index(0)], i64) for memref in (source, out))
+        is_in_place = is_direct and not may_overlap_itself(out) and b.cmpi("eq", *starts)
+        either(b, is_in_place, lambda: None, partial(_copy, b, source, out))
     b.op("func.return", results)
-    function.properties["function_type"] = FunctionType.from_lists(entry.arg_types, types)
-    function.properties.pop("arg_attrs", None)
+
+
+def _copy(b: Builder, source: SSAValue, out: SSAValue) -> None:
+    b.op("memref.copy", [source, out])
 
 
 def _snapshot(b: Builder, memref: SSAValue) -> SSAValue:

@@ -11,7 +11,7 @@ from rt_types.dialects.syntax.scripts import ScriptOp, is_script
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.editing import erase, ops_in
 
-_INTERNAL_OPS = ("async.start", "async.wait", *buffers.NAMES)
+_INTERNAL_OPS = ("async.start", "async.wait", "rt.closure", *buffers.NAMES)
 _START_EARLIER = "give the module as it was before rt-outline-tasks and rt-bufferize"
 
 

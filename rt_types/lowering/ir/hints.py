@@ -49,5 +49,5 @@ def hinted_loop(b: Builder, count: Extent, hint: str | None) -> Iterator[Index]:
     if hint:
         loop.attributes[hint] = UnitAttr()
     for op in ops_in(loop) if hint == INDEPENDENT else ():
-        if op.name in ("rt.load", "rt.store"):
+        if op.name in ("rt.load", "rt.store", *MEMORY_OPS):
             op.attributes[INDEPENDENT] = UnitAttr()

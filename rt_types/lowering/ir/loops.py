@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from rt_types.dialects.syntax.parser import MAX_REGION_NESTING
 from rt_types.lowering.ir.builder import INDEX, Builder, Extent, refuse
+from rt_types.lowering.ir.symbols import PARALLEL
 
 Range: TypeAlias = Sequence[Extent | SSAValue]
 """A lower bound, an upper bound and a step."""
@@ -57,6 +59,7 @@ def run_in_order(
             return combine(inline(b, block, [*indices, *carried][: len(block.args)]), carried)
         body = Block(arg_types=[INDEX, *types])
         loop = b.op("scf.for", [*bounds[len(indices)], *carried], types, regions=[Region(body)])
+        loop.attributes[PARALLEL] = UnitAttr()
         with b.at(body):
             b.op("scf.yield", nest([*indices, body.args[0]], body.args[1:]))
         return loop.results

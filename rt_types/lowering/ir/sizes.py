@@ -2,10 +2,17 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from rt_types.lowering.ir.builder import INDEX, Builder, Extent, Index, segment_sizes
+from rt_types.lowering.ir.builder import (
+    INDEX,
+    Builder,
+    Extent,
+    Index,
+    integer_attribute,
+    segment_sizes,
+)
 from rt_types.types.tensors import AnyTensorType
 
 
@@ -25,6 +32,13 @@ def new_memref(
     b: Builder, type: Attribute, sizes: Sequence[SSAValue] = (), name: str = "memref.alloc"
 ) -> Operation:
     return b.op(name, sizes, [type], operandSegmentSizes=segment_sizes(sizes, ()))
+
+
+def scratch(b: Builder, role: str, size_bytes: int, type: Attribute) -> SSAValue:
+    """Stack memory as a memref of rank 0 or as a pointer. The ops of one role share it."""
+    op = b.op("rt.scratch", (), [type])
+    op.attributes |= {"role": StringAttr(role), "size_bytes": integer_attribute(size_bytes)}
+    return op.results[0]
 
 
 def magnitude(b: Builder, number: Extent) -> Extent:

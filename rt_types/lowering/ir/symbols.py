@@ -25,6 +25,9 @@ NO_INLINE = "no_inline"
 WRITES_ALL = "rt.writes_all"
 """Marks a store whose loops write every element, so that no other thread may be writing one."""
 
+PARALLEL = "rt.parallel"
+"""Marks a loop that was written as a parallel one."""
+
 COUNTED = "rt.counted"
 """Marks the allocation of a tensor's buffer."""
 

@@ -99,3 +99,17 @@ WRITTEN_OPERAND = {
 
 UNBOUNDED_TIME = _ops(async_="start wait", func="call_indirect", llvm="call", vector="print")
 """These run unknown code, or may block: a print on a full pipe, and a task on the GIL."""
+
+_COSTS = dict.fromkeys(DIVISIONS | _ops(arith="remf"), 32)
+_COSTS |= dict.fromkeys(_ops(arith="divf", math="rsqrt sqrt"), 6)
+_COSTS |= dict.fromkeys(_ops(arith="constant", scf="yield"), 0)
+_COSTS |= dict.fromkeys(_ops(math="absf absi ceil copysign floor fma round trunc"), 1)
+
+
+def cost_of(op: Operation) -> int:
+    """About how many instructions it takes. The other ops of `math` are polynomials."""
+    return _COSTS.get(op.name, 24 if op.dialect_name() == "math" else 1)
+
+
+def fastmath_flags(op: Operation) -> set[str]:
+    return {flag.value for flag in getattr(op.properties.get("fastmath"), "data", ())}

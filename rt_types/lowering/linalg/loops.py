@@ -18,11 +18,13 @@ from rt_types.lowering.linalg.bounds import Bounds
 from rt_types.types.layouts import placement_of
 
 
-def emit_loops(b: Builder, form: Generic, name: str) -> None:
-    """This consumes the form's body. `name` is the op that a failed check blames."""
-    bounds = Bounds(b, form, name)
+def emit_loops(
+    b: Builder, form: Generic, bounds: Bounds, loops: Sequence[int] | None = None
+) -> None:
+    """This consumes the form's body. Of the loops that `bounds` has checked, it may have only some."""
+    lengths = bounds.lengths if loops is None else [bounds.lengths[loop] for loop in loops]
     with ExitStack() as nest:
-        point = [nest.enter_context(b.loop(length)) for length in bounds.lengths]
+        point = [nest.enter_context(b.loop(length)) for length in lengths]
         subscripts = [[evaluate(b, expr, point) for expr in map.results] for map in form.maps]
         bounds.check_point(subscripts)
         accesses = [
@@ -40,8 +42,8 @@ def emit_loops(b: Builder, form: Generic, name: str) -> None:
             results, accesses[outputs], form.maps[outputs], strict=True
         ):
             store = b.op("memref.store", [result, *access])
-            loops = {expr for expr in map_.results if isinstance(expr, AffineDimExpr)}
-            if placement_of(access[0].type) and len(loops) == len(map_.results):
+            distinct = {expr for expr in map_.results if isinstance(expr, AffineDimExpr)}
+            if placement_of(access[0].type) and len(distinct) == len(map_.results):
                 store.attributes[WRITES_ALL] = UnitAttr()
 
 

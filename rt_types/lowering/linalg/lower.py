@@ -14,6 +14,7 @@ from rt_types.dialects.linalg.named import STRUCTURED
 from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.editing import definitions, erase
 from rt_types.lowering.ir.target_pass import TargetPass
+from rt_types.lowering.linalg.bounds import Bounds
 from rt_types.lowering.linalg.loops import emit_loops
 from rt_types.lowering.linalg.softmax import emit_softmax
 
@@ -37,5 +38,6 @@ def _lower(op: Operation) -> None:
     if op.name == "linalg.softmax":
         emit_softmax(Builder(op), op)
     else:
-        emit_loops(Builder(op), generic_form(op), op.name)
+        b, form = Builder(op), generic_form(op)
+        emit_loops(b, form, Bounds(b, form, op.name))
     erase(op)

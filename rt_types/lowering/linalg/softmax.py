@@ -18,7 +18,8 @@ from rt_types.lowering.linalg.loops import emit_loops
 
 def emit_softmax(b: Builder, op: Operation) -> None:
     source, target = op.operands
-    element, lengths = element_of(source), Bounds(b, softmax_outline(op), op.name).lengths
+    bounds = Bounds(b, softmax_outline(op), op.name)
+    element, lengths = element_of(source), bounds.lengths
     kept = [axis for axis in range(len(lengths)) if axis != reading.integer(op, "dimension")]
     sizes = [lengths[axis] for axis in kept]
     dynamic = [size.value for size in sizes if isinstance(size, Index)]
@@ -35,10 +36,11 @@ def emit_softmax(b: Builder, op: Operation) -> None:
         body = Body([element] * len(operands))
         block = body.yielding(formula(body))
         form = Generic(operands[:-1], operands[-1:], maps, iterators_for(maps[-1]), block)
-        emit_loops(b, form, op.name)
+        emit_loops(b, form, bounds, kept if len(operands) == 1 else None)
 
     step(lambda s: s.real(-math.inf, element), rows)
-    step(lambda s: s.value("arith.maxnumf", s.block.args, element), source, rows)
+    # Upstream takes `maxnumf`. A NaN spoils its whole row either way, and this one vectorises.
+    step(lambda s: s.value("arith.maximumf", s.block.args, element), source, rows)
     step(lambda s: s.apply("exp", s.apply("sub", *s.inputs)), source, rows, target)
     step(lambda s: s.real(0.0, element), rows)
     step(lambda s: s.apply("add", *s.block.args), target, rows)

@@ -26,10 +26,17 @@ class LoopBuilder(Builder):
     """There is one for each function. `constants` are the names of the constant globals."""
 
     def __init__(
-        self, function: Operation, target: Target, checked: bool, constants: Collection[str]
+        self,
+        function: Operation,
+        target: Target,
+        checked: bool = False,
+        constants: Collection[str] = (),
+        threads: int | None = None,
+        has_fma: bool = False,
     ) -> None:
         super().__init__(function)
         self.target, self.checked, self.constants = target, checked, constants
+        self.threads, self.has_fma = threads, has_fma
         self.alias_scopes = count()
         self.pending: dict[Operation, Placement] = {}
         """Placeholders for positions in tiled memrefs, which `split_loops` replaces with code.

@@ -67,7 +67,8 @@ def _ordered(space: IterationSpace, is_column_major: bool) -> list[Level]:
     def cost(level: Level) -> float:
         if order:
             return sum(strides[level])
-        is_serial = level.loop in nest.reductions and not nest.may_reassociate
+        is_free = nest.may_reassociate or space.selection_along(level)
+        is_serial = level.loop in nest.reductions and not is_free
         memory = sum(
             n if n < 2 else min(n + 2, _NEW_LINE) * (_WRITE_FACTOR if access.is_written else 1)
             for n, access in zip(strides[level], nest.accesses, strict=True)

@@ -1,30 +1,35 @@
-"""Recognising a perfect nest of `scf.for` that only computes, loads and stores."""
+"""Recognising a nest of `scf.for` that only computes, loads and stores.
+
+It is perfect, or else its inner loops carry one value, with a prologue and an epilogue around them.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from rt_types.dialects.common import reading
 from rt_types.layout.algebra.symbolic import Linear, Value, as_linear, variable
+from rt_types.lowering.analysis.contractions import ASSUMED_SIZE
 from rt_types.lowering.analysis.formulas import OPERATORS
 from rt_types.lowering.ir.builder import INDEX, Builder
 from rt_types.lowering.ir.editing import ops_in
-from rt_types.lowering.ir.traits import is_pure
+from rt_types.lowering.ir.traits import fastmath_flags, is_pure
 from rt_types.types.shaped import AnyMemRefType
 
 ACCESSES = ("memref.load", "memref.store")
 
 _MAX_LOOPS = 12
-_MAX_PAIRS = 32
+MAX_PAIRS = 32
 """Each pair of a written access and another access may need an alias check."""
 _MAX_FACTOR = 2**16
 _HOISTED = {*OPERATORS, "arith.constant", "arith.index_cast", "memref.dim"}
-_ASSOCIATIVE_INTEGERS = ("addi", "andi", "maxsi", "maxui", "minsi", "minui", "muli", "ori", "xori")
-_ASSOCIATIVE_FLOATS = ("addf", "maximumf", "maxnumf", "minimumf", "minnumf", "mulf")
+_ASSOCIATIVE = "addi andi maxsi maxui minsi minui muli ori xori maximumf minimumf".split()
+_NEARLY_ASSOCIATIVE = ("addf", "mulf")
 
 
 @dataclass(eq=False)
@@ -60,6 +65,18 @@ class Access:
         return {loop for row in self.factors for loop, factor in enumerate(row) if factor}
 
 
+class Accumulator(NamedTuple):
+    """A value that each iteration updates, in memory or as one that the inner loops carry."""
+
+    initial: SSAValue
+    old: SSAValue
+    new: SSAValue
+    result: SSAValue
+    """What it is after the last iteration."""
+    store: Operation
+    """It stores the result, or something that is computed from that."""
+
+
 @dataclass
 class Nest:
     loops: list[Operation]
@@ -68,6 +85,44 @@ class Nest:
     accesses: list[Access]
     variables: list[SSAValue]
     """The values that subscripts depend on. The induction variables come first."""
+    carried: Accumulator | None = None
+
+    @property
+    def is_carried(self) -> bool:
+        """If so the nest is not perfect, and only a contraction can be rewritten."""
+        return self.carried is not None
+
+    @property
+    def accumulator(self) -> Accumulator | None:
+        ops = [op for access in self.written for op in access.ops]
+        if self.carried or tuple(op.name for op in ops) != ACCESSES:
+            return self.carried
+        old, new = ops[0].results[0], ops[1].operands[0]
+        return Accumulator(old, old, new, new, ops[1]) if ops[0].parent is ops[1].parent else None
+
+    @property
+    def estimated_counts(self) -> list[int]:
+        bounds = (map(constant_of, loop.operands[:2]) for loop in self.loops)
+        return [ASSUMED_SIZE if a is None or z is None else max(z - a, 0) for a, z in bounds]
+
+    def slice_of(
+        self,
+        values: Iterable[SSAValue],
+        ops: Collection[Operation] = (),
+        given: SSAValue | None = None,
+        operands_of: Callable[[Operation], Sequence[SSAValue]] = lambda op: op.operands,
+    ) -> list[Operation]:
+        """These ops of the body, and those that they and the values depend on, except through `given`."""
+        needed, found = set(values), []
+        for top in reversed(self.body):
+            if top in ops or any(r in needed and r is not given for r in top.results):
+                found.append(top)
+                needed.update(value for op in ops_in(top) for value in operands_of(op))
+        return found[::-1]
+
+    def accesses_in(self, ops: Iterable[Operation]) -> list[Access]:
+        inside = {op for top in ops for op in ops_in(top)}
+        return [access for access in self.accesses if inside.intersection(access.ops)]
 
     @property
     def induction_variables(self) -> list[SSAValue]:
@@ -90,22 +145,15 @@ class Nest:
     @property
     def may_reassociate(self) -> bool:
         """Whether it only accumulates terms, with an op that allows any order."""
-        ops = [op for access in self.written for op in access.ops]
-        if tuple(op.name for op in ops) != ACCESSES:
+        if (accumulator := self.accumulator) is None:
             return False
-        old, new = ops[0].results[0], ops[1].operands[0]
-        op = new.owner
-        if not isinstance(op, Operation) or old not in op.operands or op.parent != ops[1].parent:
+        old, new, op = accumulator.old, accumulator.new, accumulator.new.owner
+        if not isinstance(op, Operation) or old not in op.operands or old.has_more_than_one_use():
             return False
-        fast, wraps = (
-            {flag.value for flag in getattr(op.properties.get(name), "data", ())}
-            for name in ("fastmath", "overflowFlags")
-        )
-        kind = op.name.removeprefix("arith.")
-        is_free = (
-            "reassoc" in fast if kind in _ASSOCIATIVE_FLOATS else kind in _ASSOCIATIVE_INTEGERS
-        )
-        return is_free and not wraps and old.has_one_use() and new.has_one_use()
+        kind, wraps = op.name.removeprefix("arith."), op.properties.get("overflowFlags")
+        is_allowed = kind in _NEARLY_ASSOCIATIVE and "reassoc" in fastmath_flags(op)
+        is_free = is_allowed or (kind in _ASSOCIATIVE and not getattr(wraps, "data", ()))
+        return is_free and new.has_one_use() and not self.carried
 
 
 def index_of(op: Operation) -> Sequence[SSAValue]:
@@ -128,15 +176,15 @@ def constant_of(value: SSAValue) -> int | None:
     return None
 
 
-def _is_normalized(loop: Operation) -> bool:
-    """Whether its step is 1, and it carries no value that is used."""
-    induction, *carried = loop.regions[0].block.args
-    return (
-        induction.type == INDEX
-        and constant_of(loop.operands[2]) == 1
-        and not reading.has(loop, "unsignedCmp")
-        and all(value.first_use is None for value in (*carried, *loop.results))
-    )
+def carries_nothing(loop: Operation) -> bool:
+    """Whether no value that a signed loop carries is used."""
+    carried = (*loop.regions[0].block.args[1:], *loop.results)
+    return not reading.has(loop, "unsignedCmp") and all(v.first_use is None for v in carried)
+
+
+def _has_unit_step(loop: Operation) -> bool:
+    is_signed = not reading.has(loop, "unsignedCmp")
+    return is_signed and loop.operands[0].type == INDEX and constant_of(loop.operands[2]) == 1
 
 
 def _is_allowed(op: Operation) -> bool:
@@ -147,20 +195,42 @@ def _is_allowed(op: Operation) -> bool:
     return is_known and not any(isinstance(type, AnyMemRefType) for type in op.result_types)
 
 
-def _perfect_nest(root: Operation) -> tuple[list[Operation], list[Operation]] | None:
-    """The loops, and the other ops in them."""
-    loops, body = [root], []
-    while _is_normalized(loops[-1]) and len(loops) <= _MAX_LOOPS:
-        ops = list(loops[-1].regions[0].block.ops)[:-1]
-        if not ops or ops[-1].name != "scf.for":
-            body += ops
-            is_allowed = all(_is_allowed(op) for top in body for op in ops_in(top))
-            return (loops, body) if is_allowed else None
-        if any(op.name not in _HOISTED for op in ops[:-1]):
+def _perfect_nest(
+    root: Operation, continues: Callable[[Operation], bool]
+) -> tuple[list[Operation], list[Operation]]:
+    """The loops from `root` on that continue a nest, and the other ops in them."""
+    loops, body = list[Operation](), [root]
+    while body and body[-1].name == "scf.for" and _has_unit_step(body[-1]) and continues(body[-1]):
+        if any(op.name not in _HOISTED for op in body[:-1]) or len(loops) > _MAX_LOOPS:
             break
-        body += ops[:-1]
-        loops.append(ops[-1])
-    return None
+        loops.append(body.pop())
+        body += list(loops[-1].regions[0].block.ops)[:-1]
+    return loops, body
+
+
+def _with_carried_sum(nest: Nest) -> bool:
+    """Take in the inner loops that carry one value, if a single store follows them."""
+    inner = [n for n, op in enumerate(nest.body) if op.name == "scf.for"]
+    stores = [op for top in nest.body for op in ops_in(top) if op.name == "memref.store"]
+    if len(inner) != 1 or len(stores) != 1 or stores[0] not in nest.body[inner[0] + 1 :]:
+        return False
+    first = nest.body[inner[0]]
+    loops, body = _perfect_nest(first, lambda loop: len(loop.results) == 1)
+    if not loops:
+        return False
+    blocks = [loop.regions[0].block for loop in loops]
+    yielded = [block.ops.last.operands[0] for block in blocks if block.ops.last]
+    passed = zip(blocks, yielded, loops[1:], strict=False)
+    if not all(
+        x.operands[3] is block.args[1] and block.args[1].has_one_use() and y is x.results[0]
+        for block, y, x in passed
+    ):
+        return False
+    old, result = blocks[-1].args[1], first.results[0]
+    nest.carried = Accumulator(first.operands[3], old, yielded[-1], result, stores[0])
+    nest.body[inner[0] : inner[0] + 1] = body
+    nest.loops += loops
+    return True
 
 
 class _Subscripts:
@@ -206,11 +276,20 @@ def read_nest(root: Operation) -> Nest | None:
     None unless each written memref is accessed at only one index, and each subscript of that has at
     most one induction variable. Only reduction loops then carry a dependence.
     """
-    if (found := _perfect_nest(root)) is None:
+    nest = Nest(*_perfect_nest(root, carries_nothing), [], [])
+    parallel = len(nest.loops)
+    if not parallel or (
+        any(op.name == "scf.for" for op in nest.body) and not _with_carried_sum(nest)
+    ):
         return None
-    loops, body = found
-    nest = Nest(loops, [], [], [loop.regions[0].block.args[0] for loop in loops])
+    loops, body, nest.body = nest.loops, nest.body, []
+    if len(loops) > _MAX_LOOPS or not all(_is_allowed(op) for top in body for op in ops_in(top)):
+        return None
+    nest.variables += (loop.regions[0].block.args[0] for loop in loops)
     subscripts, accesses = _Subscripts(nest), dict[object, Access]()
+    for loop in loops[parallel:]:
+        for value in loop.regions[0].block.args[1], loop.results[0]:
+            subscripts.loops[value] = set(range(len(loops)))
     for top in body:
         if top.name in _HOISTED and not any(value in subscripts.loops for value in top.operands):
             top.detach()
@@ -232,4 +311,6 @@ def read_nest(root: Operation) -> Nest | None:
         and sum(other.memref is access.memref for other in nest.accesses) == 1
         for access in nest.written
     )
-    return nest if is_simple and 0 < len(nest.written) * len(accesses) <= _MAX_PAIRS else None
+    if nest.carried and nest.reductions != set(range(parallel, len(loops))):
+        return None
+    return nest if is_simple and 0 < len(nest.written) * len(accesses) <= MAX_PAIRS else None

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache, partial
+import copy
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
@@ -13,16 +14,15 @@ from xdsl.ir import Operation, SSAValue
 from rt_types.layout.algebra.plans import Divisors, common_divisors
 from rt_types.layout.algebra.symbolic import Linear
 from rt_types.layout.algebra.tiling import Number, ceil_div
+from rt_types.lowering.analysis.contractions import ASSUMED_SIZE
 from rt_types.lowering.ir.affine import extreme
 from rt_types.lowering.ir.builder import Builder, Extent
 from rt_types.lowering.ir.editing import ops_in
 from rt_types.lowering.loops.builder import LoopBuilder
 from rt_types.lowering.loops.nest import ACCESSES, Access, Nest, constant_of, index_of
+from rt_types.lowering.loops.selection import MIN_LENGTH, Selection, find_selection
 from rt_types.types.layouts import implied_view, placement_of, symbolic_sizes
 from rt_types.types.shaped import static_view
-
-ASSUMED_SIZE = 1024
-"""The extent that the interchange cost model assumes for a dynamic dimension."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Level:
     divisor: int = 1
     radix: int | None = None
     """None for the outermost level of its loop."""
+    assumed_count: int = ASSUMED_SIZE
+    """What the cost model takes a dynamic `trip_count` for."""
 
     @property
     def is_untiled(self) -> bool:
@@ -45,7 +47,7 @@ class Level:
 
     @property
     def estimated_count(self) -> int:
-        total = self.trip_count if isinstance(self.trip_count, int) else ASSUMED_SIZE
+        total = self.trip_count if isinstance(self.trip_count, int) else self.assumed_count
         return min(int(ceil_div(total, self.divisor)), self.radix or total)
 
 
@@ -100,6 +102,10 @@ def _estimated_position(type: MemRefType, index: Sequence[int], is_column_major:
     return int(sum(i * stride for i, stride in zip(index, strides, strict=True)))
 
 
+def estimated_stride(access: Access, loop: int) -> int:
+    return abs(_estimated_position(access.type, _step(access, loop, 1), is_column_major=False))
+
+
 class IterationSpace:
     """A nest's levels. The constructor emits the arithmetic that precedes the loops."""
 
@@ -116,7 +122,13 @@ class IterationSpace:
         }
         self.strided = [a for a, index in self.first_index.items() if self._tile_for(a, index)]
         """The accesses that have a stride at each level. The others are left to loop splitting."""
-        self.body, self.used_variables = self._live_body()
+        self._strided_ops = {op for access in self.strided for op in access.ops}
+        effects = [op for op in nest.body if op.regions or op.name in ACCESSES]
+        kept = (nest.carried.initial, nest.carried.new) if nest.carried else ()
+        self.body = self.slice_of(kept, effects)
+        """It lacks the subscripts of strided accesses."""
+        used = self.used_by(self.body).union(kept)
+        self.used_variables = [value for value in nest.induction_variables if value in used]
         self.starts = [
             *(
                 b.position(a.memref, self.first_index[a]) if a in self.strided else 0
@@ -139,6 +151,42 @@ class IterationSpace:
             abs(_estimated_position(a.type, _step(a, level.loop, level.divisor), is_column_major))
             for a in self.nest.accesses
         ]
+
+    def selection_along(self, level: Level) -> Selection | None:
+        """The nest's selection, if a loop at this level is long enough to search in vectors."""
+        is_long = level.loop in self.nest.reductions and level.estimated_count >= MIN_LENGTH
+        return self._selection if is_long else None
+
+    @cached_property
+    def _selection(self) -> Selection | None:
+        return None if self.nest.may_reassociate else find_selection(self.nest)
+
+    def slice_of(
+        self,
+        values: Iterable[SSAValue],
+        ops: Collection[Operation] = (),
+        given: SSAValue | None = None,
+    ) -> list[Operation]:
+        return self.nest.slice_of(values, ops, given, self._live_operands)
+
+    def used_by(self, ops: Iterable[Operation]) -> set[SSAValue]:
+        return {value for top in ops for op in ops_in(top) for value in self._live_operands(op)}
+
+    def _live_operands(self, op: Operation) -> Sequence[SSAValue]:
+        return op.operands[: -len(index_of(op))] if op in self._strided_ops else op.operands
+
+    def narrowed(self, ranges: Mapping[Level, tuple[Extent, Extent]]) -> IterationSpace:
+        """A box of it. Some loops, given by their outermost levels, get a first iteration and a count."""
+        part = copy.copy(self)
+        for level, (first, count) in ranges.items():
+            steps = quotient(self.b, first, level.divisor)
+            part.starts = [at + steps * n for at, n in zip(part.starts, level.strides, strict=True)]
+            assumed = self.nest.estimated_counts[level.loop]
+            part.levels = [
+                replace(x, trip_count=count, assumed_count=assumed) if x.loop == level.loop else x
+                for x in part.levels
+            ]
+        return part
 
     def _in_first_iteration(self, subscript: Linear) -> Extent:
         terms = ((self.nest.variables[number], n) for number, n in subscript.factors.items())
@@ -164,17 +212,6 @@ class IterationSpace:
             return False
         self._divisors = divisors
         return True
-
-    def _live_body(self) -> tuple[list[Operation], list[SSAValue]]:
-        """The body without the subscripts of strided accesses, and the induction variables in it."""
-        strided = {op for access in self.strided for op in access.ops}
-        used, body = set[SSAValue](), []
-        for top in reversed(self.nest.body):
-            if top.regions or top.name in ACCESSES or used.intersection(top.results):
-                body.append(top)
-                for op in ops_in(top):
-                    used.update(op.operands[: -len(index_of(op))] if op in strided else op.operands)
-        return body[::-1], [value for value in self.nest.induction_variables if value in used]
 
     def _strides(self, loop: int, divisor: int) -> tuple[Extent, ...]:
         def stride(access: Access) -> Extent:

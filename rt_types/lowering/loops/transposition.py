@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from xdsl.dialects.builtin import IntegerType, MemRefType, StringAttr, VectorType
+from xdsl.dialects.builtin import IntegerType, MemRefType, VectorType
 from xdsl.ir import SSAValue
 
 from rt_types.lowering.ir import hints
-from rt_types.lowering.ir.builder import Builder, Extent, array_attribute, integer_attribute
+from rt_types.lowering.ir.builder import Builder, Extent, array_attribute
 from rt_types.lowering.ir.conditionals import only_if
 from rt_types.lowering.ir.hints import hinted_loop
+from rt_types.lowering.ir.sizes import scratch
 from rt_types.lowering.loops.tiling import IterationSpace, Level, has_dynamic_order, quotient
 from rt_types.lowering.memref.elements import slot_bits
 
@@ -92,10 +93,8 @@ def pack_panel(
     (down, along), row_stride = (level.strides[number] for level in levels), levels[1].radix or 0
     unit, type = b.element(memref).size_bytes, MemRefType(b.element(memref).type, [])
     lane, source = IntegerType(8 * unit), b.advance(memref, start, unit, type)
-    scratch = b.op("rt.scratch", (), [type])
-    scratch.attributes["role"] = StringAttr(f"panel {number}")
-    scratch.attributes["size_bytes"] = integer_attribute(_LINE_BYTES * row_stride)
-    (panel,), is_copied = scratch.results, b.compare(along, "ne", 1)
+    panel = scratch(b, f"panel {number}", _LINE_BYTES * row_stride, type)
+    is_copied = b.compare(along, "ne", 1)
     with only_if(b, is_copied):
         tall = b.select(b.compare(down, "eq", 1), quotient(b, rows, _SIDE), 0)
         wide, vector = quotient(b, length, _SIDE), VectorType(lane, [_SIDE])

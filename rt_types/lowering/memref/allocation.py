@@ -92,7 +92,8 @@ def _allocate_memref(f: FunctionLowering, op: Operation, operands: Sequence[SSAV
 def _scratch(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     role, size_bytes = reading.text(op, "role"), reading.integer(op, "size_bytes")
     memory = f.scratch.temporary(role, size_bytes, CACHE_LINE_BYTES)
-    return [Ranked(memory, memory, Strided(0, (), ()))]
+    is_pointer = op.result_types[0] == llvm_ops.POINTER
+    return [memory if is_pointer else Ranked(memory, memory, Strided(0, (), ()))]
 
 
 def _dealloc(f: FunctionLowering, op: Operation) -> Sequence[Result]:

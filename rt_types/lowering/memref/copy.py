@@ -37,7 +37,7 @@ def _is_dense(memref: MemRef) -> bool:
 
 def _threads(f: FunctionLowering) -> int:
     """The most that a copy may use, or 0 for no limit. Where there are tasks, they have the CPUs."""
-    return 1 if f.has_tasks else 0
+    return 1 if f.has_tasks else f.threads
 
 
 def _check_size(b: Builder, axis: Extent, source: Extent, target: Extent) -> None:

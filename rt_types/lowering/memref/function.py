@@ -38,6 +38,7 @@ class FunctionLowering:
         globals: Mapping[str, str],
         sharing: Sharing,
         checked: bool,
+        threads: int,
     ) -> None:
         first = entry_block(function).first_op
         assert first is not None
@@ -45,6 +46,7 @@ class FunctionLowering:
         self.target = target
         self.globals = globals
         self.checked = checked
+        self.threads = threads
         self.b = Builder(first)
         self.descriptors = Descriptors(self.b, target)
         self.scratch = Scratch(function, self.b, target, sharing)
@@ -60,6 +62,7 @@ class FunctionLowering:
                 storage_of(value.type, self.target)  # The rules rely on a layout that has an ABI.
                 self._valid_types[id(value.type)] = value.type
         self.b.move_before(op)
+        self.scratch.block = self.b.block
         for result, found in zip(op.results, rule(self, op), strict=True):
             if isinstance(found, Ranked):
                 assert isinstance(result.type, MemRefType)

@@ -11,7 +11,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from rt_types.dialects.common.flow import in_order
 from rt_types.lowering import support
-from rt_types.lowering.ir.editing import definitions, erase_unreachable_blocks
+from rt_types.lowering.calls.closures import outline_closures
+from rt_types.lowering.ir.closures import CLOSURE
+from rt_types.lowering.ir.editing import definitions, erase_unreachable_blocks, ops_in
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
 from rt_types.lowering.memref import (
     access,
@@ -40,6 +42,8 @@ class LowerMemRefs(TargetPass):
 
     checked: bool = False
     """Whether indices and views are checked against their bounds."""
+    threads: int | None = None
+    """The most that a copy may use. With None or 0 there is no limit."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = self.machine_for(op)
@@ -48,7 +52,12 @@ class LowerMemRefs(TargetPass):
         sharing = Sharing.of(op)
         for function in definitions(op):
             erase_unreachable_blocks(function)
-            _lower(FunctionLowering(function, target, symbols, sharing, self.checked))
+            _lower(
+                FunctionLowering(
+                    function, target, symbols, sharing, self.checked, self.threads or 0
+                )
+            )
+        outline_closures(op, [inner for inner in ops_in(op) if inner.name == CLOSURE], target)
         support.declare_called(op)
 
 

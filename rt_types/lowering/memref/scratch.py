@@ -8,7 +8,7 @@ or that a task or a handler could keep.
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from rt_types.abi.targets import Target
@@ -18,6 +18,7 @@ from rt_types.lowering import support
 from rt_types.lowering.analysis.calls import call_graph
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder
+from rt_types.lowering.ir.closures import frame_of
 from rt_types.lowering.ir.editing import entry_block, ops_in
 from rt_types.lowering.ir.llvm_ops import POINTER
 from rt_types.lowering.ir.traits import RUN_ONCE
@@ -69,10 +70,12 @@ class Scratch:
         self._sharing = sharing
         self._function = function
         self._b = b
+        self.block = entry_block(function)
+        """That of the op which is being lowered. It tells whose stack frame to use."""
         self._pointer_bytes = target.pointer_bytes
         self._stack_bytes = 0
-        self._heap_slots: list[SSAValue] = []
-        self._temporaries: dict[tuple[str, int], SSAValue] = {}
+        self._heap_slots: list[tuple[Block, SSAValue]] = []
+        self._temporaries: dict[tuple[str, int, Block], SSAValue] = {}
 
     def memory(self, op: Operation, size_bytes: SSAValue | int, align_bytes: int) -> SSAValue:
         """For a descriptor. It lasts as long as the results of `op`; see `unranked.py`."""
@@ -81,7 +84,7 @@ class Scratch:
     def allocate(
         self, op: Operation, size_bytes: SSAValue | int, align_bytes: int
     ) -> tuple[SSAValue, SSAValue]:
-        b, entry = self._b, entry_block(self._function)
+        b, entry = self._b, frame_of(op.parent or self.block)
         users, (with_tasks, with_handlers) = _users_of_views(op), self._sharing
         reaches_task = any(_escapes_to(user, "async.start", with_tasks) for user in users)
         if reaches_task or not _has_one_live_instance(op, users):
@@ -96,7 +99,7 @@ class Scratch:
         with b.at(entry, entry.first_op):
             slot = llvm_ops.stack_slot(b, self._pointer_bytes, self._pointer_bytes)
             llvm_ops.store(b, llvm_ops.address(b, 0), slot, self._pointer_bytes)
-        self._heap_slots.append(slot)
+        self._heap_slots.append((entry, slot))
         self._free(slot)
         allocated, aligned = allocate(b, size_bytes, align_bytes)
         llvm_ops.store(b, allocated, slot, self._pointer_bytes)
@@ -104,7 +107,8 @@ class Scratch:
 
     def temporary(self, role: str, size_bytes: int, align_bytes: int = 16) -> SSAValue:
         """A little memory for the code of one op. The next op that has this role reuses it."""
-        key, entry = (role, 1 << (size_bytes - 1).bit_length()), entry_block(self._function)
+        entry = frame_of(self.block)
+        key = role, 1 << (size_bytes - 1).bit_length(), entry
         if key not in self._temporaries:
             with self._b.at(entry, entry.first_op):
                 self._temporaries[key] = llvm_ops.stack_slot(self._b, key[1], align_bytes)
@@ -112,11 +116,16 @@ class Scratch:
 
     def release(self) -> None:
         """At each return, free the heap memory that replaced stack memory."""
-        for block in self._function.regions[0].blocks if self._heap_slots else ():
-            if block.last_op is not None and block.last_op.name == "func.return":
-                self._b.move_before(block.last_op)
-                for slot in self._heap_slots:
-                    self._free(slot)
+        lasts = (block.last_op for block in self._function.regions[0].blocks)
+        returns = [op for op in lasts if op is not None and op.name == "func.return"]
+        for frame, slot in self._heap_slots:
+            if frame is not entry_block(self._function):  # A closure ends with its one block.
+                self._b.move_to(frame)
+                self._free(slot)
+                continue
+            for op in returns:
+                self._b.move_before(op)
+                self._free(slot)
 
     def _free(self, slot: SSAValue) -> None:
         support.call(self._b, "rt.free", llvm_ops.load(self._b, slot, POINTER, self._pointer_bytes))

@@ -9,7 +9,7 @@ from rt_types.native.copy.simd import LINE_BYTES, Bytes, store_fence
 from rt_types.native.copy.structs import MIN_RUN_BYTES, EncodedJob, Format, TileIndex
 from rt_types.native.dsl import NULL, Inline, Struct
 from rt_types.native.pool import parallel_for
-from rt_types.native.system.threads import thread_limit
+from rt_types.native.system.threads import loop_thread_limit
 
 __prefix__, __attributes__ = PREFIX, FOR_SIZE
 
@@ -52,7 +52,7 @@ def thread_count(size_bytes: int, threads: int) -> int:
     """At most `threads`, or if that is 0, as many as the process may use."""
     if size_bytes < 2 * BYTES_PER_THREAD:
         return 1
-    return min(size_bytes // BYTES_PER_THREAD, threads or thread_limit())
+    return min(size_bytes // BYTES_PER_THREAD, threads or loop_thread_limit())
 
 
 def run_job(job: Job, threads: int) -> None:

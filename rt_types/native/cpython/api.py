@@ -24,6 +24,7 @@ class py(Globals, prefix="py.", is_external=True):
     Buffer: Inline[PyObject]
     KernelError: Inline[PyObject]
     settle: Inline[PyObject]
+    start_threads: Inline[PyObject]
 
 
 @dsl.extern

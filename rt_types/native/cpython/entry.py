@@ -9,7 +9,7 @@ from typing import cast
 
 from rt_types.abi.runtime_structs import Context
 from rt_types.layout.algebra.strided import MAX_RANK
-from rt_types.native import dsl, libc
+from rt_types.native import dsl, libc, parallel
 from rt_types.native.context import new_message
 from rt_types.native.cpython import api, objects
 from rt_types.native.cpython.api import py
@@ -179,6 +179,15 @@ def first_call(
     return entry(kernel, arguments, count, keywords)
 
 
+def load_pool() -> bool:
+    """A process that makes only short calls never compiles the pool. Returns false if that raised."""
+    if parallel.hooks.split_loops is not NULL:
+        return True
+    result = api.PyObject_CallNoArgs(py.start_threads)
+    api.Py_DecRef(result)
+    return result is not NULL
+
+
 def forward(
     kernel: PyObject, arguments: Ptr[PyObject], count: usize, keywords: PyObject
 ) -> PyObject:
@@ -189,5 +198,5 @@ def forward(
 
 EXPORTS = (
     *(read_integer, read_float, unwrap, stand_in, read_axes),
-    *(free_capsule, view, convert, decode, raise_failure, first_call, forward),
+    *(free_capsule, view, convert, decode, raise_failure, first_call, load_pool, forward),
 )

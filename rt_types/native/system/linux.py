@@ -19,6 +19,10 @@ class cached(Globals, prefix=__prefix__):
 
 @dsl.extern
 def sched_getaffinity(process: i32, size_bytes: usize, mask: Ptr[int]) -> i32: ...
+@dsl.extern
+def sched_setaffinity(process: i32, size_bytes: usize, mask: Ptr[int]) -> i32: ...
+@dsl.extern
+def sched_getcpu() -> i32: ...
 @dsl.weak
 def pthread_getattr_np(thread: usize, attributes: VoidPtr) -> i32: ...
 @dsl.extern
@@ -35,6 +39,19 @@ def stack_end(thread: usize) -> Ptr[u8]:
     pthread_attr_getstack(attributes, lowest, dsl.stack_array(usize))
     pthread_attr_destroy(attributes)
     return lowest[0]
+
+
+def leave_cpu(cpu: i32) -> None:
+    """Move this thread to another CPU, if it is on this one and its mask has another."""
+    if cpu < 0 or cpu >= 64 * MASK_WORDS or sched_getcpu() != cpu:
+        return
+    mask, word, bit = dsl.stack_array(int, MASK_WORDS), int(cpu) // 64, 1 << int(cpu) % 64
+    dsl.fill_bytes(mask, 0, 8 * MASK_WORDS)
+    if not sched_getaffinity(0, 8 * MASK_WORDS, mask):
+        mask[word] ^= bit
+        if not sched_setaffinity(0, 8 * MASK_WORDS, mask):
+            mask[word] ^= bit
+            sched_setaffinity(0, 8 * MASK_WORDS, mask)
 
 
 def cpu_count() -> i32:

@@ -84,6 +84,26 @@ def thread_limit() -> i32:
     return max(linux.cpu_count() if is_linux(config.target) else darwin.cpu_count(), 1)
 
 
+@dsl.noinline
+def loop_thread_limit() -> i32:
+    """Loops and copies also obey `OMP_NUM_THREADS`, which Dask and joblib set in their workers."""
+    if not config.target.has_threads:
+        return 1
+    text = NULL if libc.getenv("RT_TYPES_THREADS") else libc.getenv("OMP_NUM_THREADS")
+    stated = libc.atoi(text) if text else 0
+    return min(stated, thread_limit()) if stated > 0 else thread_limit()
+
+
+def present_cpu() -> i32:
+    """It is -1 if the system does not tell."""
+    return linux.sched_getcpu() if is_linux(config.target) else -1
+
+
+def leave_cpu(cpu: i32) -> None:
+    if is_linux(config.target):
+        linux.leave_cpu(cpu)
+
+
 def stack_end() -> Ptr[u8]:
     """The lowest address of this thread's stack, or null if the system does not tell."""
     if is_linux(config.target):

@@ -88,6 +88,7 @@ _OBJECTS: dict[str, object] = {
     "true": True,
     "false": False,
     "settle": settle,
+    "start_threads": untraced(support.start_threads),
 }
 
 
@@ -95,7 +96,8 @@ _OBJECTS: dict[str, object] = {
 def imports(target: Target) -> dict[str, int]:
     """The addresses of all that an entry point may name."""
     objects = {f"py.{name}": id(value) for name, value in _OBJECTS.items()}
-    needed = objects | _numpy_functions() | {"py.tensor_reader": ctypes.addressof(TENSOR_READER)}
+    hooks = {"py.tensor_reader": TENSOR_READER, "py.split_loops": support.SPLIT_LOOPS}
+    needed = objects | _numpy_functions() | {k: ctypes.addressof(v) for k, v in hooks.items()}
     return objects | support.load("cpython.entry", needed, target)
 
 

@@ -12,6 +12,9 @@ from rt_types.native import symbols
 from rt_types.native.system import host
 from rt_types.runtime.jit import code
 
+SPLIT_LOOPS = ctypes.c_void_p()
+"""The pool's function of that name, once it is loaded. Until then all loops run on one thread."""
+
 
 def load(
     module: str,
@@ -20,7 +23,7 @@ def load(
     cpu: str = "generic",
     is_shared: bool = False,
 ) -> dict[str, int]:
-    """The addresses of the `EXPORTS` of a module of `native/`. They stay valid for ever.
+    """The addresses of the `EXPORTS` of a module of `native/`, or of one function, for ever.
 
     Call this from a function under `once`. What `imports` has is not compiled again.
     """
@@ -37,7 +40,11 @@ def load(
 
 def imports_for(artifact: Artifact) -> dict[str, int]:
     called, machine = artifact.support, (artifact.options.cpu, artifact.target.index_bits)
+    if symbols.RUN_LOOPS in called and any(p.uses_callbacks for p in artifact.plans.values()):
+        start_threads()  # Any other entry point does so at its first long call.
     return {
+        "py.split_loops": ctypes.addressof(SPLIT_LOOPS),
+        **{name: contraction(name, artifact.options.cpu) for name in called & symbols.CONTRACTIONS},
         **(pool() if called & symbols.TASKS else {}),
         **(copier(*machine) if called & symbols.COPIES else {}),
         **(plan_copier(*machine) if symbols.COPY_PLAN in called else {}),
@@ -55,6 +62,17 @@ def pool() -> dict[str, int]:
     found = load("tasks", {}, is_shared=True)
     after_fork(ctypes.PYFUNCTYPE(None)(found["rt.forget_workers"]))
     return found
+
+
+def start_threads() -> None:
+    """Let kernels split their loops among the pool's threads."""
+    if find_target().has_threads:
+        SPLIT_LOOPS.value = pool()["rt.split_loops"]
+
+
+@once
+def contraction(name: str, cpu: str) -> int:
+    return load(name, {}, cpu=cpu)[name]
 
 
 @once

@@ -1,7 +1,8 @@
 """A builder for the few tensor ops that fusion leaves, which records what is known of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
@@ -59,6 +60,10 @@ class TensorBuilder(Builder):
         """The results of the `tensor.generate` ops that may still be inlined."""
         self.read_once_depths: dict[Operation, int] = {}
         """For each `tensor.extract`, the number of enclosing loops over which it reads no element twice."""
+        self.contractions: set[Operation] = set()
+        """The `tensor.generate` ops, and the loops, that compute each element as a sum of products."""
+        self.slices: dict[SSAValue, tuple[SSAValue, Extents]] = {}
+        """For each `tensor.extract_slice`, its source and the numbers that give its place."""
         self.droppable: set[Operation] = set()
         """Ops that are known to have no side effect, whatever their traits say."""
         self.elements: dict[SSAValue, Sequence[SSAValue]] = {}
@@ -83,6 +88,11 @@ class TensorBuilder(Builder):
         pairs = zip(ranked(tensor).get_shape(), sizes, strict=True)
         self._sizes[tensor] = [size if known == DYNAMIC_INDEX else known for known, size in pairs]
         return tensor
+
+    def replace_size(self, old: Extent, new: Extent, since: SSAValue | None) -> None:
+        """Correct the sizes of the tensors that were measured after some tensor."""
+        for tensor in takewhile(lambda tensor: tensor is not since, reversed(self._sizes)):
+            self._sizes[tensor] = [new if size == old else size for size in self._sizes[tensor]]
 
     def dynamic(self, type: TensorType, sizes: Extents) -> list[SSAValue]:
         pairs = zip(type.get_shape(), sizes, strict=True)
@@ -141,30 +151,52 @@ class TensorBuilder(Builder):
         """
         if 0 in counts:
             return tensor
-        sizes, order = self.sizes(tensor), (layout or layout_of(ranked(tensor))).major_to_minor
-        axes = [axis for axis in order if counts[axis] != 1]
+        order = (layout or layout_of(ranked(tensor))).major_to_minor
+        (result,) = self.carry(
+            [tensor], counts, order, lambda so_far, *where: [step(so_far[0], *where)], is_pure
+        )
+        return self.sized(result, self.sizes(tensor))
+
+    def carry(
+        self,
+        initial: Sequence[SSAValue],
+        counts: Extents,
+        order: Iterable[int],
+        step: Callable[[Sequence[SSAValue], Extents, int], Sequence[SSAValue]],
+        is_pure: bool = True,
+    ) -> Sequence[SSAValue]:
+        """Loops that carry some values, over the axes that `order` names. The others are at 0."""
+        axes, types = [axis for axis in order if counts[axis] != 1], [v.type for v in initial]
         index: list[Extent] = [0] * len(counts)
 
-        def nest(so_far: SSAValue, depth: int) -> SSAValue:
+        def nest(so_far: Sequence[SSAValue], depth: int) -> Sequence[SSAValue]:
             if depth == len(axes):
                 return step(so_far, index, depth)
-            body = Block(arg_types=[INDEX, tensor.type])
-            operands = [*map(self.index, (0, counts[axes[depth]], 1)), so_far]
-            loop = self.op("scf.for", operands, [tensor.type], regions=[Region(body)])
+            body = Block(arg_types=[INDEX, *types])
+            operands = [*map(self.index, (0, counts[axes[depth]], 1)), *so_far]
+            loop = self.op("scf.for", operands, types, regions=[Region(body)])
             index[axes[depth]] = Index(body.args[0], self)
             with self.at(body):
-                self.op("scf.yield", [nest(body.args[1], depth + 1)])
+                self.op("scf.yield", nest(body.args[1:], depth + 1))
             if is_pure:
                 self.droppable.add(loop)
-            return loop.results[0]
+            return loop.results
 
-        return self.sized(nest(tensor, 0), sizes)
+        return nest(initial, 0)
 
-    def inline(self, body: Block, arguments: Sequence[SSAValue | None]) -> SSAValue:
+    def copy_op(self, op: Operation, copies: dict[SSAValue, SSAValue], depth: int) -> Operation:
+        """Copy an op of a producer's body to where `depth` loops enumerate that producer's elements."""
+        self.insert(copy := op.clone(copies, clone_name_hints=False))
+        for old, new in zip(op.walk(), copy.walk(), strict=True):
+            if own := self.read_once_depths.get(old):
+                self.read_once_depths[new] = depth and depth + own - 1
+        return copy
+
+    def inline(self, body: Block, arguments: Sequence[SSAValue | None]) -> list[SSAValue]:
         """Copy the ops of `body` to the cursor, and give what it yields. None is an unused value."""
         pairs = zip(body.args, arguments, strict=True)
         copies: dict[SSAValue, SSAValue] = {old: new for old, new in pairs if new is not None}
         *ops, last = body.ops
         for op in ops:
             self.insert(op.clone(copies, clone_name_hints=False))
-        return copies.get(last.operands[0], last.operands[0])
+        return [copies.get(value, value) for value in last.operands]

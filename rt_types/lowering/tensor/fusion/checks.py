@@ -116,9 +116,18 @@ class Slice:
                     *(f" is out of bounds on axis {axis}, of size ", extent),
                 )
 
+    @property
+    def place(self) -> Extents:
+        return [*self.starts, *self.sizes, *self.steps, len(self.kept), *self.kept]
+
     def in_whole(self, index: Extents) -> Extents:
         """`index` has the rank of the whole."""
         return sliced(index, self.starts, self.steps)
+
+    def from_part(self, index: Extents) -> Extents:
+        """`index` has the rank of the part."""
+        given = dict(zip(self.kept, index, strict=True))
+        return self.in_whole([given.get(axis, 0) for axis in range(len(self.sizes))])
 
 
 def _fits(b: TensorBuilder, extent: Extent, start: Extent, size: Extent, step: Extent) -> Condition:

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.flow import in_order
+from rt_types.lowering.analysis.formulas import OPERATORS
 from rt_types.lowering.ir import traits
 from rt_types.lowering.ir.builder import INDEX
 from rt_types.lowering.ir.editing import erase, replace
@@ -74,7 +75,11 @@ class Inliner:
         tensor = op.results[0]
         producer, users = self._producers[tensor], [use.operation for use in tensor.uses]
         reads = [user for user in users if user.name == "tensor.extract"]
-        sinkable = [read for read in reads if self._positions[read] < producer.deadline]
+        sinkable = [
+            read
+            for read in reads
+            if self._positions[read] < producer.deadline and self._keeps_contractions(op, read)
+        ]
         for group in self._inlinable(
             op, producer, sinkable, is_materialized=len(sinkable) < len(users)
         ):
@@ -87,6 +92,22 @@ class Inliner:
         self._b.move_before(op)
         replace(op, [shortcut.emit(op.operands)])
         return False
+
+    def _keeps_contractions(self, op: Operation, read: Operation) -> bool:
+        """Whether each contraction is still one nest, with one sum, if `op` is inlined at `read`."""
+        host, contractions = read.parent_op(), self._b.contractions
+        if op in contractions:
+            if host is None or host.name != "tensor.generate" or _has_loops(host):
+                return False
+            moving = [i for i in read.operands[1:] if reading.constant_integer(i) is None]
+            is_whole = len(moving) == sum(size != 1 for size in self._b.sizes(op.results[0]))
+            is_plain = set(moving) <= set(host.regions[0].block.args)
+            return is_whole and is_plain and (not self._b.checked or _is_linear(host))
+        while host is not None and host not in contractions:
+            host = host.parent_op()
+        if host is None:
+            return True
+        return _is_linear(op) if self._b.checked else not _has_loops(op)
 
     def _is_materialized(self, tensor: SSAValue) -> bool:
         producer = self._producers.get(tensor)
@@ -131,15 +152,28 @@ class Inliner:
         copies: dict[SSAValue, SSAValue] = dict(zip(body.args, first.operands[1:], strict=True))
         *ops, last = body.ops
         b.move_before(first)
+        if op in b.contractions and (host := first.parent_op()):
+            b.contractions.add(host)
         for original in ops:
-            b.insert(copy := original.clone(copies, clone_name_hints=False))
-            for old, new in zip(original.walk(), copy.walk(), strict=True):
+            for new in b.copy_op(original, copies, depth).walk():
                 self._numbering.note(new)
                 if new.name == "tensor.extract":
                     self._positions[new] = position
-                    b.read_once_depths[new] = depth if b.read_once_depths.get(old) else 0
         for read in reads:
             replace(read, [copies.get(last.operands[0], last.operands[0])])
+
+
+def _has_loops(op: Operation) -> bool:
+    return any(inner.name in traits.LOOPS for inner in op.walk())
+
+
+def _is_linear(generate: Operation) -> bool:
+    """Whether its bounds checks can precede its loops."""
+    return not _has_loops(generate) and all(
+        op.name in (*OPERATORS, "arith.constant")
+        for op in generate.walk()
+        if INDEX in op.result_types
+    )
 
 
 def _is_droppable(op: Operation, checked: bool) -> bool:

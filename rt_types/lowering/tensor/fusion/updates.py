@@ -11,7 +11,7 @@ from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.ir.conditionals import either
 from rt_types.lowering.ir.loops import inline
 from rt_types.lowering.ir.sizes import check_index
-from rt_types.lowering.tensor.fusion import checks
+from rt_types.lowering.tensor.fusion import checks, slices
 from rt_types.lowering.tensor.fusion.builder import (
     Element,
     Extents,
@@ -25,7 +25,7 @@ from rt_types.lowering.tensor.fusion.builder import (
 def run_body(b: TensorBuilder, op: Operation, index: Extents) -> SSAValue:
     """Emit the body of `op` at `index`. One with side effects is moved, so it is emitted only once."""
     body, arguments = op.regions[0].block, [b.index(i) for i in index]
-    return b.inline(body, arguments) if is_pure(body) else inline(b, body, arguments).operands[0]
+    return b.inline(body, arguments)[0] if is_pure(body) else inline(b, body, arguments).operands[0]
 
 
 def in_order(b: TensorBuilder, op: Operation, sizes: Extents, element: Element) -> SSAValue:
@@ -54,6 +54,8 @@ def _insert_slice(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
     part = checks.Slice(b, op, b.sizes(whole), source.type)
     for axis, (size, kept) in enumerate(zip(b.sizes(source), part.kept, strict=True)):
         checks.check_agree(b, op, axis, ("the source", size), ("the slice", part.sizes[kept]))
+    if updated := slices.update_chain(b, op, part) or slices.update_elements(b, op, part):
+        return [updated]
 
     def step(tensor: SSAValue, index: Extents, loops: int) -> SSAValue:
         element = b.read(source, [index[axis] for axis in part.kept], loops)

@@ -77,13 +77,10 @@ def _materialize(b: TensorBuilder, op: Operation) -> Sequence[SSAValue] | None:
 def _extract_slice(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
     source = op.operands[0]
     part = checks.Slice(b, op, b.sizes(source), op.result_types[0])
-
-    def source_index(index: Extents) -> Extents:
-        given = dict(zip(part.kept, index, strict=True))
-        return part.in_whole([given.get(axis, 0) for axis in range(len(part.sizes))])
-
     sizes = [part.sizes[axis] for axis in part.kept]
-    return view(b, op, source, sizes, source_index, depth=int(0 not in part.steps))
+    (result,) = view(b, op, source, sizes, part.from_part, depth=int(0 not in part.steps))
+    b.slices[result] = source, part.place
+    return [result]
 
 
 def _pick(numbers: Extents, axes: Sequence[int]) -> Extents:
