@@ -11,14 +11,26 @@ from statistics import geometric_mean
 from chart import draw
 from timing import RECORD, Ratio, show
 
-NAMES = ("calls", "first_result", "relayout", "loops", "fusion", "tasks", "handlers", "compiling")
+COMMANDS = (
+    *(
+        "calls",
+        "first_result",
+        "compute 1",
+        "compute 2",
+        "packing",
+        "parallel",
+        "relayout",
+        "loops",
+    ),
+    *("fusion", "tasks", "handlers", "compiling"),
+)
 
 
 def run_all() -> dict[str, list[Ratio]]:
     """The cases of each comparison. Each benchmark has its own process, since some pin theirs."""
     with tempfile.NamedTemporaryFile("r") as record:
-        for name in NAMES:
-            command = [sys.executable, Path(__file__).with_name(f"{name}.py")]
+        for name, *arguments in map(str.split, COMMANDS):
+            command = [sys.executable, Path(__file__).with_name(f"{name}.py"), *arguments]
             subprocess.run(command, env=os.environ | {RECORD: record.name}, check=True)
         comparisons: dict[str, list[Ratio]] = {}
         for ratio in (Ratio(*json.loads(line)) for line in record):

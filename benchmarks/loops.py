@@ -80,7 +80,7 @@ def measure(title: str, op: str, shapes: list, peer: object, cases: list[str]) -
         types = [TYPES[layout] for layout in case.split()]
         parameters = ", ".join(f"%{name}: {type}" for name, type in zip("abc", types, strict=False))
         source = f"func.func @f({parameters}) {{\n{op.format(*types)}\nreturn\n}}"
-        kernel = rt.compile(source, on_mismatch="error")["f"]
+        kernel = rt.compile(source, on_mismatch="error", threads=1)["f"]
         operands = list(map(laid_out, [*arrays[:-1], blank], case.split()))
         kernel(*operands)
         np.testing.assert_array_equal(np.asarray(operands[-1]), arrays[-1])
