@@ -185,15 +185,15 @@ def programs() -> dict[str, tuple[str, str, float | None]]:
     """Numba's and ours, and the target. A comment that never repeats keeps a kernel out of our cache."""
     saxpy, cached = KERNELS["saxpy"], "import numba\n@numba.njit(cache=True)"
     call = "\nx = np.ones(9, np.float32); f(np.float32(2), x, x); assert (x == 3).all()"
-    ours = f"import os, rt_types as rt\nf = rt.compile({saxpy.mlir!r}%s).f{call}"
+    ours = f"import os, rt_types as rt\nf = rt.compile({saxpy.mlir!r}SUFFIX).f{call}"
     matrix = "x = np.arange(512 * 512, dtype=np.float32).reshape(512, 512)\n"
     return {
         "saxpy in a new process": (
             f"import numba\n@numba.njit{saxpy.python}{call}",
-            ours % " + '//' + os.urandom(8).hex()",
+            ours.replace("SUFFIX", " + '//' + os.urandom(8).hex()"),
             None,
         ),
-        "saxpy from the cache": (cached + saxpy.python + call, ours % "", TARGET),
+        "saxpy from the cache": (cached + saxpy.python + call, ours.replace("SUFFIX", ""), TARGET),
         "a relayout from the cache": (
             f"{matrix}{cached}{TRANSPOSE}\nassert f(x)[1, 0] == 1",
             f"{matrix}import rt_types as rt\nassert np.asarray(rt.relayout(x, '{{0,1}}'))[0, 1] == 1",
