@@ -12,7 +12,7 @@ import re
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -39,19 +39,29 @@ _filled_since_trim = 1.0
 
 
 def folder() -> Path:
+    """Raises `OSError` if there is no home or working directory for it to be in."""
     if given := os.environ.get("RT_TYPES_CACHE_DIR"):
         return Path(os.path.expanduser(given)).absolute()
     from platformdirs import user_cache_path
 
-    return user_cache_path("rt-types", appauthor=False)
+    with suppress(RuntimeError):  # Without a home, older versions give a path that starts with ~.
+        if (default := user_cache_path("rt-types", appauthor=False)).is_absolute():
+            return default
+    raise OSError("the cache has no folder, since the user has no home: set RT_TYPES_CACHE_DIR")
 
 
 def why_unused() -> str | None:
     """Why the cache is neither read nor written, if that is so."""
     if os.environ.get("RT_TYPES_CACHE", "").lower() in ("0", "false", "no", "off"):
         return "RT_TYPES_CACHE turns it off"
+    if not (__file__.endswith(".py") and os.path.isfile(__file__)):
+        return "rt-types runs from an archive or from bytecode, so no key can cover its source"
+    try:
+        path = folder()
+    except OSError as error:
+        return str(error)
     with suppress(OSError):
-        if not _is_private(folder().stat()):
+        if not _is_private(path.stat()):
             return "other users can write to its folder, and it holds machine code"
     return None
 
@@ -113,8 +123,8 @@ def _checksum(path: Path, data: bytes) -> bytes:
 
 def _read(path: Path) -> bytes | None:
     with suppress(OSError), path.open("rb") as file:
-        if _is_private(os.fstat(file.fileno())):
-            checksum, data = file.read(_CHECKSUM_BYTES), file.read(MAX_BYTES)
+        if _is_private(status := os.fstat(file.fileno())) and status.st_size <= MAX_BYTES:
+            checksum, data = file.read(_CHECKSUM_BYTES), file.read()
             with suppress(OSError):
                 os.utime(path)
             return data if checksum == _checksum(path, data) else None
@@ -156,16 +166,20 @@ def _fingerprint() -> str:
     for path in _sources():
         with open(path, "rb", buffering=0) as file:
             digest.update(file.read())
-    # To import these two, or importlib.metadata, would take longer than the rest of a hit.
-    homes = map(_home_of, ("xdsl", "ml_dtypes"))
-    installed = [
-        (sorted(path.name for path in home.parent.glob(f"{home.name}-*")), str(home))
-        for home in homes
-    ]
+    installed = [(str(home), _version_at(home)) for home in map(_home_of, ("xdsl", "ml_dtypes"))]
     cpu = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
     llvmlite = sys.modules["llvmlite"].__version__, llvm.llvm_version_info
     python = sys.version, object.__basicsize__
     return key_of(digest.hexdigest(), installed, cpu, llvmlite, np.__version__, python)
+
+
+def _version_at(home: Path) -> Sequence[object]:
+    """The name of a package's metadata, or in an editable install the times of its files.
+
+    To import the package, or importlib.metadata, would take longer than the rest of a hit.
+    """
+    names = sorted(path.name for path in home.parent.glob(f"{home.name}-*"))
+    return names or sorted((str(path), path.lstat().st_mtime_ns) for path in home.rglob("*.py"))
 
 
 def _sources() -> Iterator[str]:
@@ -177,9 +191,14 @@ def _sources() -> Iterator[str]:
 
 
 def _is_source_edited() -> bool:
-    """Whether our files may no longer be the code that this process runs."""
+    """Whether our files may no longer be the code that this process runs.
+
+    An upgrade that keeps the files' old modification times still changes their `st_ctime`.
+    """
     with suppress(OSError):
-        return any(FIRST_IMPORT_TIME < os.stat(path).st_mtime <= time.time() for path in _sources())
+        times = [t for s in map(os.stat, _sources()) for t in (s.st_mtime, s.st_ctime)]
+        now = time.time()
+        return any(FIRST_IMPORT_TIME < changed <= now for changed in times)
     return True
 
 

@@ -6,6 +6,8 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -33,9 +35,9 @@ func.func @f(%x: f64) -> f64 {{ %y = call @outside(%x) : (f64) -> f64  return %y
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    rt.compile(COUNTER).f(
-        1
-    )  # The support code is loaded, so only kernels are written from here on.
+    module = rt.compile(COUNTER)
+    module.f(1)
+    module.g(True)  # The support code is loaded, so only kernels are written from here on.
     for name in "module.disk", "loading.disk", "jit.units.cache":
         monkeypatch.setattr(f"rt_types.runtime.{name}", cache)
     monkeypatch.setenv("RT_TYPES_CACHE_DIR", str(tmp_path / "cache"))
@@ -69,6 +71,7 @@ def test_all_that_shapes_the_code_is_in_the_key(work, tmp_path):
     (tmp_path / "f.mlir").write_text(ADD.format(1))
     variants = [(ADD.format(1), {}), (ADD.format(2), {}), (tmp_path / "f.mlir", {})]
     variants += [(ADD.format(1), {"checked": True}), (ADD.format(1), {"cpu": "generic"})]
+    variants += [(ADD.format(1), o) for o in ({"fastmath": True}, {"threads": 1}, {"threads": 2})]
     for expected_work in 2, 0:
         for source, options in variants:
             assert rt.compile(source, **options).f(1) == 2 + (source == ADD.format(2))
@@ -233,3 +236,57 @@ def test_nothing_is_stored_once_our_source_has_been_edited(folder, monkeypatch):
     monkeypatch.setattr(cache, "FIRST_IMPORT_TIME", 0)
     assert rt.compile(ADD.format(1)).f(1) == 2
     assert not cache.entries()
+
+
+def test_nor_once_it_has_been_replaced_by_older_files(folder, tmp_path, monkeypatch):
+    (upgraded := tmp_path / "upgraded.py").touch()
+    os.utime(upgraded, (0, 0))
+    monkeypatch.setattr(cache, "FIRST_IMPORT_TIME", time.time() - 60)
+    monkeypatch.setattr(cache, "_sources", lambda: [upgraded])
+    assert rt.compile(ADD.format(1)).f(1) == 2
+    assert not cache.entries()
+
+
+def test_an_editable_dependency_is_known_by_its_files(tmp_path):
+    (home := tmp_path / "xdsl").mkdir()
+    (home / "parser.py").touch()
+    before = cache._version_at(home)
+    os.utime(home / "parser.py", (0, 0))
+    assert cache._version_at(home) != before
+    (tmp_path / "xdsl-0.75.dist-info").mkdir()
+    assert cache._version_at(home) == ["xdsl-0.75.dist-info"]
+
+
+def test_it_is_not_used_from_an_archive(folder, command, monkeypatch):
+    monkeypatch.setattr(cache, "__file__", "packages.zip/rt_types/compiler/cache.py")
+    assert rt.compile(ADD.format(1)).f(1) == 2
+    assert not folder.exists()
+    assert "from an archive" in command("cache").output
+
+
+def test_a_user_without_a_home_can_compile(folder, command, monkeypatch):
+    for name in "RT_TYPES_CACHE_DIR", "XDG_CACHE_HOME", "HOME":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert rt.compile(ADD.format(1)).f(1) == 2
+    assert "set RT_TYPES_CACHE_DIR" in command("cache").output
+    assert not os.listdir()
+
+
+def test_a_relative_folder_may_have_lost_its_parent(folder, tmp_path, monkeypatch):
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    monkeypatch.setenv("RT_TYPES_CACHE_DIR", "cache")
+    gone.rmdir()
+    assert rt.compile(ADD.format(1)).f(1) == 2
+
+
+def test_a_hit_asks_for_no_more_memory_than_its_entry_needs(folder):
+    """A process may have a limit on its address space."""
+    rt.compile(ADD.format(1))
+    tracemalloc.start()
+    try:
+        rt.compile(ADD.format(1))
+        assert tracemalloc.get_traced_memory()[1] < 8 << 20
+    finally:
+        tracemalloc.stop()
