@@ -9,6 +9,7 @@ import upstream
 from kernels import compiled, counting, refused, same
 
 import rt_types as rt
+from rt_types.compiler import driver
 from rt_types.compiler.entry import function as entry
 from rt_types.compiler.llvm import codegen
 
@@ -143,3 +144,10 @@ def test_a_library_returns_many_results(convention, command, tmp_path):
     f = rt.load(tmp_path / "f.so", tmp_path / "f.mlir", convention=convention).f
     arguments = [counting(4) + i for i in range(17)]
     assert all(np.shares_memory(result, arguments[11]) for result in f(11, *arguments))
+
+
+def test_lowering_collects_garbage_rarely_and_restores_the_threshold(monkeypatch):
+    before, during, emit = gc.get_threshold(), [], driver.emit
+    monkeypatch.setattr(driver, "emit", lambda *a: during.append(gc.get_threshold()) or emit(*a))
+    rt.compile("func.func @f() { return }")
+    assert during[0][0] > before[0] and gc.get_threshold() == before
