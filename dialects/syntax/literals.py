@@ -43,7 +43,7 @@ def dense_attribute(body: str, type: Attribute) -> DenseIntOrFPElementsAttr:
     else:
         tokens = [token for token in _TOKEN.findall(body) if not token.startswith("//")]
         numbers = list(_numbers(tokens, shaped.get_shape(), is_complex=parts == 2))
-        packed = {number: _pack(number, part) for number in set(numbers)}
+        packed = {number: pack_number(number, part) for number in set(numbers)}
         data = b"".join(packed[number] for number in numbers)
     return DenseIntOrFPElementsAttr(shaped, BytesAttr(data if shaped.element_count() else b""))
 
@@ -93,7 +93,7 @@ def _numbers(tokens: list[str], shape: tuple[int, ...], is_complex: bool) -> Ite
         expect(">")
 
 
-def _pack(token: str, type: _Number) -> bytes:
+def pack_number(token: str, type: _Number) -> bytes:
     token = "".join(token.split())
     size, decimal = type.compile_time_size, _DECIMAL.fullmatch(token)
     is_hex = re.fullmatch(r"-?0x[0-9a-fA-F]+", token)

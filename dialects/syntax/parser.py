@@ -19,7 +19,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from rt_types.dialects.common.definitions import keep_as_attribute
 from rt_types.dialects.supported import UnsupportedError, is_supported, known_remedy, remedy_for
-from rt_types.dialects.syntax.literals import DENSE_BODY, dense_attribute
+from rt_types.dialects.syntax.literals import DENSE_BODY, dense_attribute, pack_number
 from rt_types.dialects.syntax.resources import RESOURCES
 from rt_types.dialects.syntax.scripts import (
     NEXT_STATEMENT,
@@ -38,6 +38,7 @@ _A = TypeVar("_A", bound=Attribute)
 
 _MAX_ALIAS_GROWTH = 1 << 16
 _DEBUG_INFORMATION = re.compile(r"#llvm\.di_")
+_FLOAT_ARRAY = re.compile(r"<\s*(?=b?f[0-9]\w*\s*:[^>]*0x)")
 _NUMBERED = re.compile(r"(_[0-9]+)+$")
 _BRACKET = re.compile(rf"{STRING}|//[^\n]*|(?P<opening>[({{\[])|(?P<closing>[)}}\]])")
 _OPENING = (MLIRTokenKind.L_BRACE, MLIRTokenKind.L_PAREN, MLIRTokenKind.L_SQUARE)
@@ -333,6 +334,25 @@ class ModuleParser(TypeParser):
     def _parse_optional_builtin_parametrized_attr(self) -> Attribute | None:
         sparse = self.parse_optional_sparse(None)
         return super()._parse_optional_builtin_parametrized_attr() if sparse is None else sparse
+
+    def _parse_builtin_densearray_attr(self) -> builtin.DenseArrayBase | None:
+        """Upstream prints some floats, such as infinity, as their bits, which xDSL cannot read here."""
+        content = self.lexer.input.content
+        if not _FLOAT_ARRAY.match(content, self.pos):
+            return super()._parse_builtin_densearray_attr()
+        self.parse_punctuation("<")
+        type = self.parse_type()
+        self.parse_punctuation(":")
+        start = self.pos
+        end = content.find(">", start)
+        if end < 0 or not isinstance(type, builtin.AnyFloat):
+            self.raise_error("expected array<TYPE: NUMBER, ...>")
+        self._resume_from(end + 1)
+        try:
+            data = b"".join(pack_number(token, type) for token in content[start:end].split(","))
+        except ValueError as error:
+            self.raise_error(str(error), start)
+        return builtin.DenseArrayBase(type, builtin.BytesAttr(data))
 
     def _parse_literal(
         self, type: Attribute | None, word: str, read: Callable[[str, Attribute], _A]

@@ -300,3 +300,13 @@ def test_an_async_function_takes_keywords_as_they_are_written():
       async.return %d : f32
     }""").f
     assert f(a_2=1.0, a_1=3.0).result() == 2.0
+
+
+def test_an_array_of_floats_may_give_their_bits():
+    """That is how upstream prints these."""
+    given = "func.func private @f() attributes {k = array<f32: 0xFF800000, -1.5, 0x4B7FFFFF>}"
+    for text in given, print_module(source.read_module(given)):
+        (function,) = source.read_module(text).ops
+        assert function.attributes["k"].get_values() == (-np.inf, -1.5, 2**24 - 1)
+    with refused(rt.ParseError, "'0x1FF800000' is not a value of f32"):
+        source.read_module(given.replace("0xFF", "0x1FF"))
