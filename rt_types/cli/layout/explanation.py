@@ -205,7 +205,7 @@ def _waste(shape: Shape, report: Report) -> Facts:
         causes.append(f"E widens each element from {8 * element_of(shape).size_bytes} bits")
     if causes:
         text = "; ".join(causes)
-        yield "Cause", f"{text[0].upper()}{text[1:]}."
+        yield "At fault", f"{text[0].upper()}{text[1:]}."
     if report["faults"] and shape.rank > 1:
         yield "Best order", _best_order(shape, report["best_order"])
 

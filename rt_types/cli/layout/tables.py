@@ -85,7 +85,7 @@ def _summary(entry: Report) -> Iterator[tuple[str, str]]:
     if waste > entry["padding_bytes"] and not source:
         causes.append(f"E({entry['element_size_in_bits']}) widens each element")
     if causes or not source:
-        yield "Cause", "; ".join(causes) or "L pads the end"
+        yield "At fault", "; ".join(causes) or "L pads the end"
     if (best := entry["best_order"]) and best["size_bytes"] < size:
         yield "Best order", f"{best['shape']} takes {rounded_bytes(best['size_bytes'])}"
 
