@@ -1,6 +1,7 @@
-"""The interpreter state that work on a module needs: a deep stack, and no flush-to-zero."""
+"""The interpreter state that work on a module needs: a deep stack, few collections, no flush-to-zero."""
 
 import ctypes
+import gc
 import sys
 import threading
 from collections.abc import Iterator
@@ -11,11 +12,13 @@ from rt_types.errors import CompileError
 from rt_types.locking import hold_during_fork
 
 _FRAMES_PER_REGION = 24
+_OBJECTS_PER_COLLECTION = 50_000
+"""IR is many small objects that stay alive, and the usual 700 would have them scanned often."""
 _DEFAULT_ENVIRONMENT = ctypes.c_void_p(-1)
 """`FE_DFL_ENV` of glibc and of musl."""
 _nesting_lock = threading.Lock()
 hold_during_fork(_nesting_lock)
-_nesting_users: list[int] = []
+_nesting_users: list[tuple[int, int]] = []
 
 
 @contextmanager
@@ -25,8 +28,10 @@ def room_to_nest() -> Iterator[None]:
     All that reads or rewrites a module runs in here, so this also protects its subnormal literals.
     """
     with _nesting_lock:
-        _nesting_users.append(sys.getrecursionlimit())
-        sys.setrecursionlimit(_nesting_users[0] + _FRAMES_PER_REGION * MAX_REGION_NESTING)
+        _nesting_users.append((sys.getrecursionlimit(), gc.get_threshold()[0]))
+        frames, objects = _nesting_users[0]
+        sys.setrecursionlimit(frames + _FRAMES_PER_REGION * MAX_REGION_NESTING)
+        gc.set_threshold(objects and max(objects, _OBJECTS_PER_COLLECTION))
     try:
         with _keeping_subnormals():
             yield
@@ -35,9 +40,10 @@ def room_to_nest() -> Iterator[None]:
         raise CompileError(message) from None
     finally:
         with _nesting_lock:
-            before = _nesting_users.pop()
+            frames, objects = _nesting_users.pop()
             if not _nesting_users:
-                sys.setrecursionlimit(before)
+                sys.setrecursionlimit(frames)
+                gc.set_threshold(objects)
 
 
 @contextmanager

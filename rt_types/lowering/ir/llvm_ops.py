@@ -17,6 +17,9 @@ from rt_types.types.shaped import lane_type
 MAX_INTEGER_BITS = 4096
 """LLVM's time grows with the square of the width."""
 
+_MAX_INLINE_INDEX = 1 << 28
+"""Upstream keeps a constant index of `getelementptr` in 29 bits."""
+
 POINTER = llvm.LLVMPointerType()
 
 
@@ -72,12 +75,13 @@ def advance(b: Builder, pointer: SSAValue, count: Extent, element: Attribute = i
     """The address `count` elements after `pointer`."""
     if count == 0:
         return pointer
+    constant = count if isinstance(count, int) and abs(count) < _MAX_INLINE_INDEX else None
     return b.value(
         "llvm.getelementptr",
-        [pointer, b.integer(count)],
+        [pointer] if constant else [pointer, b.integer(count)],
         POINTER,
         elem_type=element,
-        rawConstantIndices=array_attribute((llvm.GEP_USE_SSA_VAL,), i32),
+        rawConstantIndices=array_attribute((constant or llvm.GEP_USE_SSA_VAL,), i32),
         noWrapFlags=integer_attribute(0, i32),
         inbounds=UnitAttr(),
     )

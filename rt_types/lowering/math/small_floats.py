@@ -82,11 +82,11 @@ def _is_small(type: Attribute) -> bool:
 
 
 def needs_emulation(op: Operation) -> bool:
-    if op.dialect_name() not in ("arith", "math") or op.name in _MOVES_BITS:
+    if op.name in _MOVES_BITS or not op.name.startswith(("arith.", "math.")):
         return False
-    if "scaling" in op.name or reading.integer(op, "roundingmode"):
+    if op.name in CONVERSIONS and ("scaling" in op.name or reading.integer(op, "roundingmode")):
         return True
-    return any(_is_small(lane_type(type)) for type in (*op.operand_types, *op.result_types))
+    return any(_is_small(lane_type(value.type)) for value in (*op.operands, *op.results))
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ memref.global "private" constant @flags : memref<1x2xi1> = dense<[[true, false]]
 // CHECK-LABEL: func.func @static(
 // CHECK: [[DATA:%.*]] = llvm.extractvalue %{{.*}}[1]
 // CHECK-NOT: llvm.extractvalue
-// CHECK: [[AT:%.*]] = arith.constant 24 : i64
-// CHECK-NEXT: [[ADDRESS:%.*]] = llvm.getelementptr inbounds [[DATA]][[[AT]]]
+// CHECK: [[ADDRESS:%.*]] = llvm.getelementptr inbounds [[DATA]][24]
 // CHECK-NEXT: llvm.load [[ADDRESS]]
 func.func @static(%m: memref<4x4xf32, strided<[8, 1], offset: 5>>) -> f32 {
   %c2 = arith.constant 2 : index
