@@ -12,7 +12,7 @@ from rt_types.errors import CompileError
 from rt_types.locking import hold_during_fork
 
 _FRAMES_PER_REGION = 24
-_OBJECTS_PER_COLLECTION = 50_000
+_OBJECTS_PER_COLLECTION = 100_000
 """IR is many small objects that stay alive, and the usual 700 would have them scanned often."""
 _DEFAULT_ENVIRONMENT = ctypes.c_void_p(-1)
 """`FE_DFL_ENV` of glibc and of musl."""

@@ -1,8 +1,6 @@
 """The whole way from a module to an artifact. The JIT, `build` and the listings all take it."""
 
-import gc
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -13,14 +11,11 @@ from rt_types.compiler.artifact import Artifact, CallSite, Export, Imports, Link
 from rt_types.compiler.llvm import codegen
 from rt_types.compiler.plan import CallPlan
 from rt_types.dialects.syntax.nesting import room_to_nest
-from rt_types.locking import LOCK
 from rt_types.lowering import pipeline
 from rt_types.lowering.emit.module import emit
 from rt_types.lowering.ir.symbols import SUPPORT
 from rt_types.lowering.pipeline import run_passes
 from rt_types.native.ir_text import has_fma
-
-_ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 def lower(module: ModuleOp, target: Target, options: Options, linker: Linker | None) -> Artifact:
@@ -37,7 +32,7 @@ def lower(module: ModuleOp, target: Target, options: Options, linker: Linker | N
     def run(passes: Sequence[pipeline.PassClass]) -> None:
         run_passes(module, passes, target, **flags)
 
-    with _rare_collections(), room_to_nest():
+    with room_to_nest():
         # From what tools print to the dialects that the other passes know.
         run(pipeline.FLATTENING_PASSES)
         importing.link_private_globals(module, target, linker, imports)
@@ -86,15 +81,3 @@ def emit_artifact(
         ir,
         [*filter(None, units)],
     )
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A full garbage collection walks all the IR, so a large module should see few of them."""
-    with LOCK:
-        before = gc.get_threshold()
-        gc.set_threshold(before[0] and max(before[0], _ALLOCATIONS_PER_COLLECTION), *before[1:])
-        try:
-            yield
-        finally:
-            gc.set_threshold(*before)
