@@ -100,3 +100,22 @@ def test_a_slice_that_goes_elsewhere(name):
 def test_an_index_is_checked_against_the_slice():
     with refused(rt.KernelError, "index 4 is out of bounds on axis 0, of size 4"):
         compiled(by_tiles(IN_PLACE["insert"][0]), checked=True)(X, W, 4, 4)
+
+
+@pytest.mark.parametrize(("type", "back"), [("i8", 4), ("i16", 260)])
+def test_a_place_that_is_computed_again_after_the_update(type, back):
+    f = compiled(f"""
+    !t = tensor<300xf32>
+    func.func @f(%x: !t, %at: i64, %new: f32) -> !t {{
+      %c1 = arith.constant 1 : index
+      %byte = arith.trunci %at : i64 to i8
+      %from = arith.index_cast %byte : i8 to index
+      %s = tensor.extract_slice %x[%from][2][1] : !t to tensor<2xf32>
+      %u = tensor.insert %new into %s[%c1] : tensor<2xf32>
+      %again = arith.trunci %at : i64 to {type}
+      %to = arith.index_cast %again : {type} to index
+      %v = tensor.insert_slice %u into %x[%to][2][1] : tensor<2xf32> into !t
+      return %v : !t
+    }}""")
+    x = np.arange(300, dtype="f4")
+    same(f(x, 260, -1), with_element(x, np.s_[back : back + 2], [4, -1]))

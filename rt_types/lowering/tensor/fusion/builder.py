@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, TensorType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -14,6 +14,9 @@ from rt_types.lowering.ir import traits
 from rt_types.lowering.ir.builder import INDEX, Builder, Extent, Index
 from rt_types.lowering.ir.sizes import size_of
 from rt_types.types.tensors import AnyTensorType, layout_of
+
+if TYPE_CHECKING:
+    from rt_types.lowering.tensor.fusion.checks import Slice
 
 Extents: TypeAlias = Sequence[Extent]
 Element: TypeAlias = Callable[[Extents], SSAValue]
@@ -62,8 +65,8 @@ class TensorBuilder(Builder):
         """For each `tensor.extract`, the number of enclosing loops over which it reads no element twice."""
         self.contractions: set[Operation] = set()
         """The `tensor.generate` ops, and the loops, that compute each element as a sum of products."""
-        self.slices: dict[SSAValue, tuple[SSAValue, Extents]] = {}
-        """For each `tensor.extract_slice`, its source and the numbers that give its place."""
+        self.slices: dict[SSAValue, tuple[SSAValue, Slice]] = {}
+        """For each `tensor.extract_slice`, its source and its place there."""
         self.droppable: set[Operation] = set()
         """Ops that are known to have no side effect, whatever their traits say."""
         self.elements: dict[SSAValue, Sequence[SSAValue]] = {}

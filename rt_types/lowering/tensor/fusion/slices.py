@@ -28,7 +28,8 @@ def _are_equal(first: SSAValue, second: SSAValue, depth: int = _MAX_DEPTH) -> bo
     return (
         depth > 0
         and one.dialect_name() == "arith"
-        and (one.name, one.properties, first.index) == (other.name, other.properties, second.index)
+        and (one.name, one.properties) == (other.name, other.properties)
+        and (first.index, first.type) == (second.index, second.type)
         and all(
             _are_equal(x, y, depth - 1) for x, y in zip(one.operands, other.operands, strict=True)
         )
@@ -38,7 +39,7 @@ def _are_equal(first: SSAValue, second: SSAValue, depth: int = _MAX_DEPTH) -> bo
 def _is_same_place(b: TensorBuilder, tensor: SSAValue, whole: SSAValue, part: Slice) -> bool:
     if tensor not in b.slices or b.slices[tensor][0] is not whole:
         return False
-    pairs = zip(b.slices[tensor][1], part.place, strict=False)
+    pairs = zip(b.slices[tensor][1].place, part.place, strict=False)
     return all(isinstance(step, int) and step for step in part.steps) and all(
         _are_equal(x.value, y.value) if isinstance(x, Index) and isinstance(y, Index) else x == y
         for x, y in pairs
@@ -78,6 +79,7 @@ def update_chain(b: TensorBuilder, op: Operation, part: Slice) -> SSAValue | Non
                 pending.append(loop.results[value.index - 1])
     if first is None or not _reads_precede_updates(b, op, first, whole, list(chain), updates):
         return None
+    _, part = b.slices[first]  # The insertion may compute its place only after the updates.
     for user, position in updates:
         if user.operands[position] is first:
             _redirect(b, user, position, whole, part)

@@ -79,7 +79,7 @@ def _extract_slice(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
     part = checks.Slice(b, op, b.sizes(source), op.result_types[0])
     sizes = [part.sizes[axis] for axis in part.kept]
     (result,) = view(b, op, source, sizes, part.from_part, depth=int(0 not in part.steps))
-    b.slices[result] = source, part.place
+    b.slices[result] = source, part
     return [result]
 
 
