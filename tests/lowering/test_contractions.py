@@ -317,3 +317,38 @@ def test_a_built_library_needs_no_blas(command, flags):
     c = np.ones_like(a)
     rt.load("./k.so", source).f(a, b, c)
     same(c, a @ b + 1)
+
+
+def test_a_condition_may_skip_terms():
+    f = compiled("""
+    !m = memref<40x40xi32>
+    func.func @f(%a: !m, %c: !m) {
+      affine.parallel (%i, %j) = (0, 0) to (40, 40) {
+        affine.for %k = 0 to 40 {
+          %x = affine.load %a[%i, %k] : !m
+          %y = affine.load %a[%k, %j] : !m
+          %is_lower = arith.cmpi sle, %k, %i : index
+          scf.if %is_lower {
+            %old = memref.load %c[%i, %j] : !m
+            %p = arith.muli %x, %y : i32
+            %new = arith.addi %old, %p : i32
+            memref.store %new, %c[%i, %j] : !m
+          }
+        }
+      }
+      return
+    }""")
+    a = numbers(np.random.default_rng(0), (40, 40), "i32")
+    f(a, c := np.zeros_like(a))
+    same(c, np.tril(a) @ a)
+
+
+def test_a_sliding_window_stays_plain_loops():
+    assert not is_blocked(
+        rt.compile("""
+    !m = memref<?x?xf32>
+    func.func @f(%x: !m, %w: !m, %y: !m) {
+      linalg.conv_2d ins(%x, %w : !m, !m) outs(%y : !m)
+      return
+    }""")
+    )

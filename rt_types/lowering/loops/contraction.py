@@ -28,9 +28,9 @@ class Contraction(NamedTuple):
 def find_contraction(nest: Nest) -> Contraction | None:
     """None also for one that plain loops serve as well."""
     accumulator, counts = nest.accumulator, nest.estimated_counts
-    if not accumulator or not (
-        product := contractions.product_of(accumulator.old, accumulator.new)
-    ):
+    if not accumulator or accumulator.store not in nest.body:  # A condition may skip some terms.
+        return None
+    if not (product := contractions.product_of(accumulator.old, accumulator.new)):
         return None
     slices = [nest.slice_of([factor]) for factor in product.operands]
     factors = [nest.accesses_in(ops) for ops in slices]
@@ -64,8 +64,11 @@ def _is_worthwhile(nest: Nest, found: Contraction, inputs: Sequence[Access]) -> 
         is_depthwise = any(is_contiguous(loop, inputs) for loop in groups.batch)
         is_large = contractions.is_worth_blocking(rows, columns, depth)
         return is_large and (nest.is_carried or not is_depthwise)
-    # The ordered dot products of a matvec need transposes to run in vectors.
-    matrices = [access for access in inputs if access.loops & {*groups.rows, *groups.columns}]
+    # The ordered dot products of a matvec need transposes to run in vectors. Those of a sliding
+    # window do not, since it is contiguous along the output too.
+    side = groups.rows or groups.columns
+    varying = (access for access in inputs if access.loops.intersection(side))
+    matrices = [access for access in varying if not is_contiguous(side[-1], [access])]
     return (
         depth >= contractions.LONG_DEPTH
         and rows * columns >= contractions.MIN_DEPTH

@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 
 from rt_types.abi.native_types import struct_storage
 from rt_types.abi.values import storage_of
-from rt_types.lowering.analysis.contractions import MIN_DEPTH, MIN_PRODUCTS
+from rt_types.lowering.analysis.contractions import LONG_DEPTH, MIN_DEPTH, MIN_PRODUCTS
 from rt_types.lowering.ir import closures, hints, llvm_ops
 from rt_types.lowering.ir.builder import Condition, Extent
 from rt_types.lowering.ir.closures import Word, in_order, load_word
@@ -32,6 +32,7 @@ _MIN_CARRIED_PRODUCTS = MIN_PRODUCTS // 8
 """Loops that carry the sum are not vectorised, and so are overtaken sooner."""
 _RUN_OVERHEAD = 16
 """What the start of a run costs, where an element at a stride of 1 costs 1."""
+_ASSUMED_WINDOW = 3
 _GRANULE, _GRAIN = 16, 1 << 15
 """Threads take whole vectors. A part of fewer elements would repeat too much of the packing."""
 
@@ -61,6 +62,9 @@ class ContractionCall:
 
         least = _MIN_CARRIED_PRODUCTS if is_carried else MIN_PRODUCTS
         is_deep = is_carried or reaches(self._sizes[DEPTH], MIN_DEPTH // 2)
+        if not (is_carried or (self._found.groups.rows and self._found.groups.columns)):
+            dots = closures.product(b, self._sizes[ROWS:DEPTH])
+            is_deep = b.all(reaches(self._sizes[DEPTH], LONG_DEPTH // 2), reaches(dots, 2))
         return b.all(is_deep, reaches(closures.product(b, self._sizes[ROWS:]), least))
 
     def emit(self) -> None:
@@ -136,7 +140,10 @@ class ContractionCall:
                 return float("inf")
             strides = self._space.estimated_strides(level, is_column_major=False)
             memory = sum(min(strides[n], _RUN_OVERHEAD) for n in numbers)
-            return memory + _RUN_OVERHEAD // max(level.estimated_count, 1)
+            is_window = group == DEPTH and any(_is_window(a, level.loop) for a in accesses)
+            is_short = is_window and not isinstance(level.trip_count, int)
+            count = _ASSUMED_WINDOW if is_short else level.estimated_count
+            return memory + _RUN_OVERHEAD // max(count, 1)
 
         return min(reversed(groups), key=cost)
 
@@ -153,6 +160,11 @@ class ContractionCall:
             _LinesEmitter(space, ops, value, lines).emit(self._levels[minor][0], positions)
         code, environment = (llvm_ops.number_of(b, pointer) for pointer in closure)
         return self._operand(code, environment, positions, minor)
+
+
+def _is_window(access: Access, loop: int) -> bool:
+    """Whether the loop shares a subscript with another, as in a convolution."""
+    return any(row[loop] and sum(map(bool, row)) > 1 for row in access.factors)
 
 
 class _LinesEmitter(BodyEmitter):
