@@ -173,6 +173,20 @@ def test_nobody_can_tell_that_results_are_computed_in_their_outs(command):
     same([x, outs[1]], [-counting(5), -2 * counting(5)])
 
 
+def test_a_result_is_measured_along_a_dynamic_axis(command):
+    source = """func.func @f(%x: memref<?xf32>, %n: index, %axis: index) -> (memref<?xf32>, index) {
+      %y = memref.alloc(%n) : memref<?xf32>
+      %size = memref.dim %y, %axis : memref<?xf32>
+      linalg.copy ins(%x : memref<?xf32>) outs(%y : memref<?xf32>)
+      return %y, %size : memref<?xf32>, index
+    }"""
+    command("build", "-", "-o", "k.so", "--convention", "xla", "--results-to-outs", input=source)
+    f = rt.load("k.so", source, convention="xla", results_to_outs=True).f
+    out = np.zeros(5, "f4")
+    assert f(counting(5), 5, 0, out) == 5
+    same(out, counting(5))
+
+
 @pytest.mark.parametrize("type", ["memref<?xf32>", "memref<3xf32, strided<[?], offset: ?>>"])
 def test_an_out_may_be_an_argument_that_a_later_result_views(command, type):
     source = f"""func.func @swap(%a: {type}, %b: {type}) -> ({type}, {type}) {{

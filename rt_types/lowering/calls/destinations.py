@@ -70,10 +70,12 @@ def write_in_place(function: Operation, target: Target) -> bool:
         return False
     if len(set(results)) < len(results) or not all(op in ops for op in fresh):
         return False
-    for op in [use.operation for alloc in fresh for use in alloc.results[0].uses]:
-        axis = reading.constant_integer(op.operands[1]) if op.name == "memref.dim" else None
-        if axis is not None and axis in range(len(sizes := _sizes(op.operands[0]))):
-            replace(op, [Builder(op).index(sizes[axis])])
+    users = [use.operation for alloc in fresh for use in alloc.results[0].uses]
+    for op in (op for op in users if op.name == "memref.dim"):
+        axis, sizes = reading.constant_integer(op.operands[1]), _sizes(op.operands[0])
+        if axis is None or axis not in range(len(sizes)):
+            return False
+        replace(op, [Builder(op).index(sizes[axis])])
     ops, buffers = list(entry_block(function).ops), {op.results[0] for op in fresh}
     first = next(top for top in ops if any(buffers.intersection(op.operands) for op in ops_in(top)))
     hoisted, late = list[Operation](), set[SSAValue]()
