@@ -12,7 +12,7 @@ from rt_types.lowering.ir.hints import hinted_loop
 from rt_types.lowering.loops.body import BodyEmitter, Views, advanced
 from rt_types.lowering.loops.interchange import Version
 from rt_types.lowering.loops.nest import Access
-from rt_types.lowering.loops.selection import deciding_stretch
+from rt_types.lowering.loops.selection import MIN_LENGTH, deciding_stretch
 from rt_types.lowering.loops.tiling import IterationSpace, Level, quotient
 from rt_types.lowering.loops.transposition import pack_panel, panel_height, transposed_inputs
 
@@ -117,6 +117,13 @@ class NestEmitter(BodyEmitter):
                     at[n] = row * panel.row_stride + column
                 self.iteration(at, {n: panel.memref for n, panel in panels.items()})
 
+    @property
+    def _finds_extremes(self) -> bool:
+        """Such a reduction runs in vectors only if it is long, and is slow as a scalar chain."""
+        accumulator = self.space.nest.accumulator
+        name = getattr(accumulator.new.owner, "name", None) if accumulator else None
+        return bool(self._selection) or name in ("arith.maximumf", "arith.minimumf")
+
     def _is_latency_bound(self, outer: Level, inner: Level) -> bool:
         """Whether `inner` is an ordered reduction, and the iterations of `outer` are independent."""
         nest, strides = (
@@ -125,7 +132,7 @@ class NestEmitter(BodyEmitter):
         )
         return (
             nest.reductions & {outer.loop, inner.loop} == {inner.loop} != {outer.loop}
-            and not (nest.may_reassociate or self._selection)
+            and (self._finds_extremes or not nest.may_reassociate)
             and not (self._version.has_dynamic_strides or any(self.bits))
             and len(self.space.body) <= _MAX_JAMMED_BODY
             and all(isinstance(stride, int) for stride, access in strides if access.is_written)
@@ -136,7 +143,10 @@ class NestEmitter(BodyEmitter):
     ) -> Extent:
         """Interleave several reductions, each in its order. Gives the iterations that this covers."""
         b, (outer, inner) = self.b, levels
-        groups = quotient(b, count, _JAM_FACTOR)
+        is_scalar = not self._finds_extremes or b.compare(length, "slt", MIN_LENGTH)
+        if is_scalar is False:
+            return 0
+        groups = b.select(is_scalar, quotient(b, count, _JAM_FACTOR), 0)
         with hinted_loop(b, groups, hints.KEEP_SCALAR) as group:
             firsts = [advanced(at, outer, group * _JAM_FACTOR + n) for n in range(_JAM_FACTOR)]
             with hinted_loop(b, length, hints.KEEP_SCALAR) as i:

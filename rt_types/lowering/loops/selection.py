@@ -46,7 +46,7 @@ def find_selection(nest: Nest) -> Selection | None:
     if not nest.reductions or any(access.loops & nest.reductions for access in nest.written):
         return None
 
-    def is_fresh(value: _Known) -> bool:
+    def is_stateless(value: _Known) -> bool:
         ops = () if isinstance(value, bool) else nest.slice_of([value])
         return not any(result in states for op in ops for result in op.results)
 
@@ -54,7 +54,7 @@ def find_selection(nest: Nest) -> Selection | None:
         for best, element in (op.operands, op.operands[::-1]) if _signedness(op) else ():
             ops = (inner for top in nest.slice_of([element]) for inner in ops_in(top))
             # The loops must compute the same elements, which fast-math would not promise.
-            if best in states and is_fresh(element) and not any(map(fastmath_flags, ops)):
+            if best in states and is_stateless(element) and not any(map(fastmath_flags, ops)):
                 kind = _signedness(op)
                 below, tie, above = (
                     _outcome(nest.body, states, element, best, kind, sign) for sign in (-1, 0, 1)
@@ -62,7 +62,7 @@ def find_selection(nest: Nest) -> Selection | None:
                 for word, worse, better in ("max", below, above), ("min", above, below):
                     if (
                         all(new is old for old, new in worse.items())
-                        and all(map(is_fresh, better.values()))
+                        and all(map(is_stateless, better.values()))
                         and better[best] is element
                         and tie[best] in (element, best)
                     ):
