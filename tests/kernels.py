@@ -1,5 +1,7 @@
 """Kernels and checks that several tests share."""
 
+import ctypes
+import platform
 import subprocess
 import sys
 import textwrap
@@ -100,6 +102,24 @@ def refused(error, *words):
         yield
     for word in words:
         assert word in str(raised.value)
+
+
+@contextmanager
+def flushing():
+    """Flush-to-zero and denormals-are-zero, as a library built with -ffast-math leaves them."""
+    controls = {"x86_64": (7, 0x8040), "aarch64": (0, 1 << 24)}
+    if platform.system() != "Linux" or platform.machine() not in controls:
+        pytest.skip("the layout of fenv_t is not known")
+    libm, environment = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+    libm.fegetenv(environment)
+    before, tiny, (word, bits) = bytes(environment), 5e-324, controls[platform.machine()]
+    environment[word] |= bits
+    libm.fesetenv(environment)
+    try:
+        assert not tiny * 2
+        yield
+    finally:
+        libm.fesetenv(before)
 
 
 def in_fresh_python(code):

@@ -11,6 +11,7 @@ from rt_types.native import context as contexts
 from rt_types.native import dsl, memory
 from rt_types.native.dsl import NULL, Globals, Ptr, Struct, VoidPtr, config, size_of, u8
 from rt_types.native.pool import parallel_for
+from rt_types.native.system.float_mode import get_float_mode, set_float_mode
 from rt_types.native.system.threads import loop_thread_limit
 
 WORK_PER_THREAD = 1 << 19
@@ -52,6 +53,8 @@ class Split(Struct):
     parts: int
     failures: Ptr[u8]
     """One for each part."""
+    float_mode: int
+    """That of the caller. A worker may have been started under another."""
 
 
 class hooks(Globals, prefix="py.", is_external=True):
@@ -92,6 +95,7 @@ def split_loops(
     split, parts = dsl.stack(Split), threads * each
     split.body, split.environment, split.loops, split.parts = body, environment, loops, parts
     split.failures = cast(Ptr[u8], dsl.stack_array(int, parts * (size_of(Failure) // 8 + 1)))
+    split.float_mode = get_float_mode()
     parallel_for(run_part, split, parts, threads)
     for part in range(parts):
         failure = cast(Failure, split.failures + part * size_of(Failure))
@@ -107,7 +111,10 @@ def run_part(split: Split, part: int) -> None:
     contexts.open(context)
     dsl.move_bytes(box, split.loops, size_bytes)
     if narrow(box, part, split.parts):
+        own_mode = get_float_mode()
+        set_float_mode(split.float_mode)
         split.body(context, split.environment, range_of(box, 0))
+        set_float_mode(own_mode)
     dsl.move_bytes(split.failures + part * size_of(Failure), context, size_of(Failure))
     memory.close(context)
 

@@ -1,12 +1,11 @@
 """Conversions round once, and no value depends on the CPU or on flush-to-zero."""
 
-import ctypes
 import itertools
 import math
 import platform
 import random
 import re
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import upstream
-from kernels import compiled, elementwise, identity, refused, same
+from kernels import compiled, elementwise, flushing, identity, refused, same
 
 import rt_types as rt
 from rt_types.elements import ELEMENTS, Kind
@@ -24,24 +23,6 @@ HALVES = ["f16", "bf16"]
 FLOATS = [name for name, element in ELEMENTS.items() if element.kind is Kind.FLOAT]
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
-
-@contextmanager
-def flushing():
-    """Flush-to-zero and denormals-are-zero, as a library built with -ffast-math leaves them."""
-    controls = {"x86_64": (7, 0x8040), "aarch64": (0, 1 << 24)}
-    if platform.system() != "Linux" or platform.machine() not in controls:
-        pytest.skip("the layout of fenv_t is not known")
-    libm, environment = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
-    libm.fegetenv(environment)
-    before, tiny, (word, bits) = bytes(environment), 5e-324, controls[platform.machine()]
-    environment[word] |= bits
-    libm.fesetenv(environment)
-    try:
-        assert not tiny * 2
-        yield
-    finally:
-        libm.fesetenv(before)
 
 
 modes = pytest.mark.parametrize("mode", [nullcontext, flushing], ids=["ieee", "flushing"])

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from kernels import ANY, compiled, doubling, in_fresh_python, refused, same
+from kernels import ANY, compiled, doubling, elementwise, flushing, in_fresh_python, refused, same
 
 import rt_types as rt
 
@@ -78,8 +78,9 @@ def four_threads(monkeypatch):
         (collatz(PLAIN, "%elsewhere"), False, False),
         (collatz(extra=FAILING), True, True),
         (collatz(PLAIN, extra=FAILING), False, False),
+        (collatz(PLAIN, extra="scf.for %j = %c0 to %c1 step %n { }"), False, False),
     ],
-    ids="parallel for forall affine scatter ordered-scatter failing ordered-failing".split(),
+    ids="parallel for forall affine scatter ordered-scatter failing ordered-failing step".split(),
 )
 def test_a_loop_is_split_if_it_is_proved_or_trusted(source, by_default, if_asked):
     for threads, expected in (None, by_default), (3, if_asked), (1, False):
@@ -129,6 +130,38 @@ def test_values_do_not_depend_on_the_threads():
     for results in others:
         for found, expected in zip(results, first, strict=True):
             same(found, expected)
+
+
+def test_threads_take_the_floating_point_mode_of_their_caller():
+    f = compiled(elementwise("%r0 = math.sqrt %a : f32", ["f32"], ["f32"]))
+    tiny, roots = np.full((2, 1 << 22), 2.0**-140, "f4")
+    f(tiny, roots)
+    with flushing():
+        f(tiny, roots)
+    assert not roots.any()
+    f(tiny, roots)
+    assert roots.all()
+
+
+def test_a_loop_uses_a_mask_from_outside_it():
+    f = compiled(
+        """
+    func.func @f(%out: memref<?xi32>, %n: index, %length: index) {
+      %c1 = arith.constant 1 : index
+      %mask = vector.create_mask %length : vector<3xi1>
+      scf.forall (%i) in (%n) {
+        %lane = arith.andi %i, %c1 : index
+        %bit = vector.extract %mask[%lane] : i1 from vector<3xi1>
+        %real = arith.uitofp %bit : i1 to f32
+        %word = arith.bitcast %real : f32 to i32
+        memref.store %word, %out[%i] : memref<?xi32>
+      }
+      return
+    }""",
+        threads=2,
+    )
+    f(out := np.zeros(4, "i4"), 4, 3)
+    same(out.view("f4"), [1, 1, 1, 1])
 
 
 def test_calls_from_many_threads_and_from_tasks():

@@ -6,8 +6,8 @@ fields that its code reads.
 
 from collections.abc import Iterable
 
-from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr, UnitAttr
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import IntegerType, ModuleOp, SymbolRefAttr, UnitAttr, VectorType, i8
+from xdsl.ir import Attribute, Operation
 
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
@@ -19,6 +19,7 @@ from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.closures import CLOSURE, frame_of
 from rt_types.lowering.ir.editing import replace
 from rt_types.lowering.ir.outlining import add_function, capture
+from rt_types.types.shaped import lane_type
 
 _WORD_BYTES = 8
 
@@ -30,6 +31,13 @@ def outline_closures(module: ModuleOp, closures: Iterable[Operation], target: Ta
         _outline(module, closure, name, target)
 
 
+def _field_type(type: Attribute) -> Attribute:
+    """LLVM may load one lane of a packed vector together with its neighbours' bits."""
+    lane = lane_type(type)
+    is_narrow = isinstance(lane, IntegerType) and lane.bitwidth < 8
+    return VectorType(i8, type.shape) if is_narrow and isinstance(type, VectorType) else type
+
+
 def _outline(module: ModuleOp, closure: Operation, name: str, target: Target) -> None:
     b, body = Builder(closure), closure.regions[0].block
     captured = list(zip(capture(body), body.args[1:], strict=True))
@@ -39,10 +47,12 @@ def _outline(module: ModuleOp, closure: Operation, name: str, target: Target) ->
             if value.type == support.CONTEXT:  # A thread has a context of its own.
                 inside = b.value("rt.context", (), value.type)
             else:
-                field = llvm_ops.advance(b, environment, end)
-                inside = llvm_ops.load_as(b, field, value.type, _WORD_BYTES, target)
+                field, stored = llvm_ops.advance(b, environment, end), _field_type(value.type)
+                inside = llvm_ops.load_as(b, field, stored, _WORD_BYTES, target)
+                if stored != value.type:
+                    inside = b.value("arith.trunci", [inside], value.type)
                 fields.append((value, end))
-                end += storage_of(value.type, target).size_bytes
+                end += storage_of(stored, target).size_bytes
                 end += -end % _WORD_BYTES
             argument.replace_all_uses_with(inside)
             body.erase_arg(argument)
@@ -51,7 +61,9 @@ def _outline(module: ModuleOp, closure: Operation, name: str, target: Target) ->
     with b.at(frame := frame_of(b.block), frame.first_op):
         memory = llvm_ops.stack_slot(b, end, _WORD_BYTES)
     for value, offset in fields:
-        llvm_ops.store_lowered(b, value, llvm_ops.advance(b, memory, offset), _WORD_BYTES, target)
+        stored = _field_type(value.type)
+        wide = value if stored == value.type else b.value("arith.extui", [value], stored)
+        llvm_ops.store_lowered(b, wide, llvm_ops.advance(b, memory, offset), _WORD_BYTES, target)
     function = add_function(module, closure, name, closure.detach_region(0), ())
     function.attributes |= dict.fromkeys((symbols.NO_INLINE, CLOSURE), UnitAttr())
     code = b.value("func.constant", (), signature_of(function), value=SymbolRefAttr(name))

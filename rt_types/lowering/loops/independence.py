@@ -27,7 +27,7 @@ class Footprint:
         self._uses: dict[SSAValue, list[list[int | None]]] = defaultdict(list)
         """For each access, the loop whose induction variable each subscript is."""
         self.depth = min(map(len, nests))
-        """So many of the outer loops are independent, even if the nests take turns."""
+        """So many of the outer loops are independent, even if the nests are interleaved."""
         for loops in nests:
             numbers = {loop.regions[0].block.args[0]: n for n, loop in enumerate(loops)}
             for op in (op for op in ops_in(loops[0]) if op.name in ACCESSES):

@@ -106,6 +106,12 @@ def _has_known_effects(op: Operation, callees: Callees) -> bool:
     return _is_harmless(op) or op.name in (*ACCESSES, *_OWNING)
 
 
+def _may_fail(op: Operation) -> bool:
+    if op.name == "scf.for":  # Its step is checked to be positive.
+        return (constant_of(op.operands[2]) or 0) <= 0
+    return op.name in ("cf.assert", "func.call", "rt.check")
+
+
 def split_parallel_loop(b: LoopBuilder, root: Operation, callees: Callees) -> bool:
     """Tells whether `root` now runs on threads."""
     loops, ops = _outer_loops(root), ops_in(root)
@@ -119,7 +125,7 @@ def split_parallel_loop(b: LoopBuilder, root: Operation, callees: Callees) -> bo
         if (
             not footprint.depth
             or not all(_has_known_effects(op, callees) for op in ops)
-            or (is_order_seen and (b.checked or threads.may_fail(root)))
+            or (is_order_seen and (b.checked or any(map(_may_fail, ops))))
         ):
             return False
     b.move_before(root)

@@ -120,7 +120,7 @@ def _fuse(b: LoopBuilder, group: Sequence[Nest], may_use_threads: bool) -> Opera
     b.move_before(first)
     b.move_to(b.block, last.next_op)
     counts = [[bounds_of(b, loop)[1] for loop in nest.loops] for nest in group]
-    totals = [extreme(b, "max", {1: 1, **{n[d]: 1 for n in counts}}) for d in range(depth)]
+    totals = [extreme(b, "max", dict.fromkeys([1, *(n[d] for n in counts)])) for d in range(depth)]
     row: Extent = extreme(b, "max", [1, prod(max(counts, key=len)[depth:], start=1)])
     height = (_BLOCK_ELEMENTS // _MIN_ROWS // row + 1) * _MIN_ROWS
     is_safe = footprint.emit_checks(b)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from rt_types.lowering import support
 from rt_types.lowering.ir import closures
@@ -119,7 +119,3 @@ def _levels_to_cut(space: IterationSpace) -> list[Level]:
             chosen.append(level)
             iterations *= level.estimated_count if is_static else 1
     return chosen
-
-
-def may_fail(root: Operation) -> bool:
-    return any(op.name in ("cf.assert", "func.call", "rt.check") for op in ops_in(root))
