@@ -23,6 +23,7 @@ _RANGE_FIELDS = list(parallel.Range.__annotations__)
 _GRAIN = 1024
 """A part of fewer elements, such as some columns of a sum, would stream poorly."""
 _ENOUGH_ITERATIONS = 64
+_COSTLY = 16
 _CONTIGUOUS_GRANULE = 64
 """Two threads then share few cache lines."""
 
@@ -87,8 +88,8 @@ def split_nest(space: IterationSpace) -> Iterator[IterationSpace]:
     """The ops emitted inside run for each part of a nest whose alias checks have passed."""
     b, nest = space.b, space.nest
     is_packed = any(slot_bits(access.memref) % 8 for access in nest.written)
-    levels = [] if is_packed or not may_split(b, 1 << 62) else _levels_to_cut(space)
     cost = sum(cost_of(op) for top in space.body for op in ops_in(top))
+    levels = [] if is_packed or not may_split(b, 1 << 62) else _levels_to_cut(space, cost)
     work = closures.product(b, [cost, *space.trip_counts]) if levels else 0
     if not may_split(b, work):
         yield space
@@ -102,8 +103,11 @@ def split_nest(space: IterationSpace) -> Iterator[IterationSpace]:
         yield space.narrowed(dict(zip(levels, box, strict=True)))
 
 
-def _levels_to_cut(space: IterationSpace) -> list[Level]:
-    """The outer levels of the output's major loops. The other loops keep their static counts."""
+def _levels_to_cut(space: IterationSpace, cost: int) -> list[Level]:
+    """The outer levels of the output's major loops. The other loops keep their static counts.
+
+    To cut the minor loop too takes longer to compile, and gains little if memory is the bound.
+    """
     nest = space.nest
     levels = [x for x in space.levels if x.radix is None and x.loop not in nest.reductions]
     levels = [level for level in levels if level.trip_count != 1]
@@ -114,8 +118,9 @@ def _levels_to_cut(space: IterationSpace) -> list[Level]:
     chosen, iterations = list[Level](), 1
     for level in levels:
         is_static = isinstance(level.trip_count, int)
-        is_short = level is levels[-1] and level.estimated_count < _ENOUGH_ITERATIONS
-        if iterations < _ENOUGH_ITERATIONS and not (chosen and is_short):
+        is_cheap = cost < _COSTLY and not nest.reductions and not is_static
+        is_kept = level is levels[-1] and (is_cheap or level.estimated_count < _ENOUGH_ITERATIONS)
+        if iterations < _ENOUGH_ITERATIONS and not (chosen and is_kept):
             chosen.append(level)
             iterations *= level.estimated_count if is_static else 1
     return chosen

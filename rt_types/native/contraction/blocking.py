@@ -131,6 +131,8 @@ def choose_blocks(cursor: Blocking, height: int, width: int) -> None:
         limit = BLOCK_VECTORS * cursor.lanes // cursor.block_depth // cursor.tile_width
         fitting = balanced(width, limit * cursor.tile_width, cursor.tile_width)
         cursor.mode, cursor.block_width = PACKED, rounded_up(fitting, cursor.tile_width)
+    if cursor.mode == UNPACKED and height == 1:
+        cursor.tile_width = microkernels.ROW_VECTORS * cursor.lanes
 
 
 @dsl.inline

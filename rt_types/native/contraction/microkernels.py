@@ -15,6 +15,8 @@ from rt_types.native.dsl import config, load, size_of, vector
 
 TALL, SHORT = 6, 4
 """The heights of tiles. Fewer rows would wait for the latency of their additions."""
+ROW_VECTORS = 8
+"""The width of a tile of one row."""
 TRANSPOSED_COLUMNS = 16
 PREFETCH_BYTES = 384
 """This reaches some rows ahead in a panel, and some tiles ahead in an operand that is not packed."""
@@ -46,10 +48,8 @@ def _rows_of(matrix: Matrix, count: int, height: int, size: int) -> list[Bytes]:
 def _multiply(tile: Tile, element: Any, is_fused: bool, height: int, width: int) -> None:
     size, vector_bytes = size_of(element), simd.vector_bytes()
     lanes = _vector(element, vector_bytes // size)
-    starts = [
-        *range(0, (width - 1) * vector_bytes, vector_bytes),
-        tile.columns * size - vector_bytes,
-    ]
+    last, whole = tile.columns * size - vector_bytes, range(0, width * vector_bytes, vector_bytes)
+    starts = [min(at, last) for at in whole] if height == 1 else [*whole[:-1], last]
     sums = dsl.stack_array(lanes, height * width)
     initial = [row + at for row in _rows_of(tile.initial, tile.rows, height, size) for at in starts]
     for n, address in enumerate(initial):
@@ -58,7 +58,7 @@ def _multiply(tile: Tile, element: Any, is_fused: bool, height: int, width: int)
     right, pitch = tile.right.data, tile.right.row_stride * size
     for k in range(tile.depth):
         factors = [load(lanes, right + k * pitch + at) for at in starts]
-        for at in tuple(range(0, width * vector_bytes, simd.LINE_BYTES)):
+        for at in tuple(whole[:: simd.LINE_BYTES // vector_bytes]):
             dsl.prefetch(right + k * pitch + at + PREFETCH_BYTES)
         for i, row in enumerate(rows):
             splat = lanes(load(element, row + k * size))
@@ -71,7 +71,9 @@ def _multiply(tile: Tile, element: Any, is_fused: bool, height: int, width: int)
 
 @dsl.macro
 def multiply(tile: Tile, element: Any, is_fused: bool) -> None:
-    """Up to `TALL` rows, and from one to `tile_vectors()` vectors of columns."""
+    """Up to `TALL` rows, and from one to `tile_vectors()` vectors of columns, or one wider row."""
+    if tile.rows == 1 and tile.columns * size_of(element) > tile_vectors() * simd.vector_bytes():
+        _multiply(tile, element, is_fused, 1, ROW_VECTORS)
     needed = (tile.columns * size_of(element) - 1) // simd.vector_bytes() + 1
     for width in tuple(range(1, tile_vectors() + 1)):
         if needed == width and tile.rows > SHORT:
