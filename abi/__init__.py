@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 from rt_types.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from rt_types.abi.calculator import argument_abi, function_abi, result_abi
     from rt_types.abi.descriptor import Descriptor
-    from rt_types.abi.packing import PackedMemRef
+    from rt_types.abi.packing import PackedArguments, PackedMemRef
+    from rt_types.abi.packing.calls import pack_arguments
     from rt_types.abi.packing.memrefs import pack_memref, unpack_memref, view_memref
+    from rt_types.abi.queries import argument_abi, function_abi, result_abi
     from rt_types.abi.records import ArgumentAbi, Field, FunctionAbi, ResultAbi, Slot
     from rt_types.abi.xla import xla_signature
 
@@ -17,11 +18,13 @@ __all__ = [
     "Descriptor",
     "Field",
     "FunctionAbi",
+    "PackedArguments",
     "PackedMemRef",
     "ResultAbi",
     "Slot",
     "argument_abi",
     "function_abi",
+    "pack_arguments",
     "pack_memref",
     "result_abi",
     "unpack_memref",
@@ -30,10 +33,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "calculator": "argument_abi function_abi result_abi",
     "descriptor": "Descriptor",
-    "packing": "PackedMemRef",
+    "packing": "PackedArguments PackedMemRef",
+    "packing.calls": "pack_arguments",
     "packing.memrefs": "pack_memref unpack_memref view_memref",
+    "queries": "argument_abi function_abi result_abi",
     "records": "ArgumentAbi Field FunctionAbi ResultAbi Slot",
     "xla": "xla_signature",
 }

@@ -5,7 +5,7 @@ An option that the user gives wins over an attribute, with a warning.
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -105,10 +105,10 @@ def conventions_of(
     return [only] if (only := chosen or stated) else default
 
 
-def check_call(function: Operation) -> None:
+def check_call(function: Operation, followed: Collection[str] = ()) -> None:
     """Raise `AbiError` if an attribute makes a call unlike those of all our conventions."""
     for name, value in call_attributes(function).items():
-        if why := _effect_on_call(name, value, signature_of(function)):
+        if name not in followed and (why := _effect_on_call(name, value, signature_of(function))):
             raise AbiError(
                 f"{name} {why}, which rt-types does not follow\n"
                 "note: remove the attribute, or go through a function that does not have it"

@@ -40,6 +40,8 @@ class Convention:
     """Whether a declaration or a custom call may state it in `rt.convention`."""
     allows_outs = False
     """Whether `results_to_outs` applies to it."""
+    serves_kernels = True
+    """Whether upstream lowers a GPU kernel to it."""
 
     def symbol(self, name: str) -> str:
         return self.prefix + name
@@ -71,6 +73,7 @@ class CInterface(Convention):
     name = "c-interface"
     prefix = "_mlir_ciface_"
     passes_descriptors_by_pointer = True
+    serves_kernels = False
 
     def returns_by_pointer(self, results: Sequence[Storage]) -> bool:
         return isinstance(self.returned(results), Struct)
@@ -110,6 +113,7 @@ class Xla(Convention):
     packs_arguments = True
     can_be_declared = False
     allows_outs = True
+    serves_kernels = False
 
     def refusal(self, type: Attribute, storage: Storage, is_result: bool) -> Refusal | None:
         if type.name == "unranked_memref":

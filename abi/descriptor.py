@@ -60,8 +60,8 @@ class UnrankedDescriptor(Generic[_T]):
 
 
 @lru_cache(maxsize=256)
-def ranked_storage(rank: int, target: Target) -> Struct:
-    address, index = pointer(target), integer(target.index_bits, target)
+def ranked_storage(rank: int, target: Target, space: int = 0) -> Struct:
+    address, index = pointer(target, space), integer(target.index_bits, target)
     members: list[tuple[str, Storage]] = [
         ("allocated", address),
         ("aligned", address),

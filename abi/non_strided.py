@@ -10,6 +10,7 @@ from rt_types.abi.values import storage_of
 from rt_types.layout.algebra.placement import Placement
 from rt_types.layout.algebra.tiling import Number, ceil_div
 from rt_types.types.layouts import LayoutAttr, placement_of
+from rt_types.types.printer import mlir_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +30,7 @@ class NonStrided:
     @property
     def layout_text(self) -> str:
         layout = self.type.layout
-        return str(layout.data if isinstance(layout, LayoutAttr) else layout)
+        return str(layout.data) if isinstance(layout, LayoutAttr) else mlir_text(layout)
 
     def storage_bytes(self, sizes: list[Number]) -> Number:
         slots, bits = self.placement.slot_count(sizes), self.slot_bits

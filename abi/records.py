@@ -1,19 +1,39 @@
 """The answers to ABI queries. All are frozen, hashable and comparable; names carry units."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from xdsl.ir import Attribute
 
 from rt_types.notebook import table
+from rt_types.types.printer import mlir_text
+
+_Record = TypeVar("_Record")
+_AS_WRITTEN: Any = None
 
 
 def _shown(record: "ArgumentAbi | ResultAbi") -> str:
     """A dataclass's repr, with the text of the type in place of xDSL's tree of attributes."""
-    values = {name: getattr(record, name) for name in record.__slots__} | {"type": str(record.type)}
+    values = {name: getattr(record, name) for name in record.__slots__}
+    values |= {name: mlir_text(values[name]) for name in ("type", "abi_type")}
+    if record.abi_type == record.type and not record.members:
+        del values["abi_type"], values["members"]
     return f"{type(record).__name__}({', '.join(f'{k}={v!r}' for k, v in values.items())})"
 
 
+def _growing(record: type[_Record]) -> type[_Record]:
+    """Lets a pickle lack the last fields, as one of an earlier release does."""
+    record.__setstate__ = lambda self, state: self.__init__(*state)  # type: ignore[attr-defined]
+    return record
+
+
+def _default_abi_type(record: "ArgumentAbi | ResultAbi") -> None:
+    if record.abi_type is _AS_WRITTEN:
+        object.__setattr__(record, "abi_type", record.type)
+
+
+@_growing
 @dataclass(frozen=True, slots=True)
 class Slot:
     """One parameter of the native function. `type` is MLIR's text for it, or `ptr`."""
@@ -21,6 +41,9 @@ class Slot:
     name: str
     type: str
     size_bytes: int
+    align_bytes: int = field(default=0, compare=False)
+    offset_bytes: int | None = field(default=None, compare=False)
+    """In the parameter buffer, if the function is a GPU kernel."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +56,7 @@ class Field:
     size_bytes: int
 
 
+@_growing
 @dataclass(frozen=True, slots=True)
 class ArgumentAbi:
     """The slots that one argument takes. `fields` is the descriptor that a slot points to."""
@@ -41,6 +65,13 @@ class ArgumentAbi:
     slots: tuple[Slot, ...]
     fields: tuple[Field, ...] = ()
     descriptor_size_bytes: int = 0
+    abi_type: Attribute = field(default=_AS_WRITTEN, compare=False)
+    """What `type` becomes by conversion."""
+    members: "tuple[ArgumentAbi, ...]" = ()
+    """If that is a tuple, the arguments that it stands for."""
+
+    def __post_init__(self) -> None:
+        _default_abi_type(self)
 
     @property
     def num_slots(self) -> int:
@@ -50,9 +81,10 @@ class ArgumentAbi:
         return _shown(self)
 
     def _repr_html_(self) -> str:
-        return _slot_table(str(self.type), [(str(self.type), self.slots)]) + _descriptor_table(self)
+        return _slot_table(_label(self), [(_label(self), self.slots)]) + _descriptor_table(self)
 
 
+@_growing
 @dataclass(frozen=True, slots=True)
 class ResultAbi:
     """The offset and the layout of one result in the result frame."""
@@ -62,13 +94,18 @@ class ResultAbi:
     size_bytes: int
     align_bytes: int
     fields: tuple[Field, ...]
+    abi_type: Attribute = field(default=_AS_WRITTEN, compare=False)
+    members: "tuple[ResultAbi, ...]" = ()
+
+    def __post_init__(self) -> None:
+        _default_abi_type(self)
 
     def __repr__(self) -> str:
         return _shown(self)
 
     def _repr_html_(self) -> str:
-        caption = f"{self.type}, aligned to {self.align_bytes}"
-        return _struct_table(caption, [(str(self.type), 0, self.fields)], self.size_bytes)
+        caption = f"{_label(self)}, aligned to {self.align_bytes}"
+        return _struct_table(caption, [(_label(self), 0, self.fields)], self.size_bytes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,8 +132,10 @@ class FunctionAbi:
 
     def _repr_html_(self) -> str:
         machine = f"{self.target}, with a {self.index_bits}-bit index"
-        arguments = [(f"{i}: {a.type}", a.slots) for i, a in enumerate(self.arguments)]
-        results = [(f"{i}: {r.type}", r.offset_bytes, r.fields) for i, r in enumerate(self.results)]
+        arguments = [(f"{i}: {_label(a)}", a.slots) for i, a in enumerate(self.arguments)]
+        results = [
+            (f"{i}: {_label(r)}", r.offset_bytes, r.fields) for i, r in enumerate(self.results)
+        ]
         caption = f"Arguments under {self.convention} on {machine}"
         slots = _slot_table(caption, [("", self.leading_slots), *arguments])
         descriptors = dict.fromkeys(map(_descriptor_table, self.arguments))
@@ -105,8 +144,14 @@ class FunctionAbi:
         return "".join([slots, *descriptors, frame])
 
 
+def _label(record: ArgumentAbi | ResultAbi) -> str:
+    return " as ".join(dict.fromkeys(map(mlir_text, (record.type, record.abi_type))))
+
+
 def _descriptor_table(abi: ArgumentAbi) -> str:
-    members = [(str(abi.type), 0, abi.fields)]
+    if abi.members:
+        return "".join(map(_descriptor_table, abi.members))
+    members = [(_label(abi), 0, abi.fields)]
     return _struct_table("A descriptor", members, abi.descriptor_size_bytes) if abi.fields else ""
 
 
@@ -127,9 +172,9 @@ def _struct_table(
     caption: str, members: Sequence[tuple[str, int, Sequence[Field]]], size: int
 ) -> str:
     rows = [
-        (start + field.offset_bytes, "" if i else label, field.name, field.type, field.size_bytes)
+        (start + f.offset_bytes, "" if i else label, f.name, f.type, f.size_bytes)
         for label, start, fields in members
-        for i, field in enumerate(fields)
+        for i, f in enumerate(fields)
     ]
     used = [(row[0], row[-1]) for row in rows]
     rows += [(start, "", "(padding)", "", length) for start, length in holes(used, size)]

@@ -40,13 +40,14 @@ class Array:
 @dataclass(frozen=True)
 class Struct:
     members: tuple[tuple[str, Storage], ...]
+    is_packed: bool = False
 
     @cached_property
     def offsets_bytes(self) -> dict[str, int]:
         """The members go in order, each at its own alignment, as C would place them."""
         offsets, end = {}, 0
         for name, member in self.members:
-            offsets[name] = align_up(end, member.align_bytes)
+            offsets[name] = end if self.is_packed else align_up(end, member.align_bytes)
             end = offsets[name] + member.size_bytes
         return offsets
 
@@ -61,7 +62,7 @@ class Struct:
 
     @property
     def align_bytes(self) -> int:
-        return max((member.align_bytes for _, member in self.members), default=1)
+        return max((m.align_bytes for _, m in self.members if not self.is_packed), default=1)
 
 
 Storage: TypeAlias = Scalar | Array | Struct
@@ -96,8 +97,11 @@ def _leaves(storage: Storage) -> Iterator[Leaf]:
             yield Leaf(name + dot + leaf.name, path, start + leaf.offset_bytes, leaf.scalar)
 
 
-def pointer(target: Target) -> Scalar:
-    return Scalar("ptr", target.pointer_bytes, target.pointer_bytes)
+def pointer(target: Target, space: int = 0) -> Scalar:
+    bits = target.pointer_bits(space)
+    align_bytes = target.align_64_bytes if bits == 64 else 1 << (bits // 8 - 1).bit_length()
+    # AMD's fat pointer of 160 bits is passed as a struct of 128 and 32.
+    return padded("ptr", bits, 16 if bits == 160 else align_bytes)
 
 
 def number(type: str, bits: int, target: Target) -> Scalar:

@@ -15,9 +15,9 @@ class _Default(int):
 DEFAULT_INDEX_BITS: int = _Default(64)
 
 _SYSTEMS = {
-    "android": "android", "cuda": "cuda", "emscripten": "emscripten", "wasi": "wasi",
-    "apple": "darwin", "darwin": "darwin", "macosx": "darwin", "msvc": "windows",
-    "windows": "windows", "freebsd": "freebsd", "linux": "linux",
+    "amdhsa": "amdhsa", "android": "android", "cuda": "cuda", "emscripten": "emscripten",
+    "wasi": "wasi", "apple": "darwin", "darwin": "darwin", "macosx": "darwin",
+    "msvc": "windows", "windows": "windows", "freebsd": "freebsd", "linux": "linux",
 }  # fmt: skip
 
 
@@ -50,6 +50,15 @@ class Target:
     f80_align_bytes: int = 16
     c: CAbi = _UNKNOWN_C_ABI
     index_bits: int = 64
+    address_spaces: tuple[tuple[int, int], ...] = ()
+    """The bits of a pointer, in each address space where they differ from `pointer_bytes`."""
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.architecture in ("amdgcn", "nvptx64")
+
+    def pointer_bits(self, space: int) -> int:
+        return dict(self.address_spaces).get(space, 8 * self.pointer_bytes)
 
     @property
     def architecture(self) -> str:
@@ -90,15 +99,30 @@ def _natural_align_bytes(bits: int) -> int:
     return 1 << ((bits - 1) // 8).bit_length()
 
 
+MIXED_POINTER_SPACES = (270, 271, 272)
+"""The address spaces of Microsoft's `__ptr32` and `__ptr64`."""
+_PTR32 = ((270, 32), (271, 32))
+_AMDGCN_SPACES = ((2, 32), (3, 32), (5, 32), (6, 32), (7, 160), (8, 128), (9, 192))
+
+
 TARGETS = (
-    Target("x86_64-linux-gnu", 8, 16, c=_FULL_C_ABI),
-    Target("aarch64-linux-gnu", 8, 16, c=_FULL_C_ABI),
+    Target("x86_64-linux-gnu", 8, 16, c=_FULL_C_ABI, address_spaces=_PTR32),
+    Target("aarch64-linux-gnu", 8, 16, c=_FULL_C_ABI, address_spaces=_PTR32),
     Target("riscv32-unknown-elf", 4, 8, c=CAbi(splits_complex=True)),
     Target("riscv64-linux-gnu", 8, 16, c=CAbi(splits_complex=True, extended_bits=64)),
-    Target("i686-linux-gnu", 4, 16, align_64_bytes=4, f80_align_bytes=4, c=_I686_C_ABI),
+    Target(
+        "i686-linux-gnu",
+        4,
+        16,
+        align_64_bytes=4,
+        f80_align_bytes=4,
+        c=_I686_C_ABI,
+        address_spaces=((272, 64),),
+    ),
     Target("armv7-linux-gnueabihf", 4, 8, vector_128_align_bytes=8),
     Target("wasm32-unknown-unknown", 4, 16),
-    Target("nvptx64-nvidia-cuda", 8, 32),
+    Target("nvptx64-nvidia-cuda", 8, 32, address_spaces=((6, 32),)),
+    Target("amdgcn-amd-amdhsa", 8, 8, address_spaces=_AMDGCN_SPACES),
 )
 
 _ALIASES = {
@@ -120,7 +144,7 @@ _ALIASES = {
 _PLAIN_PARTS = {
     "cuda", "eabi", "eabihf", "elf", "gnu", "gnueabi", "gnueabihf", "linux", "musl", "musleabi",
     "musleabihf", "none", "nvidia", "pc", "unknown", "wasi", "wasip", "alpine", "android",
-    "emscripten", "redhat", "suse", "amazon", "conda",
+    "emscripten", "redhat", "suse", "amazon", "conda", "amd", "amdhsa",
 }  # fmt: skip
 _PLAIN_PARTS_64 = _PLAIN_PARTS | {"apple", "darwin", "freebsd", "macosx", "msvc", "windows"}
 

@@ -1,10 +1,9 @@
 """The storage of each MLIR type, as upstream's conversion to LLVM gives it."""
 
 import math
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import ComplexType, Float80Type, Float128Type, FunctionType, VectorType
@@ -25,8 +24,9 @@ from rt_types.abi.storage import (
 )
 from rt_types.abi.targets import Target
 from rt_types.elements import find_element
-from rt_types.errors import AbiError, ParseError
-from rt_types.types import KernelContextType, parse_type
+from rt_types.errors import AbiError
+from rt_types.types import KernelContextType
+from rt_types.types.conversions import unconverted
 from rt_types.types.handles import AsyncHandleType, AsyncValueType, StatusType
 from rt_types.types.layouts import (
     LayoutAttr,
@@ -35,11 +35,21 @@ from rt_types.types.layouts import (
     symbolic_sizes,
     why_unsupported,
 )
+from rt_types.types.printer import mlir_text
 from rt_types.types.shaped import AnyMemRefType, descriptor_view, element_of
 from rt_types.types.tensors import AnyTensorType, memref_type_of
 
 _MAX_FIELDS = 1 << 14
-_TORCH_TENSOR = re.compile(r"!torch\.vtensor<\[(?P<sizes>[0-9?,]*)\],(?P<element>.+)>")
+AGGREGATES = ("llvm.array", "llvm.packed_struct", "llvm.struct")
+# The numbers that upstream gives to the named address spaces whose pointers may have another size.
+_SPACES = {
+    "#gpu.address_space<workgroup>": 3,
+    "#gpu.address_space<private>": 5,
+    "#amdgpu.address_space<fat_raw_buffer>": 7,
+    "#amdgpu.address_space<buffer_rsrc>": 8,
+    "#amdgpu.address_space<fat_structured_buffer>": 9,
+    "#nvvm.memory_space<tensor>": 6,
+}
 _POINTERS = AsyncHandleType | KernelContextType | FunctionType
 
 
@@ -48,37 +58,46 @@ def storage_of(type: Attribute, target: Target) -> Storage:
     if isinstance(type, AnyMemRefType):
         return _memref(type, target)
     if isinstance(type, _POINTERS) or type.name == "llvm.ptr":
-        return pointer(target)
+        return pointer(target, address_space(type))
     if isinstance(type, StatusType):
         return integer(1, target)
     if isinstance(type, ComplexType):
         part = storage_of(type.element_type, target)
         return Struct((("real", part), ("imag", part)))
-    if type.name in ("llvm.array", "llvm.struct"):
+    if type.name in AGGREGATES:
         return _aggregate(type, target)
     if isinstance(type, VectorType):
         return _vector(type, target)
     if _is_sparse(type):
         raise no_abi(type, "a sparse tensor is several buffers", "run upstream's sparsifier first")
     if isinstance(type, AnyTensorType):
-        remedy = f"ask about {as_memref(type)}, as which a function takes and returns it"
+        remedy = f"ask about {mlir_text(as_memref(type))}, as which a function takes and returns it"
         raise no_abi(type, "a tensor is a value without a place in memory", remedy)
     if isinstance(type, builtin.TupleType):
-        raise no_abi(type, "a tuple is never passed whole", "pass its members one by one")
+        raise no_abi(type, "inside another type, a tuple cannot stand for its members", "split it")
     return _scalar(type, target)[0]
+
+
+def address_space(type: Attribute) -> int:
+    """That of a memref or a pointer. It is 0 for any other type, and for a space without a number."""
+    space = getattr(type, "memory_space", None) or getattr(type, "addr_space", None)
+    if space is None or isinstance(space, builtin.NoneAttr):
+        return 0
+    space = space.value if isinstance(space, builtin.IntegerAttr) else space
+    return space.data if isinstance(space, builtin.IntAttr) else _SPACES.get(str(space), 0)
 
 
 @lru_cache(maxsize=1024)
 def spec_of(type: Attribute, target: Target) -> Spec | None:
     """What a call needs to know of `type`. None if it has no Python values."""
-    is_shaped = isinstance(type, AnyMemRefType | VectorType)
+    is_shaped, space = isinstance(type, AnyMemRefType | VectorType), address_space(type)
     # A token has no content, so it is treated as a boolean that says that its task has ended.
-    names = {"async.token": "i1", "llvm.ptr": f"ui{8 * target.pointer_bytes}"}
+    names = {"async.token": "i1", "llvm.ptr": f"ui{target.pointer_bits(space)}"}
     name = names.get(type.name) or str(getattr(type, "element_type", type) if is_shaped else type)
     if (element := find_element(name, target.index_bits)) is None:
         return None
     try:
-        head = str(type), element, storage_of(type, target)
+        head = mlir_text(type), element, storage_of(type, target)
     except AbiError:
         return None
     if is_shaped and not element.dtypes:
@@ -88,12 +107,14 @@ def spec_of(type: Attribute, target: Target) -> Spec | None:
         return VectorSpec(*head, type.get_shape()) if has_array else None
     if not isinstance(type, builtin.MemRefType):
         kind = TokenSpec if type.name == "async.token" else Spec
-        return MemRefSpec(*head, None) if is_shaped else kind(*head)
+        return MemRefSpec(*head, None, space=space) if is_shaped else kind(*head)
     if isinstance(type.layout, builtin.NoneAttr):
-        return MemRefSpec(*head, descriptor_view(type), is_row_major=True)
+        return MemRefSpec(*head, descriptor_view(type), is_row_major=True, space=space)
     layout = type.layout.data if isinstance(type.layout, LayoutAttr) else None
     formulas = implied_view(type, symbolic_sizes(type))
-    return MemRefSpec(*head, descriptor_view(type), False, formulas, placement_of(type), layout)
+    return MemRefSpec(
+        *head, descriptor_view(type), False, formulas, placement_of(type), layout, space
+    )
 
 
 def as_memref(type: Attribute) -> Attribute:
@@ -102,11 +123,8 @@ def as_memref(type: Attribute) -> Attribute:
         return memref_type_of(type)
     if isinstance(type, AsyncValueType):
         return AsyncValueType(as_memref(type.value_type))  # type: ignore[arg-type]
-    text = "".join(str(type).split()) if isinstance(type, builtin.UnregisteredAttr) else ""
-    if match := _TORCH_TENSOR.fullmatch(text):
-        sizes = "".join(f"{size}x" for size in match["sizes"].split(",") if size)
-        with suppress(ParseError):  # Its integers lose their signedness, as torch-mlir lowers them.
-            return parse_type(f"memref<{sizes}{re.sub('^[su]i', 'i', match['element'])}>")
+    if isinstance(type, builtin.TupleType):
+        return builtin.TupleType(builtin.ArrayAttr(map(as_memref, type.types)))  # type: ignore[arg-type]
     return type
 
 
@@ -121,7 +139,7 @@ def _is_sparse(type: Attribute) -> bool:
 
 
 def no_abi(type: Attribute, reason: str, remedy: str) -> AbiError:
-    return AbiError(f"{type} has no ABI: {reason}\nnote: {remedy}")
+    return AbiError(f"{mlir_text(type)} has no ABI: {reason}\nnote: {remedy}")
 
 
 def _scalar(type: Attribute, target: Target) -> tuple[Scalar, int]:
@@ -131,8 +149,7 @@ def _scalar(type: Attribute, target: Target) -> tuple[Scalar, int]:
         align_bytes = target.f80_align_bytes if isinstance(type, Float80Type) else 16
         return padded(type.name, type.bitwidth, align_bytes), type.bitwidth
     if element is None:
-        remedy = "lower it to an integer, a float, a vector, a pointer or a memref"
-        raise no_abi(type, "it is not a type that the runtime knows", remedy)
+        raise unconverted(type)
     if element.is_integer or element.bits <= 8:  # LLVM has no float that small.
         return integer(element.bits, target), element.bits
     return number(element.name, element.bits, target), element.bits
@@ -143,7 +160,8 @@ def _vector(type: VectorType, target: Target) -> Storage:
     if type.get_num_scalable_dims():
         raise no_abi(type, "its size depends on the CPU", "use a vector of fixed size")
     if type.element_type.name == "llvm.ptr":
-        lane, bits = pointer(target), 8 * target.pointer_bytes
+        space = address_space(type.element_type)
+        lane, bits = pointer(target, space), target.pointer_bits(space)
     else:
         lane, bits = _scalar(type.element_type, target)
     *outer, lanes = type.get_shape() or (1,)
@@ -151,14 +169,11 @@ def _vector(type: VectorType, target: Target) -> Storage:
     return _repeated(type, padded(text, bits, target.vector_align_bytes(bits)), outer)
 
 
-def _aggregate(type: Attribute, target: Target) -> Storage:
-    from xdsl.dialects import llvm  # Slow to import, and loaded already if such a type exists.
-
-    if isinstance(type, llvm.LLVMStructType):
-        members = (storage_of(member, target) for member in type.types)
-        return Struct(tuple((f"member{i}", member) for i, member in enumerate(members)))
-    assert isinstance(type, llvm.LLVMArrayType)
-    return _repeated(type, storage_of(type.type, target), [type.size.data])
+def _aggregate(type: Any, target: Target) -> Storage:
+    if type.name == "llvm.array":
+        return _repeated(type, storage_of(type.type, target), [type.size.data])
+    members = ((f"member{i}", storage_of(member, target)) for i, member in enumerate(type.types))
+    return Struct(tuple(members), is_packed=type.name != "llvm.struct")
 
 
 def _repeated(type: Attribute, storage: Storage, counts: Sequence[int]) -> Storage:
@@ -171,7 +186,6 @@ def _repeated(type: Attribute, storage: Storage, counts: Sequence[int]) -> Stora
 
 
 def _memref(type: AnyMemRefType, target: Target) -> Storage:
-    storage_of(type.element_type, target)  # The elements need an ABI too.
     if isinstance(type, builtin.UnrankedMemRefType):
         return unranked_storage(target)
     view = descriptor_view(type)
@@ -186,4 +200,4 @@ def _memref(type: AnyMemRefType, target: Target) -> Storage:
             remedy = "use index_bits=64" if target.index_bits < 64 else "use a smaller shape"
             reason = f"its descriptor holds {stated}, which needs over {target.index_bits} bits"
             raise no_abi(type, reason, remedy)
-    return ranked_storage(view.rank, target)
+    return ranked_storage(view.rank, target, address_space(type))

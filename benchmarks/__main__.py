@@ -12,18 +12,9 @@ from chart import draw
 from timing import RECORD, Ratio, show
 
 COMMANDS = (
-    *(
-        "calls",
-        "first_result",
-        "compute 1",
-        "compute 2",
-        "packing",
-        "parallel",
-        "relayout",
-        "loops",
-    ),
-    *("fusion", "tasks", "handlers", "compiling"),
-)
+    "calls", "queries", "first_result", "compute 1", "compute 2", "packing", "parallel", "relayout",
+    "loops", "fusion", "tasks", "handlers", "compiling",
+)  # fmt: skip
 
 
 def run_all() -> dict[str, list[Ratio]]:

@@ -1,6 +1,6 @@
 """Extends xDSL's `func`: argument attributes on declarations, and indirect calls."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self, TypeVar, cast
 
 from xdsl import irdl
@@ -65,8 +65,18 @@ def _entry_attributes(function: Operation, name: str, position: int) -> dict[str
     return dict(cast(DictionaryAttr, entries.data[position]).data)
 
 
-def parse_function(kind: type[_Op], parser: Parser) -> _Op:
-    """The syntax of `func.func` and `async.func`."""
+def parse_function(
+    kind: type[_Op], parser: Parser, clauses: Callable[[], None] | None = None
+) -> _Op:
+    """The syntax of `func.func`. Another dialect's function may have `clauses` after its results,
+    and end its parameters with `...`."""
+    attributes: dict[str, Attribute] = {}
+
+    def parameter() -> _Entry | None:
+        if clauses and parser.parse_optional_punctuation("..."):
+            attributes["func.varargs"] = builtin.BoolAttr.from_bool(True)
+            return None
+        return entry()
 
     def entry() -> _Entry:
         argument = parser.parse_optional_argument()
@@ -79,7 +89,8 @@ def parse_function(kind: type[_Op], parser: Parser) -> _Op:
     if visibility := parser.parse_optional_visibility_keyword():
         properties["sym_visibility"] = visibility
     properties["sym_name"] = parser.parse_symbol_name()
-    inputs, outputs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, entry), []
+    parameters = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parameter)
+    inputs, outputs = [*filter(None, parameters)], []
     if parser.parse_optional_punctuation("->"):
         listed = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, entry)
         outputs = [(None, parser.parse_type(), {})] if listed is None else listed
@@ -87,8 +98,10 @@ def parse_function(kind: type[_Op], parser: Parser) -> _Op:
         [type for _, type, _ in inputs], [type for _, type, _ in outputs]
     )
     for name, entries in ("arg_attrs", inputs), ("res_attrs", outputs):
-        if any(attributes for _, _, attributes in entries):
+        if any(found for _, _, found in entries):
             properties[name] = ArrayAttr(DictionaryAttr(found) for _, _, found in entries)
+    if clauses:
+        clauses()
     extra = parser.parse_optional_attr_dict_with_keyword(("sym_name", "function_type"))
     named = [argument for argument, _, _ in inputs if argument is not None]
     if len(named) not in (0, len(inputs)):
@@ -97,7 +110,7 @@ def parse_function(kind: type[_Op], parser: Parser) -> _Op:
     body = parser.parse_optional_region(named or None)
     if body is not None and not body.blocks and not getattr(parser, "skips_bodies", False):
         parser.raise_error("the body is empty; end it with 'return', or drop the braces", start)
-    attributes = extra.data if extra else {}
+    attributes |= extra.data if extra else {}
     op = kind.create(properties=properties, attributes=attributes, regions=[body or Region()])
     # xDSL's name hints lose a suffix such as `_1`, and a declaration has none.
     names = [argument.name.text[1:] if argument else None for argument, _, _ in inputs]

@@ -1,9 +1,10 @@
 """The context in which modules are parsed. A dialect loads when its first op is met."""
 
+import warnings
 from collections.abc import Mapping
 from functools import cache, partial
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
@@ -11,6 +12,9 @@ from xdsl.ir import Dialect, Operation
 
 from rt_types.dialects.common.definitions import Check
 from rt_types.dialects.supported import OUR_DIALECTS
+
+if TYPE_CHECKING:
+    from xdsl.universe import Universe
 
 
 def _module_of(dialect: str) -> Any:
@@ -31,6 +35,34 @@ def new_context() -> Context:
     for name, factory in factories.items():
         context.register_dialect(name, factory)
     context.load_registered_dialect("builtin")
+    return context
+
+
+@cache
+def plugins() -> "Universe":
+    """The dialects and passes of installed packages. One that fails to load costs only a warning."""
+    from importlib.metadata import entry_points
+
+    from xdsl.universe import Universe
+
+    found = Universe()
+    for entry in sorted(entry_points(group="xdsl.universe"), key=lambda entry: entry.name):
+        if entry.module.partition(".")[0] in ("rt_types", "xdsl"):
+            continue
+        try:
+            universe = entry.load()
+            found.all_dialects |= universe.all_dialects
+            found.all_passes |= universe.all_passes
+        except Exception as error:
+            warnings.warn(f"the xDSL plug-in {entry.name} is left out: {error!r}", stacklevel=2)
+    return found
+
+
+def new_context_with_plugins() -> Context:
+    """A plug-in cannot replace a dialect of xDSL's or of ours."""
+    context = new_context()
+    for name in plugins().all_dialects.keys() - {*get_all_dialects(), *OUR_DIALECTS}:
+        context.register_dialect(name, plugins().all_dialects[name])
     return context
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from rt_types.runtime.loading import load
     from rt_types.runtime.module import Module, compile
     from rt_types.runtime.relayout import relayout
-    from rt_types.types import parse_type
+    from rt_types.types import format_type, parse_type
 
 __all__ = [
     "AbiError",
@@ -44,6 +44,7 @@ __all__ = [
     "argument_abi",
     "as_dlpack",
     "compile",
+    "format_type",
     "function_abi",
     "load",
     "parse_passes",
@@ -63,7 +64,7 @@ _HOMES = {
     "runtime.loading": "load",
     "runtime.module": "Module compile",
     "runtime.relayout": "relayout",
-    "types": "types parse_type",
+    "types": "types format_type parse_type",
 }
 
 if not TYPE_CHECKING:  # To a type checker, a module's __getattr__ makes every misspelling valid.

@@ -39,3 +39,7 @@ class PickleError(Error, TypeError):
 
 class ExportError(Error, BufferError):
     """An array cannot be exported through DLPack as the consumer asks."""
+
+
+class ConversionError(AbiError, ParseError, CompileError):
+    """A type of another dialect has no conversion, or one that fails."""

@@ -8,8 +8,9 @@ from xdsl.ir import Attribute
 from rt_types.abi.bindings.c_names import word
 from rt_types.abi.storage import Array, Scalar, Storage, Struct
 from rt_types.abi.targets import Target
-from rt_types.abi.values import storage_of
+from rt_types.abi.values import AGGREGATES, storage_of
 from rt_types.elements import Kind
+from rt_types.errors import AbiError
 from rt_types.types.layouts import placement_of
 from rt_types.types.shaped import element_of, lane_type
 
@@ -52,7 +53,7 @@ def is_opaque(type: Attribute, target: Target) -> bool:
     """Whether standard C lacks the type, so that it can be a block of memory but never a value."""
     element = element_of(type, target.index_bits)
     is_wide = element is not None and element.is_integer and element.bits > 64
-    return is_wide or type.name in ("f80", "f128", "llvm.array", "llvm.struct", "vector")
+    return is_wide or type.name in ("f80", "f128", *AGGREGATES, "vector")
 
 
 def _is_packed(type: MemRefType) -> bool:
@@ -95,7 +96,10 @@ class CTypes:
         return f"{'int' if element.kind is Kind.SIGNED else 'uint'}{8 * storage.size_bytes}_t"
 
     def pointer_to_elements(self, type: MemRefType) -> str:
-        return declaration("uint8_t" if _is_packed(type) else self.of(type.element_type), "*")
+        try:
+            return declaration("uint8_t" if _is_packed(type) else self.of(type.element_type), "*")
+        except AbiError:  # A memref has a descriptor, whatever its elements are.
+            return "void *"
 
     def _fields(self, descriptor: Struct, pointer: str) -> list[str]:
         index = f"int{self.target.index_bits}_t"

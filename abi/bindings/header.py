@@ -33,6 +33,7 @@ from rt_types.abi.values import on_memrefs, storage_of
 from rt_types.abi.xla import outs_of
 from rt_types.errors import AbiError
 from rt_types.types import KernelContextType
+from rt_types.types.printer import mlir_text
 from rt_types.types.shaped import AnyMemRefType, element_of
 
 _RANKS_FOR_UNRANKED = 5
@@ -128,9 +129,11 @@ class _Writer:
     def function(self, function: Function) -> str:
         given = function.signature
         signature = on_memrefs(given)
-        lines = [comment(f"@{function.name}: {given}")]
+        lines = [comment(f"@{function.name}: {mlir_text(given)}")]
         if signature != given:
-            lines.append(comment(f"Its tensors are dense, and never written: {signature}"))
+            lines.append(
+                comment(f"Its tensors are dense, and never written: {mlir_text(signature)}")
+            )
             if function.is_handler and all(c.has_descriptors for c in function.conventions):
                 lines.append(comment("Read the strides of each argument that has no rt.layout."))
         lines += self._placements(function, signature)
@@ -314,7 +317,9 @@ def _low_bits(count: int) -> str:
 
 
 def _not_a_value(type: Attribute) -> _Inexpressible:
-    return _Inexpressible(f"{type} does not travel as any C type does; pass it in a memref")
+    return _Inexpressible(
+        f"{mlir_text(type)} does not travel as any C type does; pass it in a memref"
+    )
 
 
 def _set_error_function(target: Target) -> str:

@@ -4,7 +4,7 @@ The array's first element is the memref's first, whatever offset the type states
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,9 +15,12 @@ from rt_types.abi.packing.stored import ArrayOrBuffer, BufferBase, NDArray
 from rt_types.abi.storage import Storage, leaves
 from rt_types.abi.targets import Target
 from rt_types.errors import ArgumentError
+from rt_types.foreign.devices import DeviceArray
 from rt_types.foreign.views import as_array, cast_remedy
 from rt_types.layout.algebra.strided import UNKNOWN, Static
 from rt_types.layout.xla.values import Layout
+
+AnyArray: TypeAlias = NDArray | DeviceArray
 
 
 def check_value(
@@ -37,8 +40,7 @@ def check_array(
 
     `lasts` tells whether the array may still be in use after the call returns.
     """
-    element, shown = type.element, shown or type.text
-    expected = element.dtypes[0]
+    expected, shown = type.element.dtypes[0], shown or type.text
     if (viewed := as_array(value, who, lasts)) is None:
         kinds = "a Buffer, " * (type.placement is not None) + "a NumPy array, a tensor or a buffer"
         raise ArgumentError(
@@ -51,6 +53,13 @@ def check_array(
             "note: the kernel cannot see the mask; pass .filled(...) or .data"
         )
     array = np.asarray(viewed)
+    check_shape(array, value, type, who, shown)
+    return array
+
+
+def check_shape(array: AnyArray, value: object, type: MemRefSpec, who: str, shown: str) -> None:
+    """Raises unless the element type, rank and sizes are those of `type`. `array` views `value`."""
+    element, expected = type.element, type.element.dtypes[0]
     if native(array.dtype) not in element.dtypes:
         raise ArgumentError(
             f"{who}: expected elements of {element.name} ({expected}) for {shown}, "
@@ -69,7 +78,10 @@ def check_array(
                     f"{who}, axis {axis}: expected size {size} for {shown}, got {found}\n"
                     "note: pass an array of that size, or declare the size as '?'"
                 )
-    return array
+
+
+def address_of(array: AnyArray) -> int:
+    return array.address if isinstance(array, DeviceArray) else array.ctypes.data
 
 
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -87,9 +99,10 @@ def required_layout(type: MemRefSpec, sizes: Sequence[int]) -> Layout | None:
     return None if type.placement is None else type.placement.layout_for(sizes)
 
 
-def layout_mismatch(value: ArrayOrBuffer, type: MemRefSpec) -> str | None:
+def layout_mismatch(value: ArrayOrBuffer | DeviceArray, type: MemRefSpec) -> str | None:
     """Why a kernel cannot use `value` without a copy; None if it can."""
-    array, layout = stored.array_view(value), required_layout(type, value.shape)
+    array = stored.array_view(value) if isinstance(value, BufferBase) else value
+    layout = required_layout(type, value.shape)
     if not array.size:
         return None
     if layout is None and isinstance(value, BufferBase):
@@ -101,7 +114,7 @@ def layout_mismatch(value: ArrayOrBuffer, type: MemRefSpec) -> str | None:
         return f"expected a Buffer of the layout {layout}, got {found}"
     if not array.dtype.isnative:
         return f"expected the machine's byte order, got {array.dtype.str}"
-    if excess := array.ctypes.data % type.element.align_bytes:
+    if excess := address_of(array) % type.element.align_bytes:
         return f"expected an address aligned to {type.element.align_bytes} bytes, got one {excess} past it"
     if isinstance(value, BufferBase):
         return None
@@ -122,16 +135,18 @@ def layout_mismatch(value: ArrayOrBuffer, type: MemRefSpec) -> str | None:
     return None
 
 
-def remedy(value: ArrayOrBuffer, type: MemRefSpec) -> str:
+def remedy(value: ArrayOrBuffer | DeviceArray, type: MemRefSpec) -> str:
     """The remedy for a `layout_mismatch`."""
     if (layout := required_layout(type, value.shape)) is not None:
+        if isinstance(value, DeviceArray):
+            return f"upload the storage of rt.relayout(..., '{layout}'), and give pack_memref its address="
         return f"convert it with rt.relayout(..., '{layout}')"
     if isinstance(value, BufferBase):
         return "convert it with np.asarray"
     return "copy it into that layout, or declare the stride as '?'"
 
 
-def _describe(array: NDArray, type: MemRefSpec, address: int) -> Descriptor[int]:
+def _describe(array: AnyArray, type: MemRefSpec, address: int) -> Descriptor[int]:
     """The descriptor of an array without a `layout_mismatch`, with its first element at `address`."""
     offset = type.fields(array.ndim).offset
     offset = 0 if offset is UNKNOWN else offset
@@ -169,12 +184,12 @@ def _check_reach(descriptor: Descriptor[int], type: MemRefSpec, index_bits: int,
 
 
 def descriptor_bytes(
-    array: NDArray, type: MemRefSpec, address: int, target: Target, who: str
+    array: AnyArray, type: MemRefSpec, address: int, target: Target, who: str
 ) -> bytes:
     """The bytes of a ranked descriptor, once they are known to fit the target's index."""
     found = _describe(array, type, address)
     _check_reach(found, type, target.index_bits, who)
-    return encode(ranked_storage(array.ndim, target), found.slots)
+    return encode(ranked_storage(array.ndim, target, type.space), found.slots)
 
 
 def encode(storage: Storage, slots: Sequence[int]) -> bytes:

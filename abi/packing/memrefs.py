@@ -22,9 +22,11 @@ from rt_types.abi.targets import Target, find_target
 from rt_types.abi.values import spec_of, storage_of
 from rt_types.arguments import diagnosed
 from rt_types.errors import AbiError, ArgumentError
+from rt_types.foreign.devices import DeviceArray, as_device_array
 from rt_types.foreign.dynamo import untraced
 from rt_types.layout.algebra.strided import MAX_RANK, UNKNOWN
 from rt_types.types.parser import as_type
+from rt_types.types.printer import mlir_text
 from rt_types.types.shaped import AnyMemRefType
 
 _Bytes = bytes | bytearray | memoryview
@@ -41,28 +43,52 @@ def pack_memref(
     address: int | None = None,
     descriptor_address: int | None = None,
 ) -> PackedMemRef:
-    """Describe an array or a Buffer as a memref of `type`. Nothing is copied.
+    """Describe an array, on any device, or a Buffer as a memref of `type`. Nothing is copied or read.
 
     For another machine, give the `address` that the first element will have there, and for an
     unranked memref the `descriptor_address` at which `ranked_data` will be put.
     """
-    machine, who = find_target(target, index_bits), "the array"
-    memref = _memref(type, machine)
-    held = arrays.check_value(array, memref, who)
+    machine = find_target(target, index_bits)
+    memref = memref_spec(type, machine)
+    data, viewed = describe(array, memref, machine, address, "the array")
+    if memref.rank is not None:
+        return PackedMemRef(decode(memref.storage, data), data, data, viewed)
+    kept = np.frombuffer(data, np.uint8).copy()
+    pointer = _pointer(
+        descriptor_address, kept, "descriptor_address", machine, machine.pointer_bytes
+    )
+    slots = UnrankedDescriptor(viewed.ndim, pointer).slots
+    return PackedMemRef(slots, arrays.encode(memref.storage, slots), data, (viewed, kept))
+
+
+def refuse_buffer_resource(pointer_bits: int, who: str) -> None:
+    if pointer_bits > 64:
+        raise ArgumentError(
+            f"{who}: a pointer of {pointer_bits} bits is a buffer resource, which no array has\n"
+            "note: declare its slots as pointers, and give their bits as numbers"
+        )
+
+
+def describe(
+    value: object, memref: MemRefSpec, target: Target, address: int | None, who: str
+) -> tuple[bytes, arrays.AnyArray]:
+    """The ranked descriptor of `value`, and an array that keeps its memory alive."""
+    refuse_buffer_resource(target.pointer_bits(memref.space), who)
+    held: stored.ArrayOrBuffer | DeviceArray
+    if on_device := as_device_array(value, who):
+        arrays.check_shape(held := on_device, value, memref, who, memref.text)
+        viewed: arrays.AnyArray = held
+        memory = viewed
+    else:
+        held = arrays.check_value(value, memref, who)
+        viewed, memory = stored.array_view(held), stored.memory_of(held)
     if mismatch := arrays.layout_mismatch(held, memref):
         raise ArgumentError(
             f"{who} does not have the layout of {memref}: {mismatch}\n"
             f"note: {arrays.remedy(held, memref)}"
         )
-    viewed = stored.array_view(held)
-    first = _pointer(address, stored.memory_of(held), "address", machine)
-    data = arrays.descriptor_bytes(viewed, memref, first, machine, who)
-    if memref.rank is not None:
-        return PackedMemRef(_decode(memref.storage, data), data, data, viewed)
-    kept = np.frombuffer(data, np.uint8).copy()
-    pointer = _pointer(descriptor_address, kept, "descriptor_address", machine)
-    slots = UnrankedDescriptor(viewed.ndim, pointer).slots
-    return PackedMemRef(slots, arrays.encode(memref.storage, slots), data, (viewed, kept))
+    first = _pointer(address, memory, "address", target, target.pointer_bits(memref.space) // 8)
+    return arrays.descriptor_bytes(viewed, memref, first, target, who), viewed
 
 
 @diagnosed
@@ -80,7 +106,15 @@ def unpack_memref(
     read from this process's memory.
     """
     machine = find_target(target, index_bits)
-    memref = _memref(type, machine)
+    return unpack(packed, memref_spec(type, machine), machine, ranked_data)
+
+
+def unpack(
+    packed: PackedMemRef | _Bytes | Sequence[int],
+    memref: MemRefSpec,
+    machine: Target,
+    ranked_data: _Bytes | None = None,
+) -> Descriptor[int]:
     if isinstance(packed, PackedMemRef):
         ranked_data = packed.ranked_data if ranked_data is None else ranked_data
         packed = packed.data
@@ -90,7 +124,7 @@ def unpack_memref(
     unranked = UnrankedDescriptor.from_slots(slots)
     if not 0 <= unranked.rank <= MAX_RANK:
         raise ArgumentError(f"the rank is {unranked.rank}, not one from 0 to {MAX_RANK}")
-    storage = ranked_storage(unranked.rank, machine)
+    storage = ranked_storage(unranked.rank, machine, memref.space)
     if ranked_data is None:
         if not _is_host(machine) or not unranked.descriptor:
             raise ArgumentError(
@@ -120,7 +154,7 @@ def view_memref(
     which nothing can check, and which the caller has to keep alive.
     """
     machine = find_target(target, index_bits)
-    memref = _memref(type, machine)
+    memref = memref_spec(type, machine)
     element = memref.element
     if (layout := arrays.required_layout(memref, descriptor.sizes)) is not None:
         shape = stored.shape_for(element.dtypes[0], descriptor.sizes, layout)
@@ -157,30 +191,34 @@ def _integer(value: object, what: str) -> int:
     return operator.index(value)
 
 
-def _memref(type: Attribute | str, target: Target) -> MemRefSpec:
+def memref_spec(type: Attribute | str, target: Target) -> MemRefSpec:
     memref = as_type(type)
     if not isinstance(memref, AnyMemRefType):
-        raise AbiError(f"{memref} has no descriptor\nnote: give a memref type")
+        raise AbiError(f"{mlir_text(memref)} has no descriptor\nnote: give a memref type")
     storage_of(memref, target)
     if not isinstance(spec := spec_of(memref, target), MemRefSpec):
-        raise AbiError(f"NumPy has no dtype for the elements of {memref}\nnote: view them as bytes")
+        raise AbiError(
+            f"NumPy has no dtype for the elements of {mlir_text(memref)}\nnote: view them as bytes"
+        )
     return spec
 
 
-def _pointer(given: int | None, array: NDArray, name: str, target: Target) -> int:
+def _pointer(
+    given: int | None, array: arrays.AnyArray, name: str, target: Target, size_bytes: int
+) -> int:
     """The address of the first element, once every element's fits a pointer."""
-    address = array.ctypes.data if given is None else _integer(given, name)
+    address = arrays.address_of(array) if given is None else _integer(given, name)
     in_bytes = Descriptor(0, 0, 0, array.shape, array.strides)
     low, high = arrays.reach(in_bytes) if array.size else (0, 0)
-    if address + low < 0 or address + high + array.itemsize > 256**target.pointer_bytes:
+    if address + low < 0 or address + high + array.itemsize > 256**size_bytes:
         raise ArgumentError(
             f"from the address {address:#x}, the data does not fit the pointers of {target.triple}\n"
-            f"note: give the one that it will have there, as {name}="
+            f"note: give the one that it will have there, as pack_memref's {name}="
         )
     return int(address)
 
 
-def _decode(storage: Storage, data: bytes) -> tuple[int, ...]:
+def decode(storage: Storage, data: bytes) -> tuple[int, ...]:
     return tuple(
         int.from_bytes(data[at : at + scalar.size_bytes], "little", signed=scalar.type != "ptr")
         for _, _, at, scalar in leaves(storage)
@@ -200,8 +238,8 @@ def _slots(storage: Storage, packed: _Bytes | Sequence[int], of: str) -> tuple[i
             "note: check the type, the target and index_bits"
         )
     if isinstance(given, bytes):
-        return _decode(storage, given)
-    truncated = _decode(storage, arrays.encode(storage, given))
+        return decode(storage, given)
+    truncated = decode(storage, arrays.encode(storage, given))
     for (name, _, _, scalar), number, kept in zip(fields, given, truncated, strict=True):
         if number != kept:
             raise ArgumentError(f"{name} is {number}, which does not fit its {scalar.type}")

@@ -46,6 +46,8 @@ class MemRefSpec(Spec):
     """The position function of a tiled or packed memref."""
     layout: Layout | None = None
     """Its `#rt.layout`."""
+    space: int = 0
+    """The address space of its pointers."""
 
     @property
     def rank(self) -> int | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from rt_types.elements import Element, element_for_dtype
 from rt_types.errors import ArgumentError
+from rt_types.foreign.devices import DeviceArray
 from rt_types.layout.algebra import tiling
 from rt_types.layout.algebra.strided import strides_in_order
 from rt_types.layout.algebra.symbolic import any_index
@@ -158,7 +159,7 @@ def array_view(value: ArrayOrBuffer) -> NDArray:
     return view
 
 
-def non_strided_layout(value: ArrayOrBuffer) -> Layout | None:
+def non_strided_layout(value: object) -> Layout | None:
     """The `addressing` of a tiled or packed Buffer. None for any strided value."""
     return value._addressing if isinstance(value, BufferBase) else None
 
@@ -176,7 +177,7 @@ def shape_of(value: BufferBase) -> Shape:
     return value._shape
 
 
-def has_layout(value: ArrayOrBuffer, layout: Layout) -> bool:
+def has_layout(value: ArrayOrBuffer | DeviceArray, layout: Layout) -> bool:
     """Whether `value` has the tiles and the packing of `layout`, or equivalent ones."""
     found, wanted = non_strided_layout(value), addressing(layout, value.dtype.itemsize)
     if found is None or wanted is None or found is wanted:

@@ -16,6 +16,7 @@ from rt_types.dialects.registry import checks_of
 from rt_types.dialects.rt.constraints import check_constraints
 from rt_types.dialects.supported import UnsupportedError, is_supported, remedy_for
 from rt_types.errors import ParseError
+from rt_types.types.parser import respelled
 
 # For each op that names a symbol: the property, the op that it must name, and that op's type.
 _REFERENCES = {
@@ -43,6 +44,7 @@ def symbols_of(module: Operation) -> dict[str, Operation]:
 
 
 def _error(op: Operation, message: str) -> ParseError:
+    message = respelled(message)
     if not is_supported(op.name):  # xDSL may implement another version of it.
         return UnsupportedError(f"{place(op)}: '{op.name}': {message}\nnote: {remedy_for(op.name)}")
     return ParseError(f"{place(op)}: '{op.name}': {message}")

@@ -12,9 +12,9 @@ from xdsl.utils.exceptions import VerifyException
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.definitions import Check
 from rt_types.dialects.common.rules import expect
-from rt_types.dialects.llvm.types import AnyStructType
 from rt_types.dialects.syntax import directives
 from rt_types.dialects.syntax.directives import parse_attrs_and_colon, parse_unit_keywords
+from rt_types.types.llvm import AnyStructType
 
 _Op = TypeVar("_Op", bound=Operation)
 

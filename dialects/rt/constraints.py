@@ -12,6 +12,7 @@ from rt_types.errors import Error, ParseError
 from rt_types.layout.xla.values import Layout
 from rt_types.types.handles import AsyncValueType
 from rt_types.types.layouts import LayoutAttr, implied_view, layout_error, symbolic_sizes
+from rt_types.types.printer import mlir_text
 from rt_types.types.tensors import stated_layout, with_layout
 
 LAYOUT = "rt.layout"
@@ -124,16 +125,20 @@ def _read(attribute: Attribute) -> Layout:
 def _check_fit(layout: Layout, type: Attribute) -> None:
     content = type.value_type if isinstance(type, AsyncValueType) else type
     if isinstance(content, builtin.UnrankedTensorType | builtin.UnrankedMemRefType):
-        raise _Mismatch(f"{type} has no rank for a layout to order", f"give it one, or {_REMOVE}")
+        raise _Mismatch(
+            f"{mlir_text(type)} has no rank for a layout to order", f"give it one, or {_REMOVE}"
+        )
     if not isinstance(content, TensorType | MemRefType):
-        raise _Mismatch(f"only a tensor or a memref has a layout, and this is {type}", _REMOVE)
+        raise _Mismatch(
+            f"only a tensor or a memref has a layout, and this is {mlir_text(type)}", _REMOVE
+        )
     row_major = Layout.row_major(content.get_num_dims())
     if reason := layout_error(layout, row_major.rank, content.element_type):
         raise _Mismatch(reason, f"give a dense layout of {content}, such as {row_major}")
     if isinstance(content, MemRefType):
         if not is_laid_out_as(content, layout):
             remedy = f"write {LayoutAttr(layout)} in the memref's type, or make it a tensor"
-            raise _Mismatch(f"the type {content} gives another layout", remedy)
+            raise _Mismatch(f"the type {mlir_text(content)} gives another layout", remedy)
     elif content is not type and layout is not row_major:
         raise _Mismatch(f"a tensor in an async value is row-major, {row_major}", _REMOVE)
     elif stated_layout(content) not in (None, layout):

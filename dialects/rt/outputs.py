@@ -9,6 +9,7 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.common.places import place
 from rt_types.dialects.func import signature_of
 from rt_types.errors import ParseError
+from rt_types.types.printer import mlir_text
 
 Setters: TypeAlias = dict[int, Operation]
 """For each output, one of the ops that set it."""
@@ -30,7 +31,8 @@ def setters_in(module: Operation) -> dict[Operation, Setters]:
             pending += [(caller, op) for caller in callers[reading.text(function, "sym_name")]]
         elif (first := setters[index]).operands[1].type != op.operands[1].type:
             here, there = op.operands[1].type, first.operands[1].type
-            reason = f"output {index} is set to {here} here, but to {there} at {place(first)}"
+            both = f"{mlir_text(here)} here, but to {mlir_text(there)} at {place(first)}"
+            reason = f"output {index} is set to {both}"
             raise _error(op, reason, "give each output one type")
     return {function: dict(sorted(setters.items())) for function, setters in found.items()}
 

@@ -2,9 +2,9 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from difflib import get_close_matches
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 from xdsl.context import Context
@@ -29,6 +29,8 @@ from rt_types.dialects.syntax.scripts import (
     without_aliases,
 )
 from rt_types.dialects.syntax.sparse import sparse_attribute
+from rt_types.types.conversions import TORCH_SCALARS
+from rt_types.types.foreign import verbatim
 from rt_types.types.lexer import STRING
 from rt_types.types.parser import TypeParser, explain
 
@@ -46,6 +48,8 @@ _OPENING = (MLIRTokenKind.L_BRACE, MLIRTokenKind.L_PAREN, MLIRTokenKind.L_SQUARE
 
 class ModuleParser(TypeParser):
     skips_scripts = True
+    plugins: Collection[str] = ()
+    """The names of users' dialects, whose own errors are the best that there are."""
 
     def __init__(self, context: Context, text: str, name: str) -> None:
         super().__init__(context, text, name)
@@ -177,16 +181,16 @@ class ModuleParser(TypeParser):
             raise self._unread_aliases[name]
         if name.startswith("#llvm.") and not self.ctx.get_optional_attr(name[1:]):
             return self._parse_hint(name[1:])
-        if name in ("!llvm.array", "!llvm.struct"):
-            from rt_types.dialects.llvm.types import parse_aggregate  # Slow to import.
-
-            return parse_aggregate(self, name.removeprefix("!llvm."))
         depth, length = self._alias_sizes.get(name, (0, 0))
         self._reach(self._nesting - 1 + depth)
         self._expanded_length += length
         if length > len(self._input) + _MAX_ALIAS_GROWTH:
             self.raise_error("written out, this alias is far longer than the file; simplify it")
-        return super()._parse_extended_type_or_attribute(attr_or_dialect_name, is_type)  # type: ignore[call-overload]
+        return super()._parse_extended_type_or_attribute(attr_or_dialect_name, is_type)
+
+    def _keeps(self, name: str, is_type: bool) -> bool:
+        """The types of torch-mlir that have a built-in conversion can always be read."""
+        return self.keeps_unknown or (is_type and f"!{name}" in (*TORCH_SCALARS, "!torch.vtensor"))
 
     def _parse_hint(self, name: str) -> Attribute:
         """An attribute of `llvm` that affects no value, such as a TBAA tag. It is kept as text."""
@@ -198,7 +202,7 @@ class ModuleParser(TypeParser):
             if alias in self.attribute_aliases
         }
         body = without_aliases(body, aliases, len(self._input) + _MAX_ALIAS_GROWTH)
-        return _hint_class(name)(name, False, False, body)
+        return verbatim(name, body or None, False)
 
     def location_at(self, position: int) -> FileLineColLoc:
         line = bisect_right(self._line_starts, position)
@@ -229,7 +233,8 @@ class ModuleParser(TypeParser):
         found = OP_NAME.match(self._input.content, start)
         if SCRIPT_START.match(self._input.content, start):
             return
-        if found and not is_supported(name := found["name"]):
+        name = found["name"] if found else ""
+        if found and not is_supported(name) and name.partition(".")[0] not in self.plugins:
             message = f"cannot read '{name}'\nnote: {remedy_for(name)}"
             self._unsupported(message, found.start("name"))
 
@@ -273,7 +278,7 @@ class ModuleParser(TypeParser):
         if formless := re.fullmatch(r"Operation (\S+) does not have a custom format.", msg):
             msg = f"cannot read '{formless[1]}'\nnote: {remedy_for(formless[1])}"
         elif unknown := re.fullmatch(r"'(.*)' is not registered", msg):
-            remedy = "remove this type or attribute, or lower its dialect first"
+            remedy = "remove this type or attribute, lower its dialect first, or give a conversion"
             known = None if is_supported(unknown[1]) else known_remedy(unknown[1])
             self._unsupported(f"{msg}\nnote: {known or remedy}", self._name_start(unknown[1]))
         super().raise_error(msg, *span, **named)
@@ -369,11 +374,6 @@ class ModuleParser(TypeParser):
             return read(match["body"], type)
         except ValueError as error:
             self.raise_error(str(error), start)
-
-
-@lru_cache(maxsize=256)
-def _hint_class(name: str) -> type[builtin.UnregisteredAttr]:
-    return builtin.UnregisteredAttr.with_name_and_type(name, False)
 
 
 def _sort_properties(op: IRDLOperation) -> None:

@@ -1,23 +1,27 @@
 """From what the user gives, text, a file or a module, to a verified module of our own."""
 
-from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 
 from rt_types.dialects.common.places import place
 from rt_types.dialects.common.reading import FUNCTIONS
 from rt_types.dialects.common.verifier import verify
 from rt_types.dialects.func import argument_names
-from rt_types.dialects.registry import new_context
+from rt_types.dialects.registry import new_context, new_context_with_plugins, plugins
 from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.parser import MAX_REGION_NESTING, ModuleParser
 from rt_types.dialects.syntax.printer import print_module
 from rt_types.dialects.syntax.resources import adopt_blobs
 from rt_types.dialects.syntax.text import Source, Text, read_text
 from rt_types.errors import ParseError
+from rt_types.types.printer import mlir_text
 from rt_types.types.validity import nested_validity_error
 
 
-def read_module(source: Source) -> ModuleOp:
-    """A verified module that the caller may change. A `ModuleOp` is copied."""
+def read_module(source: Source, keeps_unknown: bool = False) -> ModuleOp:
+    """A verified module that the caller may change. A `ModuleOp` is copied.
+
+    With `keeps_unknown`, it may have types of any dialect, for conversions to replace.
+    """
     with room_to_nest():
         if isinstance(source, ModuleOp):
             _check_built(source)
@@ -25,22 +29,29 @@ def read_module(source: Source) -> ModuleOp:
             adopt_blobs(module)
         else:
             text = read_text(source)
-            module = ModuleParser(new_context(), text.content, text.name).read()
+            parser = ModuleParser(new_context(), text.content, text.name)
+            parser.keeps_unknown = keeps_unknown
+            module = parser.read()
         verify(module)
     return module
 
 
-def read_with_scripts(text: Text) -> ModuleOp:
-    """As `read_module`, but a `transform` script that xDSL knows is ops, which its passes can run."""
-    parser = ModuleParser(new_context(), text.content, text.name)
-    parser.skips_scripts = False
-    try:
+def read_for_passes(text: Text, keeps_unknown: bool = False) -> ModuleOp:
+    """As `read_module`, with the dialects of plug-ins. A `transform` script that xDSL knows is
+    ops, which its passes can run."""
+
+    def read(skips_scripts: bool) -> ModuleOp:
+        parser = ModuleParser(new_context_with_plugins(), text.content, text.name)
+        parser.keeps_unknown, parser.skips_scripts = keeps_unknown, skips_scripts
+        parser.plugins = plugins().all_dialects
         with room_to_nest():
-            module = parser.read()
-            verify(module)
+            verify(module := parser.read())
+        return module
+
+    try:
+        return read(skips_scripts=False)
     except ParseError:
-        return read_module(text)
-    return module
+        return read(skips_scripts=True)
 
 
 def text_of(module: ModuleOp) -> Text:
@@ -51,15 +62,6 @@ def origins_of(module: ModuleOp) -> list[object]:
     """The source locations and argument names of a module, which its text omits."""
     with room_to_nest():
         return [(place(op), op.name in FUNCTIONS and argument_names(op)) for op in module.walk()]
-
-
-def parse_signature(text: str) -> FunctionType:
-    """A function type that we printed, whatever dialects its types are of."""
-    context = new_context()
-    context.allow_unregistered = True
-    parser = ModuleParser(context, text, "<type>")
-    with parser.reading():
-        return parser.parse_function_type()
 
 
 def _check_built(module: ModuleOp) -> None:
@@ -73,4 +75,6 @@ def _check_built(module: ModuleOp) -> None:
         stack += [(inner, depth + 1) for block in blocks for inner in block.ops]
         for type in (*op.result_types, *(type for block in blocks for type in block.arg_types)):
             if reason := nested_validity_error(type):
-                raise ParseError(f"{place(op)}: '{op.name}': malformed type {type}: {reason}")
+                raise ParseError(
+                    f"{place(op)}: '{op.name}': malformed type {mlir_text(type)}: {reason}"
+                )

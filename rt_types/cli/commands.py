@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ import click
 from rt_types.cli import options
 from rt_types.cli.files import refuse_overwriting, replacing
 from rt_types.cli.terminal import counted, printable
-from rt_types.errors import ArgumentError, ParseError
+from rt_types.errors import ArgumentError, Error, ParseError
 
 if TYPE_CHECKING:
     from xdsl.ir import Operation
@@ -42,6 +43,7 @@ def _is_path_not_type(subject: str) -> bool:
 @options.target
 @options.index_bits
 @options.results_to_outs
+@options.rules
 @options.as_json
 def abi(
     subject: str,
@@ -49,6 +51,7 @@ def abi(
     target: str | None,
     index_bits: int,
     results_to_outs: bool,
+    rules: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Show the slots of arguments and the bytes of results.
@@ -61,16 +64,59 @@ def abi(
       rt-types abi '(memref<?xf32>) -> (i32, f64)' --target i686-linux-gnu
       rt-types abi model.mlir --json
     """
-    from rt_types.cli.abi.report import has_errors, report_of_file, report_of_text
+    from rt_types.abi.report import has_errors, report_of_text
     from rt_types.cli.abi.tables import show
 
-    given = convention, target, index_bits, results_to_outs
+    given = convention, target, index_bits, results_to_outs, options.converter(rules)
     if _is_path_not_type(subject):
+        from rt_types.abi.file_report import report_of_file
+
         report = report_of_file(options.read_file(subject), *given)
     else:
         report = report_of_text(subject, *given)
     options.print_report(report, as_json, show)
     if has_errors(report):
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@click.argument("old")
+@click.argument("new")
+@options.convention
+@options.target
+@options.index_bits
+@options.results_to_outs
+@options.rules
+@options.as_json
+def diff(
+    old: str,
+    new: str,
+    convention: str | None,
+    target: str | None,
+    index_bits: int,
+    results_to_outs: bool,
+    rules: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Tell whether the callers of OLD still work with NEW.
+
+    Each is a file of MLIR, or a report that `abi --json` has saved. The status is 1 if a caller
+    breaks, and 2 if a file cannot be read.
+
+    \b
+      rt-types diff released.json model.mlir
+    """
+    from rt_types.abi.compatibility import compare
+    from rt_types.cli.abi.diff import read_report, show
+
+    try:
+        given = convention, target, index_bits, results_to_outs, options.converter(rules)
+        report = compare(*(read_report(options.read_file(name), *given) for name in (old, new)))
+    except Error as error:
+        click.echo(f"Error: {printable(str(error))}", err=True)
+        raise click.exceptions.Exit(2) from None
+    options.print_report(report, as_json, show)
+    if report["breaks"]:
         raise click.exceptions.Exit(1)
 
 
@@ -86,6 +132,7 @@ def abi(
 )
 @options.fastmath
 @options.threads("one, except for large copies")
+@options.rules
 def build(
     file: str,
     output: Path,
@@ -96,6 +143,7 @@ def build(
     cpu: str,
     fastmath: bool,
     threads: int | None,
+    rules: tuple[str, ...],
 ) -> None:
     """Compile to code that needs no Python.
 
@@ -110,11 +158,11 @@ def build(
 
     chosen_convention(convention or None, results_to_outs)
     refuse_overwriting(output, [file])
-    module = read_module(options.read_file(file))
+    module = read_module(options.read_file(file), keeps_unknown=bool(rules))
     machine = stated_target(functions_in(module), target, index_bits)
     building.check_format(output, machine)
     with replacing(output) as temporary:
-        flags = Options(cpu, False, convention, results_to_outs, fastmath, threads)
+        flags = Options(cpu, False, convention, results_to_outs, fastmath, threads, rules)
         building.build(module, temporary, machine, flags)
 
 
@@ -144,8 +192,9 @@ def cache(clear: bool) -> None:
     is_flag=True,
     help="As build compiles it: a public function's tensors are row-major unless constrained.",
 )
+@options.rules
 @options.as_json
-def explain(file: str, exported: bool, as_json: bool) -> None:
+def explain(file: str, exported: bool, rules: tuple[str, ...], as_json: bool) -> None:
     """Show each tensor's layout, and what forces each copy.
 
     The layouts are those that rt.compile chooses. No handler is needed; - is standard input.
@@ -157,7 +206,7 @@ def explain(file: str, exported: bool, as_json: bool) -> None:
     from rt_types.cli.explain.report import explanation
     from rt_types.cli.explain.tables import show
 
-    report = explanation(options.read_file(file), exported)
+    report = explanation(options.read_file(file), exported, rules)
     options.print_report(report, as_json, show)
 
 
@@ -168,6 +217,7 @@ def explain(file: str, exported: bool, as_json: bool) -> None:
 @options.results_to_outs
 @options.target
 @options.index_bits
+@options.rules
 def header(
     file: str,
     output: Path | None,
@@ -175,6 +225,7 @@ def header(
     results_to_outs: bool,
     target: str | None,
     index_bits: int,
+    rules: tuple[str, ...],
 ) -> None:
     """Write structs and prototypes for C11 and C++17.
 
@@ -186,7 +237,8 @@ def header(
     from rt_types.dialects.syntax.signatures import require_headers
 
     chosen = chosen_convention(convention or None, results_to_outs)
-    headers, functions, errors = require_headers(options.read_file(file)), [], []
+    headers = require_headers(options.read_file(file), options.converter(rules))
+    functions, errors = [], []
     machine = stated_target((h.function for h in headers if h.function), target, index_bits)
     for found in headers:
         if (op := found.function) is None:
@@ -343,7 +395,15 @@ def _write_svg(name: str, text: str) -> None:
 @click.option(
     "--timing", "--mlir-timing", is_flag=True, help="Report each pass's time to standard error."
 )
-def opt(file: str, passes: str, generic: bool, print_after_all: bool, timing: bool) -> None:
+@options.rules
+def opt(
+    file: str,
+    passes: str,
+    generic: bool,
+    print_after_all: bool,
+    timing: bool,
+    rules: tuple[str, ...],
+) -> None:
     """Read a module, verify it, run passes, and print it.
 
     Without FILE, or with -, it reads standard input.
@@ -353,7 +413,8 @@ def opt(file: str, passes: str, generic: bool, print_after_all: bool, timing: bo
       rt-types opt kernel.mlir -p 'rt-lower-memrefs{index_bits=32},cse'
     """
     from rt_types.dialects.syntax.printer import print_module
-    from rt_types.dialects.syntax.source import read_with_scripts
+    from rt_types.dialects.syntax.source import read_for_passes
+    from rt_types.lowering.frontend.type_conversion import ConvertTypes
     from rt_types.lowering.pipeline import parse_passes, run_and_verify
 
     seconds: list[tuple[str, float]] = []
@@ -372,9 +433,9 @@ def opt(file: str, passes: str, generic: bool, print_after_all: bool, timing: bo
             title = f"// -----// IR Dump After {type(step).__name__} ({step.name}) //----- //"
             click.echo(f"{title}\n{print_module(module, generic=generic)}".encode(), err=True)
 
-    steps = parse_passes(passes)
+    steps = [*[ConvertTypes(rules)] * bool(rules), *parse_passes(passes)]
     with timed("Parser"):
-        module = read_with_scripts(options.read_file(file))
+        module = read_for_passes(options.read_file(file), keeps_unknown=bool(rules))
     run_and_verify(module, steps, observed)
     with timed("Output"):
         sys.stdout.buffer.write(print_module(module, generic=generic).encode())
@@ -430,7 +491,9 @@ def relayout(file: str, output: Path, source: str | None, target: str | None) ->
 )
 @options.fastmath
 @options.threads("all the CPUs")
+@options.rules
 def run(
+    rules: tuple[str, ...],
     checked: bool,
     fastmath: bool,
     threads: int | None,
@@ -449,17 +512,31 @@ def run(
     """
     from rt_types.cli import values
     from rt_types.runtime.call.slow_path import check_count
-    from rt_types.runtime.functions import plan_of, wait_for_tasks
+    from rt_types.runtime.functions import flat, plan_of, wait_for_tasks
     from rt_types.runtime.module import compile
 
     for word in (word for word in (file, *arguments) if word.startswith("--")):
-        known = ["--entry", "--fastmath", "--save", "--shared-lib", "--threads", "--unchecked"]
+        known = [
+            "--entry",
+            "--fastmath",
+            "--map",
+            "--save",
+            "--shared-lib",
+            "--threads",
+            "--unchecked",
+        ]
         raise click.NoSuchOption(word.partition("=")[0], possibilities=known)
     text = options.read_file(file)
+    conversions = import_module("rt_types.types.conversions").from_rules(rules) if rules else ()
     module = compile(
-        text, checked=checked, shared_libs=libraries, fastmath=fastmath, threads=threads
+        text,
+        checked=checked,
+        shared_libs=libraries,
+        fastmath=fastmath,
+        threads=threads,
+        conversions=conversions,
     )
-    function = module[_entry_name(list(module), entry, text.name)]
+    function = flat(module[_entry_name(list(module), entry, text.name)])
     plan = plan_of(function)
     wait_for_tasks(function)
     _refuse_split_lists(arguments)
@@ -500,4 +577,4 @@ def _entry_name(names: list[str], wanted: str | None, file: str) -> str:
     raise ArgumentError(f"{file} has {problem}\nnote: choose with --entry from {', '.join(names)}")
 
 
-COMMANDS = [abi, build, cache, explain, header, layout, opt, relayout, run]
+COMMANDS = [abi, build, cache, diff, explain, header, layout, opt, relayout, run]

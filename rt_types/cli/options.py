@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
@@ -12,6 +12,7 @@ from rt_types.abi.conventions import CONVENTIONS
 
 if TYPE_CHECKING:
     from rt_types.dialects.syntax.text import Text
+    from rt_types.types.conversions import Converter
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _CONVENTIONS = ", ".join(CONVENTIONS)
@@ -34,6 +35,13 @@ target = click.option(
     "--target",
     metavar="TRIPLE",
     help="Such as aarch64-linux-gnu.  [default: the file's, or the host]",
+)
+rules = click.option(
+    "--map",
+    "rules",
+    metavar="TYPE=TYPE",
+    multiple=True,
+    help="Give a type that has no ABI that of another. It may be repeated.",
 )
 fastmath = click.option(
     "--fastmath", is_flag=True, help="Allow float sums and products to be reassociated and fused."
@@ -82,3 +90,9 @@ def read_file(name: str) -> "Text":
     from rt_types.dialects.syntax.text import read_stream, read_text  # Keeps --help quick.
 
     return read_stream(standard_input(), "<stdin>") if name == "-" else read_text(Path(name))
+
+
+def converter(rules: Sequence[str]) -> "Converter":
+    from rt_types.types.conversions import Converter, from_rules
+
+    return Converter(from_rules(rules))

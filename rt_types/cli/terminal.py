@@ -2,18 +2,18 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-
-from rich import box
-from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from rt_types.notebook import printable as printable
 
+if TYPE_CHECKING:  # Rich is slow to import, and JSON needs none of it.
+    from rich.console import Console
 
-def new_console() -> Console:
+
+def new_console() -> "Console":
     """In a pipe nothing is wrapped, so that a line can be searched for."""
+    from rich.console import Console
+
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     width = None if sys.stdout.isatty() else 1 << 16
@@ -24,7 +24,7 @@ _NUMBERS = ("slot", "offset", "bytes")
 
 
 def print_line(text: str, style: str = "") -> None:
-    new_console().print(Text(printable(text), style), soft_wrap=True)
+    new_console().print(printable(text), style=style or None, soft_wrap=True)
 
 
 def counted(number: int, noun: str) -> str:
@@ -32,6 +32,11 @@ def counted(number: int, noun: str) -> str:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.padding import Padding
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
     for column in columns:
         table.add_column(column, justify="right" if column in _NUMBERS else "left", overflow="fold")

@@ -13,6 +13,7 @@ import click
 import numpy as np
 
 from rt_types.abi.packing.arrays import check_array
+from rt_types.abi.packing.scalars import encode_scalar
 from rt_types.abi.packing.specs import MemRefSpec, TokenSpec, VectorSpec
 from rt_types.abi.packing.stored import NDArray
 from rt_types.cli import npy
@@ -22,7 +23,6 @@ from rt_types.compiler.plan import CallPlan, Parameter
 from rt_types.elements import Element
 from rt_types.errors import ArgumentError
 from rt_types.runtime.buffers import Buffer
-from rt_types.runtime.call.scalars import encode_scalar
 
 _WORDS = {"true": True, "false": False, "nan": math.nan, "inf": math.inf, "infinity": math.inf}
 

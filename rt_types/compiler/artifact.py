@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from rt_types.abi.packing.specs import Spec
 from rt_types.abi.storage import Scalar
 from rt_types.abi.targets import Target
-from rt_types.compiler.plan import CallPlan, Uncallable
+from rt_types.compiler.plan import CallPlan, Uncallable, Written
 from rt_types.elements import Element
 from rt_types.errors import CompileError
 
@@ -30,6 +30,8 @@ class Options(NamedTuple):
     fastmath: bool = False
     threads: int | None = None
     """The most that a loop or a copy uses, or 0 for no limit. With None only copies use any."""
+    map: tuple[str, ...] = ()
+    """The type conversions, as rules such as `!db.cursor=!llvm.ptr`."""
 
 
 class Export(NamedTuple):
@@ -42,6 +44,8 @@ class Export(NamedTuple):
     takes_tensors: bool = False
     has_handles: bool = False
     """Whether an async token or value is among its arguments or results."""
+    written: Written | None = None
+    """None unless a conversion or a tuple has changed its signature."""
 
 
 class Place(NamedTuple):
@@ -80,6 +84,7 @@ class CustomCall(NamedTuple):
     """The name under which a native handler is imported."""
     stub: str | None
     """If its handler is looked up at each call: a module whose function `f` makes this one call."""
+    written: Written | None
 
 
 class Linker(Protocol):

@@ -1,6 +1,6 @@
 """The whole way from a module to an artifact. The JIT, `build` and the listings all take it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -11,11 +11,23 @@ from rt_types.compiler.artifact import Artifact, CallSite, Export, Imports, Link
 from rt_types.compiler.llvm import codegen
 from rt_types.compiler.plan import CallPlan
 from rt_types.dialects.syntax.nesting import room_to_nest
+from rt_types.dialects.syntax.source import read_module
+from rt_types.dialects.syntax.text import Source
 from rt_types.lowering import pipeline
 from rt_types.lowering.emit.module import emit
+from rt_types.lowering.frontend.type_conversion import convert_types
 from rt_types.lowering.ir.symbols import SUPPORT
 from rt_types.lowering.pipeline import run_passes
 from rt_types.native.ir_text import has_fma
+from rt_types.types.conversions import Conversion, Converter
+
+
+def rules_for(source: Source, conversions: Iterable[Conversion]) -> tuple[str, ...]:
+    """What the conversions make of the types of a source, as text that a key or a pickle can hold."""
+    convert = Converter(conversions)
+    with room_to_nest():
+        convert_types(read_module(source, keeps_unknown=True), convert)
+    return tuple(convert.rules)
 
 
 def lower(module: ModuleOp, target: Target, options: Options, linker: Linker | None) -> Artifact:

@@ -27,6 +27,7 @@ from rt_types.compiler.artifact import (
     SiteResult,
 )
 from rt_types.compiler.keywords import keywords_of
+from rt_types.compiler.planning import written_of
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.places import place
 from rt_types.dialects.common.verifier import symbols_of
@@ -43,6 +44,7 @@ from rt_types.lowering.ir.builder import Builder, integer_attribute, refuse
 from rt_types.lowering.ir.symbols import C_VARIABLE, unique_name
 from rt_types.lowering.ir.target_pass import blaming
 from rt_types.lowering.support import is_support
+from rt_types.types.printer import mlir_text
 from rt_types.types.shaped import AnyMemRefType
 from rt_types.types.tensors import AnyTensorType
 
@@ -88,6 +90,7 @@ def link_custom_calls(
             _prototype(op, target),
             unique_name(f"handler.{number}", ".", taken),
             _stub(op, target) if reading.has(op, "dynamic") else None,
+            written_of(op, reading.text(op, "callee")),
         )
         convention = linker.handler_convention(call, target)
         imports.custom_calls.append((call, convention))
@@ -181,7 +184,7 @@ def _call_site(op: Operation, target: Target, callback: Callback) -> CallSite:
 
     def spec(type: Attribute) -> Spec:
         if (found := spec_of(type, target)) is None or isinstance(found, TokenSpec):
-            reason = f"there is no Python value for {type}, which '{callback.call.name}' passes"
+            reason = f"there is no Python value for {mlir_text(type)}, which '{callback.call.name}' passes"
             raise refuse(op, reason, "pass memrefs, tensors and scalars, or give a native handler")
         return found
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import builtin
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, TypeAttribute
 
 from rt_types.compiler.artifact import ArrayAttribute
 from rt_types.dialects.common import reading
+from rt_types.types.printer import mlir_text
 from rt_types.types.shaped import element_of
 
 _NOT_FOR_HANDLERS = ("llvm.emit_c_interface", "no_inline")
@@ -27,7 +28,7 @@ def _plain(attribute: Attribute) -> object:
     for kind, convert in _CONVERSIONS.items():
         if isinstance(attribute, kind):
             return convert(attribute)
-    return str(attribute)
+    return mlir_text(attribute) if isinstance(attribute, TypeAttribute) else str(attribute)
 
 
 def _array(attribute: Any, element_type: Attribute, shape: tuple[int, ...]) -> object:

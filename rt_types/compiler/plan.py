@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from keyword import iskeyword
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from rt_types.abi.packing.specs import MemRefSpec, Spec, VectorSpec
 from rt_types.abi.packing.stored import addressing
+from rt_types.abi.packing.tuples import Nesting
 from rt_types.abi.storage import Storage, Struct, integer, pointer
 from rt_types.abi.targets import Target
 from rt_types.elements import Element
@@ -104,15 +105,7 @@ class CallPlan:
 
     @cached_property
     def keywords(self) -> tuple[str, ...]:
-        """The parameters' names in Python. One that needs no change keeps its own."""
-        names = [parameter.name for parameter in self.parameters]
-        written, chosen = set(names), dict[str, None]()
-        for name in names:
-            word = re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII)
-            while iskeyword(word) or word in chosen or (word != name and word in written):
-                word += "_"
-            chosen[word] = None
-        return tuple(chosen)
+        return _keywords([parameter.name for parameter in self.parameters])
 
     def storage(self, value: Parameter | Result) -> Storage:
         return pointer(self.target) if value.is_async else value.type.storage
@@ -152,6 +145,46 @@ class CallPlan:
         for element in elements:
             found |= {dtype_symbol(element, i): dtype for i, dtype in enumerate(element.dtypes)}
         return found
+
+
+class WrittenValue(NamedTuple):
+    name: str
+    shown: str
+    """Its type."""
+    nesting: Nesting
+    is_context: bool
+
+
+@dataclass(frozen=True)
+class Written:
+    """A signature as it was before its types were converted and its tuples flattened."""
+
+    name: str
+    arguments: tuple[WrittenValue, ...]
+    results: tuple[WrittenValue, ...]
+
+    @cached_property
+    def parameters(self) -> tuple[WrittenValue, ...]:
+        return tuple(argument for argument in self.arguments if not argument.is_context)
+
+    @cached_property
+    def keywords(self) -> tuple[str, ...]:
+        return _keywords([parameter.name for parameter in self.parameters])
+
+    @property
+    def has_tuples(self) -> bool:
+        return any(value.nesting is not None for value in (*self.arguments, *self.results))
+
+
+def _keywords(names: list[str]) -> tuple[str, ...]:
+    """The parameters' names in Python. One that needs no change keeps its own."""
+    written, chosen = set(names), dict[str, None]()
+    for name in names:
+        word = re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII)
+        while iskeyword(word) or word in chosen or (word != name and word in written):
+            word += "_"
+        chosen[word] = None
+    return tuple(chosen)
 
 
 def dtype_symbol(element: Element, which: int = 0) -> str:

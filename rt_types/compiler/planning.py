@@ -1,18 +1,31 @@
 """From functions on memrefs to their call plans, by way of the analyses."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, FunctionType, ModuleOp, TupleType
 from xdsl.ir import Attribute, Operation
 
 from rt_types.abi.attributes import conventions_of, is_exported
+from rt_types.abi.calculator import abi_under, as_written
+from rt_types.abi.conventions import find_convention
 from rt_types.abi.handles import has_handles, is_handle
 from rt_types.abi.packing.specs import Spec
+from rt_types.abi.packing.tuples import nest, nesting_of
+from rt_types.abi.queries import as_signature
+from rt_types.abi.records import FunctionAbi
 from rt_types.abi.targets import Target
 from rt_types.abi.values import spec_of
 from rt_types.compiler.artifact import Export
-from rt_types.compiler.plan import CallPlan, Parameter, Result, Uncallable, Variables
+from rt_types.compiler.plan import (
+    CallPlan,
+    Parameter,
+    Result,
+    Uncallable,
+    Variables,
+    Written,
+    WrittenValue,
+)
 from rt_types.dialects.common import reading
 from rt_types.dialects.func import (
     argument_attributes,
@@ -21,6 +34,7 @@ from rt_types.dialects.func import (
     result_attributes,
     signature_of,
 )
+from rt_types.dialects.rt.conversion import WRITTEN
 from rt_types.lowering.analysis.calls import call_graph
 from rt_types.lowering.analysis.effects import Effects, effects_of
 from rt_types.lowering.analysis.work import Bound, work_of
@@ -29,6 +43,8 @@ from rt_types.lowering.ir.editing import definitions
 from rt_types.lowering.ir.target_pass import blaming
 from rt_types.lowering.memref.globals import size_bytes_of, symbol_of
 from rt_types.types import AsyncTokenType, AsyncValueType, KernelContextType
+from rt_types.types.parser import as_type
+from rt_types.types.printer import mlir_text
 from rt_types.types.shaped import AnyMemRefType
 from rt_types.types.tensors import tensor_type_of
 
@@ -72,12 +88,44 @@ def exports_of(module: ModuleOp, target: Target, facts: Mapping[str, Facts]) -> 
         name, signature = reading.text(function, "sym_name"), signature_of(function)
         exports[name] = Export(
             plan_call(function, target, facts[name]),
-            str(signature),
+            mlir_text(signature),
             conventions_of(function, None)[0].name,
             is_exported(function) and bool(tensor_arguments(function)),
             is_exported(function) and has_handles(signature),
+            written_of(function, name),
         )
     return exports
+
+
+def written_of(op: Operation, name: str) -> Written | None:
+    """What `rt-convert-types` has recorded of a function or a custom call."""
+    if WRITTEN not in op.attributes:
+        return None
+    names, texts, converted = reading.get(op, WRITTEN, ArrayAttr).data
+    labels = [*(label.data for label in names), *[""] * len(converted.outputs)]
+    values = [
+        WrittenValue(label, text.data, nesting_of(type), isinstance(type, KernelContextType))
+        for label, text, type in zip(
+            labels, texts, [*converted.inputs, *converted.outputs], strict=True
+        )
+    ]
+    return Written(name, tuple(values[: len(names)]), tuple(values[len(names) :]))
+
+
+def abi_of(export: Export, convention: str, target: Target) -> FunctionAbi:
+    """With the types as they were written, if they have been converted."""
+    signature, written = as_signature(export.signature), export.written
+    if written is None:
+        return abi_under(find_convention(convention), signature, target)
+
+    def nested(types: Iterator[Attribute], values: Iterable[WrittenValue]) -> list[Attribute]:
+        return [nest(types, v.nesting, lambda parts: TupleType(ArrayAttr(parts))) for v in values]
+
+    sides = written.arguments, written.results
+    converted = map(nested, (iter(signature.inputs), iter(signature.outputs)), sides)
+    abi = abi_under(find_convention(convention), FunctionType.from_lists(*converted), target)
+    types = ([as_type(value.shown) for value in values] for values in sides)
+    return as_written(abi, FunctionType.from_lists(*types))
 
 
 def tensor_arguments(function: Operation) -> set[int]:
@@ -91,7 +139,7 @@ def plan_call(function: Operation, target: Target, facts: Facts) -> CallPlan | U
     tensors, parameters, results = tensor_arguments(function), [], []
     for i, (name, type) in enumerate(zip(names, signature.inputs, strict=True)):
         if (spec := _spec(type, target)) is not None:
-            tensor = str(_content(_as_tensor(type))) if i in tensors else None
+            tensor = mlir_text(_content(_as_tensor(type))) if i in tensors else None
             flags = (i in group and not tensor for group in (effects.written, effects.handed))
             is_written, reaches_handler = flags
             is_async = isinstance(type, _ASYNC)
@@ -99,12 +147,14 @@ def plan_call(function: Operation, target: Target, facts: Facts) -> CallPlan | U
                 Parameter(name, i, spec, is_written, reaches_handler, is_async, tensor)
             )
         elif not isinstance(type, KernelContextType):
-            return Uncallable(f"there is no Python value for its argument of type {type}")
+            return Uncallable(
+                f"there is no Python value for its argument of type {mlir_text(type)}"
+            )
     for i, (type, viewed) in enumerate(zip(signature.outputs, effects.viewed, strict=True)):
         if (spec := _spec(type, target)) is None:
-            return Uncallable(f"there is no Python value for its result of type {type}")
+            return Uncallable(f"there is no Python value for its result of type {mlir_text(type)}")
         shown = _as_tensor(type) if symbols.WAS_TENSOR in result_attributes(function, i) else type
-        results.append(Result(spec, frozenset(viewed), isinstance(type, _ASYNC), str(shown)))
+        results.append(Result(spec, frozenset(viewed), isinstance(type, _ASYNC), mlir_text(shown)))
     name, terms = reading.text(function, "sym_name"), facts.work.terms.items()
     work = {tuple((q.argument, q.axis) for q in product): factor for product, factor in terms}
     return CallPlan(

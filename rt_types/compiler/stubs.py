@@ -27,13 +27,13 @@ from rt_types.abi.xla import outs_of
 from rt_types.compiler.artifact import Artifact, Export, Imports, Options
 from rt_types.compiler.driver import emit_artifact
 from rt_types.compiler.plan import CallPlan, Parameter, Uncallable
-from rt_types.compiler.planning import Facts, analyze, plan_call, tensor_arguments
+from rt_types.compiler.planning import Facts, analyze, plan_call, tensor_arguments, written_of
 from rt_types.compiler.units import with_object_code
 from rt_types.dialects.common import reading
 from rt_types.dialects.func import argument_attributes, argument_names, signature_of
 from rt_types.dialects.rt.constraints import constrained_signature
 from rt_types.dialects.syntax.nesting import room_to_nest
-from rt_types.dialects.syntax.signatures import Header
+from rt_types.dialects.syntax.scanner import Header
 from rt_types.dialects.syntax.source import read_module
 from rt_types.dialects.syntax.text import Text
 from rt_types.errors import AbiError, Error
@@ -50,6 +50,7 @@ from rt_types.lowering.memref.values import Descriptors
 from rt_types.lowering.pipeline import DESCRIPTOR_PASSES, STRUCTURE_PASSES, run_passes
 from rt_types.lowering.tensor.bufferization.boundaries import holds_tensor, mark_signature
 from rt_types.lowering.tensor.bufferization.buffers import copy_of
+from rt_types.types.printer import mlir_text
 from rt_types.types.tensors import AnyTensorType
 
 
@@ -63,10 +64,14 @@ class LibraryFunction(NamedTuple):
 
 
 def compile_stubs(
-    text: Text, functions: Sequence[LibraryFunction], target: Target, results_to_outs: bool
+    text: Text,
+    functions: Sequence[LibraryFunction],
+    target: Target,
+    results_to_outs: bool,
+    rules: tuple[str, ...],
 ) -> Artifact:
     """The stubs are written as loops over memrefs are, and so skip the first passes."""
-    stubs, exports, proved = ModuleOp([]), {}, _proved(text, target)
+    stubs, exports, proved = ModuleOp([]), {}, _proved(text, target, rules)
     for number, (header, callee, convention, keeps_tensors) in enumerate(functions):
         name, function = header.name, header.function
         assert function is not None
@@ -94,7 +99,8 @@ def compile_stubs(
             stub = new_function(f"stub.{number}", signature, Region(), is_public=True)
             stubs.body.block.add_op(stub)
             _write_stub(stub, function, target, callee, convention, copied, results_to_outs)
-        exports[name] = Export(plan, str(signature), convention.name)
+        written = None if results_to_outs else written_of(function, name)
+        exports[name] = Export(plan, mlir_text(signature), convention.name, written=written)
     support.declare_called(stubs)
     # Which registers a vector is passed in depends on the CPU, and upstream's default is the oldest.
     with room_to_nest():
@@ -126,12 +132,12 @@ def _hold_tensors(function: Operation) -> None:
         function.properties["function_type"] = on_memrefs(constrained_signature(function))
 
 
-def _proved(text: Text, target: Target) -> dict[str, Facts]:
+def _proved(text: Text, target: Target, rules: tuple[str, ...]) -> dict[str, Facts]:
     """What the bodies show. If we cannot read them, they show nothing."""
     try:
-        module = read_module(text)
+        module = read_module(text, keeps_unknown=bool(rules))
         with room_to_nest():
-            run_passes(module, STRUCTURE_PASSES, target)
+            run_passes(module, STRUCTURE_PASSES, target, map=rules)
             return analyze(module, target)
     except Error:
         return {}

@@ -120,6 +120,22 @@ def wrong_device(device: str) -> ArgumentError:
 
 def consume(producer: Any) -> NDArray[Any]:
     """The array that views a producer's memory, or that of a bare capsule."""
+    _check_device(device_of(producer) or CPU)
+    dtype, shape, strides, address, owner, is_read_only = describe(producer, _check_device)
+    return array_at(address, dtype, shape, strides, owner, is_read_only)
+
+
+def device_of(value: Any) -> int | None:
+    """DLPack's number for the kind of device, if `value` tells it."""
+    if is_capsule(value):
+        return managed_in(value).tensor.device if _capsule_name(value) in _STRUCTURES else None
+    return int(value.__dlpack_device__()[0]) if hasattr(value, "__dlpack_device__") else None
+
+
+def describe(
+    producer: Any, check_device: Callable[[int], object] = int
+) -> tuple[np.dtype[Any], tuple[int, ...], list[int] | None, int, object, bool]:
+    """The dtype, shape, strides, address and owner of a tensor, and whether it is read-only."""
     capsule = producer if is_capsule(producer) else _capsule_of(producer)
     if not is_capsule(capsule) or _capsule_name(capsule) not in _STRUCTURES:
         raise ArgumentError(
@@ -134,12 +150,20 @@ def consume(producer: Any) -> NDArray[Any]:
             f"expected version {VERSION[0]} of DLPack, got {managed.major}\n"
             "note: convert it to a NumPy array first"
         )
-    return _view(managed.tensor, managed.flags, owner)
+    tensor, flags = managed.tensor, managed.flags
+    check_device(tensor.device)
+    dtype, rank = _dtype_of(tensor, flags), tensor.rank
+    is_valid = 0 <= rank <= _MAX_RANK and (tensor.shape or not rank)
+    shape = tuple(tensor.shape[:rank]) if is_valid else ()
+    if not is_valid or not (tensor.data or 0 in shape):
+        raise ArgumentError("the DLPack tensor has no shape or no data\nnote: pass one with values")
+    strides = tensor.strides[:rank] if tensor.strides else None
+    # What is written to the producer's own copy would never reach the producer.
+    is_read_only = bool(flags & (READ_ONLY | _IS_COPIED))
+    return dtype, shape, strides, (tensor.data or 0) + tensor.offset_bytes, owner, is_read_only
 
 
 def _capsule_of(producer: Any) -> object:
-    if hasattr(producer, "__dlpack_device__"):
-        _check_device(producer.__dlpack_device__()[0])
     try:
         return producer.__dlpack__(max_version=VERSION)
     except TypeError:  # It is older than that keyword.
@@ -159,20 +183,6 @@ def mark_used(capsule: object) -> None:
 def _check_device(device: int) -> None:
     if device not in _HOST_DEVICES:
         raise wrong_device(_DEVICES.get(device, f"DLPack type {int(device)}"))
-
-
-def _view(tensor: Tensor, flags: int, owner: _Owner) -> NDArray[Any]:
-    _check_device(tensor.device)
-    dtype, rank = _dtype_of(tensor, flags), tensor.rank
-    is_valid = 0 <= rank <= _MAX_RANK and (tensor.shape or not rank)
-    shape = tuple(tensor.shape[:rank]) if is_valid else ()
-    if not is_valid or not (tensor.data or 0 in shape):
-        raise ArgumentError("the DLPack tensor has no shape or no data\nnote: pass one with values")
-    strides = tensor.strides[:rank] if tensor.strides else None
-    # What is written to the producer's own copy would never reach the producer.
-    is_read_only = bool(flags & (READ_ONLY | _IS_COPIED))
-    address = (tensor.data or 0) + tensor.offset_bytes
-    return array_at(address, dtype, shape, strides, owner, is_read_only)
 
 
 def _dtype_of(tensor: Tensor, flags: int) -> np.dtype[Any]:

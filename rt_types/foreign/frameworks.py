@@ -118,6 +118,20 @@ def from_jax(array: Any) -> NDArray[Any]:
     return view
 
 
+def is_off_gpu(value: Any) -> bool:
+    """Whether it is a framework's array that is not whole on one GPU. Its refusals are the CPU's."""
+    if is_jax(value):
+        is_whole = not any(applies(value) for applies, _, _ in _JAX_REFUSALS[:3])
+        return not (is_whole and all(device.platform == "gpu" for device in value.devices()))
+    return is_torch(value) and value.device.type not in ("cuda", "xpu")
+
+
+def check_on_device(value: object) -> None:
+    """The refusals that hold for a tensor wherever it is."""
+    if is_torch(value):
+        _check(value, "tensor", _TORCH_REFUSALS[1:-1])
+
+
 def mark_written(value: object) -> None:
     """Tell autograd, which then refuses a gradient that needs the old values."""
     if is_torch(value):

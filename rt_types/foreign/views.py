@@ -1,5 +1,7 @@
 """The one conversion from a foreign value to an array that views it, and keeps it alive."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ def as_array(
     """
     if isinstance(value, np.ndarray):
         return value
-    try:
+    with explaining(value, who):
         if frameworks.is_torch(value):
             return frameworks.from_torch(value, lasts)
         if frameworks.is_jax(value):
@@ -28,6 +30,13 @@ def as_array(
         if is_consumed(value):
             return dlpack.consume(value)
         return _from_buffer(value, as_bytes)
+
+
+@contextmanager
+def explaining(value: object, who: str) -> Iterator[None]:
+    """Names the argument in whatever goes wrong while `value` is asked for its memory."""
+    try:
+        yield
     except Error as error:
         raise ArgumentError(f"{who}: {error}") from None
     except Exception as error:  # The producer's code may raise anything.

@@ -15,7 +15,7 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from rt_types.abi.attributes import functions_in, host_target
 from rt_types.abi.targets import Target, find_target
 from rt_types.dialects.common.verifier import verify
-from rt_types.dialects.registry import new_context
+from rt_types.dialects.registry import new_context_with_plugins, plugins
 from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.errors import ArgumentError, CompileError, Error
 from rt_types.lowering.calls.context import ThreadContext
@@ -33,6 +33,7 @@ from rt_types.lowering.frontend.legalize.lower import Legalize
 from rt_types.lowering.frontend.ml_program import LowerMlProgram
 from rt_types.lowering.frontend.outputs import LowerOutputs
 from rt_types.lowering.frontend.parallel import LowerParallel
+from rt_types.lowering.frontend.type_conversion import ConvertTypes
 from rt_types.lowering.ir.target_pass import TargetPass
 from rt_types.lowering.legality import CheckLowered
 from rt_types.lowering.linalg.lower import LowerLinalg
@@ -52,7 +53,7 @@ from rt_types.lowering.vector.lower import LowerVectors
 
 PassClass: TypeAlias = type[ModulePass]
 
-FLATTENING_PASSES: tuple[PassClass, ...] = (FlattenModule,)
+FLATTENING_PASSES: tuple[PassClass, ...] = (FlattenModule, ConvertTypes)
 LEGALIZING_PASSES: tuple[PassClass, ...] = (LowerMlProgram, Legalize, ConvertCustomCalls)
 LOOP_PASSES: tuple[PassClass, ...] = (
     LinkCustomCalls,
@@ -143,6 +144,7 @@ class Lower(TargetPass):
     results_to_outs: bool = False
     fastmath: bool = False
     threads: int | None = None
+    map: tuple[str, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp, observer: Observer = _unobserved) -> None:
         target = find_target(self.target, host_target(functions_in(op), self.index_bits).index_bits)
@@ -154,13 +156,13 @@ PASSES = {kind.name: kind for kind in ALL_PASSES} | {Lower.name: Lower}
 
 
 def parse_passes(spec: str) -> Sequence[ModulePass]:
-    """Our passes and xDSL's, from a list such as `rt-lower-memrefs{index_bits=32},cse`."""
+    """Our passes, xDSL's and its plug-ins', from a list such as `rt-lower-memrefs{index_bits=32},cse`."""
     if not isinstance(spec, str):
         raise ArgumentError(
             f"expected the names of passes as one string, got {type(spec).__name__}\n"
             "note: put commas between them, as in 'cse,rt-lower'"
         )
-    known: dict[str, Callable[[], type[ModulePass]]] = get_all_passes()
+    known: dict[str, Callable[[], type[ModulePass]]] = plugins().all_passes | get_all_passes()
     known |= {name: partial(PASSES.__getitem__, name) for name in PASSES}
     try:
         return PassPipeline.parse_spec(known, spec).passes
@@ -172,7 +174,7 @@ def run_and_verify(
     module: ModuleOp, passes: Sequence[ModulePass], observer: Observer = _unobserved
 ) -> None:
     """Run passes that a user chose, who may have put them in any order."""
-    context = new_context()
+    context = new_context_with_plugins()
     with room_to_nest():
         for step in passes:
             try:

@@ -18,6 +18,7 @@ _PASSES = (
     "rt-check-division",
     "rt-check-lowered",
     "rt-convert-custom-calls",
+    "rt-convert-types",
     "rt-emulate-floats",
     "rt-flatten-module",
     "rt-fuse-tensors",

@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
-from rt_types.compiler.artifact import Artifact, CustomCall
-from rt_types.compiler.plan import CallPlan, Uncallable
+from rt_types.compiler.artifact import Artifact, CustomCall, Export
+from rt_types.compiler.plan import CallPlan, Uncallable, Written
 from rt_types.errors import ArgumentError
 from rt_types.foreign.dynamo import untraced
 from rt_types.native.cpython.objects import Kernel
 from rt_types.runtime.call.codecs import codec_for
 from rt_types.runtime.call.slow_path import DirectPath, decline
+from rt_types.runtime.call.tuples import TuplePath
 from rt_types.runtime.jit import cpython, support
 from rt_types.runtime.jit.cpython import native_function
 from rt_types.runtime.jit.units import Units
@@ -47,8 +48,19 @@ def load_artifact(
         program = Program(artifact, code, handlers, copies)
 
     def make(name: str, compilation: object) -> Function:
-        plan, locate = artifact.exports[name].plan, partial(code.entry, name)
-        kernel, doc = Kernel(name, compilation, code, locate), docstring(name, plan)
+        export = artifact.exports[name]
+        kernel, doc = (
+            Kernel(name, compilation, code, partial(code.entry, name)),
+            docstring(name, export),
+        )
+        function = make_flat(export.plan, kernel, doc)
+        if not (export.written and export.written.has_tuples and isinstance(export.plan, CallPlan)):
+            return function
+        path = TuplePath(export.written, function, len(export.plan.results))
+        return native_function(doc, forward, kernel._replace(slow_path=path))
+
+    def make_flat(plan: CallPlan | Uncallable, kernel: Kernel, doc: str) -> Function:
+        name, locate = kernel.name, kernel.locate
         if isinstance(plan, Uncallable):
             kernel = kernel._replace(slow_path=_Refusal(name, plan))
             return native_function(doc, forward, kernel)
@@ -71,16 +83,22 @@ def load_artifact(
     return make
 
 
+def flat(function: Any) -> Function:
+    """A module's function that takes and gives the members of its tuples, one by one."""
+    inner: Function = getattr(function.__self__.slow_path, "flat", function)
+    return inner
+
+
 def plan_of(function: Any) -> CallPlan:
     """What a call of a module's function involves. Raises `ArgumentError` if there can be none."""
-    plan: CallPlan = function.__self__.slow_path.plan
+    plan: CallPlan = flat(function).__self__.slow_path.plan  # type: ignore[attr-defined]
     return plan
 
 
 def wait_for_tasks(function: Any) -> None:
     """Make each call last until its last task ends, and fail if any of them has."""
     if plan_of(function).uses_callbacks:
-        function.__self__.slow_path.waits_for_tasks = True
+        flat(function).__self__.slow_path.waits_for_tasks = True  # type: ignore[attr-defined]
 
 
 class _Refusal:
@@ -97,7 +115,7 @@ class _Refusal:
         self()
 
 
-def heading(name: str, plan: CallPlan | Uncallable) -> str:
+def heading(name: str, plan: CallPlan | Written | Uncallable) -> str:
     """The function as MLIR would declare it, less what the caller does not pass."""
     if isinstance(plan, Uncallable):
         return f"@{name} cannot be called from Python: {plan.reason}"
@@ -112,15 +130,19 @@ def written(plan: CallPlan) -> list[str]:
     return [keyword for keyword, parameter in named if parameter.is_written]
 
 
-def docstring(name: str, plan: CallPlan | Uncallable) -> str:
+def as_called(export: Export) -> CallPlan | Written | Uncallable:
+    return export.written if export.written and isinstance(export.plan, CallPlan) else export.plan
+
+
+def docstring(name: str, export: Export) -> str:
     """CPython takes `__text_signature__` from its head, which repeats the name's last part."""
-    if isinstance(plan, Uncallable):
+    if isinstance(plan := export.plan, Uncallable):
         keywords, remark = ["*arguments", "**keywords"], f"note: {plan.remedy}"
     else:
-        keywords = list(plan.keywords)
+        keywords = list((export.written or plan).keywords)
         remark = f"It may write {', '.join(written(plan)) or 'none of its arguments'}."
-        named = zip(keywords, plan.parameters, strict=True)
+        named = zip(plan.keywords, plan.parameters, strict=True)
         if handed := [keyword for keyword, parameter in named if parameter.reaches_handler]:
             remark += f" A handler gets {', '.join(handed)}."
     head = f"{name.rpartition('.')[2]}({', '.join(keywords)})"
-    return f"{head}\n--\n\n{heading(name, plan)}\n\n{remark}"
+    return f"{head}\n--\n\n{heading(name, as_called(export))}\n\n{remark}"

@@ -20,7 +20,8 @@ from rt_types.arguments import diagnosed
 from rt_types.compiler import cache as disk
 from rt_types.compiler.stubs import LibraryFunction, compile_stubs
 from rt_types.dialects.func import is_public
-from rt_types.dialects.syntax.signatures import Header, require_headers
+from rt_types.dialects.syntax.scanner import Header
+from rt_types.dialects.syntax.signatures import require_headers
 from rt_types.dialects.syntax.source import text_of
 from rt_types.dialects.syntax.text import Source, Text, read_text
 from rt_types.errors import CompileError, ParseError
@@ -31,6 +32,7 @@ from rt_types.runtime.compilation import Compilation, Recipe, pinned
 from rt_types.runtime.functions import load_artifact, may_copy
 from rt_types.runtime.libraries.opening import Library, LibraryPath, open_libraries
 from rt_types.runtime.module import Module
+from rt_types.types.conversions import Conversion, Converter
 
 
 @untraced
@@ -45,6 +47,7 @@ def load(
     on_mismatch: Literal["copy", "error"] = "copy",
     shared_libs: Iterable[LibraryPath] = (),
     cache: bool = True,
+    conversions: Iterable[Conversion] = (),
 ) -> Module:
     """The functions of a shared library, which `signatures` declares or defines.
 
@@ -59,7 +62,8 @@ def load(
     wanted = chosen_convention(convention, results_to_outs)
     text = text_of(signatures) if isinstance(signatures, ModuleOp) else read_text(signatures)
     paths = list(shared_libs) if isinstance(shared_libs, Iterator) else shared_libs
-    headers = _wanted(text)
+    headers = _wanted(text, convert := Converter(conversions))
+    rules = tuple(convert.rules)
     functions = [function for _, function in headers.values()]
     target = host_target(functions, index_bits)
     is_stated = target.index_bits != index_bits or (not convention and any(map(is_bare, functions)))
@@ -79,10 +83,12 @@ def load(
         found.append(LibraryFunction(header, callee, chosen, keeps_tensors))
         addresses[chosen.symbol(callee)] = address
     choices = [(f.header.name, f.callee, f.convention.name, f.keeps_tensors) for f in found]
-    key = disk.key_of("load", text.content, text.name, target, choices, bool(results_to_outs))
+    key = disk.key_of(
+        "load", text.content, text.name, target, choices, bool(results_to_outs), rules
+    )
     with disk.compiling(bool(cache)):
         artifact = disk.fetch(
-            key, lambda: compile_stubs(text, found, target, bool(results_to_outs))
+            key, lambda: compile_stubs(text, found, target, bool(results_to_outs), rules)
         )
         make = load_artifact(artifact, key if cache else None, addresses, {}, copies)
     options = {
@@ -93,6 +99,7 @@ def load(
         "on_mismatch": on_mismatch,
         "shared_libs": list(map(pinned, paths)),
         **({} if cache else {"cache": False}),
+        **({"map": rules} if rules else {}),
     }
     recipe = Recipe("load", text, options)
     return Module(Compilation(recipe, target, artifact.exports, make, has_state=True))
@@ -113,9 +120,9 @@ def _ignored_attributes(library: LibraryPath) -> bool:
     return is_old
 
 
-def _wanted(text: Text) -> dict[str, tuple[Header, Operation]]:
+def _wanted(text: Text, convert: Converter) -> dict[str, tuple[Header, Operation]]:
     """The public definitions, and the declarations that no body calls: those are its imports."""
-    headers, wanted = require_headers(text), {}
+    headers, wanted = require_headers(text, convert), {}
     code = re.sub(r"//[^\n]*", "", text.content)
     called = {
         name.strip('"')
@@ -123,7 +130,8 @@ def _wanted(text: Text) -> dict[str, tuple[Header, Operation]]:
     }
     for header in headers:
         if header.function is None:
-            raise ParseError(str(header.error))
+            assert header.error is not None
+            raise header.error
         is_import = header.name in called or "rt.custom_call" in header.function.attributes
         if is_public(header.function) if header.has_body else not is_import:
             if header.name in wanted:

@@ -2,9 +2,9 @@
 
 import os
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from rt_types import notebook
 from rt_types.arguments import diagnosed, thread_count
@@ -17,7 +17,14 @@ from rt_types.foreign.dynamo import untraced
 from rt_types.locking import LOCK
 from rt_types.pickles import Reduced, reduced
 from rt_types.runtime.compilation import Compilation, Recipe, pinned
-from rt_types.runtime.functions import Function, heading, load_artifact, may_copy, written
+from rt_types.runtime.functions import (
+    Function,
+    as_called,
+    heading,
+    load_artifact,
+    may_copy,
+    written,
+)
 from rt_types.runtime.libraries.linking import Linker
 from rt_types.runtime.libraries.opening import LibraryPath
 
@@ -26,6 +33,9 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
     from rt_types.abi.records import FunctionAbi
+
+_OPTIONAL = ("fastmath", "threads", "map")
+"""A recipe has these options only if they are set."""
 
 
 class Module:
@@ -43,7 +53,7 @@ class Module:
         for name, function in self._rt_functions.items():
             if not (name.startswith("_") and hasattr(Module, name)):  # Such as __reduce__.
                 setattr(self, name, function)
-        headings = (heading(name, e.plan) for name, e in compilation.exports.items())
+        headings = (heading(name, as_called(e)) for name, e in compilation.exports.items())
         self.__doc__ = "\n".join([f"The functions of {compilation.recipe.text.name}:\n", *headings])
 
     def __getitem__(self, name: str) -> Function:
@@ -61,15 +71,11 @@ class Module:
         The convention defaults to the one that the function states or is called by, or to "unrolled".
         """
         with LOCK:
-            from rt_types.abi.calculator import function_abi
-            from rt_types.dialects.syntax.source import parse_signature
+            from rt_types.compiler.planning import abi_of
 
         export = self._rt_compilation.exports[_known(self, name)]
-        bits = self._rt_compilation.target.index_bits
         convention = export.convention if convention is None else convention
-        return function_abi(
-            parse_signature(export.signature), convention=convention, index_bits=bits
-        )
+        return abi_of(export, convention, self._rt_compilation.target)
 
     @untraced
     def lowered_mlir(self) -> str:
@@ -106,8 +112,11 @@ class Module:
 
     def _repr_html_(self) -> str:
         rows = [
-            (heading(name, plan), ", ".join(written(plan)) if isinstance(plan, CallPlan) else "")
-            for name, (plan, *_) in self._rt_compilation.exports.items()
+            (
+                heading(name, as_called(e)),
+                ", ".join(written(e.plan)) if isinstance(e.plan, CallPlan) else "",
+            )
+            for name, e in self._rt_compilation.exports.items()
         ]
         caption = f"rt_types.Module of {self._rt_compilation.recipe.text.name}"
         return notebook.table(caption, ("function", "may write"), rows)
@@ -134,6 +143,7 @@ def compile(
     cache: bool = True,
     fastmath: bool = False,
     threads: int | None = None,
+    conversions: Iterable[Callable[[Any], object]] = (),
 ) -> Module:
     """Compile MLIR text, a file or a `ModuleOp`, which is left as it is, to native functions.
 
@@ -145,6 +155,7 @@ def compile(
     the code is neither looked for on the disk nor kept there. `fastmath` allows float sums and products
     to be reassociated and fused. Large loops use at most `threads` threads, or by default all the
     CPUs, if they are found to be independent. A number also vouches for the parallel loops.
+    `conversions` map types that have no ABI to ones that have.
     """
     copies = may_copy(on_mismatch)
     options = Options(cpu, bool(checked), fastmath=bool(fastmath), threads=thread_count(threads))
@@ -152,12 +163,16 @@ def compile(
     with disk.compiling(bool(cache)):
         if isinstance(source, str | os.PathLike | Text):
             source = text = read_text(source)
-            key = disk.key_of(text.content, text.name, options)
+            origins: object = text.name
         else:
             from rt_types.dialects.syntax.source import origins_of, read_module, text_of
 
-            text = text_of(module := read_module(source))
-            key = disk.key_of(text.content, origins_of(module), options)
+            text, origins = text_of(module := read_module(source)), origins_of(module)
+        if conversions != ():
+            from rt_types.compiler.driver import rules_for
+
+            options = options._replace(map=rules_for(source, conversions))
+        key = disk.key_of(text.content, origins, options)
         linker = Linker(custom_calls, paths, partial(_compile_stub, paths, cpu, bool(cache)))
         artifact = disk.fetch(
             key,
@@ -169,7 +184,7 @@ def compile(
     libraries = list(map(pinned, paths))
     given: dict[str, object] = {"checked": options.checked, "on_mismatch": on_mismatch}
     given |= {"shared_libs": libraries, "cpu": cpu, **({} if cache else {"cache": False})}
-    given |= {key: value for key in ("fastmath", "threads") if (value := getattr(options, key))}
+    given |= {key: value for key in _OPTIONAL if (value := getattr(options, key))}
     recipe = Recipe("compile", text, given, linker.current_handlers)
     has_state = bool(artifact.has_variables or libraries or linker.handlers)
     return Module(Compilation(recipe, artifact.target, artifact.exports, make, has_state))
@@ -187,7 +202,7 @@ def _lowered(source: Source, options: Options, linker: Linker) -> tuple["ModuleO
     from rt_types.compiler import driver
     from rt_types.dialects.syntax.source import read_module
 
-    module = read_module(source)
+    module = read_module(source, keeps_unknown=bool(options.map))
     return module, driver.lower(module, host_target(functions_in(module)), options, linker)
 
 
@@ -214,8 +229,8 @@ def _lowered_anew(compilation: Compilation) -> tuple["ModuleOp", Artifact]:
         )
     checked, paths, cpu = (recipe.options[key] for key in ("checked", "shared_libs", "cpu"))
     linker = Linker(recipe.handlers(), paths, partial(_compile_stub, paths, cpu, False))
-    fastmath, threads = recipe.options.get("fastmath", False), recipe.options.get("threads", 0)
-    return _lowered(recipe.text, Options(cpu, checked, fastmath=fastmath, threads=threads), linker)
+    stated = {key: recipe.options[key] for key in _OPTIONAL if key in recipe.options}
+    return _lowered(recipe.text, Options(cpu, checked, threads=0)._replace(**stated), linker)
 
 
 def _listing(module: Module, name: str | None, as_assembly: bool) -> str:

@@ -1,4 +1,4 @@
-"""The canonical runtime types, as xDSL attributes. `str` prints one, and `parse_type` reads it.
+"""The canonical runtime types, as xDSL attributes. `format_type` prints one; `parse_type` reads it.
 
 Tensors and memrefs are xDSL's own classes, so they pass between tools without conversion.
 """
@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import TensorType as RankedTensorType
 
 from rt_types.types.handles import AsyncTokenType, AsyncValueType, KernelContextType
 from rt_types.types.layouts import LayoutAttr
-from rt_types.types.parser import parse_type
+from rt_types.types.parser import format_type, parse_type
 
 __all__ = [
     "AsyncTokenType",
@@ -19,5 +19,6 @@ __all__ = [
     "RankedTensorType",
     "UnrankedMemRefType",
     "UnrankedTensorType",
+    "format_type",
     "parse_type",
 ]

@@ -25,6 +25,7 @@ from rt_types.layout.algebra.symbolic import Value, variable
 from rt_types.layout.algebra.tiling import Number
 from rt_types.layout.xla.values import Layout
 from rt_types.types.affine_layouts import NoInverse, read_layout
+from rt_types.types.printer import mlir_text
 
 _WIDEST_SLOT_BITS = 128
 
@@ -66,9 +67,11 @@ def layout_error(layout: Layout, rank: int, element_type: Attribute) -> str | No
     if not bits:
         return None
     if element is None or element.kind in (Kind.COMPLEX, Kind.INDEX):
-        return f"E({bits}) sets the width of an integer or a float, not of {element_type}"
+        return (
+            f"E({bits}) sets the width of an integer or a float, not of {mlir_text(element_type)}"
+        )
     if bits < element.bits:
-        return f"{element_type} has {element.bits} bits, which do not fit E({bits})"
+        return f"{mlir_text(element_type)} has {element.bits} bits, which do not fit E({bits})"
     if bits > 8 and (bits % 8 or bits > _WIDEST_SLOT_BITS):
         return f"a slot has fewer than 8 bits, or whole bytes up to {_WIDEST_SLOT_BITS} bits, not {bits}"
     return None

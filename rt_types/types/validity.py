@@ -7,6 +7,7 @@ from xdsl.ir import Attribute, BuiltinAttribute
 from rt_types.layout.algebra.strided import MAX_RANK
 from rt_types.types.handles import AsyncHandleType, KernelContextType
 from rt_types.types.layouts import LayoutAttr, layout_error
+from rt_types.types.printer import mlir_text
 from rt_types.types.shaped import AnyMemRefType, has_identity_layout
 
 _MAX_INTEGER_BITS = 2**24 - 1
@@ -28,13 +29,13 @@ def validity_error(type: Attribute) -> str | None:
         element = type.element_type
         allowed = isinstance(element, _SCALARS | builtin.ComplexType | VectorType)
         if _is_builtin(element) and not allowed:
-            return f"a tensor holds numbers or vectors, not {element}"
+            return f"a tensor holds numbers or vectors, not {mlir_text(element)}"
     if isinstance(type, TensorType) and isinstance(type.encoding, LayoutAttr):
         return layout_error(type.encoding.data, type.get_num_dims(), type.element_type)
     if isinstance(type, VectorType):
         element = type.element_type
         if not isinstance(element, _SCALARS) and element.name != "llvm.ptr":
-            return f"a vector holds integers, floats or pointers, not {element}"
+            return f"a vector holds integers, floats or pointers, not {mlir_text(element)}"
     return None
 
 
@@ -79,7 +80,7 @@ def _memref_error(type: AnyMemRefType) -> str | None:
     element, space = type.element_type, type.memory_space
     allowed = isinstance(element, _SCALARS | builtin.ComplexType | VectorType | AnyMemRefType)
     if not allowed and (_is_builtin(element) or isinstance(element, _HANDLES)):
-        return f"a memref holds numbers, vectors or memrefs, not {element}"
+        return f"a memref holds numbers, vectors or memrefs, not {mlir_text(element)}"
     if isinstance(space, LayoutAttr):
         return f"{space} is in the position of the memory space; a layout needs a rank, and comes first"
     spaces = NoneAttr | builtin.IntegerAttr | builtin.StringAttr | builtin.DictionaryAttr

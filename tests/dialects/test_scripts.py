@@ -7,7 +7,7 @@ from kernels import refused
 import rt_types as rt
 from rt_types.dialects.syntax.printer import print_module
 from rt_types.dialects.syntax.signatures import read_headers
-from rt_types.dialects.syntax.source import read_module, read_with_scripts
+from rt_types.dialects.syntax.source import read_for_passes, read_module
 from rt_types.dialects.syntax.text import Text
 
 ALIASES = """
@@ -84,9 +84,9 @@ def test_an_alias_that_cannot_be_read_is_an_error_if_the_program_uses_it():
 
 def test_opt_keeps_a_script_that_xdsl_can_run_as_ops():
     script = "transform.named_sequence @main(%root: !transform.any_op) { transform.yield }"
-    known = read_with_scripts(Text(f"{MARKED} {{ {script} }}", "a"))
+    known = read_for_passes(Text(f"{MARKED} {{ {script} }}", "a"))
     assert "transform.yield" in {op.name for op in known.walk()}
-    assert "vector_sizes [4, [8]]" in print_module(read_with_scripts(Text(ALIASES + NAMED, "a")))
+    assert "vector_sizes [4, [8]]" in print_module(read_for_passes(Text(ALIASES + NAMED, "a")))
 
 
 def test_a_script_may_bring_a_public_function():

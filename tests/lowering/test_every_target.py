@@ -19,7 +19,7 @@ from rt_types.abi.targets import TARGETS
 
 IS_FULL = os.environ.get("RT_TYPES_SWEEP") == "all"
 MACHINES = [
-    *((target.architecture, "generic") for target in TARGETS if "cuda" not in target.triple),
+    *((target.architecture, "generic") for target in TARGETS if not target.is_gpu),
     *(("x86_64", f"x86-64-v{level}") for level in (2, 3, 4)),
     ("jit", "host"),
     ("jit", "generic"),

@@ -35,3 +35,38 @@ def test_upstream_finishes_what_xdsl_opt_lowered():
     assert "define void @_mlir_ciface_f(ptr %0, ptr %1)" in upstream.run(
         "mlir-translate", "--mlir-to-llvmir", text=finished
     )
+
+
+PLUGIN = """
+from xdsl.ir import Dialect
+from xdsl.irdl import IRDLOperation, irdl_op_definition
+from xdsl.passes import ModulePass
+from xdsl.universe import Universe
+
+@irdl_op_definition
+class Note(IRDLOperation):
+    name = "mine.note"
+    assembly_format = "`here` attr-dict"
+
+class DropNotes(ModulePass):
+    name = "drop-notes"
+    def apply(self, ctx, op):
+        for note in [inner for inner in op.walk() if isinstance(inner, Note)]:
+            note.detach()
+
+UNIVERSE = Universe(all_dialects={"mine": lambda: Dialect("mine", [Note])}, all_passes={"drop-notes": lambda: DropNotes})
+"""
+
+
+def test_opt_finds_other_packages_plug_ins(tmp_path):
+    (tmp_path / "mine.py").write_text(PLUGIN)
+    (info := tmp_path / "mine-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: mine\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[xdsl.universe]\nmine = mine:UNIVERSE\nbroken = absent:UNIVERSE\n")  # fmt: skip
+    words = [sys.executable, "-m", "rt_types", "opt", "-p", "drop-notes,rt-lower"]
+    good, bad = (
+        subprocess.run(words, input=f"func.func @f() {{\n mine.note {word}\n return }}", cwd=tmp_path, capture_output=True, text=True)
+        for word in ("here", "there")
+    )  # fmt: skip
+    assert "llvm.func @f" in good.stdout and "plug-in broken is left out" in good.stderr
+    assert "'here'" in bad.stderr and bad.returncode == 1

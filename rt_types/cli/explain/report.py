@@ -7,9 +7,9 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, TensorType
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.lexer import Span
 
+from rt_types.abi.report import SCHEMA_VERSION, Report
 from rt_types.abi.targets import Target, find_target
 from rt_types.abi.values import storage_of
-from rt_types.cli.abi.report import SCHEMA_VERSION, Report
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.places import place
 from rt_types.dialects.common.verifier import verify
@@ -53,13 +53,16 @@ def _name(value: SSAValue) -> str | None:
     return _unwrapped(f"%{value.name_hint}") if value.name_hint else None
 
 
-def explanation(text: Text, exported: bool) -> Report:
+def explanation(text: Text, exported: bool, rules: tuple[str, ...] = ()) -> Report:
     target, earlier = find_target(), STRUCTURE_PASSES[: STRUCTURE_PASSES.index(AssignLayouts)]
     with room_to_nest():
-        module = _NamingParser(new_context(), text.content, text.name).read()
-        verify(module)
+        parser = _NamingParser(new_context(), text.content, text.name)
+        parser.keeps_unknown = bool(rules)
+        verify(module := parser.read())
         # In the JIT a custom call is assumed to be a Python handler, which needs no linking.
-        run_passes(module, [p for p in earlier if exported or p is not LinkCustomCalls], target)
+        run_passes(
+            module, [p for p in earlier if exported or p is not LinkCustomCalls], target, map=rules
+        )
         functions = _Explainer(module, *assign(module, not exported), target).functions()
     return {"schema_version": SCHEMA_VERSION, "is_exported": exported, "functions": functions}
 

@@ -1,6 +1,6 @@
 """The report of `rt-types explain`, as text."""
 
-from rt_types.cli.abi.report import Report
+from rt_types.abi.report import Report
 from rt_types.cli.terminal import counted, print_line, print_table
 
 _UNNAMED = "(unnamed)"

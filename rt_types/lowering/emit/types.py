@@ -15,8 +15,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 
 from rt_types.abi.values import no_abi
-from rt_types.dialects.llvm.types import AnyStructType, PackedStructType
 from rt_types.native.ir_text import Value, listed
+from rt_types.types.llvm import AnyStructType, PackedStructType
 
 _NAMES = {
     "f16": "half",

@@ -30,6 +30,7 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.common.places import place
 from rt_types.dialects.registry import op_class
 from rt_types.errors import CompileError
+from rt_types.types.parser import respelled
 
 INDEX = IndexType()
 
@@ -48,7 +49,8 @@ _FOLDED_PREDICATES: dict[str, Callable[[int, int], bool]] = {
 
 
 def refuse(op: Operation, reason: str, remedy: str) -> CompileError:
-    return CompileError(f"{place(op)}: cannot compile '{op.name}': {reason}\nnote: {remedy}")
+    message = respelled(f"{reason}\nnote: {remedy}")
+    return CompileError(f"{place(op)}: cannot compile '{op.name}': {message}")
 
 
 @lru_cache(maxsize=1024)

@@ -4,7 +4,17 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import IntAttr, IntegerType, SymbolRefAttr, UnitAttr, i8, i32, i64
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    IntAttr,
+    IntegerType,
+    StringAttr,
+    SymbolRefAttr,
+    UnitAttr,
+    i8,
+    i32,
+    i64,
+)
 from xdsl.ir import Attribute, SSAValue
 
 from rt_types.abi.storage import Array, Storage, Struct, leaves
@@ -12,6 +22,7 @@ from rt_types.abi.targets import Target
 from rt_types.abi.values import no_abi, storage_of
 from rt_types.lowering.ir.builder import Builder, Extent, array_attribute, integer_attribute
 from rt_types.types import parse_type
+from rt_types.types.llvm import PackedStructType
 from rt_types.types.shaped import lane_type
 
 MAX_INTEGER_BITS = 4096
@@ -32,7 +43,8 @@ def llvm_type(storage: Storage) -> Attribute:
     if isinstance(storage, Array):
         return array_type(storage.count, llvm_type(storage.element))
     if isinstance(storage, Struct):
-        return llvm.LLVMStructType.from_type_list([llvm_type(part) for _, part in storage.members])
+        kind = PackedStructType if storage.is_packed else llvm.LLVMStructType
+        return kind(StringAttr(""), ArrayAttr(llvm_type(part) for _, part in storage.members))
     return POINTER if storage.type == "ptr" else parse_type(storage.type)
 
 

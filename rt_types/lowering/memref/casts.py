@@ -16,6 +16,7 @@ from rt_types.lowering.memref.bounds import is_empty
 from rt_types.lowering.memref.checked_sizes import Count, multiply_add
 from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memref.values import Ranked, Unranked
+from rt_types.types.printer import mlir_text
 
 
 def check_strides(
@@ -34,7 +35,7 @@ def _cast(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     b, source, type = f.b, f.memref(op.operands[0]), op.results[0].type
     if not isinstance(type, MemRefType):
         return [f.unranked(op.operands[0], op)]
-    claim, rank = f"the cast to {type} needs", type.get_num_dims()
+    claim, rank = f"the cast to {mlir_text(type)} needs", type.get_num_dims()
     if isinstance(source, Unranked):
         b.check(b.compare(source.rank, "eq", rank), f"{claim} rank {rank}, not ", source.rank)
         source = f.descriptors.reload(source, rank)
@@ -99,7 +100,7 @@ def stated_sizes(
     stated = source.viewed_as(Strided(0, tuple(given), tuple(given))).refined(type).view.sizes
     for axis, (size, wanted) in enumerate(zip(given, stated, strict=True)):
         fits = b.all(b.compare(size, "eq", wanted), b.compare(size, "sge", 0))
-        b.check(fits, f"{op.name} to {type} cannot have size ", size, f" on axis {axis}")
+        b.check(fits, f"{op.name} to {mlir_text(type)} cannot have size ", size, f" on axis {axis}")
     return stated
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from rt_types.abi.packing import arrays, stored
+from rt_types.abi.packing.scalars import encode_scalar
 from rt_types.abi.packing.specs import MemRefSpec
 from rt_types.abi.packing.stored import ArrayOrBuffer, NDArray
 from rt_types.errors import ArgumentError
@@ -18,7 +19,6 @@ from rt_types.foreign.frameworks import mark_written
 from rt_types.layout.algebra.strided import UNKNOWN, Static
 from rt_types.layout.xla.values import Layout
 from rt_types.runtime.buffers import Buffer
-from rt_types.runtime.call.scalars import encode_scalar
 from rt_types.runtime.transfer import transfer
 
 _OVERLAP_EFFORT = 100_000

@@ -11,16 +11,15 @@ import numpy as np
 
 from rt_types.abi.descriptor import field_offset_bytes, ranked_storage
 from rt_types.abi.packing import arrays, stored
+from rt_types.abi.packing.scalars import decode_scalar, encode_scalar, encode_vector
 from rt_types.abi.packing.specs import MemRefSpec, Spec, VectorSpec
 from rt_types.abi.packing.stored import NDArray
 from rt_types.abi.storage import Storage, leaves
 from rt_types.abi.targets import Target
 from rt_types.elements import Kind
 from rt_types.errors import Error, KernelError
-from rt_types.layout.algebra.strided import Strided
 from rt_types.runtime.buffers import Buffer, buffer_at
 from rt_types.runtime.call.borrowing import Borrowed
-from rt_types.runtime.call.scalars import decode_scalar, encode_scalar
 
 _FORMATS = {"f32": "f", "f64": "d"} | {
     f"{prefix}{bits}": code.upper() if prefix == "ui" else code
@@ -67,22 +66,15 @@ class ScalarCodec:
 
 
 class VectorCodec:
-    """A vector is an array of its shape, which is copied. Each row is padded to its alignment."""
+    """A vector is an array of its shape, which is copied."""
 
     def __init__(self, type: VectorSpec) -> None:
         self.size_bytes = type.storage.size_bytes
         self._type = type
         self._lanes = (type.sizes or (1,))[-1]
-        view: Strided[Any] = Strided.row_major(type.sizes)
-        self._array = MemRefSpec(type.text, type.element, type.storage, view)
 
     def encode(self, value: object, who: str) -> bytes:
-        array = arrays.check_array(value, self._array, who, lasts=False)
-        rows = np.ascontiguousarray(array, arrays.native(array.dtype)).reshape(-1, self._lanes)
-        is_mask = self._type.element.bits == 1
-        data = np.packbits(rows, axis=1, bitorder="little") if is_mask else rows.view(np.uint8)
-        padding = self.size_bytes // len(data) - data.shape[1]
-        return np.pad(data, ((0, 0), (0, padding))).tobytes()
+        return encode_vector(value, self._type, who)
 
     def decode(self, data: bytes) -> NDArray:
         lane, sizes = self._type.element, self._type.sizes

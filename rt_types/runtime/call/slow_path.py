@@ -8,7 +8,7 @@ import numpy as np
 
 from rt_types.abi.packing.specs import MemRefSpec
 from rt_types.abi.packing.stored import BufferBase
-from rt_types.compiler.plan import CallPlan
+from rt_types.compiler.plan import CallPlan, Written
 from rt_types.errors import ArgumentError
 from rt_types.foreign.dynamo import untraced
 from rt_types.foreign.frameworks import mark_written
@@ -133,23 +133,23 @@ class DirectPath(SlowPath):
                 array.copy_back()
 
 
-def _usage(plan: CallPlan) -> str:
+def _usage(plan: CallPlan | Written) -> str:
     listed = ", ".join(f"{parameter.name}: {parameter.shown}" for parameter in plan.parameters)
     return f"note: call it as {plan.name}({listed})"
 
 
-def check_count(plan: CallPlan, count: int) -> None:
+def check_count(plan: CallPlan | Written, count: int) -> None:
     if count != (wanted := len(plan.parameters)):
         expected = f"{wanted} argument{'s' * (wanted != 1)}"
         raise ArgumentError(f"@{plan.name} takes {expected}, got {count}\n{_usage(plan)}")
 
 
 def bind(
-    plan: CallPlan, positional: Sequence[object], keywords: Mapping[str, object]
+    plan: CallPlan | Written, positional: Sequence[object], keywords: Mapping[str, object]
 ) -> list[object]:
     if not keywords and len(positional) == len(plan.parameters):
         return list(positional)
-    places = {parameter.name: i for i, parameter in enumerate(plan.parameters)}
+    places = {plan.parameters[i].name: i for i in range(len(plan.parameters))}
     places |= {keyword: i for i, keyword in enumerate(plan.keywords)}
     values = dict(enumerate(positional))
     for keyword, value in keywords.items():

@@ -14,6 +14,7 @@ from rt_types.errors import Error, KernelError
 from rt_types.native.ir_text import c_text
 from rt_types.runtime.call.borrowing import Borrowed
 from rt_types.runtime.call.codecs import Codec
+from rt_types.runtime.call.tuples import with_tuples
 from rt_types.runtime.callbacks.bridge import Bridge, bridge, tasks
 from rt_types.runtime.callbacks.futures import Future, settle
 from rt_types.runtime.callbacks.handlers import Site
@@ -31,7 +32,8 @@ class Program:
         self, artifact: Artifact, code: Units, handlers: Mapping[CustomCall, Any], may_copy: bool
     ) -> None:
         self.bridge, target = bridge(), artifact.target
-        self.sites = [Site(s, handlers[s.call], target, may_copy) for s in artifact.call_sites]
+        served = {c: h if c.stub else with_tuples(h, c.written) for c, h in handlers.items()}
+        self.sites = [Site(s, served[s.call], target, may_copy) for s in artifact.call_sites]
         is_variable = ctypes.PYFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)(code.addresses[IS_VARIABLE])
         self.new_owners = partial(Owners, self.bridge, code, is_variable, cpython.viewer(target))
 

@@ -8,6 +8,7 @@ from rt_types.abi.targets import Target
 from rt_types.compiler.artifact import CustomCall, Declaration, Imports
 from rt_types.errors import ArgumentError
 from rt_types.native.system import host
+from rt_types.runtime.call.tuples import with_tuples
 from rt_types.runtime.libraries.native_handlers import address_for, is_native
 from rt_types.runtime.libraries.opening import Library, LibraryPath, open_libraries
 
@@ -83,7 +84,7 @@ class Linker:
                 return call.name
             handlers = {}
         if call.stub:
-            return _Dynamic(call.name, handlers, call.stub, self._compile)
+            return _Dynamic(call, handlers, call.stub, self._compile)
         if fault := _fault(call.name, handlers):
             raise call.place.refuse(*fault)
         return handlers[call.name]
@@ -147,9 +148,9 @@ class _Dynamic:
     """A handler that is looked up at each call. A native one gets a kernel that calls it."""
 
     def __init__(
-        self, name: str, handlers: Mapping[str, Any], stub: str, compile: Compiler
+        self, call: CustomCall, handlers: Mapping[str, Any], stub: str, compile: Compiler
     ) -> None:
-        self._name = name
+        self._name, self._written = call.name, call.written
         self._handlers = handlers
         self._stub = stub
         self._compile = compile
@@ -166,7 +167,7 @@ class _Dynamic:
             raise ArgumentError("{}\nnote: {}".format(*fault))
         handler, compiled = self._handlers[self._name], self._compiled
         if not is_native(handler):
-            return handler(*arguments, **keywords)
+            return with_tuples(handler, self._written)(*arguments, **keywords)
         if compiled is None or compiled[0] is not handler:
             compiled = self._compiled = handler, self._compile(self._stub, handler)
         return compiled[1](*arguments)

@@ -29,6 +29,10 @@ def restore_compilation(
     with LOCK:
         if (compilation := PICKLED.get(identity)) is None:
             text = Text(content, name)
+            if rules := options.pop("map", None):
+                from rt_types.types.conversions import from_rules
+
+                options["conversions"] = from_rules(rules)
             _kept[identity] = module = (
                 rt_types.load(signatures=text, **options)
                 if verb == "load"

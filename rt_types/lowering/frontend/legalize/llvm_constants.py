@@ -7,14 +7,14 @@ from xdsl.dialects import builtin, llvm
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from rt_types.abi.storage import Array, Scalar, Storage, Struct
+from rt_types.abi.storage import Array, Storage, Struct
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
 from rt_types.dialects.common import reading
 from rt_types.dialects.llvm.symbols import string_bytes
-from rt_types.dialects.llvm.types import AnyStructType, PackedStructType
 from rt_types.lowering.ir.builder import Builder, array_attribute, refuse
 from rt_types.lowering.memref.globals import flat_literal
+from rt_types.types.llvm import AnyStructType, PackedStructType
 
 Constant: TypeAlias = Attribute | dict[int, "Constant"] | None
 """A literal, the members of an aggregate that are not zero, or zero."""
@@ -29,10 +29,8 @@ def memory_of(type: Attribute, target: Target) -> Storage:
     if isinstance(type, llvm.LLVMArrayType):
         return Array(memory_of(type.type, target), max(type.size.data, 0))
     if isinstance(type, AnyStructType):
-        members = [memory_of(member, target) for member in type.types]
-        if isinstance(type, PackedStructType):
-            members = [Scalar("bytes", member.size_bytes, 1) for member in members]
-        return Struct(tuple((str(i), member) for i, member in enumerate(members)))
+        members = ((str(i), memory_of(member, target)) for i, member in enumerate(type.types))
+        return Struct(tuple(members), isinstance(type, PackedStructType))
     return storage_of(type, target)
 
 

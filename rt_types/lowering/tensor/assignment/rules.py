@@ -22,6 +22,7 @@ from rt_types.lowering.tensor.assignment.graph_builder import GraphBuilder, rank
 from rt_types.lowering.tensor.bitcasts import RESHAPES, axes_between, reshape_of
 from rt_types.lowering.tensor.relations import Axes, inverse
 from rt_types.types.layouts import LayoutAttr, implied_view
+from rt_types.types.printer import mlir_text
 from rt_types.types.shaped import static
 from rt_types.types.tensors import layout_of, stated_layout
 
@@ -175,7 +176,10 @@ def _cross(c: GraphBuilder, op: Operation) -> None:
     for tensor, memref in (first, second.type), (second, first.type):
         is_pair = isinstance(tensor.type, TensorType) and isinstance(memref, MemRefType)
         if is_pair and (layout := _dense_layout(cast(MemRefType, memref))):
-            c.prefer(tensor, Constraint(layout, op, f"a preference for the layout of {memref}"))
+            c.prefer(
+                tensor,
+                Constraint(layout, op, f"a preference for the layout of {mlir_text(memref)}"),
+            )
 
 
 def _materialize(c: GraphBuilder, op: Operation) -> None:

@@ -1,4 +1,4 @@
-"""Python's numbers to the bytes of a scalar, and back. Only a float's last digits may be lost."""
+"""Python's numbers to the bytes of a scalar or a vector. Only a float's last digits may be lost."""
 
 import cmath
 import math
@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from rt_types.abi.packing import arrays
+from rt_types.abi.packing.specs import MemRefSpec, VectorSpec
 from rt_types.elements import Element, Kind, find_element
 from rt_types.errors import ArgumentError
 from rt_types.foreign.views import as_array
+from rt_types.layout.algebra.strided import Strided
 
 _ACCEPTED = {Kind.FLOAT: (int, Fraction, float), Kind.COMPLEX: (int, Fraction, float, complex)}
 
@@ -39,6 +42,19 @@ def encode_scalar(value: object, element: Element, who: str) -> bytes:
             f"{_shown(allowed[0])} to {_shown(allowed[-1])}\nnote: declare a wider type"
         )
     return (number % (1 << element.bits)).to_bytes(element.size_bytes, "little")
+
+
+def encode_vector(value: object, type: VectorSpec, who: str) -> bytes:
+    """A vector is an array of its shape. Each row is padded to its alignment."""
+    memref = MemRefSpec(type.text, type.element, type.storage, Strided.row_major(type.sizes))
+    array = arrays.check_array(value, memref, who, lasts=False)
+    rows = np.ascontiguousarray(array, arrays.native(array.dtype)).reshape(
+        -1, (type.sizes or (1,))[-1]
+    )
+    is_mask = type.element.bits == 1
+    data = np.packbits(rows, axis=1, bitorder="little") if is_mask else rows.view(np.uint8)
+    padding = type.storage.size_bytes // len(data) - data.shape[1]
+    return np.pad(data, ((0, 0), (0, padding))).tobytes()
 
 
 def decode_scalar(element: Element, data: bytes) -> object:

@@ -1,0 +1,175 @@
+"""Whether the callers of one ABI report's functions still work with those of another."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import IndexType, MemRefType, NoneAttr
+from xdsl.ir import Attribute
+
+from rt_types.abi.report import SCHEMA_VERSION, Report, leaves_of
+from rt_types.abi.targets import find_target
+from rt_types.layout.algebra.strided import UNKNOWN
+from rt_types.types import AsyncValueType
+from rt_types.types.layouts import implied_view, placement_of, symbolic_sizes
+from rt_types.types.parser import as_type
+from rt_types.types.printer import mlir_text
+from rt_types.types.shaped import AnyMemRefType, static_sizes, static_view
+
+
+class Change(NamedTuple):
+    what: str
+    old: object
+    new: object
+    breaks: bool = True
+
+
+def compare(old: Report, new: Report) -> Report:
+    """Each function that was added, removed or changed, with its changes."""
+    before, after, functions = _callable(old), _callable(new), []
+    for name in before | after:
+        if name in before and name in after:
+            status, changes = "changed", list(changes_of(before[name], after[name]))
+        else:
+            status, changes = "removed" if name in before else "added", []
+        if changes or status != "changed":
+            breaks = status == "removed" or any(change.breaks for change in changes)
+            listed = [change._asdict() for change in changes]
+            functions.append({"name": name, "status": status, "breaks": breaks, "changes": listed})
+    breaks = any(function["breaks"] for function in functions)
+    return {"schema_version": SCHEMA_VERSION, "breaks": breaks, "functions": functions}
+
+
+def _callable(report: Report) -> dict[str, Report]:
+    """All but the private definitions. Functions of one name are told apart by their order."""
+    found: dict[str, Report] = {}
+    options = {key: report[key] for key in ("convention", "target", "index_bits")}
+    for function in report["functions"]:
+        if function.get("is_public", True) or not function.get("has_body"):
+            name, count = function.get("name", ""), 1
+            while (key := name + f" ({count})" * (count > 1)) in found:
+                count += 1
+            found[key] = options | function
+    return found
+
+
+def changes_of(old: Report, new: Report) -> Iterator[Change]:
+    """Those between two reports of a function, each of which has its convention and target."""
+    if "error" in old or "error" in new:
+        if "error" not in old or "error" not in new:
+            shown = (each.get("error", "known").partition("\n")[0] for each in (old, new))
+            yield Change("the ABI", next(shown), next(shown), "error" in new)
+        elif not old.get("signature") or old["signature"] != new.get("signature"):
+            texts = (each.get("signature", "unknown") for each in (old, new))
+            yield Change("the signature, whose ABI is not known", next(texts), next(texts))
+        return
+    if not find_target(old["target"]).runs_code_of(find_target(new["target"])):
+        yield Change("the target", old["target"], new["target"])
+    if old["index_bits"] != new["index_bits"]:  # It breaks only what has an index.
+        yield Change("the width of index", old["index_bits"], new["index_bits"], False)
+    if old["convention"] != new["convention"]:
+        is_packed = "xla" in (old["convention"], new["convention"])
+        yield Change("the convention", old["convention"], new["convention"], is_packed)
+    for key in "symbol", "is_kernel", "is_variadic":
+        if key in old and old[key] != new.get(key, False):
+            yield Change(key.removeprefix("is_"), old[key], new.get(key, False))
+    yield from _differing("the leading slots", *(_slots(f["leading_slots"]) for f in (old, new)))
+    for role in "argument", "result":
+        before, after = (leaves_of(function[f"{role}s"]) for function in (old, new))
+        yield from _differing(f"the number of {role}s", len(before), len(after))
+        for i, (was, now) in enumerate(zip(before, after, strict=False)):
+            bits = old["index_bits"], new["index_bits"]
+            who = f"{role} {i}" + f" ({was.get('name')})" * ("name" in was)
+            for change in _value_changes(was, now, role == "result", bits):
+                yield change._replace(what=f"{who}: {change.what}")
+
+
+def _differing(what: str, *sides: object, breaks: bool = True) -> list[Change]:
+    old, new = sides
+    return [Change(what, old, new, breaks)] if old != new else []
+
+
+def _slots(parts: Sequence[Report]) -> str:
+    """Slots or fields, each with its offset if it has one. Only a pointer's size is not in its type."""
+    return ", ".join(
+        part["type"]
+        + f" of {part['size_bytes']} bytes" * (part["type"] == "ptr" and part["size_bytes"] != 8)
+        + f" at {part.get('offset_bytes')}" * ("offset_bytes" in part)
+        for part in parts
+    ) or "none"  # fmt: skip
+
+
+def _value_changes(
+    old: Report, new: Report, is_result: bool, index_bits: tuple[int, int]
+) -> list[Change]:
+    found = list(
+        _type_changes(as_type(old["abi_type"]), as_type(new["abi_type"]), is_result, index_bits)
+    )
+    if not found:
+        found += _differing("the type", old["type"], new["type"], breaks=False)
+    if is_result:
+        found += _differing("the offset", old["offset_bytes"], new["offset_bytes"])
+    else:
+        found += _differing("the name", old["name"], new["name"], breaks=False)
+        found += _differing("the slots", _slots(old["slots"]), _slots(new["slots"]))
+    return found + _differing("the fields", _slots(old["fields"]), _slots(new["fields"]))
+
+
+def _type_changes(
+    old: Attribute,
+    new: Attribute,
+    is_result: bool,
+    index_bits: tuple[int, int],
+    what: str = "the type",
+) -> Iterator[Change]:
+    if isinstance(old, AsyncValueType) and isinstance(new, AsyncValueType):
+        yield from _type_changes(
+            old.value_type, new.value_type, is_result, index_bits, "the content"
+        )
+    elif isinstance(old, AnyMemRefType) and isinstance(new, AnyMemRefType):
+        yield from _memref_changes(old, new, is_result, index_bits)
+    else:
+        texts = (
+            f"i{bits}" if isinstance(type, IndexType) else mlir_text(type)
+            for type, bits in zip((old, new), index_bits, strict=True)
+        )
+        yield from _differing(what, *texts)
+
+
+def _memref_changes(
+    old: AnyMemRefType, new: AnyMemRefType, is_result: bool, index_bits: tuple[int, int]
+) -> Iterator[Change]:
+    """An argument's type may come to allow more, and a result's less."""
+    elements = old.element_type, new.element_type
+    for change in _type_changes(*elements, is_result, index_bits, "the element type"):
+        yield change._replace(breaks=True)  # Either side may write an element.
+    yield from _differing("the memory space", *(_text(t.memory_space, "none") for t in (old, new)))
+    yield from _differing("the index width of its descriptor", *index_bits)
+    ranks = [type.get_num_dims() if isinstance(type, MemRefType) else "*" for type in (old, new)]
+    yield from _differing("the rank", *ranks)
+    if ranks[0] != ranks[1] or not (isinstance(old, MemRefType) and isinstance(new, MemRefType)):
+        return
+    given, wanted = (new, old) if is_result else (old, new)
+    for axis, sizes in enumerate(zip(static_sizes(old), static_sizes(new), strict=True)):
+        was, now = ("?" if size is UNKNOWN else size for size in sizes)
+        breaks = static_sizes(wanted)[axis] is not UNKNOWN
+        yield from _differing(f"the size on axis {axis}", was, now, breaks=breaks)
+    layouts = (_text(type.layout, "row-major") for type in (old, new))
+    yield from _differing("the layout", *layouts, breaks=not _has_layout(given, wanted))
+
+
+def _text(attribute: Attribute, default: str) -> str:
+    return default if isinstance(attribute, NoneAttr) else mlir_text(attribute)
+
+
+def _has_layout(given: MemRefType, wanted: MemRefType) -> bool:
+    """Whether each memref of one type has the offset and the strides that the other asks for."""
+    if placement_of(given) or placement_of(wanted):
+        return placement_of(given) == placement_of(wanted)
+    sizes = symbolic_sizes(given)
+    has, needs = (implied_view(type, sizes) or static_view(type) for type in (given, wanted))
+    if has is None or needs is None:
+        return False
+    steps = zip(
+        (has.offset, *has.strides), (needs.offset, *needs.strides), (0, *sizes), strict=True
+    )
+    return all(need is UNKNOWN or found == need or size == 1 for found, need, size in steps)

@@ -1,0 +1,123 @@
+"""The report of a file: which convention and target each of its functions has."""
+
+import re
+from dataclasses import replace
+
+from xdsl.dialects.builtin import FunctionType, IntegerAttr
+from xdsl.ir import Operation
+
+from rt_types.abi import attributes
+from rt_types.abi.conventions import UNROLLED, Convention, chosen_convention
+from rt_types.abi.report import SCHEMA_VERSION, Report, Reporter, or_error
+from rt_types.abi.targets import find_target
+from rt_types.abi.values import storage_of
+from rt_types.dialects.func import argument_attributes, argument_names, signature_of
+from rt_types.dialects.rt.constraints import constrained_signature
+from rt_types.dialects.syntax.scanner import Header
+from rt_types.dialects.syntax.signatures import require_headers
+from rt_types.dialects.syntax.text import Text
+from rt_types.types.conversions import Converter
+from rt_types.types.printer import mlir_text
+
+_KERNEL_MARKS = ("gpu.kernel", "nvvm.kernel", "rocdl.kernel")
+_BY_VALUE = ("llvm.byval", "llvm.byref")
+# What in a function's or a module's attributes names its GPU. The default is NVIDIA's.
+_GPUS = {
+    "nvptx64": r"nvvm\.|ptx_kernel|nvptx64",
+    "amdgcn": r"rocdl\.|amdgpu_kernel|amdgcn",
+    "spirv64": r"#(spirv|xevm)\.target",
+}
+
+
+def report_of_file(
+    text: Text,
+    convention: str | None,
+    triple: str | None,
+    index_bits: int,
+    results_to_outs: bool,
+    convert: Converter,
+) -> Report:
+    """Each function has a convention and a target. The report's are those that they share, if any."""
+    headers, given = require_headers(text), chosen_convention(convention, results_to_outs)
+    compiled = [header.function for header in headers if header.function and header.is_compiled]
+    target = attributes.stated_target(compiled, triple, index_bits)
+    host = Reporter(given or UNROLLED, target, convert, results_to_outs)
+    reports = [_of_function(header, host, given, triple, index_bits) for header in headers]
+    stated = {key: {r[key] for r in reports if key in r} for key in host.options}
+    shared = {key: values.pop() for key, values in stated.items() if len(values) == 1}
+    return {"schema_version": SCHEMA_VERSION} | host.options | shared | {"functions": reports}
+
+
+def _of_function(
+    header: Header, host: Reporter, given: Convention | None, triple: str | None, index_bits: int
+) -> Report:
+    report: Report = {"name": "::".join([*header.scope, header.name]), "place": header.place}
+    report |= {"op": header.kind, "scope": header.scope}
+    if (function := header.function) is None:
+        return report | {"error": str(header.error)}
+    signature, is_kernel = signature_of(function), _is_kernel(function)
+    is_on_gpu = is_kernel or header.kind == "gpu.func" or header.container == "gpu.module"
+    if header.kind == "llvm.func":  # Its signature is lowered already.
+        function.attributes.pop("llvm.emit_c_interface", None)
+        convention = UNROLLED
+    else:
+        wanted = None if is_on_gpu and not (given and given.serves_kernels) else given
+        convention = attributes.conventions_of(function, wanted)[0]
+    report |= {
+        "symbol": convention.symbol(header.name),
+        "is_public": attributes.is_exported(function),
+        "has_body": header.has_body,
+        "is_kernel": is_kernel,
+        "signature": mlir_text(signature),
+        "convention": convention.name,
+    }
+
+    def call() -> Report:
+        target = host.target
+        if is_on_gpu:
+            bits = attributes.host_target([function], index_bits).index_bits
+            target = find_target(triple if triple and target.is_gpu else _gpu_of(header), bits)
+        elif not header.is_compiled:
+            target = attributes.stated_target([function], triple, index_bits)
+        outs = host.results_to_outs and convention.allows_outs
+        reporter = replace(host, convention=convention, target=target, results_to_outs=outs)
+        is_variadic = header.kind == "llvm.func" and "func.varargs" in function.attributes
+        passed, alignments = _parameters(function, reporter) if is_kernel else (None, {})
+        attributes.check_call(
+            function, ["CConv", *_BY_VALUE] * is_kernel + ["func.varargs"] * is_variadic
+        )
+        passed, names = passed or constrained_signature(function), argument_names(function)
+        found = reporter.options | reporter.of_call(signature, passed, names, is_kernel, alignments)
+        return found | ({"is_variadic": True} if is_variadic else {})
+
+    return report | or_error(call)
+
+
+def _is_kernel(function: Operation) -> bool:
+    is_marked = any(function.get_attr_or_prop(mark) for mark in _KERNEL_MARKS)
+    return is_marked or "_kernel" in str(function.attributes.get("CConv"))
+
+
+def _gpu_of(header: Header) -> str:
+    assert header.function is not None
+    for op in header.function, header.module:
+        stated = (op.attributes.get(name) for name in ("CConv", "targets", "llvm.target_triple"))
+        text = " ".join([*op.attributes, *map(str, stated)])
+        found = {m.start(): gpu for gpu, mark in _GPUS.items() if (m := re.search(mark, text))}
+        if found:
+            return found[min(found)]
+    return "nvptx64"
+
+
+def _parameters(kernel: Operation, reporter: Reporter) -> tuple[FunctionType, dict[int, int]]:
+    """A pointer that is marked `byval` or `byref` stands for a value in the parameter buffer."""
+    signature, alignments = constrained_signature(kernel), {}
+    inputs = list(signature.inputs)
+    for i in range(len(inputs)):
+        marks = argument_attributes(kernel, i)
+        for mark in filter(marks.__contains__, _BY_VALUE):
+            inputs[i], align = marks[mark], marks.get("llvm.align")
+            if isinstance(align, IntegerAttr):
+                least = storage_of(inputs[i], reporter.target).align_bytes if "byval" in mark else 1
+                alignments[i] = max(align.value.data, least)
+    return FunctionType.from_lists(inputs, signature.outputs.data), alignments
