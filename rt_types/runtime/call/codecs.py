@@ -95,6 +95,7 @@ class MemRefCodec:
         """Those of the sizes and the strides, in a descriptor of some rank."""
         self._target = target
         self._head = _format_of(ranked_storage(0, target))
+        self._head_at = memory_of(self._head.size)
         self._unranked = _format_of(type.storage) if type.rank is None else None
         self._forms: dict[Hashable, tuple[int, bytes]] = {}
         """The offset, and the bytes of the sizes and strides, of arrays that have fitted the type."""
@@ -107,8 +108,8 @@ class MemRefCodec:
             return Borrowed(who, self.type, is_written, value, None, value, tensor, value)
         return Borrowed.of(value, self.type, who, is_written, tensor, lasts)
 
-    def encode(self, borrowed: Borrowed, allocated: int | None = None) -> bytes:
-        """The descriptor of what is passed. By default `allocated` is the first element's address."""
+    def encode(self, borrowed: Borrowed, first: int, allocated: int) -> bytes:
+        """The descriptor of what is passed, whose first element has the address `first`."""
         is_plain = not borrowed.mismatch and isinstance(borrowed.given, np.ndarray)
         form = _form(borrowed.given) if is_plain else None
         if (known := self._forms.get(form)) is None:
@@ -119,9 +120,9 @@ class MemRefCodec:
                 self._forms.clear()
             if form is not None:
                 self._forms[form] = known
-        (offset, axes), first = known, stored.memory_of(borrowed.passed).ctypes.data
+        offset, axes = known
         aligned = (first - offset * self.type.element.size_bytes) % 256**self._target.pointer_bytes
-        data = self._head.pack(allocated or first, aligned, offset) + axes
+        data = self._head.pack(allocated, aligned, offset) + axes
         if self._unranked is None:
             return data
         borrowed.descriptor = ctypes.create_string_buffer(data)
@@ -133,7 +134,7 @@ class MemRefCodec:
         rank = self.type.rank
         if self._unranked:
             rank, address = self._unranked.unpack(memory_of(self._unranked.size)(address))
-        allocated, aligned, offset = self._head.unpack(memory_of(self._head.size)(address))
+        allocated, aligned, offset = self._head.unpack(self._head_at(address))
         return rank or 0, address, allocated, aligned, offset
 
     def decode(self, view: NDArray) -> NDArray | Buffer:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rt_types.abi.packing.specs import MemRefSpec
-from rt_types.abi.packing.stored import BufferBase
+from rt_types.abi.packing.stored import BufferBase, memory_of
 from rt_types.compiler.plan import CallPlan, Written
 from rt_types.errors import ArgumentError
 from rt_types.foreign.dynamo import untraced
@@ -121,7 +121,8 @@ class DirectPath(SlowPath):
                 is_writable = not (value.mismatch or value.tensor) and value.is_writable
                 record[plan.writable_offset_bytes(parameter)] = is_writable
                 value.copy_in()
-                data, values[i] = codec.encode(value), value.passed
+                first = memory_of(value.passed).ctypes.data
+                data, values[i] = codec.encode(value, first, first), value.passed
             else:
                 data = value
             start = plan.value_offset_bytes(parameter)

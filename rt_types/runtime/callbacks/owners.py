@@ -15,6 +15,8 @@ from rt_types.runtime.call.codecs import Codec, MemRefCodec, memory_of
 from rt_types.runtime.callbacks.bridge import Bridge
 from rt_types.runtime.callbacks.escape_check import others
 
+_VIEWS = (np.ndarray, Span)
+
 
 class Owner:
     """The base of each array that views such memory. It is no buffer, so no view of it can be made
@@ -33,13 +35,13 @@ class Owner:
     @staticmethod
     def of(value: ArrayOrBuffer, is_writable: bool) -> "Owner":
         """A view that comes back is traced to its memory, or a loop would build a chain of them."""
-        base: object = stored.memory_of(value)
-        while isinstance(base, np.ndarray | Span):
+        base: object = (memory := stored.memory_of(value))
+        while isinstance(base, _VIEWS):
             base = base.base
         if isinstance(base, Owner):
             return Owner(base.held, is_writable, base.is_copy)
         # A view of our own stays as it is, and keeps the user from resizing the array.
-        return Owner(stored.memory_of(value).view(), is_writable)
+        return Owner(memory.view(), is_writable)
 
 
 class Owners:
@@ -65,8 +67,8 @@ class Owners:
         owner = Owner.of(array.passed, not is_argument or (array.is_writable and not array.tensor))
         if is_argument:
             owner.is_copy = bool(array.mismatch)
-        allocated = self._add(owner, stored.memory_of(array.passed).ctypes.data)
-        data = codec.encode(array, allocated)
+        allocated = self._add(owner, first := stored.memory_of(array.passed).ctypes.data)
+        data = codec.encode(array, first, allocated)
         owner.descriptor = array.descriptor
         return data, allocated
 
