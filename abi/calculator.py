@@ -37,6 +37,7 @@ def abi_under(convention: Convention, signature: FunctionType, target: Target) -
         results=tuple(_result(type, placed) for type in outputs),
         result_size_bytes=frame.size_bytes,
         result_align_bytes=frame.align_bytes,
+        trailing_slots=tuple(_slot(n, pointer(target)) for n in convention.trailing_slots(results)),
     )
 
 
@@ -73,7 +74,8 @@ def with_offsets(abi: FunctionAbi, alignments: Mapping[int, int] = {}) -> Functi
 
     leading = tuple(map(placed, abi.leading_slots))
     arguments = tuple(argument(a, alignments.get(i, 0)) for i, a in enumerate(abi.arguments))
-    return replace(abi, leading_slots=leading, arguments=arguments)
+    trailing = tuple(map(placed, abi.trailing_slots))
+    return replace(abi, leading_slots=leading, arguments=arguments, trailing_slots=trailing)
 
 
 def storage_under(

@@ -42,6 +42,8 @@ class Convention:
     """Whether `results_to_outs` applies to it."""
     serves_kernels = True
     """Whether upstream lowers a GPU kernel to it."""
+    returns_status = False
+    """Whether it checks its arguments, reports a failure, and gives each result memory of its own."""
 
     def symbol(self, name: str) -> str:
         return self.prefix + name
@@ -65,6 +67,10 @@ class Convention:
     def leading_slots(self, takes_context: bool, results: Sequence[Storage]) -> Sequence[str]:
         """The names of the pointers that come before the arguments."""
         return ["result"] if self.returns_by_pointer(results) else []
+
+    def trailing_slots(self, results: Sequence[Storage]) -> Sequence[str]:
+        """The names of the pointers that come after them."""
+        return []
 
 
 class CInterface(Convention):
@@ -136,7 +142,25 @@ class Xla(Convention):
         return [] if takes_context else ["context"]
 
 
+class Status(Convention):
+    """Ours, for host programs: `int32_t f(arguments..., result pointers..., char **message)`."""
+
+    name = "status"
+    passes_descriptors_by_pointer = returns_status = True
+    serves_kernels = False
+
+    def refusal(self, type: Attribute, storage: Storage, is_result: bool) -> Refusal | None:
+        content = getattr(type, "value_type", type)
+        if is_result and content.name == "async.value" and "memref" in str(content):
+            return "under 'status' a memref is in at most one async value", "await the outer one"
+        return None
+
+    def trailing_slots(self, results: Sequence[Storage]) -> Sequence[str]:
+        return [*(f"result{i}" for i in range(len(results))), "message"]
+
+
 UNROLLED, C_INTERFACE, BARE_POINTER, XLA = Convention(), CInterface(), BarePointer(), Xla()
+STATUS = Status()
 
 CONVENTIONS = {
     convention.name: convention
@@ -145,6 +169,7 @@ CONVENTIONS = {
         C_INTERFACE,
         BARE_POINTER,
         XLA,
+        STATUS,
     )
 }
 

@@ -7,16 +7,15 @@ from xdsl.dialects.builtin import FunctionType, IntegerAttr
 from xdsl.ir import Operation
 
 from rt_types.abi import attributes
-from rt_types.abi.conventions import UNROLLED, Convention, chosen_convention
-from rt_types.abi.report import SCHEMA_VERSION, Report, Reporter, or_error
+from rt_types.abi.conventions import UNROLLED, Convention
+from rt_types.abi.interface import Interface, Summary, declared_summary, imports_of
+from rt_types.abi.report import SCHEMA_VERSION, Report, Reporter, leaves_of, or_error
 from rt_types.abi.targets import find_target
 from rt_types.abi.values import storage_of
 from rt_types.dialects.func import argument_attributes, argument_names, signature_of
 from rt_types.dialects.rt.constraints import constrained_signature
 from rt_types.dialects.syntax.scanner import Header
-from rt_types.dialects.syntax.signatures import require_headers
-from rt_types.dialects.syntax.text import Text
-from rt_types.types.conversions import Converter
+from rt_types.dialects.syntax.signatures import read_headers, require_headers
 from rt_types.types.printer import mlir_text
 
 _KERNEL_MARKS = ("gpu.kernel", "nvvm.kernel", "rocdl.kernel")
@@ -29,29 +28,42 @@ _GPUS = {
 }
 
 
-def report_of_file(
-    text: Text,
-    convention: str | None,
-    triple: str | None,
-    index_bits: int,
-    results_to_outs: bool,
-    convert: Converter,
-) -> Report:
+def report_of(interface: Interface) -> Report:
     """Each function has a convention and a target. The report's are those that they share, if any."""
-    headers, given = require_headers(text), chosen_convention(convention, results_to_outs)
+    headers = (
+        read_headers(interface.text) if interface.is_built else require_headers(interface.text)
+    )
     compiled = [header.function for header in headers if header.function and header.is_compiled]
-    target = attributes.stated_target(compiled, triple, index_bits)
-    host = Reporter(given or UNROLLED, target, convert, results_to_outs)
-    reports = [_of_function(header, host, given, triple, index_bits) for header in headers]
+    target = attributes.stated_target(compiled, interface.target, interface.index_bits)
+    host = Reporter(
+        interface.chosen or UNROLLED, target, interface.convert, interface.results_to_outs
+    )
+    imports = imports_of(interface.text, headers)
+    reports = [_of_function(h, interface, host, h.name in imports) for h in headers]
     stated = {key: {r[key] for r in reports if key in r} for key in host.options}
-    shared = {key: values.pop() for key, values in stated.items() if len(values) == 1}
-    return {"schema_version": SCHEMA_VERSION} | host.options | shared | {"functions": reports}
+    report = {"schema_version": SCHEMA_VERSION} | host.options
+    report |= {key: values.pop() for key, values in stated.items() if len(values) == 1}
+    report |= {"prefix": interface.prefix, "is_checked": interface.checked, "functions": reports}
+    listed = [
+        {"symbol": interface.prefix + each.name} | each._asdict() for each in interface.globals
+    ]
+    return report | ({"globals": listed} if listed else {})
 
 
-def _of_function(
-    header: Header, host: Reporter, given: Convention | None, triple: str | None, index_bits: int
-) -> Report:
-    report: Report = {"name": "::".join([*header.scope, header.name]), "place": header.place}
+def has_memrefs(report: Report) -> bool:
+    """Whether a body could show more than the report says: whose a result is, or what is const."""
+    return any(
+        "ownership" in leaf or ("trailing_slots" in function and leaf.get("is_written"))
+        for function in report["functions"]
+        if function.get("has_body") and function["is_public"] and "error" not in function
+        for leaf in leaves_of([*function["arguments"], *function["results"]])
+    )
+
+
+def _of_function(header: Header, interface: Interface, host: Reporter, is_import: bool) -> Report:
+    given, triple, index_bits = interface.chosen, interface.target, interface.index_bits
+    place = interface.text.name if interface.is_built else header.place
+    report: Report = {"name": "::".join([*header.scope, header.name]), "place": place}
     report |= {"op": header.kind, "scope": header.scope}
     if (function := header.function) is None:
         return report | {"error": str(header.error)}
@@ -63,10 +75,12 @@ def _of_function(
     else:
         wanted = None if is_on_gpu and not (given and given.serves_kernels) else given
         convention = attributes.conventions_of(function, wanted)[0]
+    is_ours = header.is_compiled and not is_import
     report |= {
-        "symbol": convention.symbol(header.name),
+        "symbol": interface.prefix * is_ours + convention.symbol(header.name),
         "is_public": attributes.is_exported(function),
-        "has_body": header.has_body,
+        "has_body": header.has_body or interface.is_built,
+        "is_import": is_import,
         "is_kernel": is_kernel,
         "signature": mlir_text(signature),
         "convention": convention.name,
@@ -88,9 +102,28 @@ def _of_function(
         )
         passed, names = passed or constrained_signature(function), argument_names(function)
         found = reporter.options | reporter.of_call(signature, passed, names, is_kernel, alignments)
+        if header.is_compiled:
+            summary = interface.summaries.get(header.name) if is_ours else None
+            _add_ownership(found, summary or declared_summary(function, interface), convention)
         return found | ({"is_variadic": True} if is_variadic else {})
 
     return report | or_error(call)
+
+
+def _add_ownership(call: Report, summary: Summary, convention: Convention) -> None:
+    """Tell whose each memref result is, and under `status` which such arguments are written."""
+    arguments, results = (
+        [leaf for value in call[role] for leaf in value.get("members", [value])]
+        for role in ("arguments", "results")
+    )
+    names = [argument["name"] for argument in leaves_of(call["arguments"])]
+    for i, argument in enumerate(arguments):
+        if "memref<" in argument["abi_type"] and convention.returns_status:
+            argument["is_written"] = i in summary.written
+    for result, owner in zip(results, summary.results, strict=False):
+        if "memref<" in result["abi_type"]:
+            result["ownership"], views = owner.under(convention)
+            result["views"] = [names[root] if isinstance(root, int) else root for root in views]
 
 
 def _is_kernel(function: Operation) -> bool:

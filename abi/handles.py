@@ -8,6 +8,10 @@ from rt_types.types import AsyncValueType
 
 C_FUNCTIONS = ("rt_async_content", "rt_async_drop", "rt_async_message", "rt_async_wait")
 """A built library exports these if a handle can cross its boundary."""
+FREE = "rt_free"
+"""One that is built under `status` exports this."""
+IS_CHECKED = "rt_checked"
+"""It exports this byte too if it is checked, so that bindings which rely on that link to no other."""
 
 
 def is_handle(type: Attribute) -> bool:

@@ -108,9 +108,10 @@ class ResultAbi:
         return _struct_table(caption, [(_label(self), 0, self.fields)], self.size_bytes)
 
 
+@_growing
 @dataclass(frozen=True, slots=True)
 class FunctionAbi:
-    """A whole call. `leading_slots` come first and belong to no argument."""
+    """A whole call. `leading_slots` come first and `trailing_slots` last, and belong to no argument."""
 
     convention: str
     target: str
@@ -120,11 +121,13 @@ class FunctionAbi:
     results: tuple[ResultAbi, ...]
     result_size_bytes: int
     result_align_bytes: int
+    trailing_slots: tuple[Slot, ...] = ()
 
     @property
     def slots(self) -> tuple[Slot, ...]:
         """Every parameter of the native function, in order."""
-        return (*self.leading_slots, *(slot for a in self.arguments for slot in a.slots))
+        given = (slot for argument in self.arguments for slot in argument.slots)
+        return (*self.leading_slots, *given, *self.trailing_slots)
 
     @property
     def num_slots(self) -> int:
@@ -137,7 +140,9 @@ class FunctionAbi:
             (f"{i}: {_label(r)}", r.offset_bytes, r.fields) for i, r in enumerate(self.results)
         ]
         caption = f"Arguments under {self.convention} on {machine}"
-        slots = _slot_table(caption, [("", self.leading_slots), *arguments])
+        slots = _slot_table(
+            caption, [("", self.leading_slots), *arguments, ("", self.trailing_slots)]
+        )
         descriptors = dict.fromkeys(map(_descriptor_table, self.arguments))
         caption = f"Results, aligned to {self.result_align_bytes}"
         frame = _struct_table(caption, results, self.result_size_bytes)

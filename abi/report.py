@@ -90,7 +90,7 @@ class Reporter:
             abi = calculator.with_offsets(abi, alignments)
             ends = ((slot.offset_bytes or 0) + slot.size_bytes for slot in abi.slots)
             kernel = {"parameter_size_bytes": max(ends, default=0)}
-        arguments = self._arguments(abi.arguments, len(abi.leading_slots))
+        arguments, last = self._arguments(abi.arguments, len(abi.leading_slots)), abi.trailing_slots
         used = [
             (result.offset_bytes + field.offset_bytes, field.size_bytes)
             for result in abi.results
@@ -101,6 +101,7 @@ class Reporter:
             "num_slots": abi.num_slots,
             **kernel,
             "leading_slots": _slots(abi.leading_slots, 0),
+            **({"trailing_slots": _slots(last, abi.num_slots - len(last))} if last else {}),
             "arguments": [{"name": name} | a for name, a in zip(names, arguments, strict=True)],
             "results": list(map(self._result, abi.results)),
             "result_size_bytes": abi.result_size_bytes,
@@ -149,6 +150,16 @@ class Reporter:
             **_fields(abi.fields, abi.size_bytes),
             **_members(abi, list(map(self._result, abi.members))),
         }
+
+
+def describe_ownership(position: int, kind: str, views: Sequence[str]) -> str:
+    meanings = {
+        "fresh": "is fresh: free its allocated pointer",
+        "argument": f"views the argument {' or '.join(views)}: do not free it",
+        "global": f"views the global {' or '.join(views)}: do not free it",
+        "any": "may be fresh, or share its memory with an argument, a global or another result",
+    }
+    return f"Result {position} {meanings[kind]}."
 
 
 def or_error(query: Callable[[], Report]) -> Report:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rt_types import layout as layout
     from rt_types import types as types
     from rt_types.abi import argument_abi, function_abi, result_abi
+    from rt_types.compiler.interfaces import bindings, build
     from rt_types.errors import (
         AbiError,
         ArgumentError,
@@ -43,6 +44,8 @@ __all__ = [
     "Tile",
     "argument_abi",
     "as_dlpack",
+    "bindings",
+    "build",
     "compile",
     "format_type",
     "function_abi",
@@ -56,6 +59,7 @@ __all__ = [
 
 _HOMES = {
     "abi": "abi argument_abi function_abi result_abi",
+    "compiler.interfaces": "bindings build",
     "dialects": "dialects",
     "errors": "AbiError ArgumentError CompileError Error KernelError ParseError",
     "layout": "layout Layout Shape Tile parse_shape",

@@ -2,39 +2,57 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    ArrayAttr,
     ComplexType,
     FunctionType,
     MemRefType,
+    StringAttr,
     UnrankedMemRefType,
     i1,
 )
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 
+from rt_types.abi.attributes import (
+    callee_convention,
+    check_call,
+    conventions_of,
+    is_exported,
+    stated_target,
+)
 from rt_types.abi.bindings import c_names
 from rt_types.abi.bindings.c_names import Scope, comment
 from rt_types.abi.bindings.c_placement import placement_functions
 from rt_types.abi.bindings.c_types import PRELUDE, CTypes, declaration, is_opaque
 from rt_types.abi.calculator import abi_under, storage_under
-from rt_types.abi.conventions import Convention
-from rt_types.abi.handles import C_FUNCTIONS, check_for_c, has_handles, innermost
+from rt_types.abi.conventions import DEFAULT_SYMBOLS, Convention
+from rt_types.abi.handles import C_FUNCTIONS, FREE, check_for_c, has_handles, innermost
+from rt_types.abi.interface import Global, Interface, Summary, declared_summary, imports_of
 from rt_types.abi.native_types import struct_storage
 from rt_types.abi.non_strided import NonStrided, describe_storage
 from rt_types.abi.records import ArgumentAbi, FunctionAbi
+from rt_types.abi.report import describe_ownership
 from rt_types.abi.runtime_structs import Failure, XlaContext
 from rt_types.abi.storage import Struct
 from rt_types.abi.targets import Target
 from rt_types.abi.values import on_memrefs, storage_of
 from rt_types.abi.xla import outs_of
-from rt_types.errors import AbiError
+from rt_types.dialects.common import reading
+from rt_types.dialects.common.places import place
+from rt_types.dialects.func import argument_names
+from rt_types.dialects.rt.constraints import constrained_signature
+from rt_types.dialects.rt.conversion import WRITTEN
+from rt_types.dialects.syntax.signatures import require_headers
+from rt_types.errors import AbiError, ParseError
 from rt_types.types import KernelContextType
+from rt_types.types.parser import as_type
 from rt_types.types.printer import mlir_text
-from rt_types.types.shaped import AnyMemRefType, element_of
+from rt_types.types.shaped import AnyMemRefType, element_of, has_identity_layout
 
 _RANKS_FOR_UNRANKED = 5
 _FLOAT_MACROS = {"f16": "__FLT16_MAX__", "bf16": "__BFLT16_MAX__"}
@@ -70,87 +88,139 @@ static inline void rt_set_error(void *context, const char *message) {{
 #endif"""
 
 
+_FREE = """\
+/* Each function returns 0 if it succeeds. Otherwise it writes no result, and sets *message, unless
+   `message` is null. A memref result is yours alone. Give this its `allocated`, the `descriptor` of an
+   unranked one too, and each message. */
+void rt_free(void *memory);"""
+
+
 @dataclass(frozen=True, slots=True)
 class Function:
+    op: Operation
     name: str
     signature: FunctionType
     argument_names: Sequence[str]
     conventions: Sequence[Convention]
+    summary: Summary
+    prefix: str
     is_handler: bool
     """Whether it is the handler of a custom call, which C has to define."""
-    check: Callable[[], None]
-    """Raises `AbiError` if the function is not called as its convention says."""
+
+    def symbol(self, convention: Convention) -> str:
+        return self.prefix + convention.symbol(self.name)
 
 
 class _Inexpressible(Exception):
     """No C prototype makes this call."""
 
 
-def c_header(
-    functions: Sequence[Function],
-    target: Target,
-    faults: Sequence[str] = (),
-    results_to_outs: bool = False,
-) -> str:
-    """A header for C11 and C++17, with each function under its conventions, and notes of `faults`."""
-    writer = _Writer(target, functions, results_to_outs)
+def write(interface: Interface) -> str:
+    text, faults = c_header(interface)
+    if faults:
+        raise ParseError("\n".join(faults))
+    return text
+
+
+def c_header(interface: Interface) -> tuple[str, list[str]]:
+    """A header for C11 and C++17, and a line for each function that it had to leave out."""
+    headers, functions, faults = require_headers(interface.text, interface.convert), [], []
+    ops, imports = [h.function for h in headers if h.function], imports_of(interface.text, headers)
+    target = stated_target(ops, interface.target, interface.index_bits)
+    for header in headers:
+        if (op := header.function) is None:
+            faults.append(f"@{header.name} is left out: {str(header.error).splitlines()[0]}")
+        elif is_exported(op) or not header.has_body:
+            functions.append(_function(op, interface, header.name in imports))
+    writer, runtime = _Writer(target, functions, interface), []
     prototypes = [*map(comment, faults), *map(writer.function, functions)]
-    if any(has_handles(function.signature) for function in functions):
-        prototypes.insert(0, _HANDLE_FUNCTIONS)
+    prototypes += map(writer.variable, interface.globals)
     if any(f.is_handler and KernelContextType() in f.signature.inputs for f in functions):
         prototypes.insert(0, _set_error_function(target))
+    runtime += [_FREE] * bool(interface.chosen and interface.chosen.returns_status)
+    runtime += [_HANDLE_FUNCTIONS] * any(has_handles(function.signature) for function in functions)
     body = "\n\n".join(
         [
             PRELUDE,
             f"RT_ASSERT(sizeof(void *) == {target.pointer_bytes});",
             *writer.types.definitions.values(),
             '#ifdef __cplusplus\nextern "C" {\n#endif',
+            *(re.sub(r"\b(?=rt_\w+\()", interface.prefix, text) for text in runtime),
             *prototypes,
             "#ifdef __cplusplus\n}\n#endif",
         ]
     )
     guard = f"RT_TYPES_{hashlib.sha256(body.encode()).hexdigest()[:16].upper()}_H"
     title = f"Written by rt-types for {target.triple}, with a {target.index_bits}-bit index."
-    return f"{comment(title)}\n#ifndef {guard}\n#define {guard}\n\n{body}\n\n#endif\n"
+    return f"{comment(title)}\n#ifndef {guard}\n#define {guard}\n\n{body}\n\n#endif\n", faults
+
+
+def _function(op: Operation, interface: Interface, is_import: bool) -> Function:
+    """A custom call is declared under the name of its handler. No import has the prefix."""
+    name, handler = reading.text(op, "sym_name"), op.attributes.get("rt.custom_call")
+    summary = interface.summaries.get(name) or declared_summary(op, interface)
+    is_handler, chosen = isinstance(handler, StringAttr), interface.chosen
+    conventions = list(conventions_of(op, chosen, DEFAULT_SYMBOLS))
+    if is_handler or (is_import and chosen and chosen.returns_status):
+        try:
+            conventions = [callee_convention(op)]
+        except AbiError as error:
+            raise AbiError(f"{place(op)}: {error}") from None
+    name = handler.data if isinstance(handler, StringAttr) else name
+    signature, prefix = constrained_signature(op), interface.prefix * (not is_import)
+    return Function(
+        op, name, signature, argument_names(op), conventions, summary, prefix, is_handler
+    )
 
 
 class _Writer:
-    def __init__(
-        self, target: Target, functions: Sequence[Function], results_to_outs: bool
-    ) -> None:
+    def __init__(self, target: Target, functions: Sequence[Function], interface: Interface) -> None:
         self.target = target
-        self.results_to_outs = results_to_outs
+        self.results_to_outs, self.prefix = interface.results_to_outs, interface.prefix
         self.types = CTypes(target)
         self.globals = Scope()
-        self.globals.taken |= {c.symbol(f.name) for f in functions for c in f.conventions}
-        self.globals.taken |= {*C_FUNCTIONS, "rt_set_error", "rt_xla_context"}
+        self.globals.taken |= {f.symbol(c) for f in functions for c in f.conventions}
+        self.globals.taken |= {*C_FUNCTIONS, FREE, "rt_set_error", "rt_xla_context"}
         self.declared: set[str] = set()
 
     def function(self, function: Function) -> str:
         given = function.signature
         signature = on_memrefs(given)
-        lines = [comment(f"@{function.name}: {mlir_text(given)}")]
+        lines = [comment(f"@{function.name}: {_as_written(function)}")]
         if signature != given:
-            lines.append(
-                comment(f"Its tensors are dense, and never written: {mlir_text(signature)}")
-            )
+            dense = mlir_text(signature)
+            lines.append(comment(f"Its tensors are dense, and never written: {dense}"))
             if function.is_handler and all(c.has_descriptors for c in function.conventions):
                 lines.append(comment("Read the strides of each argument that has no rt.layout."))
         lines += self._placements(function, signature)
         lines += self._contents(signature)
         if function.is_handler:
             lines.append(comment("The library calls this handler, which you define."))
+        elif not self.results_to_outs:
+            lines += _ownership(function, signature)
         for convention in function.conventions:
-            symbol = convention.symbol(function.name)
             try:
-                function.check()
+                check_call(function.op)
                 abi = abi_under(convention, signature, self.target)
                 check_for_c(signature)
                 lines += self._prototype(function, convention, abi)
             except (AbiError, _Inexpressible) as reason:
                 why = "; ".join(str(reason).split("\nnote: "))
-                lines.append(comment(f"C cannot call {symbol}: {why}."))
+                lines.append(comment(f"C cannot call {function.symbol(convention)}: {why}."))
         return "\n".join(lines)
+
+    def variable(self, found: Global) -> str:
+        """A row-major global is an array of its shape, and any other one of its slots."""
+        type, about = as_type(found.type), comment(f"@{found.name}: {found.type}")
+        assert isinstance(type, MemRefType)
+        shape = type.get_shape()
+        sizes = shape if has_identity_layout(type) and all(shape) else [""]
+        try:
+            name, label = self._identifier(self.prefix + found.name)
+        except _Inexpressible as reason:
+            return f"{about}\n{comment(f'C cannot reach it: {reason}.')}"
+        element = "const " * found.is_constant + self.types.pointer_to_elements(type)[:-1].rstrip()
+        return f"{about}\nextern {element} {name}{''.join(f'[{n}]' for n in sizes)}{label};"
 
     def _contents(self, signature: FunctionType) -> Iterator[str]:
         """The C type of the content of each async result."""
@@ -194,11 +264,13 @@ class _Writer:
             if memref := NonStrided.of(type, self.target):
                 facts = describe_storage(memref.layout_text, memref.slot_bits, memref.static_bytes)
                 yield comment(f"{name} {facts}")
-                stem = self.globals.fresh(f"rt_{c_names.word(f'{function.name}_{name}')}")
+                stem = self.globals.fresh(
+                    f"rt_{c_names.word(f'{function.prefix}{function.name}_{name}')}"
+                )
                 yield from placement_functions(stem, memref, self.target.index_bits)
 
     def _prototype(self, function: Function, convention: Convention, abi: FunctionAbi) -> list[str]:
-        symbol = convention.symbol(function.name)
+        symbol = function.symbol(convention)
         if symbol in self.declared:
             raise _Inexpressible("another function above has the same symbol")
         notes: list[str] = []
@@ -211,13 +283,25 @@ class _Writer:
             if abi.leading_slots:
                 frame = self._frame(function, convention, abi)
                 parameters.append(f"{frame} *{scope.fresh('result')}")
-            elif abi.results:
+            elif abi.results and not convention.returns_status:
                 returned = self._returned(convention, abi, notes)
-            for name, argument in zip(function.argument_names, abi.arguments, strict=True):
+            last = [scope.fresh(slot.name) for slot in abi.trailing_slots]
+            for i, (name, argument) in enumerate(
+                zip(function.argument_names, abi.arguments, strict=True)
+            ):
+                is_const = last and argument.fields and i not in function.summary.written
                 parameters += [
-                    declaration(c_type, scope.like(name + suffix, "arg"))
+                    declaration(
+                        "const " * bool(is_const) + c_type, scope.like(name + suffix, "arg")
+                    )
                     for c_type, suffix in self._parameters(argument)
                 ]
+            if convention.returns_status:
+                returned, pointed = (
+                    "int32_t",
+                    [*(self.types.of(r.type) for r in abi.results), "char *"],
+                )
+                parameters += map(declaration, (declaration(t, "*") for t in pointed), last)
         if abi.leading_slots or convention.packs_arguments:
             notes += [
                 f"Of result {i}, only {_low_bits(bits)} defined: mask it."
@@ -253,7 +337,7 @@ class _Writer:
             return self.types.of(types[0])
         frame = convention.frame([storage_under(convention, type, self.target) for type in types])
         parts = ["uint8_t" if type == i1 else self.types.of(type) for type in types]
-        name = self.globals.fresh(f"rt_result_{c_names.word(function.name)}")
+        name = self.globals.fresh(f"rt_result_{c_names.word(function.prefix + function.name)}")
         return self.types.struct(name, frame, parts, aligned=convention.packs_arguments)
 
     def _odd_bits(self, type: Attribute) -> int | None:
@@ -310,6 +394,26 @@ class _Writer:
         if is_foreign or is_opaque(type, self.target):
             raise _not_a_value(type)
         return self.types.of(type)
+
+
+def _as_written(function: Function) -> str:
+    """Its signature, and what that has become if it was converted."""
+    text = mlir_text(function.signature)
+    if WRITTEN not in function.op.attributes:
+        return text
+    names, types, _ = reading.get(function.op, WRITTEN, ArrayAttr).data
+    sides = types.data[: len(names)], types.data[len(names) :]
+    return "({}) -> ({}), as {}".format(*(", ".join(t.data for t in side) for side in sides), text)
+
+
+def _ownership(function: Function, signature: FunctionType) -> Iterator[str]:
+    for i, (type, owner) in enumerate(
+        zip(signature.outputs, function.summary.results, strict=True)
+    ):
+        if isinstance(innermost(type)[0], AnyMemRefType):
+            kind, views = owner.under(function.conventions[0])
+            names = [function.argument_names[r] if isinstance(r, int) else r for r in views]
+            yield comment(describe_ownership(i, kind, names))
 
 
 def _low_bits(count: int) -> str:

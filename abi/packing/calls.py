@@ -67,12 +67,15 @@ def pack_arguments(
         )
     if abi.leading_slots or has_context:
         packer.lead()
+    results = packer.room_for_results() if abi.trailing_slots else 0
     for i, value in enumerate(given, has_context):
         argument, who = abi.arguments[i], f"argument {i}"
         text = mlir_text(written.inputs.data[i])
         values = flatten(value, nesting_of(argument.abi_type), who, text)
         for k, pair in enumerate(zip(argument.members or [argument], values, strict=False)):
             packer.add(*pair, f"{who}, member {k}" if argument.members else who)
+    if abi.trailing_slots:
+        packer.trail(results)
     return packer.packed()
 
 
@@ -102,9 +105,19 @@ class _Packer:
         self._base = self._memory.ctypes.data if address is None else address
         self._used_bytes = 0
 
+    def room_for_results(self) -> int:
+        return self._place(bytes(self._abi.result_size_bytes), self._abi.result_align_bytes)
+
+    def trail(self, results: int) -> None:
+        """Pass the address of each result, and that of a pointer to the message."""
+        parts = (r.members if r.abi_type.name == "tuple" else [r] for r in self._abi.results)
+        addresses = [results + part.offset_bytes for group in parts for part in group]
+        message = self._place(bytes(self._target.pointer_bytes))
+        self._add_integers([*addresses, message], self._abi.trailing_slots)
+
     def lead(self) -> None:
         """Pass room for the results, or a context that points to it."""
-        address = self._place(bytes(self._abi.result_size_bytes), self._abi.result_align_bytes)
+        address = self.room_for_results()
         if self._convention.packs_arguments:
             context = struct_storage(XlaContext, self._target)
             fields = [address if name == "results" else 0 for name, _ in context.members]
@@ -142,7 +155,7 @@ class _Packer:
         pointers: Any = (ctypes.c_void_p * len(slots))(*addresses)
         pointers.alive = kept, memory, self._alive
         values = tuple(value for value, _ in self._slots)
-        return PackedArguments(values, bytes(data), pointers, memoryview(memory))
+        return PackedArguments(values, bytes(data), pointers, memory.data)
 
     def _add_integers(self, numbers: Sequence[int], slots: Sequence[Any]) -> None:
         for number, size in zip(numbers, (slot.size_bytes for slot in slots), strict=True):

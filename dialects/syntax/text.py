@@ -33,6 +33,11 @@ def read_stream(stream: BinaryIO, name: str) -> Text:
     _check_size(len(data), name)
     if data.startswith(b"ML\xefR"):
         raise ParseError(f"{name} is MLIR bytecode\nnote: print it as text with mlir-opt first")
+    if data.startswith((b"\x7fELF", b"!<arch>")):
+        raise ParseError(
+            f"{name} is machine code, and not MLIR text\n"
+            "note: give its source; only a library with a record of rt-types describes itself"
+        )
     try:
         return _clean(data.decode(detect_encoding(data)), name)
     except UnicodeDecodeError as error:

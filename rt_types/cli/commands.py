@@ -9,161 +9,20 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from rt_types.cli import options
-from rt_types.cli.files import refuse_overwriting, replacing
+from rt_types.cli.abi import commands as abi
 from rt_types.cli.terminal import counted, printable
-from rt_types.errors import ArgumentError, Error, ParseError
-
-if TYPE_CHECKING:
-    from xdsl.ir import Operation
-
-    from rt_types.abi.bindings.header import Function
-    from rt_types.abi.conventions import Convention
+from rt_types.errors import ArgumentError, ParseError
+from rt_types.files import replacing
 
 _SHOWN_BY_DEFAULT = 20
 # A log that is truncated while it is open starts with zeros.
 _LEADING_HOLE = re.compile(rb"\A\0{4,}")
-
-
-def _is_path_not_type(subject: str) -> bool:
-    """A path that does not exist is still a path, unless it could be a type."""
-    could_be_type = re.search(r"[<(!]", subject) or not re.search(r"[./\\]", subject)
-    return subject == "-" or os.path.exists(subject) or not could_be_type
-
-
-@click.command()
-@click.argument("subject", metavar="TYPE|SIGNATURE|FILE")
-@options.convention
-@options.target
-@options.index_bits
-@options.results_to_outs
-@options.rules
-@options.as_json
-def abi(
-    subject: str,
-    convention: str | None,
-    target: str | None,
-    index_bits: int,
-    results_to_outs: bool,
-    rules: tuple[str, ...],
-    as_json: bool,
-) -> None:
-    """Show the slots of arguments and the bytes of results.
-
-    Give a type, a signature, or a file, of which every function is shown; - is standard input.
-    The status is 1 if something has no ABI.
-
-    \b
-      rt-types abi 'memref<?x4xf32>'
-      rt-types abi '(memref<?xf32>) -> (i32, f64)' --target i686-linux-gnu
-      rt-types abi model.mlir --json
-    """
-    from rt_types.abi.report import has_errors, report_of_text
-    from rt_types.cli.abi.tables import show
-
-    given = convention, target, index_bits, results_to_outs, options.converter(rules)
-    if _is_path_not_type(subject):
-        from rt_types.abi.file_report import report_of_file
-
-        report = report_of_file(options.read_file(subject), *given)
-    else:
-        report = report_of_text(subject, *given)
-    options.print_report(report, as_json, show)
-    if has_errors(report):
-        raise click.exceptions.Exit(1)
-
-
-@click.command()
-@click.argument("old")
-@click.argument("new")
-@options.convention
-@options.target
-@options.index_bits
-@options.results_to_outs
-@options.rules
-@options.as_json
-def diff(
-    old: str,
-    new: str,
-    convention: str | None,
-    target: str | None,
-    index_bits: int,
-    results_to_outs: bool,
-    rules: tuple[str, ...],
-    as_json: bool,
-) -> None:
-    """Tell whether the callers of OLD still work with NEW.
-
-    Each is a file of MLIR, or a report that `abi --json` has saved. The status is 1 if a caller
-    breaks, and 2 if a file cannot be read.
-
-    \b
-      rt-types diff released.json model.mlir
-    """
-    from rt_types.abi.compatibility import compare
-    from rt_types.cli.abi.diff import read_report, show
-
-    try:
-        given = convention, target, index_bits, results_to_outs, options.converter(rules)
-        report = compare(*(read_report(options.read_file(name), *given) for name in (old, new)))
-    except Error as error:
-        click.echo(f"Error: {printable(str(error))}", err=True)
-        raise click.exceptions.Exit(2) from None
-    options.print_report(report, as_json, show)
-    if report["breaks"]:
-        raise click.exceptions.Exit(1)
-
-
-@click.command()
-@click.argument("file")
-@options.output("Its suffix tells what to write: .ll, .s, .o or .so.")
-@options.symbols
-@options.results_to_outs
-@options.target
-@options.index_bits
-@click.option(
-    "--cpu", default="generic", show_default=True, help="Or host, or a level such as x86-64-v3."
-)
-@options.fastmath
-@options.threads("one, except for large copies")
-@options.rules
-def build(
-    file: str,
-    output: Path,
-    convention: str | None,
-    results_to_outs: bool,
-    target: str | None,
-    index_bits: int,
-    cpu: str,
-    fastmath: bool,
-    threads: int | None,
-    rules: tuple[str, ...],
-) -> None:
-    """Compile to code that needs no Python.
-
-    Each public function gets its plain and its _mlir_ciface_ symbol, or that of one convention. If
-    the build fails, an existing OUT stays as it was.
-    """
-    from rt_types.abi.attributes import functions_in, stated_target
-    from rt_types.abi.conventions import chosen_convention
-    from rt_types.compiler import building
-    from rt_types.compiler.artifact import Options
-    from rt_types.dialects.syntax.source import read_module
-
-    chosen_convention(convention or None, results_to_outs)
-    refuse_overwriting(output, [file])
-    module = read_module(options.read_file(file), keeps_unknown=bool(rules))
-    machine = stated_target(functions_in(module), target, index_bits)
-    building.check_format(output, machine)
-    with replacing(output) as temporary:
-        flags = Options(cpu, False, convention, results_to_outs, fastmath, threads, rules)
-        building.build(module, temporary, machine, flags)
 
 
 @click.command()
@@ -208,74 +67,6 @@ def explain(file: str, exported: bool, rules: tuple[str, ...], as_json: bool) ->
 
     report = explanation(options.read_file(file), exported, rules)
     options.print_report(report, as_json, show)
-
-
-@click.command()
-@click.argument("file")
-@options.output("Write to this file.  [default: standard output]", required=False)
-@options.symbols
-@options.results_to_outs
-@options.target
-@options.index_bits
-@options.rules
-def header(
-    file: str,
-    output: Path | None,
-    convention: str | None,
-    results_to_outs: bool,
-    target: str | None,
-    index_bits: int,
-    rules: tuple[str, ...],
-) -> None:
-    """Write structs and prototypes for C11 and C++17.
-
-    They cover the public functions and the declarations of FILE, whose bodies need not be readable.
-    """
-    from rt_types.abi.attributes import is_exported, stated_target
-    from rt_types.abi.bindings.header import c_header
-    from rt_types.abi.conventions import chosen_convention
-    from rt_types.dialects.syntax.signatures import require_headers
-
-    chosen = chosen_convention(convention or None, results_to_outs)
-    headers = require_headers(options.read_file(file), options.converter(rules))
-    functions, errors = [], []
-    machine = stated_target((h.function for h in headers if h.function), target, index_bits)
-    for found in headers:
-        if (op := found.function) is None:
-            errors.append(f"@{found.name} is left out: {str(found.error).splitlines()[0]}")
-        elif is_exported(op) or not found.has_body:
-            functions.append(_prototype(op, chosen))
-    text = c_header(functions, machine, errors, results_to_outs)
-    if output is None:
-        click.echo(text, nl=False)
-    else:
-        refuse_overwriting(output, [file])
-        with replacing(output) as temporary:
-            temporary.write_text(text, "ascii")
-    if errors:
-        raise ParseError("\n".join(errors))
-
-
-def _prototype(op: "Operation", convention: "Convention | None") -> "Function":
-    """A custom call is declared under the name of its handler."""
-    from xdsl.dialects.builtin import StringAttr
-
-    from rt_types.abi.attributes import check_call, conventions_of
-    from rt_types.abi.bindings.header import Function
-    from rt_types.abi.conventions import DEFAULT_SYMBOLS
-    from rt_types.dialects.common import reading
-    from rt_types.dialects.func import argument_names
-    from rt_types.dialects.rt.constraints import constrained_signature
-
-    name, handler = reading.text(op, "sym_name"), op.attributes.get("rt.custom_call")
-    if is_handler := isinstance(handler, StringAttr):
-        from rt_types.lowering.calls.declarations import convention_of
-
-        name, conventions = reading.text(op, "rt.custom_call"), [convention_of(op)]
-    else:
-        conventions = list(conventions_of(op, convention, DEFAULT_SYMBOLS))
-    signature, names = constrained_signature(op), argument_names(op)
-    return Function(name, signature, names, conventions, is_handler, partial(check_call, op))
 
 
 def _parse_index(text: str) -> tuple[int, ...]:
@@ -527,7 +318,7 @@ def run(
         ]
         raise click.NoSuchOption(word.partition("=")[0], possibilities=known)
     text = options.read_file(file)
-    conversions = import_module("rt_types.types.conversions").from_rules(rules) if rules else ()
+    conversions = options.converter(rules).conversions if rules else ()
     module = compile(
         text,
         checked=checked,
@@ -577,4 +368,4 @@ def _entry_name(names: list[str], wanted: str | None, file: str) -> str:
     raise ArgumentError(f"{file} has {problem}\nnote: choose with --entry from {', '.join(names)}")
 
 
-COMMANDS = [abi, build, cache, diff, explain, header, layout, opt, relayout, run]
+COMMANDS = [*abi.COMMANDS, cache, explain, layout, opt, relayout, run]

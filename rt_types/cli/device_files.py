@@ -8,8 +8,8 @@ import numpy as np
 from rt_types.abi.packing import stored
 from rt_types.abi.packing.stored import NDArray
 from rt_types.cli import npy, options
-from rt_types.cli.files import bytes_left, read_into, refuse_overwriting, replacing
 from rt_types.errors import ArgumentError
+from rt_types.files import bytes_left, read_into, refuse_overwriting, replacing
 from rt_types.layout.xla.shapes import Shape, as_shape
 from rt_types.layout.xla.values import Layout
 from rt_types.runtime.buffers import Buffer, empty_buffer

@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from rt_types.abi.packing.stored import NDArray
-from rt_types.cli.files import bytes_left, read_into, replacing
 from rt_types.elements import Element
 from rt_types.errors import ArgumentError, Error
+from rt_types.files import bytes_left, read_into, replacing
 
 _USER_DEFINED = 2  # What `dtype.isbuiltin` says of ml_dtypes.
 _ONE_BYTE_FLOAT, _ONE_BYTE = b"{'descr': '<f1'", b"{'descr': '|V1'"

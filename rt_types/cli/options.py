@@ -18,15 +18,9 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 _CONVENTIONS = ", ".join(CONVENTIONS)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-convention = click.option(
-    "--convention",
-    metavar="NAME",
-    help=f"One of {_CONVENTIONS}.  [default: the file's, or unrolled]",
-)
-symbols = click.option(
-    "--convention",
-    metavar="NAME",
-    help=f"One of {_CONVENTIONS}.  [default: the file's, or the first two]",
+checked = click.option("--checked", is_flag=True, help="Check indices, views and divisions.")
+prefix = click.option(
+    "--prefix", metavar="TEXT", default="", help="What each symbol of the library starts with."
 )
 results_to_outs = click.option(
     "--results-to-outs", is_flag=True, help="Under xla, pass the results as the last arguments."
@@ -65,6 +59,19 @@ index_bits = click.option(
     callback=_or_default,
     help="The width of `index`, and of a descriptor's sizes and strides.  [default: the file's, or 64]",
 )
+
+
+def interface(default: str) -> Callable[[_Command], _Command]:
+    """The options that shape the ABI. `default` is that of the convention."""
+    help = f"One of {_CONVENTIONS}.  [default: {default}]"
+    convention = click.option("--convention", metavar="NAME", help=help)
+
+    def add(command: _Command) -> _Command:
+        for option in rules, prefix, results_to_outs, index_bits, target, convention:
+            command = option(command)
+        return command
+
+    return add
 
 
 def output(help: str, required: bool = True) -> Callable[[_Command], _Command]:

@@ -17,11 +17,11 @@ from rt_types.abi.packing.scalars import encode_scalar
 from rt_types.abi.packing.specs import MemRefSpec, TokenSpec, VectorSpec
 from rt_types.abi.packing.stored import NDArray
 from rt_types.cli import npy
-from rt_types.cli.files import refuse_overwriting
 from rt_types.cli.terminal import printable
 from rt_types.compiler.plan import CallPlan, Parameter
 from rt_types.elements import Element
 from rt_types.errors import ArgumentError
+from rt_types.files import refuse_overwriting
 from rt_types.runtime.buffers import Buffer
 
 _WORDS = {"true": True, "false": False, "nan": math.nan, "inf": math.inf, "infinity": math.inf}

@@ -14,6 +14,7 @@ from rt_types.elements import Element
 from rt_types.errors import CompileError
 
 if TYPE_CHECKING:
+    from rt_types.abi.interface import Global, Summary
     from rt_types.native.ir_text import ModuleText
 
 IS_VARIABLE = "py.is_variable"
@@ -32,6 +33,8 @@ class Options(NamedTuple):
     """The most that a loop or a copy uses, or 0 for no limit. With None only copies use any."""
     map: tuple[str, ...] = ()
     """The type conversions, as rules such as `!db.cursor=!llvm.ptr`."""
+    prefix: str = ""
+    """That of every symbol that a library defines."""
 
 
 class Export(NamedTuple):
@@ -41,7 +44,6 @@ class Export(NamedTuple):
     signature: str
     """With memrefs in place of its tensors."""
     convention: str
-    takes_tensors: bool = False
     has_handles: bool = False
     """Whether an async token or value is among its arguments or results."""
     written: Written | None = None
@@ -180,6 +182,9 @@ class Artifact:
     """The functions that are compiled together, at the first call of any."""
     object_code: ObjectCode = field(default_factory=ObjectCode)
     """What is loaded at once: the globals, and the functions too if they make one unit."""
+    summaries: Mapping[str, Summary] = field(default_factory=dict)
+    globals: Sequence[Global] = ()
+    """These two are what a library tells its callers."""
 
     @property
     def plans(self) -> dict[str, CallPlan]:

@@ -1,10 +1,12 @@
 """The whole way from a module to an artifact. The JIT, `build` and the listings all take it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from rt_types.abi.attributes import functions_in, host_target
 from rt_types.abi.targets import Target
 from rt_types.compiler import importing, planning
 from rt_types.compiler.artifact import Artifact, CallSite, Export, Imports, Linker, Options
@@ -12,22 +14,30 @@ from rt_types.compiler.llvm import codegen
 from rt_types.compiler.plan import CallPlan
 from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.source import read_module
-from rt_types.dialects.syntax.text import Source
+from rt_types.dialects.syntax.text import Source, Text
 from rt_types.lowering import pipeline
 from rt_types.lowering.emit.module import emit
 from rt_types.lowering.frontend.type_conversion import convert_types
 from rt_types.lowering.ir.symbols import SUPPORT
 from rt_types.lowering.pipeline import run_passes
 from rt_types.native.ir_text import has_fma
-from rt_types.types.conversions import Conversion, Converter
+from rt_types.types.conversions import Converter
 
 
-def rules_for(source: Source, conversions: Iterable[Conversion]) -> tuple[str, ...]:
+def rules_for(source: Source, convert: Converter) -> tuple[str, ...]:
     """What the conversions make of the types of a source, as text that a key or a pickle can hold."""
-    convert = Converter(conversions)
     with room_to_nest():
         convert_types(read_module(source, keeps_unknown=True), convert)
     return tuple(convert.rules)
+
+
+def as_loops(text: Text, target: Target | None, rules: tuple[str, ...]) -> tuple[ModuleOp, Target]:
+    """A library's source as the analyses read it, for this target or the one that it states."""
+    module = read_module(text, keeps_unknown=bool(rules))
+    target = target or host_target(functions_in(module))
+    with room_to_nest():
+        run_passes(module, pipeline.STRUCTURE_PASSES, target, map=rules)
+    return module, target
 
 
 def lower(module: ModuleOp, target: Target, options: Options, linker: Linker | None) -> Artifact:
@@ -57,12 +67,14 @@ def lower(module: ModuleOp, target: Target, options: Options, linker: Linker | N
         run(pipeline.LOOP_PASSES)
         facts = planning.analyze(module, target)
         exports = planning.exports_of(module, target, facts)
+        summaries, globals = planning.summarize(module, facts) if is_library else ({}, [])
         call_sites = importing.call_sites(module, target, callbacks)
         importing.link_declarations(module, target, linker, imports)
 
         # Loop optimisation and descriptors, down to what the emitter knows.
         run(pipeline.LIBRARY_PASSES if is_library else pipeline.DESCRIPTOR_PASSES)
-        return emit_artifact(module, target, options, exports, imports, call_sites, facts)
+        artifact = emit_artifact(module, target, options, exports, imports, call_sites, facts)
+    return replace(artifact, summaries=summaries, globals=globals)
 
 
 def emit_artifact(

@@ -10,6 +10,7 @@ from rt_types.abi.attributes import conventions_of, is_exported
 from rt_types.abi.calculator import abi_under, as_written
 from rt_types.abi.conventions import find_convention
 from rt_types.abi.handles import has_handles, is_handle
+from rt_types.abi.interface import Global, Summary
 from rt_types.abi.packing.specs import Spec
 from rt_types.abi.packing.tuples import nest, nesting_of
 from rt_types.abi.queries import as_signature
@@ -27,6 +28,7 @@ from rt_types.compiler.plan import (
     WrittenValue,
 )
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.verifier import symbols_of
 from rt_types.dialects.func import (
     argument_attributes,
     argument_names,
@@ -37,6 +39,7 @@ from rt_types.dialects.func import (
 from rt_types.dialects.rt.conversion import WRITTEN
 from rt_types.lowering.analysis.calls import call_graph
 from rt_types.lowering.analysis.effects import Effects, effects_of
+from rt_types.lowering.analysis.ownership import Owners
 from rt_types.lowering.analysis.work import Bound, work_of
 from rt_types.lowering.ir import symbols
 from rt_types.lowering.ir.editing import definitions
@@ -90,11 +93,32 @@ def exports_of(module: ModuleOp, target: Target, facts: Mapping[str, Facts]) -> 
             plan_call(function, target, facts[name]),
             mlir_text(signature),
             conventions_of(function, None)[0].name,
-            is_exported(function) and bool(tensor_arguments(function)),
             is_exported(function) and has_handles(signature),
             written_of(function, name),
         )
     return exports
+
+
+def summarize(
+    module: ModuleOp, facts: Mapping[str, Facts]
+) -> tuple[dict[str, Summary], list[Global]]:
+    """What each exported function does with memory, and the public globals."""
+    owners, summaries = Owners(symbols_of(module)), {}
+    for function in filter(is_exported, definitions(module)):
+        effects = facts[name := reading.text(function, "sym_name")].effects
+        written = {root for root in effects.written | effects.handed if isinstance(root, int)}
+        summaries[name] = Summary(sorted(written - tensor_arguments(function)), owners.of(function))
+    defined = (
+        op for op in module.ops if op.name == "memref.global" and reading.has(op, "initial_value")
+    )
+    return summaries, [
+        Global(
+            reading.text(op, "sym_name"),
+            mlir_text(op.properties["type"]),
+            reading.has(op, "constant"),
+        )
+        for op in filter(is_public, defined)
+    ]
 
 
 def written_of(op: Operation, name: str) -> Written | None:

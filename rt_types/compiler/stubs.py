@@ -14,44 +14,52 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     StringAttr,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 
 from rt_types.abi.attributes import CONVENTION, check_call
 from rt_types.abi.calculator import abi_under
 from rt_types.abi.conventions import UNROLLED, Convention
-from rt_types.abi.handles import has_handles
+from rt_types.abi.handles import has_handles, is_handle
+from rt_types.abi.interface import FRESH, Summary
 from rt_types.abi.packing.specs import MemRefSpec
 from rt_types.abi.targets import Target
-from rt_types.abi.values import on_memrefs
+from rt_types.abi.values import on_memrefs, storage_of
 from rt_types.abi.xla import outs_of
 from rt_types.compiler.artifact import Artifact, Export, Imports, Options
-from rt_types.compiler.driver import emit_artifact
+from rt_types.compiler.driver import as_loops, emit_artifact
 from rt_types.compiler.plan import CallPlan, Parameter, Uncallable
 from rt_types.compiler.planning import Facts, analyze, plan_call, tensor_arguments, written_of
 from rt_types.compiler.units import with_object_code
+from rt_types.dialects.async_ import delivered
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.verifier import symbols_of
 from rt_types.dialects.func import argument_attributes, argument_names, signature_of
 from rt_types.dialects.rt.constraints import constrained_signature
 from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.scanner import Header
-from rt_types.dialects.syntax.source import read_module
 from rt_types.dialects.syntax.text import Text
 from rt_types.errors import AbiError, Error
 from rt_types.lowering import support
-from rt_types.lowering.analysis.effects import declared_effects
+from rt_types.lowering.analysis.effects import Effects, declared_effects
 from rt_types.lowering.analysis.work import UNBOUNDED
 from rt_types.lowering.calls.adapters import adapter_for
 from rt_types.lowering.calls.declarations import adopt
 from rt_types.lowering.calls.sites import READ_ONLY
+from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder
-from rt_types.lowering.ir.outlining import new_function
+from rt_types.lowering.ir.llvm_ops import POINTER
+from rt_types.lowering.ir.outlining import new_function, start_function
 from rt_types.lowering.ir.symbols import FUNCTION, mangled
 from rt_types.lowering.memref.values import Descriptors
-from rt_types.lowering.pipeline import DESCRIPTOR_PASSES, STRUCTURE_PASSES, run_passes
+from rt_types.lowering.pipeline import DESCRIPTOR_PASSES, run_passes
+from rt_types.lowering.tasks.outlining import start_task
 from rt_types.lowering.tensor.bufferization.boundaries import holds_tensor, mark_signature
 from rt_types.lowering.tensor.bufferization.buffers import copy_of
 from rt_types.types.printer import mlir_text
 from rt_types.types.tensors import AnyTensorType
+
+IMPORTED = "library.ours."
+"""Before the name of one of a library's functions on handles, that under which it is imported."""
 
 
 class LibraryFunction(NamedTuple):
@@ -61,6 +69,8 @@ class LibraryFunction(NamedTuple):
     convention: Convention
     keeps_tensors: bool
     """Whether the library says that it writes no tensor argument."""
+    summary: Summary | None
+    """What its record says."""
 
 
 def compile_stubs(
@@ -72,7 +82,7 @@ def compile_stubs(
 ) -> Artifact:
     """The stubs are written as loops over memrefs are, and so skip the first passes."""
     stubs, exports, proved = ModuleOp([]), {}, _proved(text, target, rules)
-    for number, (header, callee, convention, keeps_tensors) in enumerate(functions):
+    for number, (header, callee, convention, keeps_tensors, summary) in enumerate(functions):
         name, function = header.name, header.function
         assert function is not None
         copied = [] if keeps_tensors else _writable_tensors(function)
@@ -82,7 +92,16 @@ def compile_stubs(
             abi_under(convention, signature, target)
         except AbiError as error:
             raise AbiError(f"{header.place}: @{name}: {error}") from None
-        plan = _plan(function, target, proved.get(name) if header.has_body else None)
+        if has_handles(signature) and not _has_ready_handles(signature, convention):
+            reason = "its async tokens and values belong to the library's own pool"
+            remedy = (
+                "use rt.compile, export a function that awaits them, or return them under 'status'"
+            )
+            exports[name] = Export(
+                Uncallable(reason, remedy), mlir_text(signature), convention.name
+            )
+            continue
+        plan = _plan(function, target, proved.get(name) if header.has_body else None, summary)
         if results_to_outs and isinstance(plan, CallPlan):
             plan, signature = _with_outs(plan, signature)
         if (
@@ -110,6 +129,10 @@ def compile_stubs(
         )
 
 
+def _has_ready_handles(signature: FunctionType, convention: Convention) -> bool:
+    return convention.returns_status and not any(map(is_handle, signature.inputs))
+
+
 def _writable_tensors(function: Operation) -> list[int]:
     """Upstream's bufferization updates an argument in place, unless it is told not to."""
     marks = (argument_attributes(function, i) for i in range(len(signature_of(function).inputs)))
@@ -135,25 +158,27 @@ def _hold_tensors(function: Operation) -> None:
 def _proved(text: Text, target: Target, rules: tuple[str, ...]) -> dict[str, Facts]:
     """What the bodies show. If we cannot read them, they show nothing."""
     try:
-        module = read_module(text, keeps_unknown=bool(rules))
+        module, _ = as_loops(text, target, rules)
         with room_to_nest():
-            run_passes(module, STRUCTURE_PASSES, target, map=rules)
             return analyze(module, target)
     except Error:
         return {}
 
 
-def _plan(function: Operation, target: Target, proved: Facts | None) -> CallPlan | Uncallable:
-    if has_handles(signature_of(function)):
-        return Uncallable(
-            "its async tokens and values belong to the library's own pool",
-            "use rt.compile, or export a function that awaits them",
-        )
+def _plan(
+    function: Operation, target: Target, proved: Facts | None, summary: Summary | None
+) -> CallPlan | Uncallable:
     try:
         check_call(function)
     except AbiError as error:
         return Uncallable(*str(error).split("\nnote: "))
     declared = declared_effects(function)
+    if summary is not None:  # The library knows better than any signatures.
+        viewed = tuple(
+            frozenset() if owner.kind == FRESH else roots
+            for owner, roots in zip(summary.results, declared.viewed, strict=True)
+        )
+        declared = Effects(frozenset(summary.written), viewed)
     if proved is None:
         return plan_call(function, target, Facts(declared, UNBOUNDED, {}))
     for position, name in enumerate(argument_names(function)):
@@ -163,6 +188,7 @@ def _plan(function: Operation, target: Target, proved: Facts | None) -> CallPlan
                 "use rt.compile, under which an argument is only borrowed",
             )
     effects = replace(proved.effects, written=proved.effects.written & declared.written)
+    effects = effects if summary is None else replace(effects, written=declared.written)
     # Another bufferization may return a tensor argument where ours makes a copy.
     tensors = tensor_arguments(function)
     effects = replace(effects, viewed=tuple(roots | tensors for roots in effects.viewed))
@@ -216,7 +242,14 @@ def _write_stub(
         stated = [argument_attributes(function, i).items() for i in range(len(given))]
         marks = [{k: v for k, v in items if k.startswith("llvm.")} for items in stated]
         outputs = signature.outputs.data
-        b.op("func.return", _call_outside(b, callee, convention, given, outputs, marks))
+        types = [POINTER if is_handle(type) else type for type in outputs]
+        returned = zip(
+            _call_outside(b, callee, convention, given, types, marks), outputs, strict=True
+        )
+        b.op(
+            "func.return",
+            [_our_handle(b, target, *r) if is_handle(r[1]) else r[0] for r in returned],
+        )
         return
     results = adapter_for(convention, b, signature, target, results_to_outs).call(
         reading.text(function, "sym_name"),
@@ -225,6 +258,28 @@ def _write_stub(
     )
     adopt(Descriptors(b, target), given, results)
     b.op("func.return", results)
+
+
+def _our_handle(b: Builder, target: Target, theirs: SSAValue, type: Attribute) -> SSAValue:
+    """Start a task that takes over the outcome of a library's handle, and drops that."""
+    stub, contents = b.block.parent_op(), delivered([type])
+    assert stub is not None and isinstance(theirs, OpResult)
+    name, task = f"{reading.text(stub, 'sym_name')}.{theirs.index}", Builder(stub)
+    given = start_function(task, name, FunctionType.from_lists([POINTER], contents))
+    (content,), (text,) = (
+        _call_outside(task, IMPORTED + each, UNROLLED, given, [POINTER])
+        for each in ("rt_async_content", "rt_async_message")
+    )
+    has_failed = task.cmpi("eq", llvm_ops.number_of(task, content), task.integer(0))
+    room = max([target.pointer_bytes, *(storage_of(each, target).size_bytes for each in contents)])
+    llvm_ops.store(task, text, message := llvm_ops.stack_slot(task, room, 8), target.pointer_bytes)
+    source = task.choose(has_failed, message, content)  # After a failure, what is loaded is unused.
+    values = [llvm_ops.load_as(task, source, each, 1, target) for each in contents]
+    _call_outside(task, IMPORTED + "rt_async_drop", UNROLLED, given, [])
+    task.check(support.call(task, "rt.hear_status", has_failed, message)[0], "a task failed")
+    adopt(Descriptors(task, target), [], values)
+    task.op("func.return", values)
+    return start_task(b, name, [theirs], contents, at_once=False)[-1]
 
 
 def _call_outside(
@@ -238,6 +293,8 @@ def _call_outside(
     """Declare `callee` before the stub, and call it."""
     stub, type = b.block.parent_op(), FunctionType.from_lists([v.type for v in operands], types)
     assert stub is not None
+    if callee.startswith(IMPORTED) and callee in symbols_of(stub.parent_op() or stub):
+        return b.call(callee, operands, types)
     declaration = Builder(stub).op(
         "func.func", regions=[Region()], sym_name=StringAttr(callee), function_type=type
     )

@@ -24,6 +24,7 @@ from rt_types.lowering.calls.declarations import WrapDeclarations
 from rt_types.lowering.calls.exports import AddExports
 from rt_types.lowering.calls.out_params import ResultsToOuts
 from rt_types.lowering.calls.signatures import LowerSignatures
+from rt_types.lowering.calls.status import GuardExports
 from rt_types.lowering.control_flow import LowerControlFlow
 from rt_types.lowering.frontend.affine import LowerAffine
 from rt_types.lowering.frontend.dma import LowerDma
@@ -92,6 +93,7 @@ DESCRIPTOR_PASSES: tuple[PassClass, ...] = (
 
 LIBRARY_PASSES: tuple[PassClass, ...] = (
     ResultsToOuts,
+    GuardExports,
     *DESCRIPTOR_PASSES[:-2],
     AddExports,
     *DESCRIPTOR_PASSES[-2:],
@@ -100,7 +102,11 @@ LIBRARY_PASSES: tuple[PassClass, ...] = (
 
 ALL_PASSES = (*STRUCTURE_PASSES, *LIBRARY_PASSES)
 
-_OPTIONAL: dict[PassClass, str] = {AllowFastMath: "fastmath", ResultsToOuts: "results_to_outs"}
+_OPTIONAL: dict[PassClass, str] = {
+    AllowFastMath: "fastmath",
+    GuardExports: "convention",
+    ResultsToOuts: "results_to_outs",
+}
 """These run only if that option is set."""
 
 Observer: TypeAlias = Callable[[ModulePass, ModuleOp], AbstractContextManager[object]]
@@ -145,6 +151,7 @@ class Lower(TargetPass):
     fastmath: bool = False
     threads: int | None = None
     map: tuple[str, ...] = ()
+    prefix: str = ""
 
     def apply(self, ctx: Context, op: ModuleOp, observer: Observer = _unobserved) -> None:
         target = find_target(self.target, host_target(functions_in(op), self.index_bits).index_bits)

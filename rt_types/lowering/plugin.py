@@ -22,6 +22,7 @@ _PASSES = (
     "rt-emulate-floats",
     "rt-flatten-module",
     "rt-fuse-tensors",
+    "rt-guard-exports",
     "rt-legalize",
     "rt-link-custom-calls",
     "rt-lower",

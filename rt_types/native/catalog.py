@@ -18,7 +18,7 @@ _MODULES = (
 
 
 def find(symbol: str) -> Function | None:
-    homes = _MODULES if symbol.startswith(("rt.", "rt_async_")) and MATH not in symbol else ()
+    homes = _MODULES if symbol.startswith(("rt.", "rt_")) and MATH not in symbol else ()
     return next((found for home in homes if (found := _functions_in(home).get(symbol))), None)
 
 

@@ -66,8 +66,8 @@ def stack_pointer() -> Ptr[u8]: ...
 
 
 def has_stack(context: Context) -> bool:
-    """Whether a recursive function may go deeper. A built library does not check that."""
-    if config.is_standalone:
+    """Whether a recursive function may go deeper."""
+    if not config.checks_stack:
         return True
     here = stack_pointer()
     if not context.stack_limit:

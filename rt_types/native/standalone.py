@@ -77,6 +77,29 @@ def has_size(context: Context, slot: int, given: int, stated: int) -> bool:
     return given == stated
 
 
+# The status convention
+
+
+@dsl.inline
+def tell_status(context: Context, message: Ptr[Ptr[u8]], has_succeeded: bool) -> None:
+    if message:
+        message[0] = NULL if has_succeeded else new_message(context)
+
+
+@dsl.inline
+def hear_status(context: Context, status: int, message: Ptr[Ptr[u8]]) -> bool:
+    """As `hear_outcome`."""
+    if status:
+        context.cause = cast(str, message[0]) if adopt(context, message[0]) else NULL
+    return not status
+
+
+@dsl.symbol("rt_free")
+def free_result(memory: VoidPtr) -> None:
+    """A host may have another allocator than the library, as on Windows."""
+    libc.free(memory)
+
+
 # Tasks
 
 

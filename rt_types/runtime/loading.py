@@ -5,29 +5,33 @@ any module. So a loaded function has the checks, the ownership and the speed of 
 """
 
 import os
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from rt_types.abi.attributes import conventions_of, has_local_linkage, host_target, is_bare
-from rt_types.abi.conventions import C_INTERFACE, UNROLLED, Convention, chosen_convention
+from rt_types.abi.compatibility import changes_of
+from rt_types.abi.conventions import C_INTERFACE, UNROLLED, Convention
+from rt_types.abi.file_report import report_of
+from rt_types.abi.handles import C_FUNCTIONS
+from rt_types.abi.interface import Interface, imports_of, record_in
 from rt_types.abi.targets import DEFAULT_INDEX_BITS, find_target
 from rt_types.arguments import diagnosed
 from rt_types.compiler import cache as disk
-from rt_types.compiler.stubs import LibraryFunction, compile_stubs
+from rt_types.compiler.stubs import IMPORTED, LibraryFunction, compile_stubs
 from rt_types.dialects.func import is_public
 from rt_types.dialects.syntax.scanner import Header
-from rt_types.dialects.syntax.signatures import require_headers
+from rt_types.dialects.syntax.signatures import read_headers, require_headers
 from rt_types.dialects.syntax.source import text_of
 from rt_types.dialects.syntax.text import Source, Text, read_text
-from rt_types.errors import CompileError, ParseError
+from rt_types.errors import AbiError, ArgumentError, CompileError, ParseError
 from rt_types.foreign.dynamo import untraced
 from rt_types.lowering.ir.symbols import KEEPS_TENSORS
-from rt_types.native.system import elf
+from rt_types.native.system import elf, host
 from rt_types.runtime.compilation import Compilation, Recipe, pinned
 from rt_types.runtime.functions import load_artifact, may_copy
 from rt_types.runtime.libraries.opening import Library, LibraryPath, open_libraries
@@ -39,7 +43,7 @@ from rt_types.types.conversions import Conversion, Converter
 @diagnosed
 def load(
     library: LibraryPath,
-    signatures: Source,
+    signatures: Source | None = None,
     *,
     convention: str | None = None,
     results_to_outs: bool = False,
@@ -48,61 +52,112 @@ def load(
     shared_libs: Iterable[LibraryPath] = (),
     cache: bool = True,
     conversions: Iterable[Conversion] = (),
+    prefix: str | None = None,
 ) -> Module:
     """The functions of a shared library, which `signatures` declares or defines.
 
-    By default each is called through its `_mlir_ciface_` symbol, or else through its plain one.
+    A library of ours needs no signatures and no options. Any that you give must agree with its own.
+    Otherwise each is called through its `_mlir_ciface_` symbol, or else through its plain one.
     What `signatures` says with `llvm.bareptr` and `dlti.dl_spec` holds, unless an option overrides it.
     An argument counts as written unless it is marked `rt.readonly`, or a body shows that it is not.
     A tensor is its row-major memref, or the one that its `rt.layout` gives, and is never written.
     With `results_to_outs`, under "xla", the caller passes an array for each memref result.
     """
-    copies = may_copy(on_mismatch)
+    copies, convert = may_copy(on_mismatch), Converter(conversions)
     find_target(None, index_bits)  # Raises for a bad width before anything is read.
-    wanted = chosen_convention(convention, results_to_outs)
-    text = text_of(signatures) if isinstance(signatures, ModuleOp) else read_text(signatures)
+    given = Interface(
+        _text_of(signatures),
+        convention,
+        None,
+        index_bits,
+        bool(results_to_outs),
+        prefix or "",
+        convert=convert,
+    )
+    interface, built = _reconciled(library, given, prefix, signatures is None)
+    text, wanted, outs = interface.text, interface.chosen, interface.results_to_outs
     paths = list(shared_libs) if isinstance(shared_libs, Iterator) else shared_libs
-    headers = _wanted(text, convert := Converter(conversions))
-    rules = tuple(convert.rules)
+    headers, rules = _wanted(text, interface.convert), tuple(interface.convert.rules)
     functions = [function for _, function in headers.values()]
-    target = host_target(functions, index_bits)
+    target = host_target(functions, interface.index_bits)
     is_stated = target.index_bits != index_bits or (not convention and any(map(is_bare, functions)))
-    ignores_attributes = is_stated and _ignored_attributes(library)
+    ignores_attributes = is_stated and not built and _ignored_attributes(library)
     target = find_target(None, index_bits) if ignores_attributes else target
-    opened = Library(library, target, headers, open_libraries(paths, target))
+    names = [interface.prefix + name for name in headers]
+    opened = Library(library, target, names, open_libraries(paths, target))
 
-    found, addresses = list[LibraryFunction](), dict[str, int]()
+    found, summaries = list[LibraryFunction](), built.summaries if built else {}
+    addresses = {
+        IMPORTED + name: opened.address(interface.prefix + name) or 0 for name in C_FUNCTIONS
+    }
     for name, (header, function) in headers.items():
         conventions = conventions_of(function, wanted)
-        if convention is None:  # A library that has the C symbol was not built with bare pointers.
+        if wanted is None:  # A library that has the C symbol was not built with bare pointers.
             conventions = [C_INTERFACE, *([UNROLLED] if ignores_attributes else conventions)]
-        if has_local_linkage(function) and opened.address(name) is None:
+        if has_local_linkage(function) and opened.address(interface.prefix + name) is None:
             continue
-        chosen, address = _find(opened, header, conventions)
-        callee, keeps_tensors = f"library.{len(found)}", bool(opened.address(KEEPS_TENSORS + name))
-        found.append(LibraryFunction(header, callee, chosen, keeps_tensors))
+        chosen, address = _find(opened, header, conventions, interface.prefix)
+        callee, summary = f"library.{len(found)}", summaries.get(name)
+        keeps_tensors = bool(summary or opened.address(KEEPS_TENSORS + name))
+        found.append(LibraryFunction(header, callee, chosen, keeps_tensors, summary))
         addresses[chosen.symbol(callee)] = address
-    choices = [(f.header.name, f.callee, f.convention.name, f.keeps_tensors) for f in found]
-    key = disk.key_of(
-        "load", text.content, text.name, target, choices, bool(results_to_outs), rules
-    )
+    choices = [
+        (f.header.name, f.callee, f.convention.name, f.keeps_tensors, f.summary) for f in found
+    ]
+    key = disk.key_of("load", text.content, text.name, target, choices, outs, rules)
     with disk.compiling(bool(cache)):
-        artifact = disk.fetch(
-            key, lambda: compile_stubs(text, found, target, bool(results_to_outs), rules)
-        )
+        artifact = disk.fetch(key, lambda: compile_stubs(text, found, target, outs, rules))
         make = load_artifact(artifact, key if cache else None, addresses, {}, copies)
     options = {
         "library": pinned(library),
         "convention": convention,
-        "results_to_outs": bool(results_to_outs),
+        "results_to_outs": outs,
         "index_bits": target.index_bits,
         "on_mismatch": on_mismatch,
         "shared_libs": list(map(pinned, paths)),
         **({} if cache else {"cache": False}),
         **({"map": rules} if rules else {}),
+        **({} if prefix is None else {"prefix": prefix}),
     }
     recipe = Recipe("load", text, options)
     return Module(Compilation(recipe, target, artifact.exports, make, has_state=True))
+
+
+def _text_of(signatures: Source | None) -> Text:
+    if isinstance(signatures, ModuleOp):
+        return text_of(signatures)
+    return Text("", "") if signatures is None else read_text(signatures)
+
+
+def _reconciled(
+    library: LibraryPath, given: Interface, prefix: str | None, needs_record: bool
+) -> tuple[Interface, Interface | None]:
+    """The interface by which to call a library, and its record if it has one."""
+    path = os.fspath(library) if isinstance(library, str | os.PathLike) else ""
+    path = path if os.sep in path or os.path.exists(path) or not path else host.path_of(path)
+    names = () if needs_record else [header.name for header in read_headers(given.text)]
+    if (built := record_in(path, prefix, names)) is None:
+        if needs_record:
+            Library(library, find_target(), (), ())  # If it is no library at all, this says why.
+            raise ArgumentError(
+                f"{path} does not describe itself, as only libraries with a record of rt-types do\n"
+                "note: give its signatures, as in rt.load(path, 'func.func private @f(memref<?xf32>)')"
+            )
+        return given, None
+    built = built.agreeing(given)
+    if needs_record:
+        return built, built
+    convert = given.convert if given.convert.conversions else Converter(built.convert.conversions)
+    interface = replace(given, **built.options, convert=convert)
+    theirs = {function["symbol"]: function for function in report_of(built)["functions"]}
+    for ours in report_of(interface)["functions"]:
+        if "error" not in ours and not ours["is_import"] and ours["symbol"] in theirs:
+            for change in (c for c in changes_of(ours, theirs[ours["symbol"]]) if c.breaks):
+                raise AbiError(
+                    f"{ours['place']}: @{ours['name']}: {change.what} is {change.old} here, but "
+                    f"{change.new} in {path}\nnote: leave out the signatures, since it records its own"
+                )
+    return interface, built
 
 
 def _ignored_attributes(library: LibraryPath) -> bool:
@@ -123,17 +178,12 @@ def _ignored_attributes(library: LibraryPath) -> bool:
 def _wanted(text: Text, convert: Converter) -> dict[str, tuple[Header, Operation]]:
     """The public definitions, and the declarations that no body calls: those are its imports."""
     headers, wanted = require_headers(text, convert), {}
-    code = re.sub(r"//[^\n]*", "", text.content)
-    called = {
-        name.strip('"')
-        for name in re.findall(r'(?:call|constant|callee =|value =)\s+@("[^"]*"|[\w$.]+)', code)
-    }
+    imports = imports_of(text, headers)
     for header in headers:
         if header.function is None:
             assert header.error is not None
             raise header.error
-        is_import = header.name in called or "rt.custom_call" in header.function.attributes
-        if is_public(header.function) if header.has_body else not is_import:
+        if is_public(header.function) if header.has_body else header.name not in imports:
             if header.name in wanted:
                 raise ParseError(
                     f"{header.place}: @{header.name} is given twice; remove one of them"
@@ -147,9 +197,9 @@ def _wanted(text: Text, convert: Converter) -> dict[str, tuple[Header, Operation
 
 
 def _find(
-    library: Library, header: Header, conventions: Sequence[Convention]
+    library: Library, header: Header, conventions: Sequence[Convention], prefix: str
 ) -> tuple[Convention, int]:
-    symbols = {convention: convention.symbol(header.name) for convention in conventions}
+    symbols = {convention: prefix + convention.symbol(header.name) for convention in conventions}
     for convention, symbol in symbols.items():
         if (address := library.address(symbol)) is not None:
             return convention, address

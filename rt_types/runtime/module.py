@@ -170,8 +170,9 @@ def compile(
             text, origins = text_of(module := read_module(source)), origins_of(module)
         if conversions != ():
             from rt_types.compiler.driver import rules_for
+            from rt_types.types.conversions import Converter
 
-            options = options._replace(map=rules_for(source, conversions))
+            options = options._replace(map=rules_for(source, Converter(conversions)))
         key = disk.key_of(text.content, origins, options)
         linker = Linker(custom_calls, paths, partial(_compile_stub, paths, cpu, bool(cache)))
         artifact = disk.fetch(

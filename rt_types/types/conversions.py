@@ -87,8 +87,8 @@ class Converter:
 
     def __init__(self, conversions: Iterable[Conversion] = ()) -> None:
         is_listed = isinstance(conversions, Iterable) and not isinstance(conversions, Mapping)
-        self._conversions = list(conversions) if is_listed else []
-        if not (is_listed and all(map(callable, self._conversions))):
+        self.conversions = list(conversions) if is_listed else []
+        if not (is_listed and all(map(callable, self.conversions))):
             raise ArgumentError(
                 f"conversions is a list of functions, not {shown(conversions)}\n"
                 "note: for a table, give [lambda type: table.get(rt.format_type(type))]"
@@ -142,7 +142,7 @@ class Converter:
         return result
 
     def _answer(self, type: Attribute) -> Attribute | None:
-        for conversion in self._conversions:
+        for conversion in self.conversions:
             who = f"the conversion {getattr(conversion, '__name__', None) or shown(conversion)}"
             try:
                 given = conversion(type)

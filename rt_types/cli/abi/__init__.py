@@ -1,1 +1,1 @@
-"""The report of `rt-types abi`, as data and as tables."""
+"""The commands on a library's interface, and their tables."""

@@ -1,27 +1,28 @@
 """`rt-types diff`: the two reports in, and their changes out."""
 
 import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 from rt_types.abi.compatibility import compare
-from rt_types.abi.file_report import report_of_file
+from rt_types.abi.interface import Interface
 from rt_types.abi.report import SCHEMA_VERSION, Report
 from rt_types.cli.terminal import counted, print_line
 from rt_types.dialects.syntax.text import Text
 from rt_types.errors import ParseError
-from rt_types.types.conversions import Converter
 
 
-def read_report(
-    text: Text,
-    convention: str | None,
-    triple: str | None,
-    bits: int,
-    outs: bool,
-    convert: Converter,
-) -> Report:
-    """That of a file of MLIR, or one that `rt-types abi --json` has saved."""
-    if not text.content.lstrip().startswith("{") or text.content.lstrip().startswith("{-#"):
-        return report_of_file(text, convention, triple, bits, outs, convert)
+def like_the_library(sides: Sequence[Interface]) -> list[Interface]:
+    """A source that is compared with a library is taken to be built as that was."""
+    built = next((side.options for side in sides if side.is_built), {})
+    return [side if side.is_built else replace(side, **built) for side in sides]
+
+
+def saved_report(text: Text) -> Report | None:
+    """What `rt-types abi --json` has saved. None if the text is not JSON."""
+    if not re.match(r"\s*\{(?!-#)", text.content):
+        return None
     try:
         report: Report = json.loads(text.content)
         if report["schema_version"] != SCHEMA_VERSION:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rt_types.abi.non_strided import describe_storage
-from rt_types.abi.report import Report, leaves_of
+from rt_types.abi.report import Report, describe_ownership, leaves_of
 from rt_types.cli.terminal import counted, print_line, print_table
 
 _OPTIONS = "{convention} on {target}, with a {index_bits}-bit index"
@@ -16,6 +16,9 @@ def show(report: Report) -> None:
     for function in report.get("functions", ()):
         print_line("")
         _function(function, report)
+    for each in report.get("globals", ()):
+        kind = "constant" if each["is_constant"] else "variable"
+        print_line(f"\nThe {kind} {each['symbol']} is a {each['type']}.")
 
 
 def _type(report: Report) -> None:
@@ -49,11 +52,16 @@ def _function(function: Report, report: Report) -> None:
     title += ", and any number after them" * function.get("is_variadic", False)
     if "parameter_size_bytes" in function:
         title += f", in a parameter buffer of {counted(function['parameter_size_bytes'], 'byte')}"
-    _arguments(title, function["leading_slots"], function["arguments"])
+    _arguments(
+        title, function["leading_slots"], function["arguments"], function.get("trailing_slots", ())
+    )
     if "parameter_size_bytes" in function and not function["results"]:
         return
     frame = (function[f"result_{key}"] for key in ("size_bytes", "align_bytes", "padding"))
     _frame("Results", function["results"], *frame)
+    for i, result in enumerate(leaves_of(function["results"])):
+        if "ownership" in result and function.get("has_body"):
+            print_line(describe_ownership(i, result["ownership"], result["views"]))
 
 
 def _notes(values: Sequence[Report]) -> None:
@@ -67,12 +75,18 @@ def _notes(values: Sequence[Report]) -> None:
         print_line(f"{type} {describe_storage(*facts)}")
 
 
-def _arguments(title: str, leading: Sequence[Report], arguments: Sequence[Report]) -> None:
+def _arguments(
+    title: str,
+    leading: Sequence[Report],
+    arguments: Sequence[Report],
+    trailing: Sequence[Report] = (),
+) -> None:
     print_line(f"\n{title}")
     arguments = leaves_of(arguments)
     groups = [
         ("", leading),
         *((f"{a.get('name', '')}: {a['abi_type']}".lstrip(": "), a["slots"]) for a in arguments),
+        ("", trailing),
     ]
     has_offsets = any("offset_bytes" in slot for _, slots in groups for slot in slots)
     keys = ["name", "type", *["offset_bytes"] * has_offsets, "size_bytes"]

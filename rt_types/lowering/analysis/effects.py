@@ -95,7 +95,7 @@ def effects_of(module: ModuleOp, graph: CallGraph) -> dict[str, Effects]:
 def declared_effects(function: Operation) -> Effects:
     """The most that a function with this signature may do."""
     signature = signature_of(function)
-    roots = [i for i, type in enumerate(signature.inputs) if _holds_memref(type)]
+    roots = [i for i, type in enumerate(signature.inputs) if holds_memref(type)]
     written = [i for i in roots if READ_ONLY not in argument_attributes(function, i)]
     return Effects(frozenset(written), (frozenset(roots),) * len(signature.outputs))
 
@@ -117,12 +117,12 @@ def _takes_address(op: Operation) -> bool:
     return op.name == "memref.extract_aligned_pointer_as_index"
 
 
-def _holds_memref(type: Attribute) -> bool:
+def holds_memref(type: Attribute) -> bool:
     return isinstance(innermost(type)[0], AnyMemRefType)
 
 
 def _memrefs(values: Iterable[SSAValue]) -> list[SSAValue]:
-    return [value for value in values if _holds_memref(value.type)]
+    return [value for value in values if holds_memref(value.type)]
 
 
 @dataclass

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias, cast
 
-from xdsl.dialects.builtin import FunctionType, MemRefType
+from xdsl.dialects.builtin import FunctionType, IntegerType, MemRefType, Signedness, i32
 from xdsl.ir import Attribute, Block, SSAValue
 
 from rt_types.abi import conventions
@@ -56,7 +56,7 @@ class Adapter:
             export.plain_symbol = symbol
 
 
-def _pointers_for_memrefs(types: Sequence[Attribute]) -> list[Attribute]:
+def pointers_for_memrefs(types: Sequence[Attribute]) -> list[Attribute]:
     return [POINTER if isinstance(type, AnyMemRefType) else type for type in types]
 
 
@@ -73,17 +73,13 @@ class _CInterface(Adapter):
 
     @property
     def type(self) -> FunctionType:
-        inputs = _pointers_for_memrefs(self.signature.inputs.data)
+        inputs = pointers_for_memrefs(self.signature.inputs.data)
         if self._frame is None:
             return FunctionType.from_lists(inputs, self.signature.outputs.data)
         return FunctionType.from_lists([POINTER, *inputs], [])
 
     def call(self, name: str, call: Call, arguments: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        b, native, frame = self.b, self._native, self._frame
-        operands = [
-            self._spill(value, storage) if isinstance(value.type, AnyMemRefType) else value
-            for value, storage in zip(arguments, native.arguments, strict=True)
-        ]
+        b, native, frame, operands = self.b, self._native, self._frame, self._operands(arguments)
         if frame is None:
             return call(operands, self.signature.outputs.data)
         memory = llvm_ops.stack_slot(b, frame.size_bytes, frame.align_bytes)
@@ -111,6 +107,12 @@ class _CInterface(Adapter):
             llvm_ops.store_lowered(b, result, address, storage.align_bytes, self.target)
         export.finish(results if frame is None else [])
 
+    def _operands(self, arguments: Sequence[SSAValue]) -> list[SSAValue]:
+        return [
+            self._spill(value, storage) if isinstance(value.type, AnyMemRefType) else value
+            for value, storage in zip(arguments, self._native.arguments, strict=True)
+        ]
+
     def _spill(self, value: SSAValue, storage: Storage) -> SSAValue:
         memory = llvm_ops.stack_slot(self.b, storage.size_bytes, storage.align_bytes)
         llvm_ops.store_lowered(self.b, value, memory, storage.align_bytes, self.target)
@@ -125,7 +127,7 @@ class _BarePointer(Adapter):
         sides = self.signature.inputs.data, self.signature.outputs.data
         for type in (*sides[0], *sides[1]):
             storage_under(self.convention, type, self.target)
-        return FunctionType.from_lists(*map(_pointers_for_memrefs, sides))
+        return FunctionType.from_lists(*map(pointers_for_memrefs, sides))
 
     def call(self, name: str, call: Call, arguments: Sequence[SSAValue]) -> Sequence[SSAValue]:
         b, descriptors, types = self.b, Descriptors(self.b, self.target), self.type.outputs.data
@@ -218,11 +220,71 @@ class _Xla(Adapter):
             b.op("func.return")
 
 
+class _Status(_CInterface):
+    """The exported function has been through `rt-guard-exports`, and takes the pointers already."""
+
+    @property
+    def type(self) -> FunctionType:
+        trailing = [POINTER] * (len(self.signature.outputs) + 1)
+        return FunctionType.from_lists(
+            [*pointers_for_memrefs(self.signature.inputs.data), *trailing], [i32]
+        )
+
+    def call(self, name: str, call: Call, arguments: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        b, results, word = self.b, self._native.results, self.target.pointer_bytes
+        slots = [
+            llvm_ops.stack_slot(b, result.size_bytes, result.align_bytes) for result in results
+        ]
+        message = llvm_ops.stack_slot(b, word, word)
+        llvm_ops.store(b, llvm_ops.address(b, 0), message, word)
+        (status,) = call([*self._operands(arguments), *slots, message], [i32])
+        b.check(support.call(b, "rt.hear_status", status, message)[0], f"@{name} failed")
+        parts = zip(slots, self.signature.outputs, results, strict=True)
+        return [llvm_ops.load_as(b, at, type, s.align_bytes, self.target) for at, type, s in parts]
+
+    def export(self, export: ExportBuilder, symbol: str) -> None:
+        b, count = self.b, len(export.outputs)
+        if any(isinstance(t, AnyMemRefType) for t in export.inputs) or len(export.inputs) < count:
+            raise refuse(
+                export.kernel, f"@{export.name} has no guard", "run rt-guard-exports first"
+            )
+        *given, message = export.start(
+            symbol, FunctionType.from_lists([*export.inputs, POINTER], [i32])
+        )
+        succeeded, failed, context = Block(), Block(), export.open_context()
+        assert b.block.parent is not None
+        b.block.parent.add_block([succeeded, failed])
+        *results, status = export.call_kernel(context, given)
+        b.cond_branch(status, (succeeded, ()), (failed, ()))
+        b.move_to(succeeded)
+        for result, address in zip(results, given[len(given) - count :], strict=True):
+            align_bytes = storage_of(result.type, self.target).align_bytes
+            whole = self._whole_bytes(export.hand_over(context, result))
+            llvm_ops.store_lowered(b, whole, address, align_bytes, self.target)
+        for block in succeeded, failed:
+            b.move_to(block)
+            support.call(b, "rt.tell_status", message, b.truth(block is succeeded), context=context)
+            export.close_context(context, ())  # No task outlives the loan of the arguments.
+            b.op("func.return", [b.constant(block is failed, i32)])
+
+    def _whole_bytes(self, value: SSAValue) -> SSAValue:
+        """An integer of an odd width is extended, so that C may read it as it is."""
+        type, bits = value.type, 8 * storage_of(value.type, self.target).size_bytes
+        if not isinstance(type, IntegerType) or type.bitwidth == bits:
+            return value
+        has_zeros = type.bitwidth == 1 or type.signedness.data is Signedness.UNSIGNED
+        plain = self.b.relabel(value, IntegerType(type.bitwidth))
+        return self.b.value(
+            "arith.extui" if has_zeros else "arith.extsi", [plain], IntegerType(bits)
+        )
+
+
 _ADAPTERS: dict[type, type[Adapter]] = {
     conventions.Convention: Adapter,
     conventions.CInterface: _CInterface,
     conventions.BarePointer: _BarePointer,
     conventions.Xla: _Xla,
+    conventions.Status: _Status,
 }
 
 

@@ -112,6 +112,7 @@ class _Threading:
         properties = self.function.properties
         name = properties["sym_name"]
         is_entry = is_exported(self.function)
+        name = self.function.attributes.get(PUBLIC_NAME, name)
         kept = {PUBLIC_NAME: name, **call_attributes(self.function)} if is_entry else {}
         if mark := self.function.attributes.get(symbols.NO_INLINE):
             kept[symbols.NO_INLINE] = mark

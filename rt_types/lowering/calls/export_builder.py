@@ -6,7 +6,6 @@ from xdsl.dialects.builtin import FunctionType, IntegerType, Signedness, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from rt_types.abi.attributes import EXTENSIONS
-from rt_types.abi.descriptor import field_offset_bytes
 from rt_types.abi.handles import innermost, is_handle
 from rt_types.abi.runtime_structs import CONTEXT_BYTES
 from rt_types.abi.targets import Target
@@ -98,11 +97,9 @@ class ExportBuilder:
         descriptors = Descriptors(b, self._target)
         memref = descriptors.unpack(result)
         support.call(b, "rt.release", descriptors.base(memref).allocated, context=context)
-        if not isinstance(memref, Unranked):
-            return result
-        size_bytes = field_offset_bytes("end", memref.rank, self._target)
-        (copy,) = support.call(b, "rt.duplicate", memref.descriptor, size_bytes)
-        return b.relabel(descriptors.pack(Unranked(memref.rank, copy)), result.type)
+        if isinstance(memref, Unranked):
+            support.call(b, "rt.release", memref.descriptor, context=context)
+        return result
 
 
 def extended(

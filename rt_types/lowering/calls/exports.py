@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 
 from rt_types.abi.attributes import check_call, conventions_of
 from rt_types.abi.conventions import DEFAULT_SYMBOLS, chosen_convention
-from rt_types.abi.handles import C_FUNCTIONS, check_for_c
+from rt_types.abi.handles import C_FUNCTIONS, FREE, IS_CHECKED, check_for_c
 from rt_types.dialects.common.verifier import symbols_of
 from rt_types.lowering import support
 from rt_types.lowering.calls.adapters import adapter_for
@@ -32,16 +32,18 @@ class AddExports(TargetPass):
     convention: str | None = None
     results_to_outs: bool = False
     """Whether `rt-results-to-outs` has run, and results go through slots."""
+    prefix: str = ""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chosen = chosen_convention(self.convention or None, self.results_to_outs)
         target, present = self.machine_for(op), symbols_of(op)
         has_tasks = is_shared(present)
-        taken = {*present, *symbols.ESSENTIAL_LIBC, *C_FUNCTIONS * has_tasks}
+        ours = C_FUNCTIONS * has_tasks + (FREE, IS_CHECKED) * bool(chosen and chosen.returns_status)
+        taken = {*present, *symbols.ESSENTIAL_LIBC, *(self.prefix + name for name in ours)}
         for kernel in (kernel for kernel in definitions(op) if PUBLIC_NAME in kernel.attributes):
             export = ExportBuilder(kernel, target, has_tasks)
             for convention in conventions_of(kernel, chosen, DEFAULT_SYMBOLS, export.name):
-                symbol = convention.symbol(export.name)
+                symbol = self.prefix + convention.symbol(export.name)
                 _reserve(symbol, taken, kernel)
                 adapter = adapter_for(
                     convention, export.b, export.signature, target, self.results_to_outs
@@ -55,7 +57,11 @@ class AddExports(TargetPass):
 
 def _reserve(symbol: str, taken: set[str], kernel: Operation) -> None:
     if symbol in taken or symbol.startswith(symbols.RESERVED_PREFIXES) or not symbol.isprintable():
-        raise refuse(kernel, f"the symbol {symbol!r} is taken or reserved", "rename the function")
+        raise refuse(
+            kernel,
+            f"the symbol {symbol!r} is taken or reserved",
+            "give the library a prefix, or rename the function",
+        )
     taken.add(symbol)
 
 

@@ -10,7 +10,7 @@ SUPPORT = "rt."
 INITIALIZER = "rt.initialize"
 """The function, where there is one, that must run before any other."""
 KEEPS_TENSORS = "rt.keeps_tensors."
-"""Before a function's name, the symbol by which a library says that it writes no tensor argument."""
+"""Before a function's name, how a library without a record says that it writes no tensor."""
 
 RESERVED_PREFIXES = (FUNCTION, GLOBAL, SUPPORT, "llvm.", "py.")
 

@@ -44,7 +44,7 @@ def _check_made(b: Builder, handle: SSAValue, message: str) -> None:
     b.check(b.cmpi("ne", address, b.integer(0)), message)
 
 
-def _start(
+def start_task(
     b: Builder,
     name: str,
     operands: Sequence[SSAValue],
@@ -93,7 +93,7 @@ class _Outliner:
                 body.erase_arg(argument)
         operands, name = capture(body), next(self._names)
         self._add_task(op, name, region, contents)
-        replace(op, _start(b, name, operands, contents, at_once=False))
+        replace(op, start_task(b, name, operands, contents, at_once=False))
 
     def finish(self, op: Operation) -> None:
         Builder(op).op("func.return", op.operands)
@@ -115,13 +115,13 @@ class _Outliner:
         wrapper.attributes = op.attributes
         wrapper.written_names = names  # type: ignore[attr-defined]
         b.move_to(entry)
-        handles = _start(b, self._bodies[name], entry.args, contents, at_once=False)
+        handles = start_task(b, self._bodies[name], entry.args, contents, at_once=False)
         b.op("func.return", handles[-len(signature.outputs) :])
         erase(op)
 
     def call(self, op: Operation) -> None:
         body, contents = self._bodies[reading.text(op, "callee")], delivered(op.result_types)
-        handles = _start(Builder(op), body, op.operands, contents, at_once=True)
+        handles = start_task(Builder(op), body, op.operands, contents, at_once=True)
         replace(op, handles[-len(op.results) :])
 
     def wait(self, op: Operation) -> None:
@@ -150,7 +150,7 @@ class _Outliner:
                     self._add_task(original, name, original.regions[0].clone(), call.result_types)
                     copies[callee] = name
                 b, name = Builder(call), copies[callee]
-                token, *values = _start(b, name, call.operands, call.result_types, at_once=True)
+                token, *values = start_task(b, name, call.operands, call.result_types, at_once=True)
                 b.op("async.wait", [token])
                 replace(call, [_content(b, value) for value in values])
 

@@ -20,6 +20,8 @@ class Config(NamedTuple):
     """Whether the code goes into a built library, where there is no Python."""
     is_shared: bool = False
     """Whether a call's context may be shared with tasks or with Python handlers."""
+    checks_stack: bool = True
+    """Whether a recursion fails before it overflows the stack."""
 
     @property
     def has_fma(self) -> bool:

@@ -35,6 +35,19 @@ def c_libraries() -> list[ctypes.CDLL]:
     return found
 
 
+def is_in_libc(name: str) -> bool:
+    return any(address_in(library, name) for library in c_libraries())
+
+
+def path_of(name: str) -> str:
+    """The file that the loader opens for a bare name, if the system tells. To ask loads it."""
+    with suppress(OSError, ValueError):
+        if sys.platform == "linux":  # A handle is a `link_map`, whose second field is the path.
+            fields = (ctypes.c_char_p * 2).from_address(ctypes.CDLL(name, os.RTLD_LAZY)._handle)
+            return os.fsdecode(fields[1] or name)
+    return name
+
+
 def open_mode(path: str, names: Iterable[str]) -> int:
     """How to load a library so that its calls of its own functions, such as `names`, reach those.
 
@@ -69,13 +82,13 @@ def open_with_symbols(
         return ctypes.CDLL(file.name, mode)
 
 
-def link_flags(has_tasks: bool) -> list[str]:
+def link_flags(has_tasks: bool, has_globals: bool) -> list[str]:
     """Those of a shared library whose calls of its own functions stay inside it.
 
     The workers of tasks never end, so their code must stay loaded. The pool's variables may be those
-    of another library.
+    of another library, and a program may have moved an exported global into its own data.
     """
     if sys.platform in ("darwin", "win32"):
         return []
-    threaded = ["-pthread", "-Wl,-z,nodelete", "-Wl,-Bsymbolic-functions"]
-    return threaded if has_tasks else ["-Wl,-Bsymbolic"]
+    binding = "-Wl,-Bsymbolic" + "-functions" * (has_tasks or has_globals)
+    return [*["-pthread", "-Wl,-z,nodelete"] * has_tasks, binding]
