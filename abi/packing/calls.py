@@ -1,6 +1,7 @@
 """A whole call as slots, as one parameter buffer and as an array of pointers, for any target."""
 
 import ctypes
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -99,7 +100,7 @@ class _Packer:
         self._alive: list[object] = []
         count = 1 + len(members(argument.abi_type for argument in abi.arguments))
         self._memory = _aligned_zeros(abi.result_size_bytes + 2 * count * _MAX_DESCRIPTOR_BYTES)
-        self._base = self._memory.ctypes.data if address is None else address
+        self._base = self._memory.ctypes.data if address is None else operator.index(address)
         self._used_bytes = 0
 
     def lead(self) -> None:
@@ -117,6 +118,7 @@ class _Packer:
             return
         spec = memrefs.memref_spec(type, self._target)
         if isinstance(value, PackedMemRef):
+            memrefs.check_elements(value, spec, who)
             descriptor, data = memrefs.unpack(value, spec, self._target), value.ranked_data
         else:
             data, value = memrefs.describe(value, spec, self._target, None, who)
@@ -142,7 +144,7 @@ class _Packer:
         pointers: Any = (ctypes.c_void_p * len(slots))(*addresses)
         pointers.alive = kept, memory, self._alive
         values = tuple(value for value, _ in self._slots)
-        return PackedArguments(values, bytes(data), pointers, memoryview(memory))
+        return PackedArguments(values, bytes(data), pointers, memory.data)
 
     def _add_integers(self, numbers: Sequence[int], slots: Sequence[Any]) -> None:
         for number, size in zip(numbers, (slot.size_bytes for slot in slots), strict=True):
@@ -194,8 +196,8 @@ class _Packer:
         return data
 
     def _address(self, value: Any, bits: int, who: str) -> object:
-        """A pointer is a number, None, a `c_void_p`, or a dense array."""
-        if value is None or isinstance(value, ctypes.c_void_p):
+        """A pointer is a number, None, a number of ctypes such as a `c_void_p`, or a dense array."""
+        if value is None or isinstance(value, ctypes._SimpleCData):
             return 0 if value is None else value.value or 0
         if isinstance(value, int | np.generic):
             return value

@@ -3,7 +3,7 @@
 import ctypes
 import operator
 from collections.abc import Sequence
-from typing import SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 from xdsl.ir import Attribute
@@ -59,6 +59,13 @@ def pack_memref(
     )
     slots = UnrankedDescriptor(viewed.ndim, pointer).slots
     return PackedMemRef(slots, arrays.encode(memref.storage, slots), data, (viewed, kept))
+
+
+def check_elements(packed: PackedMemRef, memref: MemRefSpec, who: str) -> None:
+    """A descriptor does not tell its element type, but the array that it keeps alive does."""
+    array: Any = packed._alive[0] if isinstance(packed._alive, tuple) else packed._alive
+    if array is not None:
+        arrays.check_shape(array, array, memref, who, memref.text)
 
 
 def refuse_buffer_resource(pointer_bits: int, who: str) -> None:

@@ -133,3 +133,14 @@ def test_a_real_call(convention, command, tmp_path):
         library = ctypes.CDLL(upstream.build(SOURCE, tmp_path / "f.so", wrappers=True))
         library._mlir_ciface_f(*map(ctypes.c_int64, packed.slots))
     assert struct.unpack_from("<f4xq", packed.memory) == (x[3, 1], 1)
+
+
+def test_addresses_of_numpy_and_ctypes():
+    packed = pack_arguments("(!llvm.ptr, memref<*xf32>) -> ()", [ctypes.c_uint64(FAR), Cuda()], address=np.uint32(4096))  # fmt: skip
+    assert packed.slots == (FAR, 2, 4096)
+
+
+@pytest.mark.parametrize("type", ["memref<4x8xf32>", "memref<*xf32>"])
+def test_a_packed_memref_keeps_its_element_type(type):
+    with pytest.raises(rt.ArgumentError, match="got float32"):
+        pack_arguments(f"({type.replace('f32', 'f64')}) -> ()", [pack_memref(Cuda(), type)])
