@@ -11,7 +11,7 @@ from rt_types.abi.targets import find_target
 from rt_types.layout.algebra.strided import UNKNOWN
 from rt_types.types import AsyncValueType
 from rt_types.types.layouts import implied_view, placement_of, symbolic_sizes
-from rt_types.types.parser import as_type
+from rt_types.types.parser import as_type, format_type
 from rt_types.types.printer import mlir_text
 from rt_types.types.shaped import AnyMemRefType, static_sizes, static_view
 
@@ -25,7 +25,8 @@ class Change(NamedTuple):
 
 def compare(old: Report, new: Report) -> Report:
     """Each function that was added, removed or changed, with its changes."""
-    before, after, functions = _callable(old), _callable(new), []
+    is_detailed = all("scope" in f for report in (old, new) for f in report["functions"])
+    before, after, functions = _callable(old, is_detailed), _callable(new, is_detailed), []
     for name in before | after:
         if name in before and name in after:
             status, changes = "changed", list(changes_of(before[name], after[name]))
@@ -39,28 +40,30 @@ def compare(old: Report, new: Report) -> Report:
     return {"schema_version": SCHEMA_VERSION, "breaks": breaks, "functions": functions}
 
 
-def _callable(report: Report) -> dict[str, Report]:
-    """All but the private definitions. Functions of one name are told apart by their order."""
+def _callable(report: Report, is_detailed: bool) -> dict[str, Report]:
+    """All but the private definitions. Functions of one name are told apart by their order.
+
+    Unless both reports are detailed, as an earlier release's are not, no scope or body counts.
+    """
     found: dict[str, Report] = {}
     options = {key: report[key] for key in ("convention", "target", "index_bits")}
     for function in report["functions"]:
-        if function.get("is_public", True) or not function.get("has_body"):
-            name, count = function.get("name", ""), 1
+        if function.get("is_public", True) or not (is_detailed and function["has_body"]):
+            scope = [] if is_detailed else function.get("scope", [])
+            name, count = function.get("name", "").removeprefix("::".join([*scope, ""])), 1
             while (key := name + f" ({count})" * (count > 1)) in found:
                 count += 1
-            found[key] = options | function
+            found[key] = options | {"is_variadic": False} | function
     return found
 
 
 def changes_of(old: Report, new: Report) -> Iterator[Change]:
     """Those between two reports of a function, each of which has its convention and target."""
+    for key, what in ("is_public", "being public"), ("has_body", "having a body"):
+        if old.get(key) and not new.get(key, True):
+            yield Change(what, True, False)
     if "error" in old or "error" in new:
-        if "error" not in old or "error" not in new:
-            shown = (each.get("error", "known").partition("\n")[0] for each in (old, new))
-            yield Change("the ABI", next(shown), next(shown), "error" in new)
-        elif not old.get("signature") or old["signature"] != new.get("signature"):
-            texts = (each.get("signature", "unknown") for each in (old, new))
-            yield Change("the signature, whose ABI is not known", next(texts), next(texts))
+        yield from _unknown_changes(old, new)
         return
     if not find_target(old["target"]).runs_code_of(find_target(new["target"])):
         yield Change("the target", old["target"], new["target"])
@@ -81,6 +84,19 @@ def changes_of(old: Report, new: Report) -> Iterator[Change]:
             who = f"{role} {i}" + f" ({was.get('name')})" * ("name" in was)
             for change in _value_changes(was, now, role == "result", bits):
                 yield change._replace(what=f"{who}: {change.what}")
+
+
+def _unknown_changes(old: Report, new: Report) -> list[Change]:
+    """Where neither has an ABI, callers are safe only if all else that is known stays."""
+    reasons = [each.get("error", "known").partition("\n")[0] for each in (old, new)]
+    if "error" not in old or "error" not in new:
+        return _differing("the ABI", *reasons, breaks="error" in new)
+    was, now = (format_type(f["signature"]) if "signature" in f else "unknown" for f in (old, new))
+    if was != now or was == "unknown":
+        return [Change("the signature, whose ABI is not known", was, now)]
+    keys = "symbol", "convention", "target", "index_bits"
+    found = [c for key in keys for c in _differing(f"the {key}", old.get(key), new.get(key))]
+    return found + _differing("why it has no ABI", *reasons)
 
 
 def _differing(what: str, *sides: object, breaks: bool = True) -> list[Change]:
@@ -105,7 +121,7 @@ def _value_changes(
         _type_changes(as_type(old["abi_type"]), as_type(new["abi_type"]), is_result, index_bits)
     )
     if not found:
-        found += _differing("the type", old["type"], new["type"], breaks=False)
+        found += _differing("the type", *(format_type(v["type"]) for v in (old, new)), breaks=False)
     if is_result:
         found += _differing("the offset", old["offset_bytes"], new["offset_bytes"])
     else:

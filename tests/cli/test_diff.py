@@ -57,6 +57,10 @@ def test_arguments_may_loosen_and_results_tighten(command, strict, loose):
         ("(i32)", "(!my.type)", {"the ABI": True}),
         ("(!my.type)", "(!my.other)", {"the signature, whose ABI is not known": True}),
         ("(!my.type)", "(!my.type)", {}),
+        ("(!my.type)", "(!my.type) attributes {llvm.bareptr}", {"the convention": True}),
+        ("llvm.func fastcc @f()", "llvm.func coldcc @f()", {"why it has no ABI": True}),
+        ("llvm.func @f(i32)", "llvm.func @f(i32, ...)", {"variadic": True}),
+        ("func.func @f() { return }", "()", {"being public": True, "having a body": True}),
         ("() -> tuple<i8, i8>", "() -> (i8, i8)", {}),
     ],
 )  # fmt: skip
@@ -105,3 +109,15 @@ def test_a_file_that_cannot_be_read_is_no_break(command, text):
     Path("bad").write_text(text)
     result = command("diff", "bad", "bad")
     assert result.exit_code == 2 and result.output.startswith("Error: bad")
+
+
+def test_a_report_of_an_earlier_release(command):
+    """It has no scopes, does not tell which functions have bodies, and spells types as xDSL does."""
+    source = "func.func private @helper() { return }\nmodule @m { func.func @f(%a: !llvm.struct<(ptr)>) { return } }"
+    report = json.loads(command("abi", "-", "--json", input=source).output.replace("m.struct<(", "m.struct<(!llvm."))  # fmt: skip
+    for function in report["functions"]:
+        function["name"] = function["symbol"]
+        for key in "op", "scope", "has_body", "is_kernel", "convention", "target", "index_bits":
+            del function[key]
+    assert not diff(command, json.dumps(report), source)["functions"]
+    assert diff(command, json.dumps(report), source.replace("func @f", "func private @f"))["breaks"]
