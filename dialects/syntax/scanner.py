@@ -27,15 +27,18 @@ _READABLE = (*reading.FUNCTIONS, "gpu.func", "llvm.func")
 _ALIASES = (Kind.HASH_IDENT, Kind.EXCLAMATION_IDENT)
 _NEEDED = ("function_type", "sym_name", "dlti.dl_spec")
 _SYMBOL = rf"@(?:[\w$.-]++|{STRING})"
+_UNPREFIXED = ("func", "entry")
+"""Inside another op, the name of a function's dialect may be left out."""
 # The start of any dialect's function: by the op's name, or by its named arguments.
 _FUNCTION = re.compile(
-    rf"""(?<![\w.])"?\w++\.(?:
+    rf"""(?<![\w.])(?:(?:{"|".join(_UNPREFIXED)})\s++{_SYMBOL}\( | "?\w++\.(?:
           (?:\w++\.)*+(?:func|function|kernel|entry|subgraph)(?:"\s*\(|\s[\w\s]*+@)
-        | [\w.]++[ \t][\w \t]*+{_SYMBOL}\(\s*%[\w$.-]++\s*:)""",
+        | [\w.]++[ \t][\w \t]*+{_SYMBOL}\(\s*%[\w$.-]++\s*:))""",
     re.VERBOSE,
 )
 _OP_NAME = re.compile(r"\w++\.[\w.]++")
-_NAME = re.compile(rf"(?P<symbol>{_SYMBOL})|sym_name\s*=\s*(?P<string>{STRING})")
+_NAME = re.compile(rf"({_SYMBOL})")
+_GENERIC_NAME = re.compile(rf"sym_name\s*=\s*({STRING})")
 _MAX_HEAD_CHARACTERS = 4096
 _CONTAINER = "rt.container"
 """Marks a module of the scanner's that stands for another op, and holds that op's name."""
@@ -140,6 +143,7 @@ class Scanner(ModuleParser):
         while (token := self._current_token).kind is not Kind.EOF:
             word, module = token.text.strip('"'), None
             is_op = _OP_NAME.fullmatch(word) is not None
+            is_op |= word in _UNPREFIXED and _CONTAINER in modules[-1].attributes
             last_op = (word, self.pos) if is_op else last_op
             if self.parse_optional_script():
                 continue
@@ -200,8 +204,9 @@ class Scanner(ModuleParser):
         return module
 
     def _name_in(self, start: int, end: int) -> str | None:
-        found = _NAME.search(self._input.content, start, min(end, start + _MAX_HEAD_CHARACTERS))
-        return found and (found["string"] or found["symbol"][1:]).strip('"')
+        head = self._input.content[start : min(end, start + _MAX_HEAD_CHARACTERS)]
+        found = (_GENERIC_NAME if head.startswith('"') else _NAME).search(head)
+        return found and found[1].removeprefix("@").strip('"')
 
     def _leave_module(self, module: ModuleOp) -> None:
         self._consume_token()
@@ -223,7 +228,7 @@ class Scanner(ModuleParser):
             with self.reading(start):
                 if kind not in _READABLE:
                     self.raise_error(
-                        f"only its own dialect knows how a {kind} is called\n"
+                        f"only its own dialect knows how '{kind}' is called\n"
                         "note: lower it to a func.func, a gpu.func or an llvm.func first"
                     )
                 function = self.parse_operation()
@@ -251,6 +256,10 @@ class Scanner(ModuleParser):
         self.skip()
         self._has_body = bool(self.lexer.input.content[start : self.pos].strip("{} \n\t"))
         return Region()
+
+    def _knows(self, name: str) -> bool:
+        """xDSL lacks the calling conventions of kernels."""
+        return name != "llvm.cconv" and super()._knows(name)
 
     def _parse_attribute_entry(self) -> tuple[str, Attribute]:
         """An attribute of another dialect may be anything. All that is kept is its name."""

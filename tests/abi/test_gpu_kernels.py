@@ -175,3 +175,15 @@ def test_no_code_is_built_for_a_gpu(command):
         "build", "-", "-o", "k.o", "--target", "amdgcn", input="func.func @f() { return }"
     )
     assert result.exit_code == 1 and "amdgcn" in result.output
+
+
+@pytest.mark.parametrize("printed", [str, upstream.generic])
+def test_calling_conventions_and_functions_without_a_prefix(command, printed):
+    source = """llvm.func amdgpu_kernelcc @k(%p: !llvm.ptr<3>, %i: i32) { llvm.return }
+    shape.function_library @library {
+      func @same(%a: !shape.shape) -> !shape.shape { return %a : !shape.shape }
+    } mapping { test.op = @same }"""
+    report = json.loads(command("abi", "-", "--json", input=printed(source)).output)
+    kernel, other = report["functions"]
+    assert places(kernel) == [(0, 4), (4, 4)]
+    assert other["name"] == "library::same" and "error" in other
