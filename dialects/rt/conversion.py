@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import ArrayAttr, FunctionType, StringAttr, TupleType
 from xdsl.ir import Attribute, Operation
 
+from rt_types.dialects.common import reading
 from rt_types.dialects.func import argument_names, signature_of
 from rt_types.types.conversions import Converter, flattened, members
 from rt_types.types.printer import mlir_text
@@ -31,12 +32,27 @@ def record_signature(
     """The converted signature, or None if neither conversions nor tuples change it."""
     converted = convert(written)
     assert isinstance(converted, FunctionType)
-    types = (*written.inputs, *written.outputs)
-    if converted is written and not any(isinstance(type, TupleType) for type in types):
+    if flattened(converted) == written:
         return None
-    texts = (ArrayAttr(map(StringAttr, each)) for each in (names, map(mlir_text, types)))
-    op.attributes[WRITTEN] = ArrayAttr([*texts, converted])
+    texts = _texts([*written.inputs, *written.outputs])
+    op.attributes[WRITTEN] = ArrayAttr(
+        [ArrayAttr(map(StringAttr, names)), ArrayAttr(texts), converted]
+    )
     return converted
+
+
+def record_outputs(function: Operation, types: Sequence[Attribute]) -> None:
+    """Add the results that `rt.set_output` gives, which no signature shows."""
+    if WRITTEN in function.attributes:
+        names, texts, converted = reading.get(function, WRITTEN, ArrayAttr).data
+        converted = FunctionType.from_lists(converted.inputs.data, [*converted.outputs, *types])
+        function.attributes[WRITTEN] = ArrayAttr(
+            [names, ArrayAttr([*texts, *_texts(types)]), converted]
+        )
+
+
+def _texts(types: Sequence[Attribute]) -> list[StringAttr]:
+    return [StringAttr(mlir_text(type)) for type in types]
 
 
 def repeat_entries(

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
 
 from rt_types.arguments import shown
 from rt_types.errors import ArgumentError, ConversionError, ParseError
-from rt_types.types.handles import ASYNC_TYPES, RT_TYPES
+from rt_types.types.handles import ASYNC_TYPES, RT_TYPES, KernelContextType
 from rt_types.types.layouts import LayoutAttr
 from rt_types.types.lexer import STRING
 from rt_types.types.parser import MAX_TYPE_NESTING, as_type, parse_rule
@@ -47,9 +47,9 @@ def is_foreign(type: Attribute) -> bool:
 
 
 def members(types: Iterable[Attribute]) -> list[Attribute]:
-    """The types, with each tuple replaced by its members."""
+    """The types, with each tuple replaced by its members, also in the signature of a function."""
     return [
-        member
+        flattened(member) if isinstance(member, FunctionType) else member
         for type in types
         for member in (members(type.types) if isinstance(type, TupleType) else (type,))
     ]
@@ -100,6 +100,8 @@ class Converter:
 
     def __call__(self, attribute: Attribute, asks: bool = False) -> Attribute:
         """`attribute` itself if nothing in it changes. With `asks` it need not be foreign."""
+        if isinstance(attribute, TupleType) and KernelContextType() in attribute.types.data:
+            raise _failure(attribute, "the context is an argument of its own, and never a member")
         is_type = isinstance(attribute, TypeAttribute)
         if is_type and (asks or is_foreign(attribute)):
             if attribute not in self._known:

@@ -217,3 +217,66 @@ def test_remembered_answers_are_bounded_and_keep_their_options():
     assert [rt.result_abi(type, index_bits=bits).size_bytes for bits in (64, 32, 64)] == [8, 4, 8]
     with pytest.raises(rt.AbiError):
         rt.result_abi(type, index_bits=64.0)
+
+
+PAIR = [lambda type: ("i32", "f64")]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        """func.func @f(%k: i32, %a: !a.p, %b: !a.p) -> !a.p {
+          cf.switch %k : i32, [default: ^x(%a : !a.p), 0: ^y(%a, %k : !a.p, i32), 1: ^x(%b : !a.p)]
+        ^x(%r: !a.p): return %r : !a.p
+        ^y(%s: !a.p, %n: i32): return %s : !a.p }""",
+        """func.func private @same(%a: !a.p) -> !a.p { return %a : !a.p }
+        func.func private @apply(%g: (!a.p) -> !a.p, %a: !a.p) -> !a.p {
+          %r = func.call_indirect %g(%a) : (!a.p) -> !a.p
+          return %r : !a.p }
+        func.func @f(%k: i32, %a: !a.p, %b: !a.p) -> !a.p {
+          %g = func.constant @same : (!a.p) -> !a.p
+          %r = call @apply(%g, %b) : ((!a.p) -> !a.p, !a.p) -> !a.p
+          return %r : !a.p }""",
+        """func.func @f(%context: !rt.kernel_context, %k: i32, %a: !a.p, %b: !a.p) {
+          %x, %y = builtin.unrealized_conversion_cast %b : !a.p to i32, f64
+          rt.set_output %context, 0, %x : i32
+          rt.set_output %context, 1, %y : f64
+          return }""",
+    ],
+    ids=["switch", "function value", "outputs"],
+)
+def test_other_ways_for_a_tuple(source):
+    module = rt.compile(source, conversions=PAIR)
+    assert module.f(1, (1, 2.0), (3, 4.0)) == (3, 4.0)
+    assert module.abi("f").result_size_bytes == 16
+
+
+def test_an_async_function_takes_a_tuple():
+    source = """async.func @f(%a: !a.p) -> !async.value<f64> {
+      %x, %y = builtin.unrealized_conversion_cast %a : !a.p to i32, f64
+      async.return %y : f64 }"""
+    assert rt.compile(source, conversions=PAIR).f((1, 2.0)).result() == 2
+
+
+def test_a_member_of_a_struct_is_converted():
+    source = "func.func private @f(%a: !llvm.struct<(!a.b, f32)>) { return }"
+    rt.compile(source, conversions=[lambda type: "i32"])
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("func.func @f(%a: !async.value<!a.p>) { return }", "several values"),
+        ("func.func @f() { %p = ub.poison : !a.p \n return }", "use its members"),
+        ("func.func @f(%c: !rt.kernel_context, %a: tuple<i8>) { rt.set_output %c, 0, %a : tuple<i8> \n return }", "use its members"),
+        ("func.func @f(%a: tuple<!rt.kernel_context>) { return }", "never a member"),
+    ],
+)  # fmt: skip
+def test_where_no_tuple_can_be(source, words):
+    with pytest.raises(rt.Error, match=words):
+        rt.compile(source, conversions=PAIR)
+
+
+def test_an_answer_about_another_dialect_pickles():
+    abi = rt.function_abi("(!a.p, memref<2x!a<b>, #a.c<>>) -> ()", conversions=[lambda type: "i8"])
+    assert pickle.loads(pickle.dumps(abi)) == abi

@@ -17,6 +17,7 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.common.flow import branch_operands
 from rt_types.dialects.common.verifier import symbols_of
 from rt_types.dialects.func import is_public, signature_of
+from rt_types.dialects.rt.conversion import record_outputs
 from rt_types.dialects.rt.outputs import Setters, result_types, setters_in
 from rt_types.lowering.analysis.calls import referenced
 from rt_types.lowering.ir import llvm_ops
@@ -74,6 +75,7 @@ def _collect(function: Operation, body: Operation, setters: Setters, target: Tar
     """Make `function` call its body with no output set, and return those that come back."""
     b, entry, name = Builder(function), entry_block(function), reading.text(function, "sym_name")
     types = result_types(function, setters)
+    record_outputs(function, types)
     function.properties["function_type"] = FunctionType.from_lists(entry.arg_types, types)
     b.move_to(entry)
     operands: list[SSAValue] = list(entry.args)

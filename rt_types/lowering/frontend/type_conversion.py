@@ -4,6 +4,7 @@ An op may pass such values on, as calls, loops and branches do. Only an
 `unrealized_conversion_cast` looks inside one, and that cast disappears.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -17,12 +18,12 @@ from xdsl.dialects.builtin import (
     UnregisteredAttr,
     i32,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue, TypeAttribute
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from rt_types.abi.targets import MIXED_POINTER_SPACES
-from rt_types.abi.values import address_space
+from rt_types.abi.values import AGGREGATES, address_space
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.places import place
 from rt_types.dialects.common.verifier import verify
@@ -32,6 +33,7 @@ from rt_types.errors import ConversionError
 from rt_types.lowering.calls import sites
 from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.editing import erase, ops_in, rebuilt, replace, values_in
+from rt_types.types import AsyncValueType
 from rt_types.types.conversions import (
     Converter,
     flattened,
@@ -43,7 +45,16 @@ from rt_types.types.conversions import (
 from rt_types.types.printer import mlir_text
 
 _CAST = "builtin.unrealized_conversion_cast"
-_SEGMENTS = "operandSegmentSizes"
+_PASS_TUPLES = (
+    "affine.",
+    "arith.select",
+    "async.call",
+    "builtin.",
+    "cf.",
+    "func.",
+    "rt.call",
+    "scf.",
+)
 
 
 @dataclass(frozen=True)
@@ -82,6 +93,8 @@ def _is_affected(op: Operation, type: Attribute) -> bool:
         raise refuse(op, reason, "use the default address space")
     if isinstance(type, FunctionType):
         return any([_is_affected(op, inner) for inner in (*type.inputs, *type.outputs)])  # noqa: C419
+    if type.name in AGGREGATES:
+        return any(map(is_foreign, _parts(type)))
     inner = getattr(type, "element_type", None) or getattr(type, "value_type", None)
     return (
         isinstance(type, TupleType) or is_foreign(type) or bool(inner and _is_affected(op, inner))
@@ -92,7 +105,7 @@ def _retype(op: Operation, convert: Converter) -> None:
     """Tuples stay whole for now, except in signatures."""
     if op.name in reading.FUNCTIONS:
         convert_signature(op, convert)
-        _require_known(signature_of(op))
+        _require_lowerable(op, signature_of(op))
     elif op.name == "rt.call":  # Its operands have their new types already, and its results not.
         written = sites.call_signature(op)
         if converted := record_signature(op, written, [""] * len(written.inputs), convert):
@@ -101,23 +114,36 @@ def _retype(op: Operation, convert: Converter) -> None:
         op.properties = {name: convert(value) for name, value in op.properties.items()}
     arguments = [a for region in op.regions for block in region.blocks for a in block.args]
     for value in *op.results, *arguments:
-        _require_known(type := convert(value.type))
+        _require_lowerable(op, type := convert(value.type))
         type = flattened(type) if isinstance(type, FunctionType) else type
         if type != value.type:
             Rewriter.replace_value_with_new_type(value, type)
 
 
-def _require_known(type: Attribute) -> None:
-    if isinstance(type, UnregisteredAttr) and type.is_type.data:
-        raise unconverted(type)
-    for inner in type.data if isinstance(type, ArrayAttr) else getattr(type, "parameters", ()):
-        _require_known(inner)
+def _parts(attribute: Attribute) -> Iterator[Attribute]:
+    """Each type in `attribute`, at any depth, from the outside in."""
+    if isinstance(attribute, TypeAttribute):
+        yield attribute
+    is_array = isinstance(attribute, ArrayAttr)
+    for inner in getattr(attribute, "data" if is_array else "parameters", ()):
+        yield from _parts(inner)
+
+
+def _require_lowerable(op: Operation, type: Attribute) -> None:
+    for part in _parts(type):
+        if isinstance(part, UnregisteredAttr) and part.is_type.data:
+            raise unconverted(part)
+        if isinstance(part, AsyncValueType) and isinstance(part.value_type, TupleType):
+            reason = f"{mlir_text(part)} would hold several values"
+            raise refuse(op, reason, "give each member an !async.value of its own")
 
 
 def _split_tuples(module: ModuleOp) -> None:
     """Each tuple is first defined by a cast of its members, which its users then read instead."""
     ops, joins = ops_in(module), dict[SSAValue, Operation]()
     for op in ops:
+        if not op.name.startswith(_PASS_TUPLES):
+            _refuse_tuples(op)
         for block in (block for region in op.regions for block in region.blocks):
             _split_arguments(op, block, joins)
     # The results come first, since in a graph of blocks a use may precede its definition.
@@ -127,6 +153,13 @@ def _split_tuples(module: ModuleOp) -> None:
             _split_operands(op, joins)
     for join in joins.values():
         erase(join)
+
+
+def _refuse_tuples(op: Operation) -> None:
+    for type in *op.operand_types, *op.result_types:
+        if isinstance(type, TupleType):
+            reason = f"only calls, loops, branches and selections pass on a {mlir_text(type)}"
+            raise refuse(op, reason, "use its members, which an unrealized_conversion_cast gives")
 
 
 def _join(
@@ -174,8 +207,10 @@ def _yielding(b: Builder, value: SSAValue) -> Region:
 
 def _split_operands(op: Operation, joins: dict[SSAValue, Operation]) -> None:
     groups = [joins[value].operands if value in joins else [value] for value in op.operands]
-    if _SEGMENTS in op.properties:
-        widths = iter(map(len, groups))
-        sizes = [sum(islice(widths, count)) for count in reading.integers(op, _SEGMENTS)]
-        op.properties[_SEGMENTS] = DenseArrayBase.from_list(i32, sizes)
+    # The cases of a `cf.switch` divide its last operands once more.
+    for name in op.properties.keys() & {"operandSegmentSizes", "case_operand_segments"}:
+        counts = reading.integers(op, name)
+        widths = map(len, groups[len(groups) - sum(counts) :])
+        sizes = [sum(islice(widths, count)) for count in counts]
+        op.properties[name] = DenseArrayBase.from_list(i32, sizes)
     op.operands = [value for group in groups for value in group]

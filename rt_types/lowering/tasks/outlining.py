@@ -109,7 +109,7 @@ class _Outliner:
         entry = Block(arg_types=signature.inputs)
         contents = delivered(signature.outputs)
         for argument, hint in zip(entry.args, names := argument_names(op), strict=True):
-            argument.name_hint = hint
+            argument.name_hint = hint if argument.is_valid_name(hint) else None
         self._add_task(op, self._bodies[name], op.detach_region(0), contents)
         wrapper = b.op("func.func", regions=[Region(entry)], **op.properties)  # type: ignore[arg-type]
         wrapper.attributes = op.attributes
