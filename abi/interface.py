@@ -120,7 +120,8 @@ class Interface:
         return replace(self, convention=own["convention"])
 
     def record(self) -> bytes:
-        exported = (h for h in read_headers(self.text) if h.is_compiled and h.has_body)
+        headers = read_headers(self.text)
+        exported = (h for h in headers if h.is_compiled and (h.has_body or self.is_built))
         declarations = list(filter(None, map(self._declaration, exported)))
         fields = {"version": VERSION, **self.options, "declarations": declarations}
         fields |= {"map": self.convert.rules, "summaries": self.summaries, "globals": self.globals}

@@ -98,7 +98,8 @@ class Reader:
             "rt-types": [sys.executable, "-m", "rt_types"],
             "xdsl-opt": [sys.executable, "-m", "xdsl.tools.xdsl_opt"],
         }
-        start = [upstream.tool("gcc")] if program == "cc" else starts.get(program, [program])
+        compiler = {"cc": "gcc", "c++": "g++", "rustc": "rustc"}.get(program)
+        start = [upstream.tool(compiler)] if compiler else starts.get(program, [program])
         environment = os.environ | {"PYTHONPATH": str(self.source or ROOT)}
         done = subprocess.run([*start, *arguments], capture_output=True, text=True, env=environment)
         return done.returncode != 0, done.stdout + done.stderr
@@ -121,8 +122,9 @@ def test_the_blocks_of_a_page_hold(page, command):
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
 def test_an_example_runs(example, tmp_path):
-    """A script asserts what it shows. Any other file is run by a block of the manual."""
-    if example.suffix == ".py":
+    """A script asserts what it shows. Any other file is run by a block of the manual, and so is
+    a program that needs a built library."""
+    if example.suffix == ".py" and not example.name.startswith("call_from_"):
         subprocess.run([sys.executable, example], check=True, cwd=tmp_path, timeout=300)
     else:
         blocks = (code for page in PAGES for _, code in BLOCK.findall(page.read_text()))

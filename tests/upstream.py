@@ -29,6 +29,8 @@ def _missing(what, package):
 
 
 def tool(name):
+    if name == "rustc":
+        return shutil.which(name) or _missing(name, "rustc")
     path = shutil.which(name) if name in ("gcc", "g++") else shutil.which(name, path=ROOT / "bin")
     return path or _missing(name, "mlir-22-tools, llvm-22, gcc and g++")
 

@@ -36,6 +36,14 @@ _LIBRARY = {*_LIBC.split(), *(name + suffix for name in _MATH.split() for suffix
 
 # What the implementation reserves, the names of types and of macros, and our own.
 _RESERVED_SHAPE = re.compile(r"_[A-Z_].*|.*__.*|.*_t|[A-Z0-9]+_[A-Z0-9_]+|(?i:rt)_.*")
+# The standard headers have these macros too, which only matter to a file that includes them.
+_MACRO = re.compile(
+    r"E[A-Z0-9]{3,}|EIO|W?EOF|SIG[A-Z0-9]+|BUFSIZ|INFINITY|NAN|[LMP]_\w+|alloca|setjmp|va_\w+"
+)
+
+
+def is_macro(name: str) -> bool:
+    return bool(_MACRO.fullmatch(name))
 
 
 def is_identifier(name: str) -> bool:
@@ -73,7 +81,7 @@ class Scope:
     def like(self, name: str, prefix: str) -> str:
         """`name` if it can be an identifier, and else one that resembles it."""
         candidates = (name, word(name), f"{prefix}_{word(name)}", f"{prefix}_{word(name)}_x")
-        return self.fresh(next(filter(is_identifier, candidates)))
+        return self.fresh(next(n for n in candidates if is_identifier(n) and not is_macro(n)))
 
 
 def comment(text: str) -> str:

@@ -1,4 +1,4 @@
-"""C functions that compute the position of an element in a tiled or packed memref."""
+"""The position of an element in a tiled or packed memref: as text, and as C functions."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 
 from rt_types.abi.non_strided import NonStrided
 from rt_types.layout.algebra.tiling import Number
@@ -61,6 +62,36 @@ def placement_functions(stem: str, memref: NonStrided, index_bits: int) -> list[
     ]
 
 
+class Formula(NamedTuple):
+    """Arithmetic in C's syntax, on numbers that are not negative."""
+
+    temporaries: list[tuple[str, str]]
+    """The name and the text of each, in order."""
+    value: str
+
+
+def expand(
+    type: MemRefType,
+    formula: Callable[[list[Number], list[Number]], Number],
+    index: Sequence[str] = (),
+    size: str = "sizes[{}]",
+) -> Formula:
+    """`formula` of the sizes and of an index, as text. Static sizes are numbers in it."""
+    named: dict[str, str] = {}
+    sizes = [
+        _Expression(size.format(k), named) if n == DYNAMIC_INDEX else n
+        for k, n in enumerate(type.get_shape())
+    ]
+    answer = formula(sizes, [_Expression(coordinate, named) for coordinate in index])
+    value, temporaries = str(answer) if isinstance(answer, int) else answer.text, []
+    used = set(re.findall(r"\w+", value))  # Compilers warn of unused variables.
+    for text, temporary in reversed(named.items()):
+        if temporary in used:
+            temporaries.append((temporary, text))
+            used.update(re.findall(r"\w+", text))
+    return Formula(temporaries[::-1], value)
+
+
 def _function(
     memref: NonStrided,
     index_bits: int,
@@ -68,20 +99,11 @@ def _function(
     index: Sequence[str],
     formula: Callable[[list[Number], list[Number]], Number],
 ) -> str:
-    named: dict[str, str] = {}
     widen = "(int64_t)" if index_bits < 64 else ""
-    sizes = [
-        _Expression(f"{widen}sizes[{k}]", named) if n == DYNAMIC_INDEX else n
-        for k, n in enumerate(memref.type.get_shape())
-    ]
-    answer = formula(sizes, [_Expression(coordinate, named) for coordinate in index])
-    lines = [f"return {answer if isinstance(answer, int) else answer.text};"]
-    used = set(re.findall(r"\w+", lines[0]))  # Compilers warn of unused variables.
-    for text, temporary in reversed(named.items()):
-        if temporary in used:
-            lines.insert(0, f"const int64_t {temporary} = {text};")
-            used.update(re.findall(r"\w+", text))
-    parameters = {"sizes": f"const int{index_bits}_t *"} if sizes else {}
+    temporaries, value = expand(memref.type, formula, index, widen + "sizes[{}]")
+    lines = [*(f"const int64_t {t} = {text};" for t, text in temporaries), f"return {value};"]
+    used = set(re.findall(r"\w+", " ".join(lines)))
+    parameters = {"sizes": f"const int{index_bits}_t *"} if memref.type.get_num_dims() else {}
     parameters |= dict.fromkeys(index, "int64_t ")
     lines[:0] = [f"(void){parameter};" for parameter in parameters if parameter not in used]
     listed = ", ".join(c_type + parameter for parameter, c_type in parameters.items()) or "void"

@@ -55,7 +55,7 @@ from rt_types.types.printer import mlir_text
 from rt_types.types.shaped import AnyMemRefType, element_of, has_identity_layout
 
 _RANKS_FOR_UNRANKED = 5
-_FLOAT_MACROS = {"f16": "__FLT16_MAX__", "bf16": "__BFLT16_MAX__"}
+FLOAT_MACROS = {"f16": "__FLT16_MAX__", "bf16": "__BFLT16_MAX__"}
 
 
 _XLA_CONTEXT = """\
@@ -122,8 +122,11 @@ def write(interface: Interface) -> str:
     return text
 
 
-def c_header(interface: Interface) -> tuple[str, list[str]]:
-    """A header for C11 and C++17, and a line for each function that it had to leave out."""
+def c_header(interface: Interface, names: dict[str, str] | None = None) -> tuple[str, list[str]]:
+    """A header for C11 and C++17, and a line for each function that it had to leave out.
+
+    `names` receives the identifier of each symbol that it declares.
+    """
     headers, functions, faults = require_headers(interface.text, interface.convert), [], []
     ops, imports = [h.function for h in headers if h.function], imports_of(interface.text, headers)
     target = stated_target(ops, interface.target, interface.index_bits)
@@ -135,6 +138,8 @@ def c_header(interface: Interface) -> tuple[str, list[str]]:
     writer, runtime = _Writer(target, functions, interface), []
     prototypes = [*map(comment, faults), *map(writer.function, functions)]
     prototypes += map(writer.variable, interface.globals)
+    if names is not None:
+        names |= writer.declared
     if any(f.is_handler and KernelContextType() in f.signature.inputs for f in functions):
         prototypes.insert(0, _set_error_function(target))
     runtime += [_FREE] * bool(interface.chosen and interface.chosen.returns_status)
@@ -181,7 +186,7 @@ class _Writer:
         self.globals = Scope()
         self.globals.taken |= {f.symbol(c) for f in functions for c in f.conventions}
         self.globals.taken |= {*C_FUNCTIONS, FREE, "rt_set_error", "rt_xla_context"}
-        self.declared: set[str] = set()
+        self.declared: dict[str, str] = {}
 
     def function(self, function: Function) -> str:
         given = function.signature
@@ -219,6 +224,7 @@ class _Writer:
             name, label = self._identifier(self.prefix + found.name)
         except _Inexpressible as reason:
             return f"{about}\n{comment(f'C cannot reach it: {reason}.')}"
+        self.declared[self.prefix + found.name] = name
         element = "const " * found.is_constant + self.types.pointer_to_elements(type)[:-1].rstrip()
         return f"{about}\nextern {element} {name}{''.join(f'[{n}]' for n in sizes)}{label};"
 
@@ -314,11 +320,11 @@ class _Writer:
         listed = listed if len(head + listed) < 96 else "\n    " + ",\n    ".join(parameters)
         lines = [*map(comment, notes), f"{head}({listed}){label};"]
         by_value = [returned, *(text.rpartition(" ")[0] for text in parameters if "*" not in text)]
-        for type, macro in _FLOAT_MACROS.items():
+        for type, macro in FLOAT_MACROS.items():
             if f"rt_{type}" in by_value:
                 lacking = comment(f"This compiler cannot call {symbol}: it has no type for {type}.")
                 lines = [f"#ifdef {macro}", *lines, "#else", lacking, "#endif"]
-        self.declared.add(symbol)
+        self.declared[symbol] = name
         return lines
 
     def _identifier(self, symbol: str) -> tuple[str, str]:
@@ -390,7 +396,7 @@ class _Writer:
         return [(self._by_value(type), "")]
 
     def _by_value(self, type: Attribute) -> str:
-        is_foreign = str(type) in _FLOAT_MACROS and not self.target.c.passes_16_bit_floats
+        is_foreign = str(type) in FLOAT_MACROS and not self.target.c.passes_16_bit_floats
         if is_foreign or is_opaque(type, self.target):
             raise _not_a_value(type)
         return self.types.of(type)
