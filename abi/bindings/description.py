@@ -123,7 +123,8 @@ class Library:
 
     def omit_where(self, reason_for: Callable[[Function | Variable], str | None]) -> None:
         """Take out what one language cannot express."""
-        for entry in [*self.functions, *self.variables]:
+        entries: list[Function | Variable] = [*self.functions, *self.variables]
+        for entry in entries:
             if reason := reason_for(entry):
                 self.omit(entry.name, reason)
                 self.functions = [each for each in self.functions if each is not entry]
@@ -170,6 +171,9 @@ def describe(interface: Interface) -> Library:
             library.variables.append(_variable(found, library.target))
         except AbiError as reason:
             library.omit(found.name, reason)
+    library.omit_where(
+        lambda each: None if each.name.isprintable() else "no symbol has such a name"
+    )
     return library
 
 

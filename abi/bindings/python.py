@@ -38,7 +38,6 @@ def load(path: str | os.PathLike[str]) -> Library:
 def write(interface: Interface) -> str:
     library = describe(interface)
     library.omit_where(library.why_no_halves)
-    library.omit_where(lambda entry: "no symbol can hold its name" if "\0" in entry.name else None)
     names, target = library.names(_is_free)[0], library.target
     functions = "".join(f"    {f.name!a}: {_signature(f, target)},\n" for f in library.functions)
     variables = "".join(f"    {v.name!a}: {_global(v.leaf)},\n" for v in library.variables)

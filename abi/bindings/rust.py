@@ -60,7 +60,7 @@ class _Writer:
     def _why_no_symbol(self, entry: Function | Variable) -> str | None:
         if self.prefix + entry.name == "main":
             return "its symbol would be the program's own main; give the library a prefix"
-        return None if entry.name.isprintable() else "its name cannot be linked; rename it"
+        return None
 
     def text(self) -> str:
         library, target = self.library, self.library.target

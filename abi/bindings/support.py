@@ -129,6 +129,7 @@ class _Scalar(NamedTuple):
 
     def _rounded(self, value: Any, who: str) -> Any:
         dtype = _dtype(self.dtype)
+        convert: Any
         kind, convert = (numbers.Complex, complex) if dtype.kind == "c" else (numbers.Real, float)
         if not isinstance(value, (kind, dtype.type)):
             raise TypeError(f"{who} must be a {convert.__name__}, not {type(value).__name__}")
@@ -521,7 +522,8 @@ class _Library:
         fits, memory = type.fits(value), _memory_of(value)
         if fits and not type.is_tensor:
             return False
-        overlaps = any(np.may_share_memory(memory, other, 1000) for other in others + self._mutable)
+        work: Any = 1000  # Past this much, NumPy assumes an overlap.
+        overlaps = any(np.may_share_memory(memory, other, work) for other in others + self._mutable)
         if type.is_tensor:
             return overlaps or not fits
         if overlaps or (type.is_written and not _is_injective(memory.shape, memory.strides)):

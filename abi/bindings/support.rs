@@ -9,7 +9,7 @@
 //! never wrote, and the padding of a result, hold arbitrary bytes.
 
 #![allow(dead_code, non_snake_case, non_upper_case_globals, unused_imports)]
-#![allow(clippy::too_many_arguments, clippy::type_complexity, clippy::unnecessary_cast)]
+#![allow(clippy::let_unit_value, clippy::too_many_arguments, clippy::type_complexity)]
 #![deny(unsafe_op_in_unsafe_fn)]
 
 // Edition 2024 needs `unsafe extern`, which Rust before 1.82 refuses. Only there is `_` an `expr`.
@@ -189,7 +189,8 @@ mod support {
         /// The elements, if they are contiguous and row-major.
         pub fn as_slice(&self) -> Option<&[T]> {
             let (sizes, dense) = (self.sizes.as_ref(), row_major(&self.sizes));
-            let agrees = |axis: usize| sizes[axis] == 1 || self.strides.as_ref()[axis] == dense.as_ref()[axis];
+            let agrees =
+                |axis: usize| sizes[axis] == 1 || self.strides.as_ref()[axis] == dense.as_ref()[axis];
             let count = count(sizes) as usize;
             (count == 0 || (0..sizes.len()).all(agrees)).then(|| &self.data[self.offset..][..count])
         }
@@ -394,20 +395,44 @@ mod support {
 
     impl<const EXTENTS: usize> Descriptor<EXTENTS> {
         /// The library checks the static sizes and strides. `offset` is the type's, if that is static.
-        pub fn of<T, D: Borrowed<T>, S: Shape>(who: &str, view: Strided<D, S>, offset: Option<i128>) -> Result<Self, Error> {
+        pub fn of<T, D: Borrowed<T>, S: Shape>(
+            who: &str,
+            view: Strided<D, S>,
+            offset: Option<i128>,
+        ) -> Result<Self, Error> {
+            // The view may come from a container of the user's, whose `Deref` has changed its answer.
+            let view = Strided::with_strides(view.data, view.offset, view.sizes, view.strides)?;
             let (sizes, strides) = (view.sizes.as_ref(), view.strides.as_ref());
-            require(!D::IS_MUTABLE || is_injective(sizes, strides), who, "is written, and may overlap itself")?;
+            require(
+                !D::IS_MUTABLE || is_injective(sizes, strides),
+                who,
+                "is written, and may overlap itself",
+            )?;
             Self::at(who, view.data.into_pointer().wrapping_add(view.offset), sizes, strides, offset)
         }
 
-        pub fn of_stored<T, D: Borrowed<T>, const RANK: usize>(who: &str, stored: Stored<D, RANK>, layout: Layout<RANK>) -> Result<Self, Error> {
+        pub fn of_stored<T, D: Borrowed<T>, const RANK: usize>(
+            who: &str,
+            stored: Stored<D, RANK>,
+            layout: Layout<RANK>,
+        ) -> Result<Self, Error> {
             let bytes = layout.storage_bytes(stored.sizes);
-            require(bytes <= mem::size_of_val(&*stored.slots), who, "has too few slots for its sizes and its layout")?;
+            require(
+                bytes <= mem::size_of_val(&*stored.slots),
+                who,
+                "has too few slots for its sizes and its layout",
+            )?;
             narrow(who, bytes as u128 * 8 / layout.slot_bits as u128)?;
             Self::at(who, stored.slots.into_pointer(), &stored.sizes, &[0; RANK], Some(0))
         }
 
-        fn at<T>(who: &str, first: *mut T, sizes: &[usize], strides: &[isize], offset: Option<i128>) -> Result<Self, Error> {
+        fn at<T>(
+            who: &str,
+            first: *mut T,
+            sizes: &[usize],
+            strides: &[isize],
+            offset: Option<i128>,
+        ) -> Result<Self, Error> {
             let (span, rank) = (span(sizes, strides), sizes.len());
             let offset = offset.unwrap_or(-span.start);
             require(2 * rank <= EXTENTS, who, "has too many axes")?;
@@ -432,7 +457,10 @@ mod support {
             unsafe { self.own_with(&self.extents) }
         }
 
-        pub unsafe fn own_stored<T, const RANK: usize>(self, layout: Layout<RANK>) -> Stored<Buffer<T>, RANK> {
+        pub unsafe fn own_stored<T, const RANK: usize>(
+            self,
+            layout: Layout<RANK>,
+        ) -> Stored<Buffer<T>, RANK> {
             let sizes = std::array::from_fn(|axis| self.extents[axis] as usize);
             let count = layout.storage_bytes(sizes) / mem::size_of::<T>();
             Stored { slots: unsafe { self.buffer(0..count as i128) }, sizes }
@@ -450,9 +478,12 @@ mod support {
         }
 
         unsafe fn buffer<T>(&self, span: Range<i128>) -> Buffer<T> {
-            let start = self.aligned.cast::<T>().wrapping_offset((self.offset as i128 + span.start) as isize);
+            let start =
+                self.aligned.cast::<T>().wrapping_offset((self.offset as i128 + span.start) as isize);
             let elements = match (span.end - span.start) as usize {
-                count if count > 0 && !self.aligned.is_null() => ptr::slice_from_raw_parts_mut(start, count),
+                count if count > 0 && !self.aligned.is_null() => {
+                    ptr::slice_from_raw_parts_mut(start, count)
+                }
                 _ => ptr::slice_from_raw_parts_mut(ptr::NonNull::dangling().as_ptr(), 0),
             };
             Buffer { allocated: self.allocated, elements }
@@ -465,7 +496,8 @@ mod support {
         pub unsafe fn own<T>(self) -> Strided<Buffer<T>, Vec<usize>> {
             let head = self.descriptor.cast::<Descriptor<0>>();
             unsafe {
-                let extents = slice::from_raw_parts(ptr::addr_of!((*head).extents).cast(), 2 * self.rank as usize);
+                let extents =
+                    slice::from_raw_parts(ptr::addr_of!((*head).extents).cast(), 2 * self.rank as usize);
                 let array = (*head).own_with(extents);
                 rt_free(self.descriptor);
                 array
@@ -473,7 +505,10 @@ mod support {
         }
     }
 
-    pub fn check_dense<T, D: Deref<Target = [T]>, S: Shape>(who: &str, view: &Strided<D, S>) -> Result<(), Error> {
+    pub fn check_dense<T, D: Deref<Target = [T]>, S: Shape>(
+        who: &str,
+        view: &Strided<D, S>,
+    ) -> Result<(), Error> {
         require(view.as_slice().is_some(), who, "is a tensor, which must be row-major")
     }
 

@@ -22,7 +22,7 @@ STRIDED = "memref<?x?xf32, strided<[?, ?], offset: ?>>"
 TILED = "memref<?x?xi32, #rt.layout<{1,0:T(2,4)}>>"
 PACKED = "memref<?xi4, #rt.layout<{0:E(4)}>>"
 DEEP = "memref<?x?x?xi32, #rt.layout<{2,1,0:T(3,5,7)(2,3)(2,1)}>>"
-HOSTILE = ["class", "match", "self", "def", "a.b", "a_b", "EOF", "Ok", "drop", "property", "_call", "load", "View", "9", "q\\22 */\\0A??/", "größe"]  # fmt: skip
+HOSTILE = ["class", "match", "self", "def", "a.b", "a_b", "EOF", "Ok", "drop", "property", "_call", "load", "View", "9", "q\\22 */ ??/", "größe"]  # fmt: skip
 CONVERSIONS = [lambda type: ("i32", ("memref<?xf32>",), ()) if "pair" in str(type) else None]
 
 
@@ -268,6 +268,22 @@ def test_a_scalar_that_a_target_cannot_pass_is_left_out(language):
     assert re.findall(r"@(\w+) is left out", text) == ["z", "h", "k"]
 
 
+def test_names_stay_names_without_a_prefix(tmp_path):
+    source = (
+        "memref.global @x0 : memref<f32> = dense<0.0>\n"
+        + "".join(identity(name, "f32") for name in ("main", "kernels", "sizes", "rt_symbol"))
+        + identity('"a\\0A*/ \\22\\22\\22 b"', "f32")
+    )
+    texts = {name: rt.bindings(source, name, checked=True) for name in ("c++", "rust", "python")}
+    omitted = [len(re.findall(r"@\S+ .*is left out", text)) for text in texts.values()]
+    assert omitted == [2, 2, 1]  # Only Python can call a symbol named main.
+    compile(texts["python"], "bindings", "exec")
+    flags = "-std=c++17", "-Wall", "-Wshadow", "-Werror", "-fsyntax-only", "-xc++", "-"
+    upstream.run("g++", *flags, text=texts["c++"])
+    done = rustc(tmp_path, texts["rust"], "--edition=2021", "--crate-type=lib", "--emit=metadata")
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.parametrize("number", NUMBERS)
 def test_python_passes_every_element(number, net):
     element, function = find_element(number), net[f"same_{suffix(number)}"]
@@ -334,7 +350,7 @@ def test_python_unwraps_tuples_and_tasks(net):
 
 
 def test_python_keeps_every_name(net):
-    names = [name.replace("\\22", '"').replace("\\0A", "\n") for name in HOSTILE]
+    names = [name.replace("\\22", '"') for name in HOSTILE]
     assert [net[name]() for name in names] == list(range(len(names)))
     assert (net.class_(), getattr(net, "a.b")(), net.a_b(), net.load()) == (0, 4, 5, 11)
     assert net.names(0, 0, 0, 0, 0, 0, 0, 9, a_b=4) == 5
@@ -400,9 +416,10 @@ def test_python_refuses_another_library(source, options, reason, folder, tmp_pat
         other.load(ctypes.__file__)
 
 
-def test_python_needs_only_numpy(folder):
+def test_python_needs_only_numpy(folder, tmp_path):
+    (tmp_path / "net.py").write_text((folder / "net.py").read_text())
     script = """if True:
         import sys; sys.modules.update(rt_types=None, xdsl=None, llvmlite=None, ml_dtypes=None)
         import numpy, net
-        assert net.load("net.so").at(numpy.float32([3]), 0) == 3"""
-    subprocess.run([sys.executable, "-c", script], check=True, cwd=folder)
+        assert net.load(sys.argv[1]).at(numpy.float32([3]), 0) == 3"""
+    subprocess.run([sys.executable, "-c", script, folder / "net.so"], check=True, cwd=tmp_path)
