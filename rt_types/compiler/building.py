@@ -127,6 +127,9 @@ def _add_data(text: ModuleText, interface: Interface, is_status: bool) -> None:
     content = f"[{len(record)} x i8] {byte_array(record)}"
     definitions[_RECORD] = f"{symbol(_RECORD)} = internal constant {content}"
     definitions["llvm.used"] = _USED
+    for name in (mangled(GLOBAL, each.name) for each in interface.globals):
+        # LLVM binds what was ever internal directly, but a program may move it into its own data.
+        definitions[name] = definitions[name].replace(" = internal ", " = ", 1)
     if INITIALIZER in definitions:
         definitions["llvm.global_ctors"] = _CONSTRUCTOR
     if is_status and interface.checked:
