@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import importlib.util
+import os
 import re
 import subprocess
 import sys
@@ -186,8 +187,8 @@ def net(module, folder):
     return module.load(folder / "net.so")
 
 
-def check_program(path):
-    done = subprocess.run([path], capture_output=True, text=True)
+def check_program(path, **environment):
+    done = subprocess.run([path], capture_output=True, text=True, env=os.environ | environment)
     assert (done.returncode, done.stderr) == (0, "")
     printed = dict(line.split(":", 1) for line in done.stdout.splitlines() if line[:5] != "note:")
     assert printed.keys() == PRINTED.keys()
@@ -214,12 +215,11 @@ def rustc(folder, text, *flags):
 
 def test_a_rust_program_runs_and_leaks_nothing(folder):
     linked = [f"-Clink-arg={folder / name}.so" for name in LIBRARIES]
-    # With its runtime loaded first, the leak sanitizer needs no support from the compiler.
-    leaks = upstream.run("gcc", "-print-file-name=liblsan.so").strip()
-    linked.append(f"-Clink-args=-Wl,--no-as-needed {leaks}")
     done = rustc(folder, (PROGRAMS / "bindings.rs").read_text(), "--edition=2021", *linked)
     assert done.returncode == 0, done.stderr
-    check_program(folder / "rust")
+    # With its runtime loaded first, AddressSanitizer finds leaks without help from rustc.
+    sanitizer = upstream.run("gcc", "-print-file-name=libasan.so").strip()
+    check_program(folder / "rust", LD_PRELOAD=sanitizer)
 
 
 def test_rust_refuses_what_would_be_unsound(folder):
