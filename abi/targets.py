@@ -16,9 +16,13 @@ DEFAULT_INDEX_BITS: int = _Default(64)
 
 _SYSTEMS = {
     "amdhsa": "amdhsa", "android": "android", "cuda": "cuda", "emscripten": "emscripten",
-    "wasi": "wasi", "apple": "darwin", "darwin": "darwin", "macosx": "darwin",
-    "msvc": "windows", "windows": "windows", "freebsd": "freebsd", "linux": "linux",
+    "wasi": "wasi", "apple": "darwin", "darwin": "darwin", "macos": "darwin", "ios": "darwin",
+    "mingw": "windows", "msvc": "windows", "windows": "windows", "freebsd": "freebsd",
+    "linux": "linux",
 }  # fmt: skip
+
+_THUMB_M = tuple(f"thumbv{version}" for version in "6m 7m 7em 8m.base 8m.main 8.1m.main".split())
+_THUMB = (*_THUMB_M, "thumbv7", "thumbv7a", "thumbv7neon")
 
 
 class CAbi(NamedTuple):
@@ -35,7 +39,7 @@ class CAbi(NamedTuple):
 
 
 _UNKNOWN_C_ABI = CAbi()
-_I686_C_ABI = CAbi(splits_complex=True, caller_extends_results=True)
+_NO_F16_C_ABI = CAbi(splits_complex=True, caller_extends_results=True)
 _FULL_C_ABI = CAbi(passes_16_bit_floats=True, splits_complex=True, caller_extends_results=True)
 
 
@@ -61,13 +65,39 @@ class Target:
         return dict(self.address_spaces).get(space, 8 * self.pointer_bytes)
 
     @property
-    def architecture(self) -> str:
+    def instruction_set(self) -> str:
         return self.triple.partition("-")[0]
+
+    @property
+    def architecture(self) -> str:
+        """All of 32-bit Arm has one data layout and one back end, and counts as armv7."""
+        return "armv7" if self.instruction_set in _THUMB else self.instruction_set
+
+    @property
+    def is_microcontroller(self) -> bool:
+        return self.instruction_set in _THUMB_M
+
+    @property
+    def is_arm_hard_float(self) -> bool:
+        """Otherwise 32-bit Arm passes floats in integer registers."""
+        return self.architecture == "armv7" and "eabihf" in self.triple
 
     @property
     def system(self) -> str | None:
         """The operating system, if the triple names one."""
         return next((system for word, system in _SYSTEMS.items() if word in self.triple), None)
+
+    @property
+    def object_format(self) -> str:
+        if self.architecture == "wasm32":
+            return "wasm"
+        return {"darwin": "Mach-O", "windows": "COFF"}.get(self.system or "", "ELF")
+
+    @property
+    def symbol_prefix(self) -> str:
+        """What an object file, and so an `__asm__` label, puts before a name of C."""
+        is_win32 = self.system == "windows" and self.architecture == "i686"
+        return "_" if self.system == "darwin" or is_win32 else ""
 
     @property
     def has_threads(self) -> bool:
@@ -81,8 +111,15 @@ class Target:
 
     def runs_code_of(self, other: "Target") -> bool:
         """Code for no system in particular is in ELF files, as Linux's is."""
-        systems = {self.system or "linux", other.system or "linux"}
-        return self.architecture == other.architecture and len(systems) == 1
+        ours, theirs = (
+            (t.architecture, t.is_microcontroller, t.system or "linux", "-ios" in t.triple)
+            for t in (self, other)
+        )
+        # A triple that names no float ABI may have either.
+        is_stated = "eabi" in self.triple and "eabi" in other.triple
+        return ours == theirs and not (
+            is_stated and self.is_arm_hard_float != other.is_arm_hard_float
+        )
 
     def scalar_align_bytes(self, bits: int) -> int:
         """A scalar is aligned as the next power of two is, up to the widest that LLVM lists."""
@@ -116,13 +153,22 @@ TARGETS = (
         16,
         align_64_bytes=4,
         f80_align_bytes=4,
-        c=_I686_C_ABI,
+        c=_NO_F16_C_ABI,
         address_spaces=((272, 64),),
     ),
     Target("armv7-linux-gnueabihf", 4, 8, vector_128_align_bytes=8),
     Target("wasm32-unknown-unknown", 4, 16),
     Target("nvptx64-nvidia-cuda", 8, 32, address_spaces=((6, 32),)),
     Target("amdgcn-amd-amdhsa", 8, 8, address_spaces=_AMDGCN_SPACES),
+)
+
+# MinGW's GCC passes 16-bit floats in integer registers, and 32-bit Windows aligns 64 bits to 8.
+_MINGW_TARGETS = (
+    Target("x86_64-w64-mingw32", 8, 16, c=_NO_F16_C_ABI, address_spaces=_PTR32),
+    Target("aarch64-w64-mingw32", 8, 16, c=_FULL_C_ABI, address_spaces=_PTR32),
+    Target(
+        "i686-w64-mingw32", 4, 16, f80_align_bytes=4, c=_NO_F16_C_ABI, address_spaces=((272, 64),)
+    ),
 )
 
 _ALIASES = {
@@ -133,6 +179,7 @@ _ALIASES = {
     "i586": "i686",
     "armv7a": "armv7",
     "armv7l": "armv7",
+    **{name.replace("thumb", "arm"): name for name in _THUMB_M},
     "riscv32gc": "riscv32",
     "riscv32imac": "riscv32",
     "riscv32imc": "riscv32",
@@ -146,7 +193,10 @@ _PLAIN_PARTS = {
     "musleabihf", "none", "nvidia", "pc", "unknown", "wasi", "wasip", "alpine", "android",
     "emscripten", "redhat", "suse", "amazon", "conda", "amd", "amdhsa",
 }  # fmt: skip
-_PLAIN_PARTS_64 = _PLAIN_PARTS | {"apple", "darwin", "freebsd", "macosx", "msvc", "windows"}
+_PLAIN_PARTS_64 = _PLAIN_PARTS | {
+    "apple", "darwin", "freebsd", "ios", "macos", "macosx", "msvc", "sim", "simulator", "windows",
+}  # fmt: skip
+_MINGW_PARTS = {"gnu", "gnullvm", "mingw", "pc", "unknown", "w64", "windows"}
 
 
 def find_target(triple: str | None = None, index_bits: int = 64) -> Target:
@@ -156,14 +206,29 @@ def find_target(triple: str | None = None, index_bits: int = 64) -> Target:
     name = _host_triple() if triple is None or triple == "host" else str(triple)
     architecture, *parts = name.lower().replace("x86-64", "x86_64").split("-")
     architecture = _ALIASES.get(architecture, architecture)
-    for target in TARGETS:
-        plain = _PLAIN_PARTS_64 if target.pointer_bytes == 8 else _PLAIN_PARTS
-        known = all(part in plain or part.rstrip("0123456789.") in plain for part in parts)
-        if target.architecture == architecture and known:
-            spelling = "-".join([architecture, *parts]) if parts else target.triple
-            return replace(target, triple=spelling, index_bits=int(index_bits))
+    if not parts and architecture in _THUMB:
+        parts = ["none", "eabi"] if architecture in _THUMB_M else ["linux", "gnueabihf"]
+    is_mingw = "mingw32" in parts or ("windows" in parts and parts[-1].startswith("gnu"))
+    for target in _MINGW_TARGETS if is_mingw else TARGETS:
+        spelling = "-".join([architecture, *parts]) if parts else target.triple
+        found = replace(target, triple=spelling, index_bits=int(index_bits))
+        is_named = target.architecture == (found.architecture if parts else architecture)
+        plain = _MINGW_PARTS if is_mingw else _parts_of(found)
+        if is_named and all(part in plain or part.rstrip("0123456789.") in plain for part in parts):
+            return found
     listed = ", ".join(target.triple for target in TARGETS)
-    raise AbiError(f"unknown target {name!r}\nnote: the known targets are {listed}")
+    raise AbiError(
+        f"unknown target {name!r}\nnote: the known targets are {listed}, and their triples for "
+        f"macOS, iOS, Android, MinGW and Thumb ({', '.join(_THUMB)})"
+    )
+
+
+def _parts_of(target: Target) -> set[str]:
+    if target.is_microcontroller:
+        return {"eabi", "eabihf", "none", "unknown"}
+    if target.architecture == "armv7":
+        return _PLAIN_PARTS | {"androideabi"}
+    return _PLAIN_PARTS_64 if target.pointer_bytes == 8 else _PLAIN_PARTS
 
 
 def _host_triple() -> str:

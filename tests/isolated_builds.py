@@ -9,10 +9,6 @@ import op_cases
 import upstream
 
 import rt_types as rt
-from rt_types.abi.targets import find_target
-from rt_types.compiler import building
-from rt_types.compiler.artifact import Options
-from rt_types.dialects.syntax.source import read_module
 
 C_LIBRARY = """
     (a?(sin|cos|tan)h?|atan2|cbrt|ceil|erfc?|exp|exp2|exp10|expm1|floor|fma|fmax|fmin|fmod|frexp|ldexp
@@ -38,7 +34,7 @@ def build(source, architecture, cpu, path):
     if architecture == "jit":
         rt.compile(source, cpu=cpu)  # A module with one public function is loaded at once.
         return []
-    building.build(read_module(source), path, find_target(architecture), Options(cpu))
+    rt.build(source, path, target=architecture, cpu=cpu)
     known = "|".join([C_LIBRARY, LIBGCC_AND_COMPILER_RT, ALSO.get(architecture, "")])
     needed = upstream.run("llvm-nm", "--undefined-only", "--just-symbol-name", path).split()
     return [name for name in needed if not re.fullmatch(known, name, re.VERBOSE)]

@@ -30,7 +30,33 @@ def _missing(what, package):
 
 def tool(name):
     path = shutil.which(name) if name in ("gcc", "g++") else shutil.which(name, path=ROOT / "bin")
-    return path or _missing(name, "mlir-22-tools, llvm-22, gcc and g++")
+    return path or _missing(name, "mlir-22-tools, llvm-22, lld-22, gcc and g++")
+
+
+CROSS = {
+    "aarch64": ("aarch64-linux-gnu", "qemu-aarch64"),
+    "armv7": ("arm-linux-gnueabihf", "qemu-arm"),
+    "riscv64": ("riscv64-linux-gnu", "qemu-riscv64"),
+    "i686": ("i686-linux-gnu", "qemu-i386"),
+}
+
+
+def cross_tools(architecture):
+    """Debian's C compiler for it, and its emulator."""
+    triple, qemu = CROSS[architecture]
+    needed = (f"{triple}-gcc", f"gcc-{triple}"), (qemu, "qemu-user")
+    return [shutil.which(name) or _missing(name, package) for name, package in needed]
+
+
+def run_cross(architecture, program, *files):
+    """What a C program prints, once it is linked with `files` in the current folder and emulated."""
+    gcc, qemu = cross_tools(architecture)
+    Path("main.c").write_text(program)
+    flags = "-std=c11 -Wall -Werror -static -pthread -Wl,--fatal-warnings -lm".split()
+    for command in [gcc, "main.c", *files, *flags], [qemu, "a.out"]:
+        done = subprocess.run(command, capture_output=True, timeout=120)
+        assert (done.returncode, done.stderr.decode()) == (0, "")
+    return done.stdout
 
 
 def library(name):

@@ -328,7 +328,7 @@ class _Writer:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.$]*", symbol) or symbol == "main":
             raise _Inexpressible("its name cannot be declared; rename the function")
         name = f"mlir_{c_names.word(symbol).removeprefix('mlir_')}"
-        return self.globals.like(name, "f"), f' __asm__("{symbol}")'
+        return self.globals.like(name, "f"), f' __asm__("{self.target.symbol_prefix}{symbol}")'
 
     def _frame(self, function: Function, convention: Convention, abi: FunctionAbi) -> str:
         """The type that the result pointer points to."""

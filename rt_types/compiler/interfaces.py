@@ -87,13 +87,13 @@ def write_library(
     source: Source, interface: Interface, path: Path, cpu: str, fastmath: bool, threads: int | None
 ) -> None:
     with LOCK:
-        from rt_types.compiler import building, driver
+        from rt_types.compiler import building, driver, outputs
 
         refuse_overwriting(path, [interface.text.name])
         rules = driver.rules_for(source, interface.convert) if interface.convert.conversions else ()
         module = read_module(source, keeps_unknown=bool(rules))
         target = stated_target(functions_in(module), interface.target, interface.index_bits)
-        building.check_format(path, target)
+        outputs.check_format(path, target)
         stated = interface.checked, interface.convention, interface.results_to_outs
         options = Options(cpu, *stated, fastmath, threads, rules, interface.prefix)
         with replacing(path) as temporary:

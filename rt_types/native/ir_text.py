@@ -72,6 +72,12 @@ def listed(values: Iterable[object]) -> str:
     return ", ".join(map(str, values))
 
 
+def keeping(names: Sequence[str]) -> str:
+    """What keeps these globals from LLVM's passes and from the linker, though nothing names them."""
+    pointers = f"[{len(names)} x ptr] [{listed(f'ptr {symbol(name)}' for name in names)}]"
+    return f'@llvm.used = appending global {pointers}, section "llvm.metadata"'
+
+
 def has_fma(architecture: str, features: Collection[str]) -> bool:
     """Whether the CPU has a fused multiply-add for f32 and f64."""
     return architecture in ("aarch64", "riscv64") or "fma" in features
@@ -117,6 +123,14 @@ class ModuleText:
             *body.metadata,
         ]
         self.definitions[name] = "\n".join(lines)
+
+    def put_in_comdat(self, name: str, key: str) -> None:
+        """Let the linker keep one of all the definitions with this key, if `name` is defined here."""
+        if name in self.definitions:
+            comdat = f"${symbol(key)[1:]}"
+            head, brace, body = self.definitions[name].partition(" {\n")
+            marked = f"{head}{'' if brace else ','} comdat({comdat}){brace}{body}"
+            self.definitions[name] = f"{comdat} = comdat any\n{marked}"
 
     def names_in(self, name: str) -> list[str]:
         """The symbols that a definition names. Those that a module defines are all plain words."""

@@ -14,6 +14,7 @@ import upstream
 from kernels import same
 
 import rt_types as rt
+from rt_types.abi.targets import find_target
 
 LOG = "memref<99xf64>"
 SCALARS = [
@@ -48,11 +49,11 @@ class Argument:
         return f"memref<{'?x' * self.rank}{self.element}, strided<[{', '.join('?' * self.rank)}], offset: ?>>"
 
 
-def random_function(rng):
+def random_function(rng, scalars=SCALARS):
     numbers, arguments = itertools.count(2), []
     for _ in range(rng.randint(0, 9)):
         if rng.random() < 0.6:
-            type = rng.choice(SCALARS)
+            type = rng.choice(scalars)
             parts = (
                 [rng.randint(0, 1)]
                 if type == "i1"
@@ -108,8 +109,20 @@ def kernel(name, arguments, returned):
     return "\n".join([f"func.func @{name}({head}) -> ({types}) {{", *constants, *lines, last, "}"])
 
 
-def c_calls(name, arguments, returned, suffix):
-    """C that calls both symbols, where it can, and asserts every field."""
+def c_result(a, suffix):
+    if a.element:
+        return (
+            f"rt_{'unranked_memref' if '*' in a.type else f'memref_{a.rank}d_{a.element}'}{suffix}"
+        )
+    if "complex" in a.type:
+        return f"rt_complex_{a.type[8:-1]}"
+    index = "int32_t" if suffix else "int64_t"
+    others = {"i1": "bool", "i24": "uint32_t", "index": index, "f16": "rt_f16"}
+    return others.get(a.type) or ELEMENTS.get(a.type, [f"int{a.type[1:]}_t"])[0]
+
+
+def c_calls(name, arguments, returned, suffix, is_status=False):
+    """C that calls both symbols, where it can, or the one of `status`, and asserts every field."""
     lines, plain, wrapped = ["{"], [], []
     for i, a in enumerate(arguments):
         if not a.element:
@@ -118,6 +131,8 @@ def c_calls(name, arguments, returned, suffix):
             continue
         c_type, (offset, *axes) = ELEMENTS[a.element][0], a.numbers
         pointers = [f"({c_type} *){0x1000 * (2 * i + k + 1)}" for k in range(2)]
+        if is_status:  # It copies the memrefs that it returns.
+            pointers = [f"({c_type} *)(heap + {2 * i + k})" for k in range(2)]
         arrays = [
             f"{{{', '.join(map(str, part))}}}" for part in (axes[: a.rank], axes[a.rank :]) if part
         ]
@@ -148,7 +163,20 @@ def c_calls(name, arguments, returned, suffix):
             else f"assert({result} == {a.numbers[0]});"
         )
 
+    def copied(i, result):
+        rank = arguments[i].rank
+        theirs, ours = (
+            f"{m}.aligned[{m}.offset{''.join(f' + ({m}.sizes[{k}] - 1) * {m}.strides[{k}]' for k in range(rank))}]"
+            for m in (result, f"m{i}")
+        )
+        sizes = "".join(f" && {result}.sizes[{k}] == m{i}.sizes[{k}]" for k in range(rank))
+        return (
+            f"assert(!memcmp(&{theirs}, &{ours}, sizeof {ours}){sizes}); free({result}.allocated);"
+        )
+
     def fields(i, result):
+        if is_status:
+            return copied(i, result)
         names = [
             "allocated",
             "aligned",
@@ -159,16 +187,14 @@ def c_calls(name, arguments, returned, suffix):
 
     first = arguments[returned[0]] if returned else None
     wrapped.append("&log")
-    if len(returned) > 1 or (first and (first.element or "complex" in first.type)):
-        single = (
-            f"rt_unranked_memref{suffix}"
-            if "*" in first.type
-            else f"rt_memref_{first.rank}d_{first.element}{suffix}"
-            if first.element
-            else f"rt_complex_{first.type[8:-1]}"
-        )
+    if is_status:
+        lines += [f"{c_result(arguments[i], suffix)} r{k};" for k, i in enumerate(returned)]
+        passed = [*wrapped, *(f"&r{k}" for k in range(len(returned))), "NULL"]
+        lines += [f"assert(!{name}({', '.join(passed)}));", *logged]
+        lines += [check(i, f"r{k}") for k, i in enumerate(returned)]
+    elif len(returned) > 1 or (first and (first.element or "complex" in first.type)):
         lines += [
-            f"{single if len(returned) == 1 else f'rt_result_{name}'} r;",
+            f"{c_result(first, suffix) if len(returned) == 1 else f'rt_result_{name}'} r;",
             f"_mlir_ciface_{name}({', '.join(['&r', *wrapped])});",
             *logged,
         ]
@@ -221,6 +247,31 @@ def test_c_through_our_header(built, library, command):
     )
     done = subprocess.run(["./program"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("bits", [64, 32])
+@pytest.mark.parametrize("architecture", upstream.CROSS)
+def test_c_on_other_architectures(architecture, bits, command):
+    upstream.cross_tools(architecture)
+    rng, c = random.Random(f"{architecture} {bits}"), find_target(architecture).c
+    lacking = ["f16"] * (not c.passes_16_bit_floats) + SCALARS[-2:] * (not c.splits_complex)
+    scalars, suffix = [type for type in SCALARS if type not in lacking], "_index32" * (bits == 32)
+    calls = []
+    for library, flags in ("plain", []), ("safe", ["--convention", "status"]):
+        functions = {f"f{i}": random_function(rng, scalars) for i in range(8)}
+        source = "\n".join(kernel(name, *function) for name, function in functions.items())
+        flags += ["--target", architecture, "--index-bits", bits, "--prefix", "safe_" * bool(flags)]
+        for verb, output in ("header", f"{library}.h"), ("build", f"{library}.a"):
+            assert command(verb, "-", "-o", output, *flags, input=source).output == ""
+        is_status = library == "safe"
+        for name, function in functions.items():
+            calls.append(c_calls("safe_" * is_status + name, *function, suffix, is_status))
+    body = "\n".join(calls)
+    program = f"""#include <assert.h>\n#include <stdlib.h>\n#include <string.h>\n#include "plain.h"\n#include "safe.h"
+    static double heap[1 << 16];
+    int main(void) {{ double journal[99]; rt_memref_1d_f64{suffix} log = {{journal, journal, 0, {{99}}, {{1}}}};
+    for (int i = 0; i < 1 << 16; i++) heap[i] = i / 7.0;\n{body}\n}}"""
+    upstream.run_cross(architecture, program, "plain.a", "safe.a")
 
 
 @pytest.mark.parametrize("convention", ["unrolled", "c-interface"])

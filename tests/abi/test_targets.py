@@ -8,7 +8,8 @@ from kernels import refused
 
 import rt_types as rt
 from rt_types.abi import xla_signature
-from rt_types.abi.targets import TARGETS
+from rt_types.abi.targets import TARGETS, find_target
+from rt_types.compiler.llvm import codegen
 
 TYPES = [
     "i1", "i7", "ui9", "i24", "i33", "i64", "si65", "i128", "i200", "i256", "i300", "index", "f16", "bf16", "f64", "f8E5M2", "f4E2M1FN",
@@ -19,8 +20,53 @@ TYPES = [
 ]  # fmt: skip
 
 
+OTHER_SYSTEMS = {
+    "aarch64-apple-ios": "aarch64-apple-ios12.0",
+    "aarch64-apple-ios-sim": "aarch64-apple-ios12.0-simulator",
+    "arm64-apple-ios17.0-simulator": "aarch64-apple-ios17.0-simulator",
+    "x86_64-apple-ios": "x86_64-apple-ios12.0-simulator",
+    "aarch64-linux-android21": "aarch64-unknown-linux-android21",
+    "armv7a-none-linux-androideabi21": "armv7-unknown-linux-androideabi21",
+    "i686-linux-android": "i686-unknown-linux-android",
+    "x86_64-linux-android": "x86_64-unknown-linux-android",
+    "x86_64-w64-mingw32": "x86_64-w64-windows-gnu",
+    "x86_64-pc-windows-gnu": "x86_64-pc-windows-gnu",
+    "aarch64-pc-windows-gnullvm": "aarch64-pc-windows-gnu",
+    "i686-w64-mingw32": "i686-w64-windows-gnu",
+    "thumbv6m": "thumbv6m-unknown-none-eabi",
+    "armv7em-none-eabihf": "thumbv7em-unknown-none-eabihf",
+    "thumbv8m.main-none-eabi": "thumbv8m.main-unknown-none-eabi",
+    "thumbv7neon-unknown-linux-gnueabihf": "thumbv7-unknown-linux-gnueabihf",
+}
+
+
+@pytest.mark.parametrize(("triple", "llvms"), OTHER_SYSTEMS.items())
+def test_another_system_has_the_layout_of_llvm(triple, llvms):
+    target = find_target(triple)
+    machine = codegen.machine_for(target, "generic")
+    assert machine.triple == llvms
+    assert target.has_threads == bool(re.search("ios|linux", llvms))
+    assert bool(target.symbol_prefix) == bool(re.search("-m:[ox]-", str(machine.target_data)))
+    types = {"!llvm.ptr": "ptr", "i64": "i64", "i128": "i128", "f64": "double", "f80": "x86_fp80", "f128": "fp128",
+             "vector<2xf32>": "<2 x float>", "vector<4xf32>": "<4 x float>", "vector<8xf32>": "<8 x float>"}  # fmt: skip
+    text = "\n".join(f"@{i} = external global {type}" for i, type in enumerate(types.values()))
+    with codegen.linked(machine, text) as module:
+        for type, variable in zip(types, module.global_variables, strict=True):
+            abi, theirs = rt.result_abi(type, target=triple), variable.global_value_type
+            assert abi.size_bytes == machine.target_data.get_abi_size(theirs), type
+            assert abi.align_bytes == machine.target_data.get_abi_alignment(theirs), type
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("arm64-apple-ios", "arm64-apple-darwin"), ("armv7-linux-gnueabi", "armv7"), ("thumbv7em-none-eabihf", "armv7")],
+)  # fmt: skip
+def test_code_of_one_architecture_may_not_mix(one, other):
+    assert not find_target(one).runs_code_of(find_target(other))
+
+
 @pytest.mark.parametrize("index_bits", [32, 64])
-@pytest.mark.parametrize("target", [target.triple for target in TARGETS])
+@pytest.mark.parametrize("target", [*(target.triple for target in TARGETS), "i686-w64-mingw32"])
 def test_frames_are_llvms(target, index_bits):
     source = "\n".join(
         f"func.func private @f{i}() -> (i8, {type}, i8)" for i, type in enumerate(TYPES)

@@ -19,7 +19,7 @@ DTYPES = {
     "bf16": ml_dtypes.bfloat16, "i8": np.int8, "i4": ml_dtypes.int4,
 }  # fmt: skip
 SUMS = {"f16": "f32", "bf16": "f32", "i8": "i32", "i4": "i32"}
-CPUS = [cpu for cpu in codegen._host_cpus() if cpu != "generic"]
+CPUS = [cpu for cpu in codegen.host_cpus() if cpu != "generic"]
 
 # The subscripts of the two inputs and of the output. Loops go in the order of the alphabet.
 FORMS = [

@@ -23,10 +23,7 @@ from measure_errors import (
 )
 
 import rt_types as rt
-from rt_types.abi.targets import TARGETS, find_target
-from rt_types.compiler import building
-from rt_types.compiler.artifact import Options
-from rt_types.dialects.syntax.source import read_module
+from rt_types.abi.targets import TARGETS
 from rt_types.native.math import coefficients
 from rt_types.native.symbols import ELEMENTARY_FUNCTIONS
 
@@ -181,7 +178,7 @@ def test_a_square_is_one_multiplication():
 
 
 def built(source, path, architecture="x86_64", cpu="generic"):
-    building.build(read_module(source), path, find_target(architecture), Options(cpu))
+    rt.build(source, path, target=architecture, cpu=cpu)
     return path.read_text()
 
 
@@ -194,7 +191,9 @@ def test_loops_use_all_of_avx512_and_call_only_for_huge_angles(name, tmp_path):
     assert set(re.findall(r"callq\s+([\w.]+)", code)) == ({"sinf"} if name == "sin" else set())
 
 
-@pytest.mark.parametrize("target", TARGETS[:-1], ids=lambda target: target.architecture)
+@pytest.mark.parametrize(
+    "target", [t for t in TARGETS if not t.is_gpu], ids=lambda t: t.architecture
+)
 def test_every_target_gets_the_code(target, tmp_path):
     source = elementwise("%r0 = math.log1p %a : f64", ["f64"], ["f64"])
     code = built(source, tmp_path / "f.ll", target.architecture)

@@ -251,7 +251,9 @@ def configured(pointer: VoidPtr) -> int:
     return fibonacci(3, 0)
 
 
-@pytest.mark.parametrize("target", TARGETS[:-1], ids=lambda target: target.architecture)
+@pytest.mark.parametrize(
+    "target", [t for t in TARGETS if not t.is_gpu], ids=lambda t: t.architecture
+)
 def test_only_what_the_configuration_reaches_is_translated(target):
     text = translate([configured], Config(target))
     reached = "rt.twice" if target.pointer_bytes == 4 else "rt.fibonacci"

@@ -166,7 +166,7 @@ def kernel(element, cpu):
 
 
 @pytest.mark.parametrize(
-    "cpu", [cpu for cpu in ("x86-64", "x86-64-v2", "host") if cpu in codegen._host_cpus()]
+    "cpu", [cpu for cpu in ("x86-64", "x86-64-v2", "host") if cpu in codegen.host_cpus()]
 )
 def test_memref_copy_on_each_cpu(cpu):
     rng = random.Random(cpu)

@@ -106,10 +106,13 @@ def diff(old: str, new: str, as_json: bool, **given: Any) -> None:
 
 @click.command()
 @click.argument("file")
-@options.output("Its suffix tells what to write: .ll, .s, .o or .so.")
+@options.output("Its suffix tells what to write: .ll, .s, .o, .obj, .a or .so.")
 @options.interface("the file's, or the first two")
 @click.option(
-    "--cpu", default="generic", show_default=True, help="Or host, or a level such as x86-64-v3."
+    "--cpu",
+    default="generic",
+    show_default=True,
+    help="Or host, or LLVM's name, such as znver3.",
 )
 @options.checked
 @options.fastmath

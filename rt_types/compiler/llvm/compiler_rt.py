@@ -5,16 +5,14 @@ A JIT has no such library, and a C compiler's may lack the 16-bit floats.
 
 from collections.abc import Sequence
 
+from rt_types.abi.targets import Target
 from rt_types.lowering.emit.conversions import convert_float, float_to_integer, integer_to_float
 from rt_types.lowering.emit.math import power
-from rt_types.native.ir_text import ModuleText
+from rt_types.native.ir_text import ModuleText, keeping
 
 CONVERSIONS = (
     "__extendhfdf2", "__extendhfsf2", "__truncdfbf2", "__truncdfhf2", "__truncsfbf2", "__truncsfhf2",
 )  # fmt: skip
-
-NARROWING_TO_MOVE = ("armv7", "i686", "riscv32", "riscv64", "x86_64")
-"""There LLVM may keep a bf16 argument in an f32, and call `__truncsfbf2` to get it back."""
 
 _FLOATS = {"hf": "half", "bf": "bfloat", "sf": "float", "df": "double"}
 _DIVISIONS = {"__divti3": "sdiv", "__udivti3": "udiv", "__modti3": "srem", "__umodti3": "urem"}
@@ -31,6 +29,19 @@ def conversions_ir(names: Sequence[str] = CONVERSIONS) -> ModuleText:
         with text.function(name, result, [source], "weak") as f:
             f.do(f"ret {convert_float(f, f.parameters[0], result)}")
     return text
+
+
+def helpers_ir(target: Target, ir: str) -> list[str]:
+    """The module of those conversions that a library with this IR may call, if there are any.
+
+    The emitter converts 16-bit floats in place. But LLVM may keep one in an f32 just to move it.
+    """
+    if target.architecture in ("aarch64", "wasm32"):
+        return []
+    text = conversions_ir(["__truncsfbf2"] * ("bfloat" in ir))
+    if not text.definitions:
+        return []
+    return [f"{text}{keeping(list(text.definitions))}"]
 
 
 def arithmetic_ir(text: ModuleText) -> ModuleText:
