@@ -21,7 +21,6 @@ LIBGCC_AND_COMPILER_RT = """
 FOR_128_BITS = "__(u?div|u?mod|mul|ashl|ashr|lshr)ti3"
 ALSO = {
     "aarch64": FOR_128_BITS,
-    "armv7": "__gnu_(f2h|h2f)_ieee",
     "i686": "_GLOBAL_OFFSET_TABLE_",
     "riscv32": "__atomic_(load|compare_exchange)_8",
     "riscv64": FOR_128_BITS,

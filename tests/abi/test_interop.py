@@ -259,6 +259,9 @@ def test_c_on_other_architectures(architecture, bits, command):
     calls = []
     for library, flags in ("plain", []), ("safe", ["--convention", "status"]):
         functions = {f"f{i}": random_function(rng, scalars) for i in range(8)}
+        if flags and bits == 32:  # To return a memref takes the copier, which is slow to compile.
+            for arguments, returned in functions.values():
+                returned[:] = [i for i in returned if not arguments[i].element]
         source = "\n".join(kernel(name, *function) for name, function in functions.items())
         flags += ["--target", architecture, "--index-bits", bits, "--prefix", "safe_" * bool(flags)]
         for verb, output in ("header", f"{library}.h"), ("build", f"{library}.a"):

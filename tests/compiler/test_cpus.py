@@ -44,7 +44,7 @@ def test_every_name_gives_code_or_an_error_and_llvm_says_nothing(triple, capfd):
 
 @pytest.mark.parametrize(
     ("cpu", "has", "lacks"),
-    [("znver3", "ssse3 avx2 fma f16c", "avx512f"), ("skylake-avx512", "avx512bw", "avx512fp16"), ("knl", "avx512f", "avx512bw"),
+    [("znver3", "ssse3 avx2 fma f16c", "avx512f"), ("skylake-avx512", "avx512bw", "avx512fp16"), ("knl", "avx2", "avx512f"),
      ("sandybridge", "ssse3", "avx2 fma"), ("cortex-a9", "neon", "fma"), ("cortex-a15", "neon fma", ""), ("cortex-m4", "", "neon fma")],
 )  # fmt: skip
 def test_features(cpu, has, lacks):
@@ -93,6 +93,7 @@ NARROWING = elementwise("%r0 = arith.truncf %a : f32 to bf16", ["f32"], ["bf16"]
         (VECTORS, "thumbv7em-none-eabihf", "generic", False, r"vadd.f32\ss", True),
         (VECTORS, "thumbv7em-none-eabi", "generic", False, "__aeabi_fadd", True),
         (VECTORS, "aarch64-apple-ios", "apple-m1", False, r"fadd.4s", True),
+        (VECTORS, "riscv64", "sifive-u74", False, "fadd.s", True),
         (INTEGERS, "x86_64", "znver3", False, "vpaddd.*ymm", True),
         (NARROWING, "x86_64", "sapphirerapids", False, "vcvtneps2bf16", False),
     ],

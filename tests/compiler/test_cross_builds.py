@@ -43,20 +43,20 @@ func.func @tasks(%x: memref<?xi64>) {{
 
 
 def narrow(type):
-    """The public function keeps its 16-bit arguments in registers."""
+    """LLVM calls its helpers to pass a vector of one 16-bit float."""
+    one = f"vector<1x{type}>"
     body = f"""%w = arith.truncf %b : f64 to {type}
-    %r0 = func.call @pick_{type}(%a, %w) : ({type}, {type}) -> {type}
-    %m = arith.mulf %a, %w : {type}
+    %v = vector.broadcast %a : {type} to {one}
+    %sum = func.call @twice_{type}(%v) : ({one}) -> {one}
+    %x = vector.extract %sum[0] : {type} from {one}
+    %r0 = arith.minimumf %x, %w : {type}
+    %m = arith.mulf %x, %w : {type}
     %r1 = arith.extf %m : {type} to f32"""
-    return (
-        elementwise(body, [type, "f64"], [type, "f32"], type)
-        + f"""
-    func.func @pick_{type}(%x: {type}, %y: {type}) -> {type} attributes {{no_inline}} {{
-      %less = arith.cmpf olt, %x, %y : {type}
-      %r = arith.select %less, %x, %y : {type}
-      return %r : {type}
+    twice = f"""func.func private @twice_{type}(%x: {one}) -> {one} attributes {{no_inline}} {{
+      %y = arith.addf %x, %x : {one}
+      return %y : {one}
     }}"""
-    )
+    return elementwise(body, [type, "f64"], [type, "f32"], type) + twice
 
 
 def cases():
@@ -73,7 +73,7 @@ def cases():
         wide = rng.normal(size=(2, 99)) * np.geomspace(ml_dtypes.finfo(dtype).tiny / 99.0, 9, 99)
         wide[1] = np.float32(rng.normal(size=99))
         a, b = wide.astype(dtype)
-        yield TYPES[a.dtype.name], [a, wide[1]], [np.minimum(a, b), np.float32(a * b)]
+        yield TYPES[a.dtype.name], [a, wide[1]], [np.minimum(a + a, b), np.float32((a + a) * b)]
 
 
 def c_descriptor(name, array):
@@ -87,7 +87,7 @@ def c_descriptor(name, array):
 
 @pytest.mark.parametrize(
     ("architecture", "cpu", "index_bits"),
-    [("aarch64", "neoverse-v1", 64), ("armv7", "generic", 64), ("armv7", "cortex-a15", 32), ("riscv64", "sifive-u74", 64), ("i686", "generic", 32)],
+    [("aarch64", "neoverse-v1", 64), ("armv7", "generic", 64), ("armv7", "cortex-a15", 32), ("riscv64", "generic", 64), ("i686", "generic", 32)],
 )  # fmt: skip
 def test_kernels(architecture, cpu, index_bits, command):
     upstream.cross_tools(architecture)

@@ -61,6 +61,17 @@ def test_libraries_link_together_and_keep_their_records(target, command):
     assert re.search(LINKERS[target][1], upstream.run("llvm-readobj", "-S", "linked.out"))
 
 
+@pytest.mark.parametrize("target", ["armv7-linux-androideabi", "arm64-apple-ios"])
+def test_the_prefix_covers_the_pool_and_the_helpers(target, command):
+    source = """func.func @f(%x: bf16, %y: f16) -> !async.token {
+      %t = async.execute { async.yield }
+      return %t : !async.token }"""
+    build("k.o", "k_", target, source)
+    defined = upstream.run("llvm-nm", "-jg", "--defined-only", "k.o").split()
+    assert len(defined) > 6
+    assert all(re.match("_?k_", name) for name in defined)
+
+
 @pytest.mark.parametrize("linker", ["bfd", "lld"])
 def test_the_constructor_of_an_archive_runs(linker, command):
     build("libk.a", "k_")

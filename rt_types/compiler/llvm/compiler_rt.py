@@ -6,7 +6,12 @@ A JIT has no such library, and a C compiler's may lack the 16-bit floats.
 from collections.abc import Sequence
 
 from rt_types.abi.targets import Target
-from rt_types.lowering.emit.conversions import convert_float, float_to_integer, integer_to_float
+from rt_types.lowering.emit.conversions import (
+    as_bits,
+    convert_float,
+    float_to_integer,
+    integer_to_float,
+)
 from rt_types.lowering.emit.math import power
 from rt_types.native.ir_text import ModuleText, keeping
 
@@ -38,10 +43,18 @@ def helpers_ir(target: Target, ir: str) -> list[str]:
     """
     if target.architecture in ("aarch64", "wasm32"):
         return []
-    text = conversions_ir(["__truncsfbf2"] * ("bfloat" in ir))
-    if not text.definitions:
-        return []
-    return [f"{text}{keeping(list(text.definitions))}"]
+    is_arm, names = target.architecture == "armv7", ["__truncsfbf2"] * ("bfloat" in ir)
+    has_half = "half" in ir and target.system != "darwin"  # Its own pass f16 in another way.
+    text = conversions_ir(names + ["__extendhfsf2", "__truncsfhf2"] * (has_half and not is_arm))
+    if has_half and is_arm:  # These take and give integer registers, under either float ABI.
+        pattern = "__gnu_{}_ieee" if target.system else "__aeabi_{}"
+        with text.function(pattern.format("h2f"), "i32", ["i16"], "weak") as f:
+            wide = convert_float(f, f.cast("bitcast", f.parameters[0], "half"), "float")
+            f.do(f"ret {as_bits(f, wide)}")
+        with text.function(pattern.format("f2h"), "i16", ["i32"], "weak") as f:
+            narrow = convert_float(f, f.cast("bitcast", f.parameters[0], "float"), "half")
+            f.do(f"ret {as_bits(f, narrow)}")
+    return [f"{text}{keeping(list(text.definitions))}"] if text.definitions else []
 
 
 def arithmetic_ir(text: ModuleText) -> ModuleText:

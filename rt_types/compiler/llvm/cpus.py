@@ -22,6 +22,8 @@ _X86_LEVELS = {
 }
 _X86_VECTORS = ("ssse3", "avx", "avx2", "f16c", "fma", "avx512f", "avx512bw", "avx512fp16")
 """The features by which the passes and the support code choose."""
+_XEON_PHI = ("knl", "knm")
+"""They get AVX2, since LLVM 22 aborts on vectors of f16 with AVX-512F but without AVX-512BW."""
 
 # These flush subnormals to zero: x86's narrowing to bf16, and Arm's MVE and scalar NEON.
 _X86_FLUSHING = "-avx512bf16,-avxneconvert"
@@ -107,7 +109,8 @@ def cpu_of(target: Target, name: str) -> Cpu:
         return host_cpu()._replace(abi=baseline.abi)
     names = CPU_NAMES.get(target.architecture, [])
     if name in names and not _lack(target, name):
-        return Cpu(name, _FLUSHING.get(target.architecture, ""), baseline.abi)
+        features = _FLUSHING.get(target.architecture, "") + ",-avx512f" * (name in _XEON_PHI)
+        return Cpu(name, features, baseline.abi)
     if name in names:
         problem = (
             f"the cpu {name!r} does not fit {target.triple}, which needs {_lack(target, name)}"
@@ -180,7 +183,8 @@ def _named_features(name: str) -> frozenset[str]:
         levels = list(_X86_LEVELS)[: list(_X86_LEVELS).index(name) + 1]
         return frozenset(feature for level in levels for feature in _X86_LEVELS[level])
     if name in CPU_NAMES["i686"]:
-        return frozenset(feature for feature in _X86_VECTORS if _has("i686", name, f"+{feature}"))
+        found = frozenset(feature for feature in _X86_VECTORS if _has("i686", name, f"+{feature}"))
+        return found - {"avx512f"} if name in _XEON_PHI else found
     if name in CPU_NAMES["armv7"]:
         asked = {"neon": "+neon", "fma": "+vfp4d16"}
         return frozenset(feature for feature, f in asked.items() if _has("armv7", name, f))

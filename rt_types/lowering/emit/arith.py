@@ -64,13 +64,12 @@ def extreme(f: FunctionText, name: str, a: Value, b: Value, flags: str = "") -> 
         return f.select(f.compare(x, "uno", y), f.binary("fadd", x, y), result)
 
     native = partial(f.intrinsic, name, flags=flags)
-    return computed(f, expanded if needs_expansion(f, name, a.lane_type) else native, a, b)
+    return computed(f, expanded if needs_expansion(f, name) else native, a, b)
 
 
-def needs_expansion(f: FunctionText, name: str, lane: str) -> bool:
-    """LLVM 22 aborts on these for armv7's doubles, and for riscv32 calls what few libms have."""
-    architectures = ("", "riscv32", "armv7") if lane == "double" else ("", "riscv32")
-    return name in ("minimum", "maximum") and f.module.architecture in architectures
+def needs_expansion(f: FunctionText, name: str) -> bool:
+    """LLVM 22 aborts on these for armv7's doubles, and without an FPU calls what few libms have."""
+    return name in ("minimum", "maximum") and f.module.architecture in ("", "armv7", "riscv32")
 
 
 def _intrinsic(f: FunctionText, op: Operation, a: Value, b: Value) -> Value:

@@ -123,7 +123,7 @@ def _reduction(f: FunctionText, op: Operation, vector: Value, start: Value | Non
 
     if kind in _EXTREMES:
         whole, pair = _EXTREMES[kind]
-        if needs_expansion(f, pair, lane):
+        if needs_expansion(f, pair):
             result = reduce(partial(extreme, f, pair), lanes())
         else:
             result = computed(f, partial(reduced, whole), vector)
