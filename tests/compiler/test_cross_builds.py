@@ -14,29 +14,30 @@ import rt_types as rt
 
 STRIDED = "memref<?x?xf32, strided<[?, ?], offset: ?>>"
 TYPES = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64", "int64": "i64"}
-SOURCE = f"""
+COPY = f"""
 func.func @copy(%x: {STRIDED}, %y: memref<?x?xf32>) {{
   memref.copy %x, %y : {STRIDED} to memref<?x?xf32>
   return
-}}
-func.func @matmul(%a: memref<?x?xf32>, %b: memref<?x?xf32>, %c: memref<?x?xf32>) {{
+}}"""
+SOURCE = """
+func.func @matmul(%a: memref<?x?xf32>, %b: memref<?x?xf32>, %c: memref<?x?xf32>) {
   linalg.matmul ins(%a, %b : memref<?x?xf32>, memref<?x?xf32>) outs(%c : memref<?x?xf32>)
   return
-}}
-func.func @tasks(%x: memref<?xi64>) {{
+}
+func.func @tasks(%x: memref<?xi64>) {
   %c0 = arith.constant 0 : index
-  %t, %v = async.execute -> !async.value<i64> {{
+  %t, %v = async.execute -> !async.value<i64> {
     %n = memref.load %x[%c0] : memref<?xi64>
     async.yield %n : i64
-  }}
-  %u = async.execute [%t] (%v as %n: !async.value<i64>) {{
+  }
+  %u = async.execute [%t] (%v as %n: !async.value<i64>) {
     %square = arith.muli %n, %n : i64
     memref.store %square, %x[%c0] : memref<?xi64>
     async.yield
-  }}
+  }
   async.await %u : !async.token
   return
-}}
+}
 """ + elementwise(
     "%r0 = math.exp %a : f32  %r1 = math.sin %b : f64", ["f32", "f64"], ["f32", "f64"], "math"
 )
@@ -95,7 +96,8 @@ def test_kernels(architecture, cpu, index_bits, command):
     options["target"] = "thumbv7neon" if cpu == "cortex-a15" else architecture
     rt.build(SOURCE + narrow("f16") + narrow("bf16"), "k.a", "status", prefix="k_", **options)
     rt.build(narrow("bf16"), "other.o", prefix="other_", **options)  # It has the same helpers.
-    Path("k.h").write_text(rt.bindings("k.a", "c"))
+    rt.build(COPY, "copy.o", "status", prefix="k_", **options)  # Alone, it may use armv7's NEON.
+    Path("k.h").write_text(rt.bindings("k.a", "c") + rt.bindings("copy.o", "c"))
     lines, expected = [], []
     for name, inputs, outputs in [*cases(), ("tasks", [], [np.array([3**38])])]:
         arrays = [*inputs, *(np.zeros(out.shape, out.dtype) for out in outputs)]
@@ -114,7 +116,7 @@ def test_kernels(architecture, cpu, index_bits, command):
     program = "\n".join([*head, '#include "k.h"', "int main(void) {", *lines, "}"])
     if index_bits == 32:
         program = re.sub(r"rt_memref_\w+", r"\g<0>_index32", program)
-    printed = io.BytesIO(upstream.run_cross(architecture, program, "k.a", "other.o"))
+    printed = io.BytesIO(upstream.run_cross(architecture, program, "k.a", "copy.o", "other.o"))
     for name, output in expected:
         actual = np.frombuffer(printed.read(output.nbytes), output.dtype).reshape(output.shape)
         if name == "math":
