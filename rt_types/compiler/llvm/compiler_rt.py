@@ -5,16 +5,19 @@ A JIT has no such library, and a C compiler's may lack the 16-bit floats.
 
 from collections.abc import Sequence
 
-from rt_types.lowering.emit.conversions import convert_float, float_to_integer, integer_to_float
+from rt_types.abi.targets import Target
+from rt_types.lowering.emit.conversions import (
+    as_bits,
+    convert_float,
+    float_to_integer,
+    integer_to_float,
+)
 from rt_types.lowering.emit.math import power
-from rt_types.native.ir_text import ModuleText
+from rt_types.native.ir_text import ModuleText, keeping
 
 CONVERSIONS = (
     "__extendhfdf2", "__extendhfsf2", "__truncdfbf2", "__truncdfhf2", "__truncsfbf2", "__truncsfhf2",
 )  # fmt: skip
-
-NARROWING_TO_MOVE = ("armv7", "i686", "riscv32", "riscv64", "x86_64")
-"""There LLVM may keep a bf16 argument in an f32, and call `__truncsfbf2` to get it back."""
 
 _FLOATS = {"hf": "half", "bf": "bfloat", "sf": "float", "df": "double"}
 _DIVISIONS = {"__divti3": "sdiv", "__udivti3": "udiv", "__modti3": "srem", "__umodti3": "urem"}
@@ -31,6 +34,27 @@ def conversions_ir(names: Sequence[str] = CONVERSIONS) -> ModuleText:
         with text.function(name, result, [source], "weak") as f:
             f.do(f"ret {convert_float(f, f.parameters[0], result)}")
     return text
+
+
+def helpers_ir(target: Target, ir: str) -> list[str]:
+    """The module of those conversions that a library with this IR may call, if there are any.
+
+    The emitter converts 16-bit floats in place. But LLVM may keep one in an f32 just to move it.
+    """
+    if target.architecture in ("aarch64", "wasm32"):
+        return []
+    is_arm, names = target.architecture == "armv7", ["__truncsfbf2"] * ("bfloat" in ir)
+    has_half = "half" in ir and target.system != "darwin"  # Its own pass f16 in another way.
+    text = conversions_ir(names + ["__extendhfsf2", "__truncsfhf2"] * (has_half and not is_arm))
+    if has_half and is_arm:  # These take and give integer registers, under either float ABI.
+        pattern = "__gnu_{}_ieee" if target.system else "__aeabi_{}"
+        with text.function(pattern.format("h2f"), "i32", ["i16"], "weak") as f:
+            wide = convert_float(f, f.cast("bitcast", f.parameters[0], "half"), "float")
+            f.do(f"ret {as_bits(f, wide)}")
+        with text.function(pattern.format("f2h"), "i16", ["i32"], "weak") as f:
+            narrow = convert_float(f, f.cast("bitcast", f.parameters[0], "float"), "half")
+            f.do(f"ret {as_bits(f, narrow)}")
+    return [f"{text}{keeping(list(text.definitions))}"] if text.definitions else []
 
 
 def arithmetic_ir(text: ModuleText) -> ModuleText:
