@@ -1,11 +1,14 @@
 """Whether the callers of one ABI report's functions still work with those of another."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import IndexType, MemRefType, NoneAttr
 from xdsl.ir import Attribute
 
+from rt_types.abi.conventions import find_convention
+from rt_types.abi.interface import FRESH
 from rt_types.abi.report import SCHEMA_VERSION, Report, leaves_of
 from rt_types.abi.targets import find_target
 from rt_types.layout.algebra.strided import UNKNOWN
@@ -24,20 +27,41 @@ class Change(NamedTuple):
 
 
 def compare(old: Report, new: Report) -> Report:
-    """Each function that was added, removed or changed, with its changes."""
+    """Each function and global that was added, removed or changed, with its changes."""
     is_detailed = all("scope" in f for report in (old, new) for f in report["functions"])
-    before, after, functions = _callable(old, is_detailed), _callable(new, is_detailed), []
-    for name in before | after:
+    functions = _compared(_callable(old, is_detailed), _callable(new, is_detailed), changes_of)
+    # A report without the key does not tell which globals there are.
+    sides = [{g["name"]: g for g in r["globals"]} for r in (old, new) if "globals" in r]
+    globals = _compared(sides[0], sides[1], _global_changes) if len(sides) == 2 else []
+    breaks = any(each["breaks"] for each in functions + globals)
+    found = {"functions": functions, "globals": globals}
+    return {"schema_version": SCHEMA_VERSION, "breaks": breaks} | found
+
+
+def _compared(
+    before: Mapping[str, Report],
+    after: Mapping[str, Report],
+    changes_between: Callable[[Report, Report], Iterable[Change]],
+) -> list[Report]:
+    found = []
+    for name in {**before, **after}:
         if name in before and name in after:
-            status, changes = "changed", list(changes_of(before[name], after[name]))
+            status, changes = "changed", list(changes_between(before[name], after[name]))
         else:
             status, changes = "removed" if name in before else "added", []
         if changes or status != "changed":
-            breaks = status == "removed" or any(change.breaks for change in changes)
+            is_missed = status == "removed" and not before[name].get("is_import")
+            breaks = is_missed or any(change.breaks for change in changes)
             listed = [change._asdict() for change in changes]
-            functions.append({"name": name, "status": status, "breaks": breaks, "changes": listed})
-    breaks = any(function["breaks"] for function in functions)
-    return {"schema_version": SCHEMA_VERSION, "breaks": breaks, "functions": functions}
+            found.append({"name": name, "status": status, "breaks": breaks, "changes": listed})
+    return found
+
+
+def _global_changes(old: Report, new: Report) -> Iterator[Change]:
+    for key in "symbol", "type":
+        yield from _differing(f"the {key}", old[key], new[key])
+    was, now = old["is_constant"], new["is_constant"]
+    yield from _differing("being constant", was, now, breaks=now)
 
 
 def _callable(report: Report, is_detailed: bool) -> dict[str, Report]:
@@ -70,8 +94,10 @@ def changes_of(old: Report, new: Report) -> Iterator[Change]:
     if old["index_bits"] != new["index_bits"]:  # It breaks only what has an index.
         yield Change("the width of index", old["index_bits"], new["index_bits"], False)
     if old["convention"] != new["convention"]:
-        is_packed = "xla" in (old["convention"], new["convention"])
-        yield Change("the convention", old["convention"], new["convention"], is_packed)
+        # Among upstream's conventions, the symbol and the slots tell whether it matters.
+        sides = [find_convention(each["convention"]) for each in (old, new)]
+        breaks = any(side.packs_arguments or side.returns_status for side in sides)
+        yield Change("the convention", old["convention"], new["convention"], breaks)
     for key in "symbol", "is_kernel", "is_variadic":
         if key in old and old[key] != new.get(key, False):
             yield Change(key.removeprefix("is_"), old[key], new.get(key, False))
@@ -124,10 +150,26 @@ def _value_changes(
         found += _differing("the type", *(format_type(v["type"]) for v in (old, new)), breaks=False)
     if is_result:
         found += _differing("the offset", old["offset_bytes"], new["offset_bytes"])
+        found += _changed("ownership", old, new, breaks=old.get("ownership") == FRESH)
     else:
+        found += _changed("is_written", old, new, breaks=new.get("is_written", False))
         found += _differing("the name", old["name"], new["name"], breaks=False)
         found += _differing("the slots", _slots(old["slots"]), _slots(new["slots"]))
+    found += _extension_changes(old, new, is_result)
     return found + _differing("the fields", _slots(old["fields"]), _slots(new["fields"]))
+
+
+def _changed(key: str, old: Report, new: Report, breaks: bool) -> list[Change]:
+    what = f"being {key.removeprefix('is_')}" if key.startswith("is_") else f"the {key}"
+    return _differing(what, old[key], new[key], breaks=breaks) if key in old and key in new else []
+
+
+def _extension_changes(old: Report, new: Report, is_result: bool) -> list[Change]:
+    """A caller extends an argument as C would unless told otherwise. A callee only if told."""
+    was, now = (value.get("extension", "none") for value in (old, new))
+    usual = "zeroext" if re.match(r"i1$|ui", old["abi_type"]) else "signext"
+    is_safe = was == "none" if is_result else now == "none" or (was, now) == ("none", usual)
+    return _differing("the extension", was, now, breaks=not is_safe)
 
 
 def _type_changes(

@@ -12,7 +12,12 @@ from rt_types.abi.interface import Interface, Summary, declared_summary, imports
 from rt_types.abi.report import SCHEMA_VERSION, Report, Reporter, leaves_of, or_error
 from rt_types.abi.targets import find_target
 from rt_types.abi.values import storage_of
-from rt_types.dialects.func import argument_attributes, argument_names, signature_of
+from rt_types.dialects.func import (
+    argument_attributes,
+    argument_names,
+    result_attributes,
+    signature_of,
+)
 from rt_types.dialects.rt.constraints import constrained_signature
 from rt_types.dialects.syntax.scanner import Header
 from rt_types.dialects.syntax.signatures import read_headers, require_headers
@@ -23,9 +28,10 @@ _BY_VALUE = ("llvm.byval", "llvm.byref")
 # What in a function's or a module's attributes names its GPU. The default is NVIDIA's.
 _GPUS = {
     "nvptx64": r"nvvm\.|ptx_kernel|nvptx64",
-    "amdgcn": r"rocdl\.|amdgpu_kernel|amdgcn",
-    "spirv64": r"#(spirv|xevm)\.target",
+    "amdgcn": r'rocdl\.|amdgpu_kernel|amdgcn|"hip:',
+    "spirv64": r"#(spirv|xevm)\.target|spir_kernel",
 }
+_NAMING_A_GPU = ("CConv", "targets", "llvm.target_triple", "ttg.target")
 
 
 def report_of(interface: Interface) -> Report:
@@ -47,7 +53,7 @@ def report_of(interface: Interface) -> Report:
     listed = [
         {"symbol": interface.prefix + each.name} | each._asdict() for each in interface.globals
     ]
-    return report | ({"globals": listed} if listed else {})
+    return report | ({"globals": listed} if listed or interface.is_built else {})
 
 
 def has_memrefs(report: Report) -> bool:
@@ -90,7 +96,7 @@ def _of_function(header: Header, interface: Interface, host: Reporter, is_import
         target = host.target
         if is_on_gpu:
             bits = attributes.host_target([function], index_bits).index_bits
-            target = find_target(triple if triple and target.is_gpu else _gpu_of(header), bits)
+            target = find_target(triple if triple and target.is_gpu else _gpu_of(function), bits)
         elif not header.is_compiled:
             target = attributes.stated_target([function], triple, index_bits)
         outs = host.results_to_outs and convention.allows_outs
@@ -102,6 +108,7 @@ def _of_function(header: Header, interface: Interface, host: Reporter, is_import
         )
         passed, names = passed or constrained_signature(function), argument_names(function)
         found = reporter.options | reporter.of_call(signature, passed, names, is_kernel, alignments)
+        _add_extensions(found, function)
         if header.is_compiled:
             summary = interface.summaries.get(header.name) if is_ours else None
             _add_ownership(found, summary or declared_summary(function, interface), convention)
@@ -126,19 +133,29 @@ def _add_ownership(call: Report, summary: Summary, convention: Convention) -> No
             result["views"] = [names[root] if isinstance(root, int) else root for root in views]
 
 
+def _add_extensions(call: Report, function: Operation) -> None:
+    signature = signature_of(function)
+    for values, types, stated in (
+        (call["arguments"], signature.inputs, argument_attributes),
+        (call["results"], signature.outputs, result_attributes),
+    ):
+        for i, value in enumerate(values[: len(types)]):  # Out-parameters come after those.
+            for name in stated(function, i).keys() & attributes.EXTENSIONS:
+                value["extension"] = name.removeprefix("llvm.")
+
+
 def _is_kernel(function: Operation) -> bool:
     is_marked = any(function.get_attr_or_prop(mark) for mark in _KERNEL_MARKS)
     return is_marked or "_kernel" in str(function.attributes.get("CConv"))
 
 
-def _gpu_of(header: Header) -> str:
-    assert header.function is not None
-    for op in header.function, header.module:
-        stated = (op.attributes.get(name) for name in ("CConv", "targets", "llvm.target_triple"))
-        text = " ".join([*op.attributes, *map(str, stated)])
+def _gpu_of(op: Operation | None) -> str:
+    while op is not None:
+        text = " ".join([*op.attributes, *(str(op.attributes.get(key)) for key in _NAMING_A_GPU)])
         found = {m.start(): gpu for gpu, mark in _GPUS.items() if (m := re.search(mark, text))}
         if found:
             return found[min(found)]
+        op = op.parent_op()
     return "nvptx64"
 
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import DictionaryAttr, FunctionType, StringAttr
 from xdsl.ir import Attribute, Operation
 
-from rt_types.abi.attributes import is_bare, is_exported
+from rt_types.abi.attributes import EXTENSIONS, is_bare, is_exported
 from rt_types.abi.conventions import DEFAULT_SYMBOLS, Convention, chosen_convention
 from rt_types.abi.targets import DEFAULT_INDEX_BITS, find_target
 from rt_types.dialects import func
@@ -33,7 +33,7 @@ VERSION = 1
 
 FRESH, ARGUMENT, GLOBAL, ANY = "fresh", "argument", "global", "any"
 _OPTIONS = ("convention", "target", "index_bits", "results_to_outs", "prefix", "checked")
-_KEPT_ATTRIBUTES = ("llvm.align", "rt.layout")
+_KEPT_ATTRIBUTES = ("llvm.align", "rt.layout", *EXTENSIONS)
 
 
 class Ownership(NamedTuple):
@@ -174,14 +174,22 @@ def imports_of(text: Text, headers: Sequence[Header]) -> set[str]:
 
 def records_in(path: str | os.PathLike[str]) -> list[Interface]:
     """One for each prefix and set of options. A file that cannot be read has none."""
-    found: dict[str, dict[str, Any]] = {}
-    for record in _read_records(os.fspath(path)):
-        # Objects that were built alike and linked together make up one library.
-        whole = found.setdefault(repr([record[name] for name in _OPTIONS]), record)
-        if whole is not record:
-            whole |= {key: whole[key] + record[key] for key in ("declarations", "globals", "map")}
-            whole["summaries"] |= record["summaries"]
-    return [_interface(record, os.fspath(path)) for record in found.values()]
+    name, found = os.fspath(path), dict[str, dict[str, Any]]()
+    try:
+        for record in map(json.loads, _record_texts(name)):
+            if record["version"] != VERSION:
+                raise ParseError(
+                    f"{name} has a record of version {record['version']}, but this release reads "
+                    f"{VERSION}\nnote: upgrade rt-types"
+                )
+            # Objects that were built alike and linked together make up one library.
+            whole = found.setdefault(repr([record[option] for option in _OPTIONS]), record)
+            if whole is not record:
+                whole |= {k: whole[k] + record[k] for k in ("declarations", "globals", "map")}
+                whole["summaries"] |= record["summaries"]
+        return [_interface(record, name) for record in found.values()]
+    except (json.JSONDecodeError, UnicodeError, LookupError, TypeError) as error:
+        raise ParseError(f"{name} has a damaged record: {error}\nnote: build it again") from None
 
 
 def record_in(
@@ -201,25 +209,17 @@ def record_in(
     return chosen[0] if chosen else None
 
 
-def _read_records(path: str) -> list[dict[str, Any]]:
-    texts: list[bytes] = []
-    with suppress(OSError, ValueError):
-        if os.path.isfile(path):  # To open a pipe would take its text from the next reader.
-            with (
-                open(path, "rb") as file,
-                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
-            ):
-                texts = re.findall(re.escape(MAGIC) + rb'(\{"version":[^\0]*)', data)
-    try:
-        records: list[dict[str, Any]] = list(map(json.loads, dict.fromkeys(texts)))
-        if later := [record["version"] for record in records if record["version"] != VERSION]:
-            raise ParseError(
-                f"{path} has a record of version {later[0]}, but this release reads {VERSION}\n"
-                "note: upgrade rt-types"
+def _record_texts(path: str) -> list[bytes]:
+    if os.path.isfile(path):  # To open a pipe would take its text from the next reader.
+        with (
+            suppress(OSError, ValueError),
+            open(path, "rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        ):
+            return list(
+                dict.fromkeys(re.findall(re.escape(MAGIC) + rb'(\{"version":[^\0]*)', data))
             )
-    except json.JSONDecodeError as error:
-        raise ParseError(f"{path} has a damaged record: {error}\nnote: build it again") from None
-    return records
+    return []
 
 
 def _interface(record: Mapping[str, Any], name: str) -> Interface:

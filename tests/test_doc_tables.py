@@ -98,7 +98,10 @@ def test_the_fields_of_a_descriptor():
 
 def test_the_slots_and_bytes_of_each_type():
     rows = {row[0]: row[1:] for row in table("abi.md", "Type | Slots")}
-    examples = [("Ranked memref", f"memref<{'?x' * rank}f32>", rank) for rank in range(4)]
+    examples = [
+        ("Ranked memref, of any element and memory space", f"memref<{'?x' * rank}f32>", rank)
+        for rank in range(4)
+    ]
     examples += [("Unranked memref", "memref<*xf32>", 0)]
     examples += [("`!async.token`, `!async.value<T>`", "!async.value<i8>", 0)]
     for row, type, rank in examples:
@@ -131,6 +134,6 @@ def test_the_targets():
 
 def test_the_functions_on_handles(command):
     header = command("header", "-", input="func.func private @f() -> !async.token").output
-    listed = [code(row[0])[0] for row in table("libraries.md", "Function | Meaning")]
+    listed = [code(row[0])[0] for row in table("libraries.md", "Function, after the prefix")]
     declared = re.findall(r"(?m)^(\w+ \*?rt_async_\w+)\(void \*handle\);", header)
     assert listed == [f"{head}(handle)" for head in declared]

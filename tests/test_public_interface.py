@@ -6,6 +6,7 @@ To list an addition, run this file: `python tests/test_public_interface.py`. It 
 import dataclasses
 import inspect
 import json
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -23,7 +24,13 @@ PROTOCOLS += ["_repr_html_", "_repr_svg_"]
 TILED = "memref<3x5xf32, #rt.layout<{1,0:T(2,2)}>>"
 FUNCTIONS = f"""
 func.func private @f(i8, {TILED}, memref<*xf32>) -> (i8, {TILED})
-func.func private @without_abi(tuple<i8>)"""
+func.func private @tuples(tuple<i8>, i8 {{llvm.signext}}) -> tuple<i8>
+func.func private @without_abi(none)
+llvm.func @variadic(i8, ...)
+gpu.module @kernels {{ gpu.func @k(%a: i8) kernel {{ gpu.return }} }}"""
+STATE = """
+memref.global @g : memref<4xf32> = dense<1.0>
+func.func @f(%x: memref<4xf32>) -> memref<4xf32> { return %x : memref<4xf32> }"""
 TENSORS = """
 func.func @f(%x: tensor<4x6xf32> {rt.layout = #rt.layout<{1,0}>}) -> (tensor<6x4xf32> {rt.layout = #rt.layout<{1,0}>}) {
   %empty = tensor.empty() : tensor<6x4xf32>
@@ -34,6 +41,8 @@ SHAPE = "f32[300,5]{1,0:T(8,128)}"
 REPORTS = [
     (["abi", "-", "--convention", "c-interface", "--index-bits", "32"], FUNCTIONS),
     (["abi", TILED, "--convention", "c-interface", "--index-bits", "32"], None),
+    (["abi", "-", "--convention", "status"], STATE),
+    (["diff", str(LISTED.parent / "vectors" / "record1.mlir"), "-"], STATE),
     (["explain", "-"], TENSORS),
     (["layout", SHAPE, "--index", "1,2", "--offset", "3"], None),
     (["layout", f"({SHAPE}, token[])"], None),
@@ -114,9 +123,12 @@ def interface():
 
 
 def extends(new, old):
-    """Whether a signature only adds keywords with defaults to an older one."""
-    added = new.removeprefix(f"{old[:-1]}, ")
-    return ", *, " in old and added != new and all("=" in part for part in added.split(", "))
+    """Whether a signature only gains defaults, and parameters that have one and come last."""
+    (name, _, now), (same, _, was) = (line.removesuffix(")").partition("(") for line in (new, old))
+    now, was = (re.split(r", (?=[*\w]+(?:=|,|$))", text) for text in (now, was))
+    is_kept = all(b in (a, f"{a}=None") for a, b in zip(was, now, strict=False))
+    is_optional = all("=" in part or part == "*" for part in now[len(was) :])
+    return name == same and len(now) >= len(was) and is_kept and is_optional
 
 
 def test_nothing_comes_or_goes_by_accident():

@@ -33,7 +33,10 @@ GOOD_CALLS = [
     (rt.argument_abi, TYPE),
     (rt.as_dlpack, ARRAY),
     (rt.as_dlpack(ARRAY).__dlpack__,),
+    (rt.bindings, SOURCE, "c"),
+    (rt.build, SOURCE, "f.ll"),
     (rt.compile, SOURCE),
+    (rt.format_type, TYPE),
     (rt.function_abi, SIGNATURE),
     (rt.load, "libc.so.6", "func.func private @abs(i32) -> i32"),
     (rt.parse_passes, "rt-lower"),
@@ -42,6 +45,7 @@ GOOD_CALLS = [
     (rt.relayout, ARRAY, "{0,1}"),
     (rt.result_abi, TYPE),
     (abi.Descriptor.from_slots, PACKED.slots),
+    (abi.pack_arguments, SIGNATURE, [1]),
     (abi.pack_memref, ARRAY, TYPE),
     (abi.unpack_memref, PACKED.data, TYPE),
     (abi.view_memref, abi.unpack_memref(PACKED, TYPE), TYPE),
@@ -77,7 +81,8 @@ def try_each_argument(function, *good):
 
 
 @pytest.mark.parametrize("call", GOOD_CALLS, ids=lambda call: call[0].__qualname__)
-def test_no_other_exception_escapes(call):
+def test_no_other_exception_escapes(call, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     try_each_argument(*call)
 
 

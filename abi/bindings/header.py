@@ -65,12 +65,12 @@ _XLA_CONTEXT = """\
 
 _HANDLE_FUNCTIONS = """\
 /* An async token or value is a handle. One that a call returns is yours to drop, and one that you
-   pass is borrowed. The arguments of a call must live as long as the tasks that use them. */
+   pass is borrowed. Under 'status' a call ends after its tasks. Otherwise its arguments must live
+   as long as the tasks that use them. */
 /* Waits, and tells whether it has succeeded. */
 bool rt_async_wait(void *handle);
 /* Waits, and points to the content, which is aligned to 8 bytes and lives until the drop. Null after
-   a failure. The `allocated` of a memref there is yours to free, once, unless it is an argument's
-   or a global's. */
+   a failure. The `allocated` of a memref there is freed as that of any other result. */
 void *rt_async_content(void *handle);
 /* Waits, and gives the message of the failure, which is yours to free. Null after a success. */
 char *rt_async_message(void *handle);

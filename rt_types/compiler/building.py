@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeGuard
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, VectorType, f32
 from xdsl.ir import Operation
 
 from rt_types.abi.bindings.c_names import is_in_libc
@@ -23,7 +23,13 @@ from rt_types.compiler.llvm import codegen, compiler_rt, cpus, elementary
 from rt_types.dialects.common.places import place
 from rt_types.errors import CompileError
 from rt_types.lowering.ir.builder import refuse
-from rt_types.lowering.ir.symbols import GLOBAL, INITIALIZER, RESERVED_PREFIXES, mangled
+from rt_types.lowering.ir.symbols import (
+    GIVE_PREFIX,
+    GLOBAL,
+    INITIALIZER,
+    RESERVED_PREFIXES,
+    mangled,
+)
 from rt_types.native import catalog
 from rt_types.native.dsl import Config
 from rt_types.native.ir_text import ModuleText, byte_array, keeping, symbol
@@ -31,7 +37,6 @@ from rt_types.native.pool import pool
 from rt_types.native.symbols import is_shared
 from rt_types.native.system import host
 
-_GIVE_PREFIX = "give the library a prefix, with --prefix or prefix="
 _RECORD, _CONSTRUCTOR = "rt.interface", "rt.constructor"
 
 
@@ -40,6 +45,8 @@ def build(
 ) -> None:
     """Lower `module` in place, and write what the suffix of `path` asks for."""
     cpu = cpus.cpu_of(target, options.cpu)
+    may_flush = options.fastmath or not cpus.has_flushing_neon(target, options.cpu)
+    may_flush = may_flush or any(map(_gives_f32_vector, module.walk()))
     artifact = driver.lower(module, target, options, None)
     text, prefix = artifact.ir, options.prefix
     assert text is not None
@@ -98,7 +105,7 @@ def build(
             codegen.link_helpers(machine, linked, *stated(*compiler_rt.helpers_ir(target, ir)))
             yield machine, linked
 
-    if cpus.has_flushing_neon(target, options.cpu) and not options.fastmath:
+    if not may_flush:
         # LLVM cannot be told to keep only the f32 arithmetic out of NEON.
         with optimized(cpu) as (machine, trial):
             if cpus.computes_in_neon(machine.emit_assembly(trial)):
@@ -141,8 +148,8 @@ def _check_names(
         if is_in_libc(name) or host.is_in_libc(name):
             reason = f"the symbol {name} would replace the C library's in a program that links it"
             if is_strict:
-                raise refuse(op, reason, _GIVE_PREFIX)
-            warnings.warn(f"{place(op)}: {reason}\nnote: {_GIVE_PREFIX}", stacklevel=2)
+                raise refuse(op, reason, GIVE_PREFIX)
+            warnings.warn(f"{place(op)}: {reason}\nnote: {GIVE_PREFIX}", stacklevel=2)
 
 
 def _exported_globals(
@@ -157,9 +164,13 @@ def _exported_globals(
             continue
         reason = f"the global @{each.name} cannot be exported, since the symbol {name!r} is taken"
         if is_strict:
-            raise CompileError(f"{reason}\nnote: {_GIVE_PREFIX}, or make it private")
-        warnings.warn(f"{reason}\nnote: {_GIVE_PREFIX}, or make it private", stacklevel=2)
+            raise CompileError(f"{reason}\nnote: {GIVE_PREFIX}, or make it private")
+        warnings.warn(f"{reason}\nnote: {GIVE_PREFIX}, or make it private", stacklevel=2)
     return exported
+
+
+def _gives_f32_vector(op: Operation) -> bool:
+    return any(isinstance(t, VectorType) and t.element_type == f32 for t in op.result_types)
 
 
 def _is_export(op: Operation) -> TypeGuard[llvm.FuncOp]:
@@ -191,5 +202,5 @@ def _refuse_shadowing(
 
 def _shadowing(name: str, export: Operation) -> CompileError:
     return refuse(
-        export, f"the module needs the C library's {name}", f"{_GIVE_PREFIX}, or rename @{name}"
+        export, f"the module needs the C library's {name}", f"{GIVE_PREFIX}, or rename @{name}"
     )

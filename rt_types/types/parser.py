@@ -21,7 +21,7 @@ from xdsl.utils import exceptions
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from rt_types.arguments import shown
+from rt_types.arguments import diagnosed, shown
 from rt_types.errors import ArgumentError, Error, ParseError
 from rt_types.foreign.dynamo import untraced
 from rt_types.types.affine import read_map, read_set
@@ -205,6 +205,7 @@ _type_context = cache(new_type_context)
 
 
 @untraced
+@diagnosed
 def parse_type(
     text: str, allow_unregistered: bool = False, dialects: Iterable[Dialect] = ()
 ) -> TypeAttribute:

@@ -47,7 +47,7 @@ def test_an_async_result_is_a_pointer(type):
         (rt.argument_abi, "tensor<4xf32>", "memref<4xf32>"),
         (rt.result_abi, "tensor<*xf32>", "memref<*xf32>"),
         (rt.result_abi, "!rt.kernel_context", "argument"),
-        (rt.argument_abi, "tuple<f32>", "one by one"),
+        (rt.argument_abi, "none", "no ABI"),
         (rt.argument_abi, "vector<[4]xf32>", "fixed size"),
         (rt.argument_abi, "none", "lower it"),
         (rt.function_abi, "memref<f32>", "argument_abi"),

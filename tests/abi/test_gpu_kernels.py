@@ -187,3 +187,16 @@ def test_calling_conventions_and_functions_without_a_prefix(command, printed):
     kernel, other = report["functions"]
     assert places(kernel) == [(0, 4), (4, 4)]
     assert other["name"] == "library::same" and "error" in other
+
+
+@pytest.mark.parametrize("stated", ['ttg.target = "hip:gfx942"', 'llvm.target_triple = "amdgcn-amd-amdhsa"'])  # fmt: skip
+def test_any_module_around_a_kernel_may_name_its_gpu(command, stated):
+    source = f"""module attributes {{{stated}}} {{ gpu.module @m {{
+      llvm.func @k(%p: !llvm.ptr<3>, %i: i32) attributes {{gpu.kernel}} {{ llvm.return }} }} }}"""
+    (kernel,) = json.loads(command("abi", "-", "--json", input=source).output)["functions"]
+    assert places(kernel) == [(0, 4), (4, 4)]
+
+
+def test_a_spir_kernel_is_not_answered_as_one_for_nvidia(command):
+    result = command("abi", "-", input="llvm.func spir_kernelcc @k(%i: i32) { llvm.return }")
+    assert result.exit_code == 1 and "spirv64" in result.output

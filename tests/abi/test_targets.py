@@ -162,7 +162,7 @@ def test_the_xla_frame():
     )
     assert (abi.num_slots, abi.slots[0].name) == (1 + 7 + 1, "context")
     assert ([r.offset_bytes for r in abi.results], abi.result_size_bytes) == ([0, 8, 48], 56)
-    for type in "memref<*xf32>", "tensor<f32>", "tuple<f32>":
+    for type in "memref<*xf32>", "tensor<f32>", "none":
         with refused(rt.AbiError, type):
             rt.argument_abi(type, convention="xla")
     with refused(rt.AbiError, "multiple of 8"):

@@ -96,7 +96,7 @@ def test_names_stay_text(command):
     ("subject", "words"),
     [
         ("memref<4xf32", "<type>:1:13"),
-        ("tuple<>", "no ABI"),
+        ("none", "no ABI"),
         ("missing.mlir", "cannot read"),
         (".", "directory"),
         ("-", "no func.func"),

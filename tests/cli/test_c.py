@@ -24,7 +24,7 @@ func.func private @_mlir_ciface_a_b(i8)
 func.func private @wide(i128)
 func.func private @long(memref<2xf80>) -> (f128, !llvm.struct<(i8, f64)>, !llvm.array<3 x i16>, complex<f80>)
 func.func private @main(tensor<2xf32>) -> tensor<2xf32>
-func.func private @nothing(tuple<>)
+func.func private @nothing(none)
 """
 
 

@@ -4,8 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from kernels import identity
 
 import rt_types as rt
+
+FRESH = """func.func @f(%x: memref<4xf32>) -> memref<4xf32> {
+  %new = memref.alloc() : memref<4xf32>
+  return %new : memref<4xf32>
+}"""
 
 
 def diff(command, old, new, *flags):
@@ -61,6 +67,12 @@ def test_arguments_may_loosen_and_results_tighten(command, strict, loose):
         ("llvm.func fastcc @f()", "llvm.func coldcc @f()", {"why it has no ABI": True}),
         ("llvm.func @f(i32)", "llvm.func @f(i32, ...)", {"variadic": True}),
         ("func.func @f() { return }", "()", {"being public": True, "having a body": True}),
+        ("(i8)", "(i8 {llvm.signext})", {"argument 0 (arg0): the extension": False}),
+        ("(i8)", "(i8 {llvm.zeroext})", {"argument 0 (arg0): the extension": True}),
+        ("() -> i8", "() -> (i8 {llvm.zeroext})", {"result 0: the extension": False}),
+        ("() -> (i8 {llvm.signext})", "() -> i8", {"result 0: the extension": True}),
+        (FRESH, identity("memref<4xf32>"), {"result 0: the ownership": True}),
+        (identity("memref<4xf32>"), FRESH, {"result 0: the ownership": False}),
         ("() -> tuple<i8, i8>", "() -> (i8, i8)", {}),
     ],
 )  # fmt: skip
@@ -121,3 +133,34 @@ def test_a_report_of_an_earlier_release(command):
             del function[key]
     assert not diff(command, json.dumps(report), source)["functions"]
     assert diff(command, json.dumps(report), source.replace("func @f", "func private @f"))["breaks"]
+
+
+def test_under_status_an_argument_may_not_become_written(command):
+    read, written = "(memref<4xf32> {rt.readonly})", "(memref<4xf32>)"
+    assert diff(command, read, written, "--convention", "status")["breaks"]
+    assert not diff(command, written, read, "--convention", "status")["breaks"]
+
+
+def test_an_import_may_go(command):
+    body = "func.func @f() {{ {} return }}"
+    old = "func.func private @g()\n" + body.format("func.call @g() : () -> ()")
+    assert not diff(command, old, body.format(""))["breaks"]
+
+
+@pytest.mark.parametrize(
+    ("new", "options", "words"),
+    [
+        ("memref.global @g : memref<4xf32> = dense<2.0>", {}, "No caller breaks."),
+        ("", {}, "@g is removed"),
+        ("memref.global @g : memref<2xf32> = dense<1.0>", {}, "callers of 1 global break"),
+        ("memref.global constant @g : memref<4xf32> = dense<1.0>", {}, "break  being constant"),
+        ("", {"convention": "status"}, "break  the convention: unrolled -> status"),
+        ("", {"prefix": "net_"}, "break  symbol: f -> net_f"),
+    ],
+)
+def test_libraries(command, new, options, words):
+    function = "\nfunc.func @f() { return }"
+    rt.build("memref.global @g : memref<4xf32> = dense<1.0>" + function, "old.o")
+    rt.build(new + function, "new.o", **options)
+    result = command("diff", "old.o", "new.o")
+    assert words in result.output and result.exit_code == ("No caller" not in words)

@@ -7,7 +7,7 @@ from kernels import doubling
 from rt_types.lowering.pipeline import ALL_PASSES
 
 SOURCE = doubling("memref<?x?xf32>")
-OPTIONAL = ("rt-allow-fastmath", "rt-results-to-outs")
+OPTIONAL = ("rt-allow-fastmath", "rt-results-to-outs", "rt-guard-exports")
 NAMES = ["cse", *(kind.name for kind in ALL_PASSES if kind.name not in OPTIONAL)]
 
 

@@ -78,6 +78,10 @@ def test_what_does_not_fit_is_refused(target, cpu, words, tmp_path, capfd):
 INTEGERS = elementwise("%r0 = arith.addi %a, %b : i32", ["i32"] * 2, ["i32"])
 FLOATS = elementwise("%r0 = arith.addf %a, %b : TYPE", ["TYPE"] * 2, ["TYPE"])
 VECTORS = FLOATS.replace("TYPE", "vector<4xf32>")
+MATMUL = """func.func @f(%a: T, %b: T, %c: T) {
+  linalg.matmul ins(%a, %b : T, T) outs(%c : T)
+  return
+}""".replace("T", "memref<?x?xf32>")
 NARROWING = elementwise("%r0 = arith.truncf %a : f32 to bf16", ["f32"], ["bf16"])
 
 
@@ -87,8 +91,9 @@ NARROWING = elementwise("%r0 = arith.truncf %a : f32 to bf16", ["f32"], ["bf16"]
         (INTEGERS, "armv7", "generic", False, r"vadd.i32\sq", False),
         (INTEGERS, "armv7", "cortex-a9", False, r"vadd.i32\sq", True),
         (INTEGERS, "thumbv7neon", "generic", False, r"vadd.i32\sq", True),
-        (VECTORS, "armv7", "cortex-a9", False, r"vadd.f32\sq", False),
-        (VECTORS, "armv7", "cortex-a9", True, r"vadd.f32\sq", True),
+        (VECTORS, "armv7", "cortex-a9", False, r"vadd.f32\sq", True),
+        (MATMUL, "armv7", "cortex-a9", False, r"v(add|mul|mla).f32\s[dq]", False),
+        (MATMUL, "armv7", "cortex-a9", True, r"v(add|mul|mla).f32\s[dq]", True),
         (VECTORS, "thumbv8.1m.main-none-eabihf", "cortex-m55", False, r"vadd.f32\ss", True),
         (VECTORS, "thumbv7em-none-eabihf", "generic", False, r"vadd.f32\ss", True),
         (VECTORS, "thumbv7em-none-eabi", "generic", False, "__aeabi_fadd", True),

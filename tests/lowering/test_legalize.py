@@ -194,8 +194,8 @@ def test_an_op_of_another_dialect_is_named_with_its_place(op, remedy):
 
 
 def test_a_type_of_another_dialect_gets_the_same_note():
-    with refused(rt.CompileError, "<string>:1:", "torch.vtensor", "torch-mlir"):
-        rt.compile("func.func @f(%x: !torch.vtensor<[2],f32>) { return }")
+    with refused(rt.CompileError, "<string>:1:", "torch.list", "torch-mlir"):
+        rt.compile("func.func @f(%x: !torch.list<int>) { return }")
 
 
 def test_an_op_that_takes_no_tensor_is_not_sent_to_a_pass():

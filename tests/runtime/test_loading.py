@@ -123,8 +123,8 @@ def test_what_is_missing_is_named(tmp_path):
     ]:
         with refused(rt.CompileError, words):
             rt.load(library, signatures)
-    with refused(rt.AbiError, "@same", "tuple"):
-        rt.load(path, "func.func private @same(tuple<f32>)")
+    with refused(rt.AbiError, "@same", "none"):
+        rt.load(path, "func.func private @same(none)")
 
 
 @pytest.mark.parametrize("wrappers", [False, True])

@@ -40,7 +40,7 @@ def saved_report(text: Text) -> Report | None:
 
 
 def show(diff: Report) -> None:
-    for function in diff["functions"]:
+    for function in diff["functions"] + diff["globals"]:
         style = "bold red" if function["breaks"] else "bold"
         verdict = ", which breaks its callers" * function["breaks"]
         name = f"@{function['name']}" if function["name"] else "The signature"
@@ -48,7 +48,8 @@ def show(diff: Report) -> None:
         for change in function["changes"]:
             line = "{what}: {old} -> {new}".format(**change)
             print_line(f"  {'break' if change['breaks'] else 'safe '}  {line}")
-    broken = sum(function["breaks"] for function in diff["functions"])
-    print_line(
-        f"The callers of {counted(broken, 'function')} break." if broken else "No caller breaks."
-    )
+    broken = {
+        kind: sum(each["breaks"] for each in diff[f"{kind}s"]) for kind in ("function", "global")
+    }
+    listed = " and ".join(counted(count, kind) for kind, count in broken.items() if count)
+    print_line(f"The callers of {listed} break." if listed else "No caller breaks.")

@@ -56,12 +56,11 @@ class AddExports(TargetPass):
 
 
 def _reserve(symbol: str, taken: set[str], kernel: Operation) -> None:
-    if symbol in taken or symbol.startswith(symbols.RESERVED_PREFIXES) or not symbol.isprintable():
-        raise refuse(
-            kernel,
-            f"the symbol {symbol!r} is taken or reserved",
-            "give the library a prefix, or rename the function",
-        )
+    if not symbol.isprintable():
+        raise refuse(kernel, f"the symbol {symbol!r} is not printable", "rename the function")
+    if symbol in taken or symbol.startswith(symbols.RESERVED_PREFIXES):
+        remedy = f"{symbols.GIVE_PREFIX}, or rename the function"
+        raise refuse(kernel, f"the symbol {symbol!r} is taken or reserved", remedy)
     taken.add(symbol)
 
 

@@ -9,6 +9,7 @@ GLOBAL = "global."
 SUPPORT = "rt."
 INITIALIZER = "rt.initialize"
 """The function, where there is one, that must run before any other."""
+GIVE_PREFIX = "give the library a prefix, with --prefix or prefix="
 KEEPS_TENSORS = "rt.keeps_tensors."
 """Before a function's name, how a library without a record says that it writes no tensor."""
 
