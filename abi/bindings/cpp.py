@@ -1,4 +1,4 @@
-"""Bindings for C++17: `support.hpp`, the C header, and a wrapper for each of its prototypes."""
+"""Bindings for C++17: the C header, `support.hpp`, and a wrapper for each of its prototypes."""
 
 import hashlib
 import re
@@ -34,7 +34,15 @@ _TYPES = {
     "ptr": "void *", "token": "std::monostate",
 }  # fmt: skip
 # The system's headers declare these too, so no namespace can have their names.
-_POSIX = set("clock link pipe poll random signal stat sync system tm wait".split())
+_POSIX = """
+    access alarm bsearch clock clone close crypt daemon dup fadd fdiv ffma fmul fsqrt fsub kill link
+    nice pause pipe poll qsort raise random signal sleep stat sync system tm truncate uint wait
+""".split()
+# The macros that the C++ library's headers bring in from POSIX, beyond those of C.
+_POSIX_MACRO = re.compile(
+    r"hto[bl]e\d+|[bl]e\d+toh|W(IF|EXIT|NO|STOP|TERM|UNTRACED|CONTINUED)[A-Z]*|SNAN\w*|MAXFLOAT"
+    r"|NFDBITS|CSIGNAL|issubnormal|math_errhandling|strn?dupa|sched_priority|pthread_cleanup_\w+"
+)
 
 
 def write(interface: Interface) -> str:
@@ -42,7 +50,8 @@ def write(interface: Interface) -> str:
 
 
 def _is_free(name: str) -> bool:
-    return name == "main" or (c_names.is_identifier(name) and not c_names.is_macro(name))
+    is_macro = c_names.is_macro(name) or _POSIX_MACRO.fullmatch(name)
+    return name == "main" or (c_names.is_identifier(name) and not is_macro)
 
 
 class _Writer:
@@ -83,8 +92,8 @@ class _Writer:
         guard = f"RT_TYPES_{digest.upper()}_HPP"
         parts = [
             f"{comment(library.title)}\n#ifndef {guard}\n#define {guard}",
+            self.c_text,  # It is first, since the macros of the C++ headers may be names in it.
             support("hpp"),
-            self.c_text,
             # The digest keeps the linker from merging the wrappers of two libraries.
             f"namespace {space} {{\ninline namespace rt_{digest} {{",
             body,
@@ -194,12 +203,14 @@ class _Writer:
 
     def _variable(self, variable: Variable) -> str:
         leaf, symbol = variable.leaf, self.declared[self.prefix + variable.name]
-        pointer = f"reinterpret_cast<{'const ' * (not leaf.is_written)}{_TYPES[leaf.holder]} *>"
-        sizes = ", ".join(map(str, leaf.shape or ()))
+        pointer = f"{'const ' * (not leaf.is_written)}{_TYPES[leaf.holder]} *"
+        data = f"reinterpret_cast<{pointer}>(&::{symbol})"
+        if 0 in (shape := leaf.shape or ()):  # The linker warns of a symbol without a size.
+            data = f"static_cast<{pointer}>(nullptr)"
         return (
             f"{comment(f'@{variable.name}: {mlir_text(leaf.type)}')}\n"
             f"inline {_argument_type(leaf)} {self.names[variable.name]}() {{\n"
-            f"  return {{{pointer}(&::{symbol}), {{{sizes}}}}};\n}}"
+            f"  return {{{data}, {{{', '.join(map(str, shape))}}}}};\n}}"
         )
 
 

@@ -43,14 +43,15 @@ def write(interface: Interface) -> str:
     variables = "".join(f"    {v.name!a}: {_global(v.leaf)},\n" for v in library.variables)
     members = [
         '"""The functions and globals. `library[name]` takes a name as it is in MLIR."""',
-        *(f"# {omission}" for omission in library.omissions),
-        *(_method(function, names[function.name]) for function in library.functions),
-        *(f"{names[v.name]} = _variable({v.name!a})" for v in library.variables),
         f"_index = ctypes.c_int{target.index_bits}",
         f"_functions = {{\n{functions}}}",
         f"_globals = {{\n{variables}}}",
         f"_attributes = {_literal(names)}",
         f"_expected = {_literal(_expected(interface, library))}",
+        # These come last, since one may have a name that the tables use, such as `range`.
+        *(f"# {omission}" for omission in library.omissions),
+        *(_method(function, names[function.name]) for function in library.functions),
+        *(f"{names[v.name]} = _variable({v.name!a})" for v in library.variables),
     ]
     body = indent("\n\n".join(members), "    ")
     return f"# {library.title}\n{support('py')}\n\n\nclass Library(_Library):\n{body}\n\n\n{_LOAD}"

@@ -32,9 +32,18 @@ struct Error : std::runtime_error {
 /* The rank of an unranked memref. */
 inline constexpr std::size_t any_rank = SIZE_MAX;
 
+/* A `std::array` that refuses a list which is too short, and does not fill it with zeros. */
+template <typename Number, std::size_t Rank> struct Axes : std::array<Number, Rank> {
+  Axes() : std::array<Number, Rank>{} {}
+  Axes(const std::array<Number, Rank> &numbers) : std::array<Number, Rank>(numbers) {}
+  template <typename... Integers, typename = std::enable_if_t<(std::is_integral_v<Integers> && ...)>>
+  Axes(Integers... numbers) : std::array<Number, Rank>{{static_cast<Number>(numbers)...}} {
+    static_assert(sizeof...(Integers) == Rank, "give one number for each axis");
+  }
+};
+
 template <typename Number, std::size_t Rank>
-using PerAxis = std::conditional_t<Rank == any_rank, std::vector<Number>,
-                                   std::array<Number, Rank == any_rank ? 0 : Rank>>;
+using PerAxis = std::conditional_t<Rank == any_rank, std::vector<Number>, Axes<Number, Rank>>;
 template <std::size_t Rank> using Sizes = PerAxis<std::size_t, Rank>;
 template <std::size_t Rank> using Strides = PerAxis<std::ptrdiff_t, Rank>;
 
@@ -395,5 +404,11 @@ private:
 } // namespace detail
 } // namespace v1
 } // namespace rt_types
+
+/* For `auto [rows, columns] = view.sizes()`. */
+template <typename Number, std::size_t Rank>
+struct std::tuple_size<rt_types::Axes<Number, Rank>> : std::tuple_size<std::array<Number, Rank>> {};
+template <std::size_t Axis, typename Number, std::size_t Rank>
+struct std::tuple_element<Axis, rt_types::Axes<Number, Rank>> : std::tuple_element<Axis, std::array<Number, Rank>> {};
 
 #endif

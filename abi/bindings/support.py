@@ -28,13 +28,15 @@ class Error(RuntimeError):
 class Stored:
     """A tiled or packed array: its whole `storage`, with the padding, and its `shape`.
 
-    A function takes one without a copy. For a result, `np.asarray` gives a copy of the elements.
+    The storage has bytes, or elements if each fills one slot. A function takes it without a copy.
+    For a result, `np.asarray` gives a copy of the elements.
     """
 
     def __init__(self, storage: Any, shape: Sequence[int]) -> None:
         if not (isinstance(storage, np.ndarray) and storage.flags.c_contiguous):
             raise TypeError("the storage must be a contiguous NumPy array")
         self.storage, self.shape = storage.reshape(-1).view(np.uint8), tuple(shape)
+        self._given_dtype = storage.dtype
         self._type: _Tiled | None = None
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -136,7 +138,7 @@ class _Scalar(NamedTuple):
         with np.errstate(all="ignore"):
             rounded = np.array(number := convert(value)).astype(dtype)
         saturates = self.bits < 8 and abs(number) > float(_provider(self.dtype).finfo(dtype).max)
-        if saturates or cmath.isfinite(number) != cmath.isfinite(convert(rounded)):
+        if saturates or any(f(number) != f(convert(rounded)) for f in (cmath.isinf, cmath.isnan)):
             raise OverflowError(f"{who} is {value}, which {dtype} cannot hold")
         return rounded
 
@@ -248,9 +250,8 @@ class _MemRef:
             rank, address = unranked.rank, unranked.descriptor
         else:
             rank = len(self.shape)
-        found = _descriptor(library._index, rank).from_buffer_copy(
-            _descriptor(library._index, rank).from_address(address)
-        )
+        ranked = _descriptor(library._index, rank)
+        found = ranked.from_buffer_copy(ranked.from_address(address))
         if self.shape is None:
             library._free(address)
         memory, extents = _Memory(library._free, found.allocated), found.extents
@@ -285,6 +286,10 @@ class _Tiled(_MemRef):
             and (value._type.layout.text, value._type.dtypes) != (self.layout.text, self.dtypes)
         ):
             return super().checked(value, who)
+        is_plain = self.layout.slot_bits == 8 * _dtype(self.dtypes[0]).itemsize
+        names = [*self.dtypes] * is_plain + ["uint8"]
+        if value._given_dtype not in map(_dtype, names):
+            raise TypeError(f"{who} needs storage of {names[0]}, not {value._given_dtype}")
         stored = Stored(value.storage, [*map(operator.index, value.shape)])
         self._check(stored.shape, stored.storage, who)
         if min(stored.shape, default=0) < 0:
@@ -402,6 +407,14 @@ def _variable(name: str) -> property:
     return property(array)
 
 
+def _open(path: str) -> ctypes.CDLL:
+    """The loader answers a path that it has seen with the old code, even after a rebuild. So each
+    file gets its own spelling of the path, from the bits of its inode number."""
+    folder, name = os.path.split(path)
+    steps = "".join("./" + "/" * int(bit) for bit in f"{os.stat(path).st_ino:b}")
+    return ctypes.CDLL(f"{folder}/{steps}{name}" if os.name == "posix" else path)
+
+
 class _Library:
     _expected: dict[str, Any]
     """What the library's record must hold."""
@@ -415,7 +428,7 @@ class _Library:
         path = os.path.abspath(path)
         if reason := self._mismatch(path):
             raise ValueError(f"{path} is not the library of these bindings: {reason}")
-        self._dll, self._prefix = ctypes.CDLL(path), self._expected["prefix"]
+        self._dll, self._prefix = _open(path), self._expected["prefix"]
         self._free = self._runtime("free")
         self._entries = {name: self._dll[self._prefix + name] for name in self._functions}
         self._data = {name: self._bytes_of(name, each) for name, each in self._globals.items()}
@@ -429,10 +442,8 @@ class _Library:
         return object.__getattribute__(self, self._attributes.get(name, name))
 
     def _mismatch(self, path: str) -> str | None:
-        expected, pattern = (
-            self._expected,
-            re.escape(self._expected["magic"]) + rb'(\{"version":[^\0]*)',
-        )
+        expected = self._expected
+        pattern = re.escape(expected["magic"]) + rb'(\{"version":[^\0]*)'
         if _descriptor(self._index, 1).extents.offset != expected["extents_offset"]:
             return "they were written for another target"
         if not os.path.getsize(path):
@@ -441,14 +452,8 @@ class _Library:
             records = [json.loads(text) for text in re.findall(pattern, data)]
         if not records:
             return "it has no record of rt-types"
-        options = [
-            "version",
-            "prefix",
-            "convention",
-            "index_bits",
-            *["checked"] * expected["checked"],
-        ]
-        for key in options:
+        options = ["version", "prefix", "convention", "index_bits"]
+        for key in options + ["checked"] * expected["checked"]:
             found = records[0].get(key)
             if not (records := [r for r in records if r.get(key) == expected[key]]):
                 return f"it was built with {key}={found!r}, not {expected[key]!r}"

@@ -23,7 +23,7 @@ STRIDED = "memref<?x?xf32, strided<[?, ?], offset: ?>>"
 TILED = "memref<?x?xi32, #rt.layout<{1,0:T(2,4)}>>"
 PACKED = "memref<?xi4, #rt.layout<{0:E(4)}>>"
 DEEP = "memref<?x?x?xi32, #rt.layout<{2,1,0:T(3,5,7)(2,3)(2,1)}>>"
-HOSTILE = ["class", "match", "self", "def", "a.b", "a_b", "EOF", "Ok", "drop", "property", "_call", "load", "View", "9", "q\\22 */ ??/", "größe"]  # fmt: skip
+HOSTILE = ["class", "match", "self", "def", "a.b", "a_b", "EOF", "Ok", "drop", "property", "_call", "load", "View", "9", "q\\22 */ ??/", "größe", "range", "ctypes"]  # fmt: skip
 CONVERSIONS = [lambda type: ("i32", ("memref<?xf32>",), ()) if "pair" in str(type) else None]
 
 
@@ -67,6 +67,7 @@ SOURCE = (
     )
     + f"""
 memref.global constant @primes : memref<2x2xi32> = dense<[[2, 3], [5, 7]]>
+memref.global @nothing : memref<0xf32> = uninitialized
 memref.global @total : memref<f32> = dense<1.5>
 func.func @names(%class: i32, %self: i32, %EOF: i32, %rt_call: i32, %None: i32, %net_total: i32, %fn: i32, %a.b: i32, %a_b: i32) -> i32 {{
   %v = arith.subi %a.b, %a_b : i32
@@ -202,9 +203,25 @@ def check_program(path, **environment):
 def test_a_cpp_program_is_clean_under_address_sanitizer(folder):
     warnings = "-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Werror".split()
     flags = "-std=c++17", "-fsanitize=address,undefined", *warnings, f"-I{folder}"
-    libraries = folder / "net.so", folder / "small.so"
+    libraries = folder / "net.so", folder / "small.so", "-Wl,--fatal-warnings"
     upstream.run("g++", *flags, PROGRAMS / "bindings.cpp", *libraries, "-o", folder / "cpp")
     check_program(folder / "cpp")
+
+
+def test_cpp_refuses_too_few_sizes_or_strides(folder):
+    program = """#include "small.hpp"
+    void f(float *x) { small::strided({x, {6}}); small::strided({x, {2, 3}, {3}}); }"""
+    command = ["g++", "-std=c++17", "-fsyntax-only", f"-I{folder}", "-xc++", "-"]
+    errors = subprocess.run(command, input=program, capture_output=True, text=True).stderr
+    assert errors.count("failed: give one number for each axis") == 2, errors
+
+
+def test_cpp_names_avoid_the_systems_macros_and_functions():
+    flags = "-std=c++17", "-xc++", "-"
+    defined = upstream.run("g++", "-E", "-dM", *flags, text=rt.bindings(SMALL, "c++"))
+    macros = re.findall(r"#define ([a-z]\w*|[A-Z][A-Z0-9]*)\b", defined)
+    source = "".join(f"func.func @{name}(%{name}: i32) {{ return }}\n" for name in macros)
+    upstream.run("g++", "-fsyntax-only", *flags, text=rt.bindings(source, "c++", prefix="qsort_"))
 
 
 def rustc(folder, text, *flags):
@@ -373,6 +390,9 @@ def test_python_refuses_wrong_arguments(net, module, folder):
         (ValueError, r"shape \(2, 3\)", net.ranks, X[0], X.reshape(3, 4), X[None, None]),
         (ValueError, "read-only", net.main, X, frozen),
         (ValueError, "hide an overlap", net.main, X, X[::2]),
+        (TypeError, "of int32, not int64", net.tiled, module.Stored(np.int64(TILES), (3, 5))),
+        (TypeError, "of uint8", net.packed, module.Stored(np.ones(4, ml_dtypes.int4), [4])),
+        (OverflowError, "cannot hold", net.same_f8E4M3FN, np.inf, np.zeros(0, "float8_e4m3fn")),
         (ValueError, "needs 128 bytes", net.tiled, module.Stored(TILES[:-1], (3, 5))),
         (module.Error, "index 12 is out of bounds", net.at, X, 12),
         (module.Error, "not ok", net.tasks, X, False, 0),
@@ -414,6 +434,13 @@ def test_python_refuses_another_library(source, options, reason, folder, tmp_pat
         other.load(folder / "small.so")
     with pytest.raises(ValueError, match="no record"):
         other.load(ctypes.__file__)
+
+
+def test_python_loads_a_library_that_was_built_again(tmp_path):
+    for type in "i32", "f64":
+        rt.build(identity("same", type), library := tmp_path / "again.so", "status")
+        (path := tmp_path / f"{type}.py").write_text(rt.bindings(library, "python"))
+        assert imported(path).load(library).same(7) == 7
 
 
 def test_python_needs_only_numpy(folder, tmp_path):

@@ -35,11 +35,12 @@ int main() {
   show("ranks", r0(), r2, r3);
   const View<const float, 2> view(x, {4, 3}, {-1, 4}, 3);
   auto array = net::strided(view);
-  show("strided", array);
+  const auto [rows, columns] = array.sizes();
+  show("strided", View<float, 2>(array.data(), {rows, columns}, array.strides()));
   show("strided32", small::strided(view));
   array = net::strided(small::strided(array));
   show("chained", array);
-  show("empty", net::strided({x, {0, 3}}).count());
+  show("empty", net::strided({x, {0, 3}}).count() + net::nothing().count());
   show("offset", net::offset({x, {3}, {2}}));
   show("backwards", net::backwards(0));
   std::vector<float> y = x;
