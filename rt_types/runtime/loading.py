@@ -18,7 +18,7 @@ from rt_types.abi.compatibility import changes_of
 from rt_types.abi.conventions import C_INTERFACE, UNROLLED, Convention
 from rt_types.abi.file_report import report_of
 from rt_types.abi.handles import C_FUNCTIONS
-from rt_types.abi.interface import Interface, imports_of, record_in
+from rt_types.abi.interface import Interface, imports_of, record_in, records_in
 from rt_types.abi.targets import DEFAULT_INDEX_BITS, find_target
 from rt_types.arguments import diagnosed
 from rt_types.compiler import cache as disk
@@ -87,6 +87,7 @@ def load(
     opened = Library(library, target, names, open_libraries(paths, target))
 
     found, summaries = list[LibraryFunction](), built.summaries if built else {}
+    unrecorded = set[str]()
     addresses = {
         IMPORTED + name: opened.address(interface.prefix + name) or 0 for name in C_FUNCTIONS
     }
@@ -101,6 +102,10 @@ def load(
         keeps_tensors = bool(summary or opened.address(KEEPS_TENSORS + name))
         found.append(LibraryFunction(header, callee, chosen, keeps_tensors, summary))
         addresses[chosen.symbol(callee)] = address
+        unrecorded |= set() if summary else {host.file_at(address)}
+    # A symbol may be another record's: under another prefix, or in a library that this one needs.
+    for other in (record for path in sorted(unrecorded) for record in records_in(path)):
+        _refuse_breaking(interface, other)
     choices = [
         (f.header.name, f.callee, f.convention.name, f.keeps_tensors, f.summary) for f in found
     ]
@@ -149,15 +154,22 @@ def _reconciled(
         return built, built
     convert = given.convert if given.convert.conversions else Converter(built.convert.conversions)
     interface = replace(given, **built.options, convert=convert)
-    theirs = {function["symbol"]: function for function in report_of(built)["functions"]}
+    _refuse_breaking(interface, built)
+    return interface, built
+
+
+def _refuse_breaking(interface: Interface, built: Interface) -> None:
+    """A function is known by its name after the prefix, wherever the caller divides the two."""
+    theirs = {built.prefix + f["name"].split("::")[-1]: f for f in report_of(built)["functions"]}
     for ours in report_of(interface)["functions"]:
-        if "error" not in ours and not ours["is_import"] and ours["symbol"] in theirs:
-            for change in (c for c in changes_of(ours, theirs[ours["symbol"]]) if c.breaks):
+        recorded = theirs.get(interface.prefix + ours["name"].split("::")[-1])
+        if recorded and "error" not in ours and not ours["is_import"]:
+            for change in (c for c in changes_of(ours, recorded) if c.breaks):
                 raise AbiError(
                     f"{ours['place']}: @{ours['name']}: {change.what} is {change.old} here, but "
-                    f"{change.new} in {path}\nnote: leave out the signatures, since it records its own"
+                    f"{change.new} in {built.text.name}\n"
+                    "note: load that without signatures, since it records its own"
                 )
-    return interface, built
 
 
 def _ignored_attributes(library: LibraryPath) -> bool:

@@ -116,6 +116,17 @@ def test_what_would_break_the_call_is_an_error(signature, options, words):
     assert stricter.add(np.zeros(2), 1) == 0
 
 
+@pytest.mark.parametrize("path", ["./k.so", "./outer.so"])
+def test_a_record_counts_however_its_symbol_is_reached(path):
+    rt.build(SAMPLE, "k.so", "status", prefix="k_")
+    needing = "-shared", "-Wl,--no-as-needed", Path("k.so").absolute()
+    upstream.run("gcc", "-o", "outer.so", *needing, "-xc", "-", text="int outer;")
+    signature = "func.func private @k_add(memref<?xf64>, index) -> f64"
+    with refused(rt.AbiError, "k.so", "the convention", "status"):
+        rt.load(path, signature)
+    assert rt.load(path, signature, convention="status").k_add(np.zeros(2), 1) == 0
+
+
 def test_the_commands_read_a_library_for_another_machine(command):
     options = "--convention status --target armv7 --index-bits 32 --prefix k_".split()
     command("build", SAMPLE, "-o", "k.a", *options)

@@ -100,6 +100,42 @@ def test_each_result_is_the_callers_own(from_c):
     assert from_c(source, body) == ["2 2 2 8 2 4 2 ", "2 2 2 8 8 4 2 "]
 
 
+@pytest.mark.parametrize("callee", ["twice", "outer"])
+def test_a_tensor_that_a_task_gave_is_not_returned_twice(from_c, callee):
+    type = "tensor<?xf32>"
+    value, pair = f"!async.value<{type}>", f"{type}, {type}"
+    source = f"""func.func @twice(%n: index) -> ({pair}) {{
+      %empty = tensor.empty(%n) : {type}
+      %token, %v = async.execute -> {value} {{ async.yield %empty : {type} }}
+      %a = async.await %v : {value}
+      %b = async.await %v : {value}
+      return %a, %b : {pair}
+    }}
+    func.func @outer(%n: index) -> ({pair}) {{
+      %r:2 = call @twice(%n) : (index) -> ({pair})
+      return %r#0, %r#1 : {pair}
+    }}"""
+    body = f"""rt_memref_1d_f32 a, b;
+    SUCCEEDS(k_{callee}(4, &a, &b, &message));
+    k_rt_free(a.allocated);
+    k_rt_free(b.allocated);"""
+    assert from_c(source, body) == []
+    assert "is fresh" not in rt.bindings(source, "c")
+
+
+@pytest.mark.parametrize(
+    "layout", ["[-3, 1], offset: 3", "[-3, ?], offset: ?", "[-3, 1], offset: ?"]
+)
+def test_a_result_with_a_negative_stride_is_copied(from_c, layout):
+    type = f"memref<?x3xf32, strided<{layout}>>"
+    body = """rt_memref_2d_f32 x = {data, data, 3, {2, 3}, {-3, 1}}, r;
+    SUCCEEDS(k_f(&x, &r, &message));
+    for (int i = 0; i < 6; i++)
+      printf("%g", r.aligned[r.offset + i / 3 * r.strides[0] + i % 3 * r.strides[1]]);
+    k_rt_free(r.allocated);"""
+    assert from_c(identity(type), body, checked=True) == ["456123"]
+
+
 def test_a_failure_frees_what_the_call_had_allocated(from_c):
     source = """func.func @f(%a: tensor<?xf32>, %b: tensor<?xf32>, %i: index, %n: i32) -> (tensor<?xf32>, f32, i32) {
       %twice = arith.addf %a, %a : tensor<?xf32>

@@ -19,7 +19,7 @@ from rt_types.lowering.ir.symbols import WAS_TENSOR
 # An origin is an argument's position, a global's name, the value that an allocation gave, or None.
 _Origins = frozenset[Hashable]
 
-_ALLOCATIONS = ("memref.alloc", "rt.as_unique")
+_ALLOCATIONS = ("memref.alloc", "memref.realloc", "rt.as_unique")
 _MAX_CALL_DEPTH = 32
 
 
@@ -28,6 +28,8 @@ class Owners:
         self._functions = functions
         self._known: dict[Operation, Sequence[_Origins]] = {}
         self._depth = 0
+        self._from_tasks: set[Operation] = set()
+        """The functions that may return what a task has given."""
 
     def of(self, function: Operation) -> list[Ownership]:
         """That of each result. One that holds no memref counts as fresh."""
@@ -39,8 +41,9 @@ class Owners:
             for kind, type in (ARGUMENT, int), (GLOBAL, str):
                 if origins and all(isinstance(origin, type) for origin in origins):
                     return Ownership(kind, sorted(origins))  # type: ignore[arg-type]
-            # A tensor that shares its buffer is copied as it is returned.
-            is_alone = WAS_TENSOR in result_attributes(function, position) or (
+            # A tensor that shares its buffer is copied as it is returned, unless a task gave it.
+            is_tensor = WAS_TENSOR in result_attributes(function, position)
+            is_alone = (is_tensor and function not in self._from_tasks) or (
                 None not in users and all(users[origin] == 1 for origin in origins)
             )
             is_new = all(isinstance(origin, SSAValue | tuple) for origin in origins)
@@ -93,6 +96,8 @@ class Owners:
                         pending.append(op.operands[origin])
                     else:  # Each call makes allocations of its own.
                         yield (op, origin) if isinstance(origin, SSAValue | tuple) else origin
+                if op.name == "async.start" or callee in self._from_tasks:
+                    self._from_tasks.add(function)
             elif op.name in ("arith.select", "async.await"):
                 pending += op.operands
             elif (viewed := viewed_operand(value)) and op.name != "rt.adopt":

@@ -65,9 +65,14 @@ def open_mode(path: str, names: Iterable[str]) -> int:
 @cache
 def _libc_symbols() -> set[str]:
     """They include the obsolete ones, which the loader binds and `dlsym` does not find."""
+    return elf.exports(file_at(address_in(process(), "abort") or 0), with_weak=True)
+
+
+def file_at(address: int) -> str:
+    """The path of the loaded file that holds `address`, or an empty one."""
     found = (ctypes.c_char_p * 4)()  # A `Dl_info` starts with the path.
-    process().dladdr(process().abort, found)
-    return elf.exports(os.fsdecode(found[0] or b""), with_weak=True)
+    process().dladdr(ctypes.c_void_p(address), found)
+    return os.fsdecode(found[0] or b"")
 
 
 def open_with_symbols(

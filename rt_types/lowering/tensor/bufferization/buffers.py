@@ -3,11 +3,19 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr, UnitAttr, i1
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseArrayBase,
+    MemRefType,
+    StridedLayoutAttr,
+    UnitAttr,
+    i1,
+    i64,
+)
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from rt_types.dialects.common import reading
-from rt_types.layout.algebra.strided import UNKNOWN
+from rt_types.layout.algebra.strided import UNKNOWN, Strided
 from rt_types.lowering.ir.builder import INDEX, Builder, Extent, Index, segment_sizes
 from rt_types.lowering.ir.conditionals import either
 from rt_types.lowering.ir.sizes import dynamic_sizes, new_memref, size_of
@@ -66,19 +74,27 @@ def _copy(
 def _with_any_layout(
     b: Builder, name: str, type: Attribute, dynamic: Sequence[SSAValue]
 ) -> SSAValue:
-    """A dynamic offset is 0. Axes with dynamic strides are row-major, outside all the others."""
+    """A dynamic offset is the least. Axes with dynamic strides are row-major, outside the others."""
     assert isinstance(type, MemRefType)
     stated = static_view(type)
     is_open = stated is not None and UNKNOWN in (stated.offset, *stated.strides)
-    if stated is None or not is_open or implied_view(type, symbolic_sizes(type)):
+    counts_down = stated is not None and any(isinstance(n, int) and n < 0 for n in stated.strides)
+    if stated is None or not (is_open or counts_down) or implied_view(type, symbolic_sizes(type)):
         return new_memref(b, type, dynamic, name).results[0]
     sizes = b.extents(reading.mixed(type.get_shape(), dynamic))
     strides: list[Extent] = [n if isinstance(n, int) else 0 for n in stated.strides]
     span: Extent = 1
-    for size, stride in zip(sizes, strides, strict=True):
-        span += b.select(b.compare(size, "eq", 0), 0, size - 1) * stride
+    least: Extent = 0
+    for size, stride in zip(sizes, stated.strides, strict=True):
+        if isinstance(stride, int):
+            reach = b.select(b.compare(size, "eq", 0), 0, size - 1) * abs(stride)
+            span, least = span + reach, least + reach if stride < 0 else least
     for axis in reversed([axis for axis, n in enumerate(stated.strides) if n is UNKNOWN]):
         strides[axis], span = span, span * sizes[axis]
+    if counts_down:  # No op allocates such a layout.
+        offset = stated.offset if isinstance(stated.offset, int) else least
+        b.check(b.compare(offset, "sge", least), "cannot allocate with an offset of ", offset)
+        return _flat_view(b, name, type, Strided(offset, tuple(sizes), tuple(strides)), span)
     layout = StridedLayoutAttr(
         [n if isinstance(n, int) else None for n in strides],
         stated.offset if isinstance(stated.offset, int) else 0,
@@ -91,6 +107,30 @@ def _with_any_layout(
         operandSegmentSizes=segment_sizes(dynamic, symbols),
     )
     return b.value("memref.cast", [new], type)
+
+
+def _flat_view(
+    b: Builder, name: str, type: MemRefType, wanted: Strided[Extent], span: Extent
+) -> SSAValue:
+    """A view of a new flat memref, which has `span` elements after the offset."""
+    element, space, unknown = (
+        type.element_type,
+        type.memory_space,
+        [DYNAMIC_INDEX] * len(type.shape),
+    )
+    flat = MemRefType(element, [DYNAMIC_INDEX], memory_space=space)
+    memory = new_memref(b, flat, [b.index(wanted.offset + span)], name).results
+    parts = [[*map(b.index, part)] for part in ([wanted.offset], wanted.sizes, wanted.strides)]
+    loose = b.value(
+        "memref.reinterpret_cast",
+        [*memory, *(number for part in parts for number in part)],
+        MemRefType(element, unknown, StridedLayoutAttr([None] * len(unknown), None), space),
+        operandSegmentSizes=segment_sizes(memory, *parts),
+        static_offsets=DenseArrayBase.from_list(i64, [DYNAMIC_INDEX]),
+        static_sizes=DenseArrayBase.from_list(i64, unknown),
+        static_strides=DenseArrayBase.from_list(i64, unknown),
+    )
+    return b.value("memref.cast", [loose], type)
 
 
 def replaced_by_copy(b: Builder, buffer: SSAValue) -> SSAValue:
