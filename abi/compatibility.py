@@ -71,6 +71,8 @@ def _callable(report: Report, is_detailed: bool) -> dict[str, Report]:
     """
     found: dict[str, Report] = {}
     options = {key: report[key] for key in ("convention", "target", "index_bits")}
+    if "is_checked" in report and find_convention(report["convention"]).returns_status:
+        options["is_checked"] = report["is_checked"]
     for function in report["functions"]:
         if function.get("is_public", True) or not (is_detailed and function["has_body"]):
             scope = [] if is_detailed else function.get("scope", [])
@@ -98,6 +100,8 @@ def changes_of(old: Report, new: Report) -> Iterator[Change]:
         sides = [find_convention(each["convention"]) for each in (old, new)]
         breaks = any(side.packs_arguments or side.returns_status for side in sides)
         yield Change("the convention", old["convention"], new["convention"], breaks)
+    # Safe bindings rely on the checks, and link to a symbol that only a checked library has.
+    yield from _changed("is_checked", old, new, breaks=old.get("is_checked", False))
     for key in "symbol", "is_kernel", "is_variadic":
         if key in old and old[key] != new.get(key, False):
             yield Change(key.removeprefix("is_"), old[key], new.get(key, False))

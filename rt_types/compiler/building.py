@@ -152,14 +152,19 @@ def _check_names(
             warnings.warn(f"{place(op)}: {reason}\nnote: {GIVE_PREFIX}", stacklevel=2)
 
 
+def can_export(found: Global, prefix: str, taken: Collection[str]) -> bool:
+    name = prefix + found.name
+    is_taken = name in taken or name.startswith((*RESERVED_PREFIXES, f"{prefix}rt_"))
+    return not (is_taken or is_in_libc(name) or host.is_in_libc(name)) and name.isprintable()
+
+
 def _exported_globals(
     globals: Sequence[Global], prefix: str, taken: Collection[str], is_strict: bool
 ) -> list[Global]:
     exported = []
     for each in globals:
         name = prefix + each.name
-        is_taken = name in taken or name.startswith((*RESERVED_PREFIXES, f"{prefix}rt_"))
-        if not (is_taken or is_in_libc(name) or host.is_in_libc(name)) and name.isprintable():
+        if can_export(each, prefix, taken):
             exported.append(each)
             continue
         reason = f"the global @{each.name} cannot be exported, since the symbol {name!r} is taken"

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from rt_types.abi.attributes import functions_in, stated_target
 from rt_types.abi.bindings.languages import bindings_of
+from rt_types.abi.conventions import DEFAULT_SYMBOLS
 from rt_types.abi.interface import Interface, record_in
 from rt_types.abi.targets import DEFAULT_INDEX_BITS
 from rt_types.arguments import diagnosed, thread_count
@@ -105,7 +106,7 @@ def analyzed(interface: Interface) -> Interface:
     if interface.is_built:
         return interface
     with LOCK:
-        from rt_types.compiler import driver, planning
+        from rt_types.compiler import building, driver, planning
 
         try:
             rules = (
@@ -118,4 +119,10 @@ def analyzed(interface: Interface) -> Interface:
                 summaries, globals = planning.summarize(module, planning.analyze(module, target))
         except Error:
             return interface
+    prefix, conventions = (
+        interface.prefix,
+        [interface.chosen] if interface.chosen else DEFAULT_SYMBOLS,
+    )
+    taken = {prefix + each.symbol(name) for name in summaries for each in conventions}
+    globals = [each for each in globals if building.can_export(each, prefix, taken)]
     return replace(interface, summaries=summaries, globals=globals)

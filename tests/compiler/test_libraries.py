@@ -137,6 +137,22 @@ def test_the_commands_read_a_library_for_another_machine(command):
     assert command("diff", "k.a", SAMPLE).output == "No caller breaks.\n"
 
 
+def test_dropping_the_checks_breaks_the_callers_under_status(command):
+    for name in "checked", "plain":
+        rt.build(SAMPLE, f"{name}.o", "status", checked=name == "checked")
+    result = command("diff", "checked.o", "plain.o")
+    assert result.exit_code == 1 and "being checked" in result.output
+    assert command("diff", "plain.o", "checked.o").exit_code == 0
+    assert command("diff", "checked.o", SAMPLE).output == "No caller breaks.\n"
+
+
+@pytest.mark.parametrize("name", ["gamma", "_mlir_ciface_f"])
+def test_the_header_omits_a_global_that_is_left_private(name):
+    source = f"memref.global @{name} : memref<i32> = dense<1>\n{identity('f64')}"
+    assert "extern int32_t" not in rt.bindings(source, "c")
+    assert "extern int32_t" in rt.bindings(source, "c", "status", "k_")
+
+
 def test_one_library_of_two_objects():
     for n, name in enumerate("ab", 1):
         rt.build(MAIN.format(n), f"{name}.o", prefix=f"{name}_")
