@@ -116,6 +116,17 @@ def test_what_would_break_the_call_is_an_error(signature, options, words):
     assert stricter.add(np.zeros(2), 1) == 0
 
 
+@pytest.mark.parametrize("path", ["./k.so", "./outer.so"])
+def test_a_record_counts_however_its_symbol_is_reached(path):
+    rt.build(SAMPLE, "k.so", "status", prefix="k_")
+    needing = "-shared", "-Wl,--no-as-needed", Path("k.so").absolute()
+    upstream.run("gcc", "-o", "outer.so", *needing, "-xc", "-", text="int outer;")
+    signature = "func.func private @k_add(memref<?xf64>, index) -> f64"
+    with refused(rt.AbiError, "k.so", "the convention", "status"):
+        rt.load(path, signature)
+    assert rt.load(path, signature, convention="status").k_add(np.zeros(2), 1) == 0
+
+
 def test_the_commands_read_a_library_for_another_machine(command):
     options = "--convention status --target armv7 --index-bits 32 --prefix k_".split()
     command("build", SAMPLE, "-o", "k.a", *options)
@@ -124,6 +135,22 @@ def test_the_commands_read_a_library_for_another_machine(command):
         del function["place"]
     assert reports[0] == reports[1] and reports[0]["globals"][0]["symbol"] == "k_total"
     assert command("diff", "k.a", SAMPLE).output == "No caller breaks.\n"
+
+
+def test_dropping_the_checks_breaks_the_callers_under_status(command):
+    for name in "checked", "plain":
+        rt.build(SAMPLE, f"{name}.o", "status", checked=name == "checked")
+    result = command("diff", "checked.o", "plain.o")
+    assert result.exit_code == 1 and "being checked" in result.output
+    assert command("diff", "plain.o", "checked.o").exit_code == 0
+    assert command("diff", "checked.o", SAMPLE).output == "No caller breaks.\n"
+
+
+@pytest.mark.parametrize("name", ["gamma", "_mlir_ciface_f"])
+def test_the_header_omits_a_global_that_is_left_private(name):
+    source = f"memref.global @{name} : memref<i32> = dense<1>\n{identity('f64')}"
+    assert "extern int32_t" not in rt.bindings(source, "c")
+    assert "extern int32_t" in rt.bindings(source, "c", "status", "k_")
 
 
 def test_one_library_of_two_objects():
