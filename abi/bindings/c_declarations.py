@@ -252,7 +252,8 @@ class Declarations:
         results = [storage_under(convention, result.type, self.target) for result in abi.results]
         if isinstance(convention.returned(results), Struct):
             raise _Inexpressible(
-                "it does not return a struct as C does; call the _mlir_ciface_ symbol"
+                "it does not return a struct as C does; use the _mlir_ciface_ symbol, which an import "
+                "gets by llvm.emit_c_interface"
             )
         if isinstance(type, MemRefType):
             return self.types.pointer_to_elements(type)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from rt_types.abi.bindings import c_names
+from rt_types.abi.bindings.c_declarations import FLOAT_MACROS
 from rt_types.abi.bindings.c_names import comment
 from rt_types.abi.bindings.c_placement import Formula
 from rt_types.abi.bindings.c_types import CTypes, declaration
@@ -21,7 +22,7 @@ from rt_types.abi.bindings.description import (
     identifiers,
     support,
 )
-from rt_types.abi.bindings.header import FLOAT_MACROS, c_header
+from rt_types.abi.bindings.header import c_header
 from rt_types.abi.descriptor import field_offset_bytes
 from rt_types.abi.interface import Interface
 from rt_types.layout.algebra.strided import MAX_RANK

@@ -14,7 +14,6 @@ from rt_types.abi.attributes import (
     is_exported,
     stated_target,
 )
-from rt_types.abi.bindings.c_declarations import FLOAT_MACROS as FLOAT_MACROS
 from rt_types.abi.bindings.c_declarations import Declarations, Function
 from rt_types.abi.bindings.c_names import comment
 from rt_types.abi.bindings.c_types import PRELUDE

@@ -155,7 +155,8 @@ def _check_names(
 def can_export(found: Global, prefix: str, taken: Collection[str]) -> bool:
     name = prefix + found.name
     is_taken = name in taken or name.startswith((*RESERVED_PREFIXES, f"{prefix}rt_"))
-    return not (is_taken or is_in_libc(name) or host.is_in_libc(name)) and name.isprintable()
+    is_plain = name.isprintable() and "\\" not in name
+    return is_plain and not (is_taken or is_in_libc(name) or host.is_in_libc(name))
 
 
 def _exported_globals(
@@ -167,7 +168,9 @@ def _exported_globals(
         if can_export(each, prefix, taken):
             exported.append(each)
             continue
-        reason = f"the global @{each.name} cannot be exported, since the symbol {name!r} is taken"
+        reason = (
+            f"the global @{each.name} cannot be exported, since the symbol {name!r} is not free"
+        )
         if is_strict:
             raise CompileError(f"{reason}\nnote: {GIVE_PREFIX}, or make it private")
         warnings.warn(f"{reason}\nnote: {GIVE_PREFIX}, or make it private", stacklevel=2)

@@ -69,6 +69,12 @@ def test_a_prefix_is_a_name_in_c(prefix):
         rt.build(SAMPLE, "k.o", prefix=prefix)
 
 
+@pytest.mark.parametrize("name", [r"a\\b", r"a\nb"])
+def test_a_name_that_no_symbol_can_have(name):
+    with refused(rt.CompileError, "backslash or a control character", "rename"):
+        rt.build(identity("i8").replace("@f", f'@"{name}"'), "k.o")
+
+
 def check_sample(library):
     doubled, pair = library.f(np.arange(3.0), (-1, 2))
     assert doubled.tolist() == [0, 2, 4] and pair == (-1, 2)

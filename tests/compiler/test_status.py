@@ -153,6 +153,15 @@ def test_a_failure_frees_what_the_call_had_allocated(from_c):
     assert "3" in sizes and "4" in sizes and "out of bounds" in bounds and "zero" in division
 
 
+def test_a_division_never_traps_even_without_checks(from_c):
+    source = (
+        "func.func @f(%a: i32, %b: i32) -> i32 { %q = arith.divsi %a, %b : i32  return %q : i32 }"
+    )
+    body = "int32_t q; FAILS(k_f(1, 0, &q, &message)); FAILS(k_f(INT32_MIN, -1, &q, &message));"
+    zero, overflow = from_c(source, body)
+    assert "zero" in zero and "overflow" in overflow
+
+
 def test_a_recursion_that_is_too_deep_is_an_error(from_c):
     source = """func.func @f(%n: i64) -> i64 {
       %one = arith.constant 1 : i64

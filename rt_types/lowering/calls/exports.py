@@ -56,8 +56,9 @@ class AddExports(TargetPass):
 
 
 def _reserve(symbol: str, taken: set[str], kernel: Operation) -> None:
-    if not symbol.isprintable():
-        raise refuse(kernel, f"the symbol {symbol!r} is not printable", "rename the function")
+    if not symbol.isprintable() or "\\" in symbol:
+        reason = f"the symbol {symbol!r} has a backslash or a control character"
+        raise refuse(kernel, reason, "rename the function, or make it private")
     if symbol in taken or symbol.startswith(symbols.RESERVED_PREFIXES):
         remedy = f"{symbols.GIVE_PREFIX}, or rename the function"
         raise refuse(kernel, f"the symbol {symbol!r} is taken or reserved", remedy)

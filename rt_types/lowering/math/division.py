@@ -1,4 +1,4 @@
-"""`rt-check-division`: with `checked`, an integer division that would trap fails the call."""
+"""`rt-check-division`: an integer division that would trap fails the call."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from rt_types.abi.conventions import chosen_convention
 from rt_types.dialects.common import reading
 from rt_types.lowering.ir.builder import Builder, integer_attribute
 from rt_types.lowering.ir.constants import dense
@@ -28,9 +29,11 @@ class CheckDivision(TargetPass):
     name = "rt-check-division"
 
     checked: bool = True
+    convention: str | None = None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for inner in ops_in(op) if self.checked else ():
+        chosen = chosen_convention(self.convention or None)
+        for inner in ops_in(op) if self.checked or (chosen and chosen.returns_status) else ():
             if inner.name in DIVISIONS and reading.constant_integer(inner.operands[1]) in (
                 None,
                 0,
