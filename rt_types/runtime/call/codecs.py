@@ -3,7 +3,6 @@
 import ctypes
 import struct
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -49,8 +48,10 @@ class ScalarCodec:
 
     def encode(self, value: object, who: str) -> bytes:
         if self._format and type(value) is self._usual:
-            with suppress(struct.error, OverflowError):  # `encode_scalar` converts or refuses it.
+            try:
                 return self._format.pack(value)
+            except (struct.error, OverflowError):
+                pass  # `encode_scalar` converts or refuses it.
         return encode_scalar(value, self._element, who)
 
     def decode(self, data: bytes) -> object:

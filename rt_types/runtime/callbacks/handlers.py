@@ -55,6 +55,8 @@ class Site:
         """In a list of our own, so that a tuple which the handler keeps counts as a holder."""
         if len(self._results) == 1:
             return [returned]
+        if returned is None and not self._results:
+            return []
         values, count = () if returned is None else returned, len(self._results)
         if isinstance(values, tuple | list) and len(values) == count:
             return list(values)

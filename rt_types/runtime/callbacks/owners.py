@@ -77,7 +77,8 @@ class Owners:
         if not isinstance(codec, MemRefCodec):
             return codec.decode(memory_of(codec.size_bytes)(address).raw)
         rank, descriptor, allocated, aligned, offset = codec.unpack(address)
-        if (owner := self._find(context, allocated, aligned)) is None:
+        owner = self._known.get(allocated) or self._find(context, allocated, aligned)
+        if owner is None:
             raise KernelError(
                 f"a {codec.type} views memory that was freed, or that has no owner\n"
                 "note: do not deallocate it before Python has it"
@@ -87,7 +88,7 @@ class Owners:
         first, unit = aligned + offset * dtype.itemsize, dtype.itemsize
         axes = rank, descriptor + sizes, descriptor + strides
         view = self._view(context, None, owner, is_writable, dtype, unit, first, *axes)
-        return codec.decode(view)
+        return view if codec.type.placement is None else codec.decode(view)
 
     def _add(self, owner: Owner, address: int) -> int:
         """The `allocated` pointer for the memory at `address`: that, unless it is odd or taken."""
@@ -100,8 +101,6 @@ class Owners:
         """An allocation of the kernel's becomes Python's. Freed memory has no owner."""
         if allocated == GLOBAL_MARK:
             return Owner(self._code, self._is_variable(aligned))
-        if (known := self._known.get(allocated)) is not None:
-            return known
         with self._sharing:
             if (capsule := self.bridge.take(context, allocated)) is not None:
                 self._known[allocated] = Owner(capsule, True)
