@@ -29,7 +29,8 @@ def ops_in(*namespaces: Mapping[str, Any]) -> list[type[Operation]]:
         op
         for namespace in namespaces
         for op in namespace.values()
-        if isinstance(op, type) and issubclass(op, Operation) and hasattr(op, "name")
+        # `issubclass` would ask every subclass of the ABC, and each would cache its answer.
+        if isinstance(op, type) and Operation in op.__mro__ and hasattr(op, "name")
         if op.__module__ == namespace["__name__"] and not op.__name__.startswith("_")
     ]
 

@@ -5,7 +5,6 @@ from functools import cache
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import AnyFloat, ComplexType, IndexType, IntegerType, f64, i32, i64
-from xdsl.dialects.linalg.ops import YieldOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, prop_def, result_def
 from xdsl.utils.exceptions import VerifyException
@@ -104,6 +103,9 @@ class Body:
         return op.results[0]
 
     def yielding(self, result: SSAValue) -> Block:
+        # It is slow to import, and a module without linalg ops never needs it.
+        from xdsl.dialects.linalg.ops import YieldOp
+
         self.block.add_op(YieldOp(result))
         return self.block
 
