@@ -261,7 +261,7 @@ def test_safe_rust_links_only_to_a_checked_library(folder):
 def test_rust_is_a_crate_in_the_latest_edition(folder):
     flags = "--edition=2024", "--crate-type=lib", "--emit=metadata"
     done = rustc(folder, (folder / "net.rs").read_text(), *flags)
-    if "`--edition`" in done.stderr:
+    if "`--edition`" in done.stderr or "requires edition" in done.stderr:
         pytest.skip("this rustc is older than edition 2024")
     assert done.returncode == 0, done.stderr
 
