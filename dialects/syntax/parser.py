@@ -29,6 +29,8 @@ from rt_types.dialects.syntax.scripts import (
     without_aliases,
 )
 from rt_types.dialects.syntax.sparse import sparse_attribute
+from rt_types.dialects.syntax.text import Text
+from rt_types.errors import ParseError
 from rt_types.types.conversions import TORCH_SCALARS
 from rt_types.types.foreign import verbatim
 from rt_types.types.lexer import STRING
@@ -52,6 +54,8 @@ class ModuleParser(TypeParser):
     """The names of users' dialects, whose own errors are the best that there are."""
 
     def __init__(self, context: Context, text: str, name: str) -> None:
+        if Text(text, name).is_bytecode:
+            raise ParseError(f"{name} is MLIR bytecode\nnote: print it as text with mlir-opt first")
         super().__init__(context, text, name)
         self._file = StringAttr(name)
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]

@@ -14,16 +14,28 @@ else:
 
 MAX_SOURCE_BYTES = 64 << 20
 
+BYTECODE = b"ML\xefR"
+"""How MLIR's bytecode begins."""
+
 
 @dataclass(frozen=True, slots=True)
 class Text:
     """MLIR text, and the name by which messages call it."""
 
     content: str
+    """Bytecode stands here too, with a character for each byte."""
     name: str
 
+    @classmethod
+    def of_bytecode(cls, data: bytes | memoryview, name: str) -> "Text":
+        return cls(str(data, "latin-1"), name)
 
-Source: TypeAlias = str | os.PathLike[str] | ModuleOp | Text
+    @property
+    def is_bytecode(self) -> bool:
+        return self.content.startswith(BYTECODE.decode("latin-1"))
+
+
+Source: TypeAlias = str | bytes | os.PathLike[str] | ModuleOp | Text
 
 
 def read_stream(stream: BinaryIO, name: str) -> Text:
@@ -31,8 +43,8 @@ def read_stream(stream: BinaryIO, name: str) -> Text:
 
     data = stream.read(MAX_SOURCE_BYTES + 1)
     _check_size(len(data), name)
-    if data.startswith(b"ML\xefR"):
-        raise ParseError(f"{name} is MLIR bytecode\nnote: print it as text with mlir-opt first")
+    if data.startswith(BYTECODE):
+        return Text.of_bytecode(data, name)
     if data.startswith((b"\x7fELF", b"!<arch>")):
         raise ParseError(
             f"{name} is machine code, and not MLIR text\n"
@@ -49,10 +61,12 @@ def read_stream(stream: BinaryIO, name: str) -> Text:
         ) from None
 
 
-def read_text(source: str | os.PathLike[str] | Text) -> Text:
-    """A string is the text itself, unless it is just a file name that ends in `.mlir`."""
+def read_text(source: str | bytes | os.PathLike[str] | Text) -> Text:
+    """A string is the text itself, unless it is just a file name that ends in `.mlir` or `.mlirbc`."""
     if isinstance(source, Text):
         return source
+    if isinstance(source, bytes) and source.startswith(BYTECODE):
+        return Text.of_bytecode(source, "<bytecode>")
     if isinstance(source, str) and not _names_a_file(source):
         _check_size(len(source), "<string>")
         return _clean(source, "<string>")
@@ -72,7 +86,7 @@ def read_text(source: str | os.PathLike[str] | Text) -> Text:
 
 
 def _names_a_file(source: str) -> bool:
-    return source.endswith(".mlir") and "\n" not in source and "//" not in source
+    return source.endswith((".mlir", ".mlirbc")) and "\n" not in source and "//" not in source
 
 
 def _clean(content: str, name: str) -> Text:

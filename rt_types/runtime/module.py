@@ -161,7 +161,7 @@ def compile(
     options = Options(cpu, bool(checked), fastmath=bool(fastmath), threads=thread_count(threads))
     paths = list(shared_libs) if isinstance(shared_libs, Iterator) else shared_libs
     with disk.compiling(bool(cache)):
-        if isinstance(source, str | os.PathLike | Text):
+        if isinstance(source, str | bytes | os.PathLike | Text):
             source = text = read_text(source)
             origins: object = text.name
         else:
