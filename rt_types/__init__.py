@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         KernelError,
         ParseError,
     )
+    from rt_types.frameworks.jax.jit import jit
     from rt_types.layout import Layout, Shape, Tile, parse_shape
     from rt_types.lowering.pipeline import parse_passes
     from rt_types.runtime.buffers import Buffer, as_dlpack
@@ -49,6 +50,7 @@ __all__ = [
     "compile",
     "format_type",
     "function_abi",
+    "jit",
     "load",
     "parse_passes",
     "parse_shape",
@@ -62,6 +64,7 @@ _HOMES = {
     "compiler.interfaces": "bindings build",
     "dialects": "dialects",
     "errors": "AbiError ArgumentError CompileError Error KernelError ParseError",
+    "frameworks.jax.jit": "jit",
     "layout": "layout Layout Shape Tile parse_shape",
     "lowering.pipeline": "parse_passes",
     "runtime.buffers": "Buffer as_dlpack",

@@ -24,6 +24,7 @@ _READERS = {
     "compilation": "rt_types.runtime.pickling.restoring:restore_compilation",
     "module": "rt_types.runtime.pickling.restoring:restore_module",
     "function": "rt_types.runtime.pickling.restoring:FunctionHolder",
+    "jit": "rt_types.frameworks.jax.dispatch:restore",
     "handler": "pickle:loads",
 }
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 IS_VARIABLE = "py.is_variable"
 """The function that tells whether an address is in a mutable global."""
+BUILT_IN = "built-in"
+"""A linker's answer for a custom call that has no handler, and that the compiler can serve."""
 
 
 class Options(NamedTuple):
@@ -87,6 +89,7 @@ class CustomCall(NamedTuple):
     stub: str | None
     """If its handler is looked up at each call: a module whose function `f` makes this one call."""
     written: Written | None
+    is_built_in: bool
 
 
 class Linker(Protocol):
@@ -96,7 +99,7 @@ class Linker(Protocol):
         """Those that a library defines."""
 
     def handler_convention(self, call: CustomCall, target: Target) -> str | None:
-        """None for a handler in Python."""
+        """None for a handler in Python, and `BUILT_IN` for none."""
 
     def conventions(self, declarations: Sequence[Declaration], target: Target) -> dict[str, str]:
         """That of the symbol which defines each declaration in use."""

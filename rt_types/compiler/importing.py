@@ -17,6 +17,7 @@ from rt_types.abi.storage import Scalar, leaves
 from rt_types.abi.targets import Target
 from rt_types.abi.values import on_memrefs, spec_of
 from rt_types.compiler.artifact import (
+    BUILT_IN,
     CallSite,
     CustomCall,
     Declaration,
@@ -43,6 +44,7 @@ from rt_types.lowering.frontend.legalize.lower import is_private_without_value
 from rt_types.lowering.ir.builder import Builder, integer_attribute, refuse
 from rt_types.lowering.ir.symbols import C_VARIABLE, unique_name
 from rt_types.lowering.ir.target_pass import blaming
+from rt_types.lowering.lapack import routines
 from rt_types.lowering.support import is_support
 from rt_types.types.printer import mlir_text
 from rt_types.types.shaped import AnyMemRefType
@@ -91,9 +93,12 @@ def link_custom_calls(
             unique_name(f"handler.{number}", ".", taken),
             _stub(op, target) if reading.has(op, "dynamic") else None,
             written_of(op, reading.text(op, "callee")),
+            reading.text(op, "callee") in routines.CALLS,
         )
         convention = linker.handler_convention(call, target)
         imports.custom_calls.append((call, convention))
+        if convention == BUILT_IN:
+            continue
         if convention is not None:
             op.properties["callee"] = StringAttr(call.symbol)
             op.attributes[CONVENTION] = StringAttr(convention)

@@ -74,7 +74,7 @@ def python_api(name: str, result: Any, *parameters: Any) -> Any:
 capsule_pointer = python_api(
     "PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
 )
-_capsule_name = python_api("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)
+capsule_name = python_api("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)
 _rename = python_api("PyCapsule_SetName", ctypes.c_int, ctypes.py_object, ctypes.c_char_p)
 
 _STRUCTURES: dict[bytes, type[Legacy | Versioned]] = {
@@ -128,7 +128,7 @@ def consume(producer: Any) -> NDArray[Any]:
 def device_of(value: Any) -> int | None:
     """DLPack's number for the kind of device, if `value` tells it."""
     if is_capsule(value):
-        return managed_in(value).tensor.device if _capsule_name(value) in _STRUCTURES else None
+        return managed_in(value).tensor.device if capsule_name(value) in _STRUCTURES else None
     return int(value.__dlpack_device__()[0]) if hasattr(value, "__dlpack_device__") else None
 
 
@@ -137,7 +137,7 @@ def describe(
 ) -> tuple[np.dtype[Any], tuple[int, ...], list[int] | None, int, object, bool]:
     """The dtype, shape, strides, address and owner of a tensor, and whether it is read-only."""
     capsule = producer if is_capsule(producer) else _capsule_of(producer)
-    if not is_capsule(capsule) or _capsule_name(capsule) not in _STRUCTURES:
+    if not is_capsule(capsule) or capsule_name(capsule) not in _STRUCTURES:
         raise ArgumentError(
             f"expected an unused DLPack capsule, got {capsule!r}\n"
             "note: a capsule can be used only once; pass the array that it came from"
@@ -171,13 +171,13 @@ def _capsule_of(producer: Any) -> object:
 
 
 def managed_in(capsule: object) -> Legacy | Versioned:
-    name = _capsule_name(capsule)
+    name = capsule_name(capsule)
     return _STRUCTURES[name].from_address(capsule_pointer(capsule, name))
 
 
 def mark_used(capsule: object) -> None:
     """From now on it is the caller, not the capsule, that has to call the deleter."""
-    _rename(capsule, _USED[_capsule_name(capsule)])
+    _rename(capsule, _USED[capsule_name(capsule)])
 
 
 def _check_device(device: int) -> None:

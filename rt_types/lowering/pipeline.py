@@ -36,6 +36,7 @@ from rt_types.lowering.frontend.outputs import LowerOutputs
 from rt_types.lowering.frontend.parallel import LowerParallel
 from rt_types.lowering.frontend.type_conversion import ConvertTypes
 from rt_types.lowering.ir.target_pass import TargetPass
+from rt_types.lowering.lapack.define import DefineLapack
 from rt_types.lowering.legality import CheckLowered
 from rt_types.lowering.linalg.lower import LowerLinalg
 from rt_types.lowering.loops.optimize import OptimizeLoops
@@ -67,6 +68,7 @@ LOOP_PASSES: tuple[PassClass, ...] = (
     AssignLayouts,
     FuseTensors,
     BufferizeTensors,
+    DefineLapack,
     LowerLinalg,
     LowerVectors,
     AllowFastMath,

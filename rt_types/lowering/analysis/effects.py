@@ -208,6 +208,7 @@ class _Analysis:
             return [_at_call(op, root) for callee in self._callees(op) for root in callee.written]
         if op.name == "memref.extract_aligned_pointer_as_index" and (
             not self.addresses_escape
+            or READ_ONLY in op.attributes
             or all(use.operation.name == "arith.cmpi" for use in op.results[0].uses)
         ):
             return ()

@@ -20,6 +20,7 @@ from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.editing import erase, replace
 from rt_types.lowering.ir.outlining import new_function, start_function
 from rt_types.lowering.ir.symbols import unique_name
+from rt_types.lowering.lapack import routines
 from rt_types.lowering.memref.custom_calls import MAY_FAIL, clear_cause, has_no_cause
 from rt_types.types.handles import StatusType
 from rt_types.types.tensors import stated_layout
@@ -109,6 +110,9 @@ class LinkCustomCalls(ModulePass):
 
 def _declare(module: ModuleOp, symbols: dict[str, Operation], call: Operation) -> None:
     name, signature = reading.text(call, "callee"), sites.call_signature(call)
+    if is_lapack := name in routines.CALLS:  # `rt-define-lapack` gives each call its own function.
+        name = unique_name(name, ".", set(symbols))
+        call.properties["callee"] = StringAttr(name)
     if name not in symbols:
         declaration = symbols[name] = new_function(name, signature, Region())
         declaration.properties |= _entries(call, signature)
@@ -116,6 +120,8 @@ def _declare(module: ModuleOp, symbols: dict[str, Operation], call: Operation) -
             CONVENTION: StringAttr(convention_of(call).name)
         }
         declaration.attributes = call_attributes(declaration)
+        if is_lapack:
+            declaration.attributes[routines.MARK] = builtin.DictionaryAttr(call.attributes)
         declaration.location = call.location
         module.body.block.add_op(declaration)
     other = symbols[name]

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from rt_types.abi.conventions import CONVENTIONS
 from rt_types.abi.targets import Target
-from rt_types.compiler.artifact import CustomCall, Declaration, Imports
+from rt_types.compiler.artifact import BUILT_IN, CustomCall, Declaration, Imports
 from rt_types.errors import ArgumentError
 from rt_types.native.system import host
 from rt_types.runtime.call.tuples import with_tuples
+from rt_types.runtime.libraries.lapack import scipy_routine
 from rt_types.runtime.libraries.native_handlers import address_for, is_native
 from rt_types.runtime.libraries.opening import Library, LibraryPath, open_libraries
 
@@ -48,7 +49,9 @@ class Linker:
 
     def handler_convention(self, call: CustomCall, target: Target) -> str | None:
         if call not in self.handlers:
-            self.handlers[call] = self._handler(call, target)
+            if (handler := self._handler(call, target)) is None:
+                return BUILT_IN
+            self.handlers[call] = handler
         if not is_native(handler := self.handlers[call]):
             return None
         self._natives[call] = self._native(call, handler, target)
@@ -63,9 +66,8 @@ class Linker:
 
     def addresses(self, imports: Imports) -> dict[str, int]:
         """Those of the symbols of `imports`, which has to agree with this linker."""
-        natives = {
-            call.symbol: self._natives[call] for call, native in imports.custom_calls if native
-        }
+        calls = (call for call, answer in imports.custom_calls if answer not in (None, BUILT_IN))
+        natives = {call.symbol: self._natives[call] for call in calls}
         found = self._definitions | natives
         return {CONVENTIONS[f.convention].symbol(name): f.address for name, f in found.items()}
 
@@ -85,6 +87,8 @@ class Linker:
             handlers = {}
         if call.stub:
             return _Dynamic(call, handlers, call.stub, self._compile)
+        if call.is_built_in and call.name not in handlers:
+            return None
         if fault := _fault(call.name, handlers):
             raise call.place.refuse(*fault)
         return handlers[call.name]
@@ -123,6 +127,8 @@ def _define(declared: Declaration, libraries: Sequence[Library]) -> Found:
     symbols = _symbols(declared.name, declared.conventions)
     if found := _find(symbols, libraries, declared.may_be_libc):
         return found
+    if declared.may_be_libc and (address := scipy_routine(declared.name)):
+        return Found(declared.conventions[0], address)
     searched = ", ".join(library.name for library in libraries)
     where = f"none of {searched} has {' or '.join(symbols.values())}"
     reason = f"@{declared.name} is declared, but {where if libraries else 'defined nowhere'}"

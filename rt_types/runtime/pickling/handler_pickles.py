@@ -23,35 +23,35 @@ class _ByValue:
 
 
 def packed_handlers(handlers: Mapping[str, object]) -> dict[str, object]:
-    return {name: _packed(name, handler) for name, handler in handlers.items()}
+    return {name: packed(f"the handler '{name}'", handler) for name, handler in handlers.items()}
 
 
-def _packed(name: str, handler: object) -> object:
+def packed(who: str, handler: object) -> object:
     """Left to the caller's pickler if any can take it. A failure there would not name it."""
     if isinstance(handler, str) or id(handler) in _on_trial.get():
         return handler
     if is_native(handler):
         raise PickleError(
-            f"cannot pickle the handler '{name}': it is machine code in this process\n"
+            f"cannot pickle {who}: it is machine code in this process\n"
             "note: give the name of its symbol, and its library in shared_libs"
         )
     before = _on_trial.set((*_on_trial.get(), id(handler)))
     try:
         pickle.dumps(handler)
     except Exception as error:
-        return _by_value(name, handler, error)
+        return _by_value(who, handler, error)
     finally:
         _on_trial.reset(before)
     return handler
 
 
-def _by_value(name: str, handler: object, refusal: Exception) -> _ByValue:
+def _by_value(who: str, handler: object, refusal: Exception) -> _ByValue:
     try:
         return _ByValue(import_module("cloudpickle").dumps(handler))
     except Exception as error:
         is_missing = isinstance(error, ImportError)
         remedy = "define it at the top of a module that the other process can import"
         raise PickleError(
-            f"cannot pickle the handler '{name}': {refusal if is_missing else error}\n"
+            f"cannot pickle {who}: {refusal if is_missing else error}\n"
             f"note: {remedy}{', or install cloudpickle' * is_missing}"
         ) from error

@@ -3,7 +3,6 @@
 from collections import OrderedDict
 from typing import Any
 
-import rt_types
 from rt_types.dialects.syntax.text import Text
 from rt_types.foreign.dynamo import untraced
 from rt_types.locking import LOCK
@@ -33,11 +32,13 @@ def restore_compilation(
                 from rt_types.types.conversions import from_rules
 
                 options["conversions"] = from_rules(rules)
-            _kept[identity] = module = (
-                rt_types.load(signatures=text, **options)
-                if verb == "load"
-                else compile(text, custom_calls=handlers, **options)
-            )
+            if verb == "load":
+                from rt_types.runtime.loading import load
+
+                module = load(signatures=text, **options)
+            else:
+                module = compile(text, custom_calls=handlers, **options)
+            _kept[identity] = module
             compilation = PICKLED[identity] = compilation_of(module)
             compilation.identity = identity
         if identity in _kept:

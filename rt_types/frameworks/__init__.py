@@ -1,0 +1,1 @@
+"""Bridges to the frameworks, each of which is imported only when it is used."""

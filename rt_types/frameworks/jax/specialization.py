@@ -1,0 +1,105 @@
+"""A JAX function compiled for one set of types, and the conversions of its leaves."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from rt_types.errors import CompileError
+from rt_types.runtime.functions import Function, plan_of
+from rt_types.runtime.module import compile
+
+_CALLBACKS = ("xla_ffi_python_cpu_callback", "xla_ffi_partitioned_python_cpu_callback")
+_TOKEN = np.zeros(0, bool)
+
+
+def physical(leaf: Any, type: Any) -> Any:
+    """A key is passed as its bits, and an array of `float0`, which has none, as Booleans."""
+    if not isinstance(type.dtype, np.dtype):
+        return jax.random.key_data(leaf)
+    return np.zeros(type.shape, bool) if type.dtype == jax.dtypes.float0 else leaf
+
+
+def _own(array: Any) -> Any:
+    """A read-only result views an argument or a constant."""
+    return array if array.flags.writeable else array.copy()
+
+
+def _finisher(type: Any, may_view: bool) -> Callable[[Any], Any] | None:
+    if not isinstance(type.dtype, np.dtype):
+        return lambda bits: jax.random.wrap_key_data(bits.copy(), impl=type.dtype._impl)
+    if type.dtype == jax.dtypes.float0:
+        return lambda _: np.zeros(type.shape, type.dtype)
+    return _own if may_view else None
+
+
+def _call_back(callbacks: Sequence[Function], *operands: Any, index: int) -> Any:
+    results = callbacks[index](*operands)
+    return results[0] if len(results) == 1 else tuple(results) or None
+
+
+class Specialization:
+    def __init__(
+        self, function: Function, types: Sequence[Any], options: Mapping[str, Any]
+    ) -> None:
+        """`function` takes leaves, and gives any pytree. `options` are those of `rt.compile`."""
+        examples = (jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in types)
+        traced = jax.jit(function, keep_unused=True).trace(*examples)
+        lowered = traced.lower(lowering_platforms=("cpu",))
+        if callbacks := lowered._lowering.compile_args.get("host_callbacks"):
+            handlers = dict.fromkeys(_CALLBACKS, partial(_call_back, callbacks))
+            options = {**options, "custom_calls": handlers | dict(options["custom_calls"] or {})}
+        self._main = compile(lowered, **options)["main"]
+        plan, outputs = plan_of(self._main), traced.jaxpr.out_avals
+
+        # Before the leaves stand the tokens of ordered effects, and any constants that JAX hoists.
+        self._token_count = len(lowered._lowering.compile_args.get("ordered_effects", ()))
+        constants = map(np.asarray, getattr(lowered._lowering, "const_args", ()))
+        self._leading = (*[_TOKEN] * self._token_count, *constants)
+        parameters, results = (
+            plan.parameters[len(self._leading) :],
+            plan.results[self._token_count :],
+        )
+        are_arrays = all(isinstance(type, jax.core.ShapedArray) for type in outputs)
+        if (len(parameters), len(results)) != (len(types), len(outputs)) or not are_arrays:
+            raise CompileError(
+                f"{function.__name__} uses a mutable reference from outside, or returns no array\n"
+                "note: pass arrays in, and return arrays"
+            )
+        self._dtypes = [t.dtype if isinstance(t.dtype, np.dtype) else None for t in types]
+        finishers = map(_finisher, outputs, (bool(result.viewed) for result in results))
+        self._finishers = [(i, finish) for i, finish in enumerate(finishers) if finish]
+        self._tree, self._result_count = lowered.out_tree, len(plan.results)
+        self.has_effects = bool(traced.jaxpr.effects)
+        self.last_use = 0
+
+    def function_on(self, leaves: Sequence[Any]) -> Function:
+        """The function for physical leaves of the same Python types and dtypes as these."""
+        casts = [
+            (i, None if dtype == jax.dtypes.float0 else dtype)
+            for i, (leaf, dtype) in enumerate(zip(leaves, self._dtypes, strict=True))
+            if type(leaf) is not np.ndarray or leaf.dtype != dtype
+        ]
+        main, leading, finishers = self._main, self._leading, self._finishers
+        count, start, unflatten = self._result_count, self._token_count, self._tree.unflatten
+        as_returned = jax.tree.structure((0,) * count if count > 1 else 0 if count else None)
+        is_finished = self._tree == as_returned and not finishers
+        if is_finished and not (casts or leading):
+            return main
+
+        def call(*given: Any) -> Any:
+            values = [*given]
+            for i, dtype in casts:
+                values[i] = np.asarray(values[i], dtype)
+            results = main(*leading, *values)
+            if is_finished:
+                return results
+            results = [*results] if count > 1 else [results] * count
+            del results[:start]
+            for i, finish in finishers:
+                results[i] = finish(results[i])
+            return unflatten(results)
+
+        return call

@@ -1,0 +1,1 @@
+"""JAX's custom calls of LAPACK, which need no handler."""
