@@ -142,6 +142,7 @@ class ModuleParser(TypeParser):
             self.attribute_aliases[name.text] = builtin.UnitAttr()
             return
         start, self._deepest, self._expanded_length = self.pos, 0, 0
+        self._known.clear()  # An alias is measured as it is parsed.
         is_type = name.kind is MLIRTokenKind.EXCLAMATION_IDENT
         is_for_script = self.skips_scripts and self._may_have_script
         try:

@@ -51,6 +51,8 @@ from rt_types.lowering.tasks.outlining import OutlineTasks
 from rt_types.lowering.tensor.assignment.assign_layouts import AssignLayouts
 from rt_types.lowering.tensor.bufferization.bufferize import BufferizeTensors
 from rt_types.lowering.tensor.fusion.fuse_tensors import FuseTensors
+from rt_types.lowering.tensor.inline_calls import InlineCalls
+from rt_types.lowering.tensor.outline_repeats import OutlineRepeats
 from rt_types.lowering.vector.lower import LowerVectors
 
 PassClass: TypeAlias = type[ModulePass]
@@ -65,7 +67,9 @@ LOOP_PASSES: tuple[PassClass, ...] = (
     LowerDma,
     LowerOutputs,
     LowerIndex,
+    OutlineRepeats,
     AssignLayouts,
+    InlineCalls,
     FuseTensors,
     BufferizeTensors,
     DefineLapack,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar, cast
 
 from xdsl.context import Context
@@ -39,6 +39,8 @@ _WORD = re.compile(r"\s*([\w$.]+)")
 _COMPOSITE = re.compile(r"(\bmemref|\btensor|!llvm\.\w+)<")
 _ANGLE = re.compile(rf"{STRING}|->|[<>]")
 _MAX_CACHED_TEXT = 4096
+_PLAIN_TYPE = re.compile(r"(?:memref|tensor|vector)<[\w?*]++>|(?:[fi][0-9]++|index)(?![\w$.])")
+_PLAIN_DICTIONARY = re.compile(r'\{(?:[\w #=,\[\]]|"\w*+")*+\}')
 
 _T = TypeVar("_T")
 
@@ -53,6 +55,7 @@ class TypeParser(Parser):
         super().__init__(context, "", name)
         self._input = Input(text, name)
         self._nesting = self._deepest = 0
+        self._known: dict[str, object] = {}
 
     @contextmanager
     def reading(self, start: int = 0) -> Iterator[None]:
@@ -74,6 +77,9 @@ class TypeParser(Parser):
             raise ParseError(explain(self._current_token.span, message)) from error
 
     def parse_optional_type(self) -> TypeAttribute | None:
+        return self.memoized(_PLAIN_TYPE, self._parse_optional_type)
+
+    def _parse_optional_type(self) -> TypeAttribute | None:
         start = self.pos
         type = self.nested(super().parse_optional_type)
         if type is None:
@@ -85,7 +91,19 @@ class TypeParser(Parser):
         return cast(TypeAttribute, canonical(type))
 
     def parse_optional_attribute(self) -> Attribute | None:
-        return self.nested(super().parse_optional_attribute)
+        parse = partial(self.nested, super().parse_optional_attribute)
+        return self.memoized(_PLAIN_DICTIONARY, parse)
+
+    def memoized(self, pattern: re.Pattern[str], parse: Callable[[], _T]) -> _T:
+        """A model has a few dozen types and lists of maps, and repeats each a hundred times."""
+        found = None if self._nesting else pattern.match(self._input.content, self.pos)
+        if found is None:
+            return parse()
+        if self._known.get(found[0]) is not None:
+            self._resume_from(found.end())
+        else:
+            self._known[found[0]] = parse()
+        return cast(_T, self._known[found[0]])
 
     def parse_affine_map(self) -> AffineMap:
         return read_map(self)

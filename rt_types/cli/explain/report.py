@@ -22,12 +22,13 @@ from rt_types.lowering.calls.custom_calls import LinkCustomCalls
 from rt_types.lowering.ir.editing import definitions
 from rt_types.lowering.ir.target_pass import blaming
 from rt_types.lowering.pipeline import STRUCTURE_PASSES, run_passes
-from rt_types.lowering.tensor.assignment.assign_layouts import AssignLayouts, assign
+from rt_types.lowering.tensor.assignment.assign_layouts import assign
 from rt_types.lowering.tensor.assignment.graph import Graph, Node, reasons
 from rt_types.lowering.tensor.assignment.graph_builder import defined_by
 from rt_types.lowering.tensor.assignment.rewriting import Copy
 from rt_types.lowering.tensor.bitcasts import is_bitcast, reshape_of, transpose_of
 from rt_types.lowering.tensor.explain_fusion import fused_copies
+from rt_types.lowering.tensor.outline_repeats import OutlineRepeats
 from rt_types.types.tensors import layout_of, with_layout
 
 _WRAPPED = re.compile(r"%\$(\S+)\$([0-9]*)")
@@ -54,7 +55,7 @@ def _name(value: SSAValue) -> str | None:
 
 
 def explanation(text: Text, exported: bool, rules: tuple[str, ...] = ()) -> Report:
-    target, earlier = find_target(), STRUCTURE_PASSES[: STRUCTURE_PASSES.index(AssignLayouts)]
+    target, earlier = find_target(), STRUCTURE_PASSES[: STRUCTURE_PASSES.index(OutlineRepeats)]
     with room_to_nest():
         parser = _NamingParser(new_context(), text.content, text.name)
         parser.keeps_unknown = bool(rules)

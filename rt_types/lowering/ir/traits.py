@@ -6,6 +6,8 @@ safe assumption: it has side effects, and it writes all of its memref operands.
 
 from xdsl.ir import Operation
 
+from rt_types.types.shaped import AnyMemRefType
+
 
 def _ops(**by_dialect: str) -> frozenset[str]:
     pairs = ((dialect, name) for dialect, names in by_dialect.items() for name in names.split())
@@ -49,6 +51,17 @@ _PURE |= _ops(
 def is_pure(op: Operation) -> bool:
     """Whether `op` touches no memory and has no side effect, apart from the ops in its regions."""
     return op.name in _PURE or op.dialect_name() in ARITHMETIC
+
+
+def is_tensor_computation(op: Operation) -> bool:
+    """Whether it only computes tensors and scalars, as all inside it do. It may still fail."""
+    is_known = op.dialect_name() in (*ARITHMETIC, "linalg", "tensor") or op.name in _PURE
+    inside = (inner for region in op.regions for block in region.blocks for inner in block.ops)
+    return (
+        is_known
+        and not any(isinstance(type, AnyMemRefType) for type in op.operand_types)
+        and all(map(is_tensor_computation, inside))
+    )
 
 
 # Memory effects.

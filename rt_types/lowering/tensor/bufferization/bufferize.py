@@ -31,6 +31,7 @@ from rt_types.lowering.ir.rules import Rule, apply_rules
 from rt_types.lowering.ir.target_pass import TargetPass
 from rt_types.lowering.ir.traits import ARITHMETIC
 from rt_types.lowering.tensor.bufferization import boundaries, buffers, operations, ownership
+from rt_types.lowering.tensor.bufferization.stack_promotion import promote_to_stack
 from rt_types.lowering.tensor.bufferization.task_moves import TaskMoves
 from rt_types.lowering.vector.masks import unmask_transfers
 from rt_types.types import AsyncValueType
@@ -142,9 +143,10 @@ class _Bufferizer:
                 )
             elif op.parent is not None:
                 self._op(op, before, known)
-        for op in function.walk(region_first=True):
+        for op in list(function.walk(region_first=True)):
             if op.name in ("scf.for", "scf.if"):
                 operations.forward_unchanged(op)
+        promote_to_stack(function)
 
     def _op(self, op: Operation, before: FunctionType, known: ownership.Uniqueness) -> None:
         callee = referenced(op)

@@ -23,7 +23,7 @@ from rt_types.lowering.ir.symbols import COUNTED
 from rt_types.types.layouts import implied_view, symbolic_sizes
 from rt_types.types.shaped import AnyMemRefType, static_view
 
-_NON_RETAINING = {"func.return", "memref.copy", "memref.dim", "memref.load", "memref.store"}
+_ACCESSES = {"memref.copy", "memref.dim", "memref.load", "memref.store"}
 
 
 def view(b: Builder, name: str, memref: SSAValue) -> SSAValue:
@@ -163,6 +163,11 @@ def borrowed(b: Builder, memref: SSAValue) -> SSAValue:
     return dense(b, view(b, "rt.borrow", memref))
 
 
+def is_access(op: Operation) -> bool:
+    """Whether it only reads or writes its buffers, and keeps no reference to them."""
+    return op.name in _ACCESSES or op.dialect_name() == "linalg"
+
+
 def is_fresh(buffer: SSAValue) -> bool:
     """Whether it is a counted allocation to which no op takes another reference."""
     owner, users = buffer.owner, (use.operation for use in buffer.uses)
@@ -170,7 +175,7 @@ def is_fresh(buffer: SSAValue) -> bool:
         isinstance(owner, Operation)
         and owner.name == "memref.alloc"
         and COUNTED in owner.attributes
-        and all(op.name in _NON_RETAINING or op.dialect_name() == "linalg" for op in users)
+        and all(op.name == "func.return" or is_access(op) for op in users)
     )
 
 

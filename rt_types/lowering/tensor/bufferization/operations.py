@@ -93,11 +93,22 @@ def make_carried_unique(loop: Operation, known: Uniqueness) -> None:
 
 def forward_unchanged(op: Operation) -> None:
     """Forward a buffer that a loop or a conditional yields unchanged, having updated it in place."""
-    yields = [region.block.ops.last for region in op.regions if region.blocks]
-    for result in (result for result in op.results if isinstance(result.type, MemRefType)):
-        first, *others = (last.operands[result.index] for last in yields if last is not None)
-        if op.name == "scf.if" and others == [first]:
-            result.replace_all_uses_with(first)
-        elif op.name == "scf.for" and first is op.regions[0].block.args[result.index + 1]:
-            for value in first, result:
-                value.replace_all_uses_with(op.operands[result.index + 3])
+    yields = [last for region in op.regions for block in region.blocks if (last := block.last_op)]
+    operands, kept = list(op.operands), list(op.results)
+    for result in reversed([r for r in op.results if isinstance(r.type, MemRefType)]):
+        first, *others = (last.operands[result.index] for last in yields)
+        is_carried = op.name == "scf.for" and first is op.regions[0].block.args[result.index + 1]
+        if not is_carried and others != [first]:
+            continue
+        result.replace_all_uses_with(operands[result.index + 3] if is_carried else first)
+        if is_carried:
+            first.replace_all_uses_with(operands.pop(result.index + 3))
+            op.regions[0].block.erase_arg(op.regions[0].block.args[result.index + 1])
+        for last in yields:
+            last.operands = [v for n, v in enumerate(last.operands) if n != result.index]
+        del kept[result.index]
+    if len(kept) < len(op.results):
+        new = rebuilt(Builder(op), op, operands, [result.type for result in kept])
+        for old, result in zip(kept, new.results, strict=True):
+            old.replace_all_uses_with(result)
+        erase(op)

@@ -133,8 +133,11 @@ class TensorBuilder(Builder):
         with self.at(body):
             self.op("tensor.yield", [element(index)])
         moving = {i.value for i in index if isinstance(i, Index)}
-        for inner in body.ops:
-            if inner.name == "tensor.extract" and moving.issubset(inner.operands):
+        for inner in list(body.ops)[:-1]:
+            if not moving and not shortcut:  # Consumers share a single element without a buffer.
+                self.block.insert_op_before(body.detach_op(inner), op)
+                self.read_once_depths.pop(inner, None)
+            elif inner.name == "tensor.extract" and moving.issubset(inner.operands):
                 self.read_once_depths[inner] = 1
         self.producers[op.results[0]] = shortcut
         self.droppable.add(op)

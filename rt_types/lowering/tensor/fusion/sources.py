@@ -51,6 +51,8 @@ def _constant(b: TensorBuilder, op: Operation) -> Sequence[SSAValue] | None:
 
 def _from_elements(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
     type = ranked(op.results[0])
+    if not type.get_num_dims():
+        return [b.generate(type, (), lambda _: op.operands[0])]
     tensor = b.empty(type, type.get_shape())
     for element, index in zip(op.operands, product(*map(range, type.get_shape())), strict=True):
         tensor = b.write(element, tensor, index)
