@@ -38,6 +38,7 @@ GOOD_CALLS = [
     (rt.compile, SOURCE),
     (rt.format_type, TYPE),
     (rt.function_abi, SIGNATURE),
+    (rt.jit, abs),
     (rt.load, "libc.so.6", "func.func private @abs(i32) -> i32"),
     (rt.parse_passes, "rt-lower"),
     (rt.parse_shape, SHAPE),

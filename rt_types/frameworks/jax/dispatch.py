@@ -93,7 +93,7 @@ class Jitted:
             self._in_jax = jax.jit(
                 function, static_argnums=numbers, static_argnames=names, inline=True
             )
-        except (TypeError, ValueError) as error:
+        except (OverflowError, TypeError, ValueError) as error:
             raise ArgumentError(f"rt.jit: {error}") from None
         self._static_numbers, self._static_names, self._options = numbers, names, options
         self._cache: dict[Hashable, Specialization] = {}
