@@ -22,7 +22,7 @@ class UnsupportedError(ParseError, CompileError):
 
 _TRANSPOSED = "MLIR 22 has dropped it; give the plain op its own indexing_maps"
 
-_STABLEHLO = "lower it to linalg first with StableHLO's own tools, such as stablehlo-opt"
+_STABLEHLO = "give a program of StableHLO as text or bytecode, and not as a ModuleOp"
 _TORCH = "have torch-mlir lower it first, with the output type linalg-on-tensors"
 
 # By an op's name, or else by its dialect's.
@@ -43,7 +43,8 @@ _REMEDIES = {
     "--sparsification-and-bufferization --sparse-storage-specifier-to-llvm --canonicalize",
     "tosa": "lower it first: mlir-opt --pass-pipeline='builtin.module(func.func(tosa-to-linalg-named,"
     "tosa-to-linalg,tosa-to-arith{include-apply-rescale},tosa-to-tensor,tosa-to-scf),canonicalize)'",
-    **dict.fromkeys(("chlo", "mhlo", "stablehlo", "vhlo"), _STABLEHLO),
+    **dict.fromkeys(("chlo", "stablehlo", "vhlo"), _STABLEHLO),
+    "mhlo": "turn it into StableHLO first: mlir-hlo-opt --hlo-legalize-to-stablehlo",
     **dict.fromkeys(("torch", "torch_c", "tm_tensor"), _TORCH),
     "vector.extractelement": "MLIR 22 has dropped it; write vector.extract",
     "vector.insertelement": "MLIR 22 has dropped it; write vector.insert",

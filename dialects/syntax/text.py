@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
+from rt_types.dialects.syntax.jax_programs import bytecode_of, is_jax_program
 from rt_types.errors import ArgumentError, Error, ParseError
 
 if TYPE_CHECKING:
@@ -65,6 +66,8 @@ def read_text(source: str | bytes | os.PathLike[str] | Text) -> Text:
     """A string is the text itself, unless it is just a file name that ends in `.mlir` or `.mlirbc`."""
     if isinstance(source, Text):
         return source
+    if is_jax_program(source):
+        return Text.of_bytecode(bytecode_of(source), "<jax>")
     if isinstance(source, bytes) and source.startswith(BYTECODE):
         return Text.of_bytecode(source, "<bytecode>")
     if isinstance(source, str) and not _names_a_file(source):

@@ -203,6 +203,7 @@ def opt(
       rt-types opt kernel.mlir -p rt-lower
       rt-types opt kernel.mlir -p 'rt-lower-memrefs{index_bits=32},cse'
     """
+    from rt_types.compiler.sources import is_stablehlo, read_program
     from rt_types.dialects.syntax.printer import print_module
     from rt_types.dialects.syntax.source import read_for_passes
     from rt_types.lowering.frontend.type_conversion import ConvertTypes
@@ -226,7 +227,8 @@ def opt(
 
     steps = [*[ConvertTypes(rules)] * bool(rules), *parse_passes(passes)]
     with timed("Parser"):
-        module = read_for_passes(options.read_file(file), keeps_unknown=bool(rules))
+        text = options.read_file(file)
+        module = read_program(text) if is_stablehlo(text) else read_for_passes(text, bool(rules))
     run_and_verify(module, steps, observed)
     with timed("Output"):
         sys.stdout.buffer.write(print_module(module, generic=generic).encode())

@@ -12,8 +12,8 @@ from rt_types.compiler import importing, planning
 from rt_types.compiler.artifact import Artifact, CallSite, Export, Imports, Linker, Options
 from rt_types.compiler.llvm import codegen
 from rt_types.compiler.plan import CallPlan
+from rt_types.compiler.sources import read_program
 from rt_types.dialects.syntax.nesting import room_to_nest
-from rt_types.dialects.syntax.source import read_module
 from rt_types.dialects.syntax.text import Source, Text
 from rt_types.lowering import pipeline
 from rt_types.lowering.emit.module import emit
@@ -27,13 +27,13 @@ from rt_types.types.conversions import Converter
 def rules_for(source: Source, convert: Converter) -> tuple[str, ...]:
     """What the conversions make of the types of a source, as text that a key or a pickle can hold."""
     with room_to_nest():
-        convert_types(read_module(source, keeps_unknown=True), convert)
+        convert_types(read_program(source, keeps_unknown=True), convert)
     return tuple(convert.rules)
 
 
 def as_loops(text: Text, target: Target | None, rules: tuple[str, ...]) -> tuple[ModuleOp, Target]:
     """A library's source as the analyses read it, for this target or the one that it states."""
-    module = read_module(text, keeps_unknown=bool(rules))
+    module = read_program(text, keeps_unknown=bool(rules))
     target = target or host_target(functions_in(module))
     with room_to_nest():
         run_passes(module, pipeline.STRUCTURE_PASSES, target, map=rules)

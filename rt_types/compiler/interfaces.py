@@ -14,6 +14,7 @@ from rt_types.abi.interface import Interface, record_in
 from rt_types.abi.targets import DEFAULT_INDEX_BITS
 from rt_types.arguments import diagnosed, thread_count
 from rt_types.compiler.artifact import Options
+from rt_types.compiler.sources import translated
 from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.printer import print_module
 from rt_types.dialects.syntax.source import read_module
@@ -80,8 +81,9 @@ def bindings(
 
 def _text_of(source: Source) -> Text:
     """A module is printed in the syntax that has its arguments' names in the signatures."""
-    is_built = isinstance(source, ModuleOp)
-    return Text(print_module(read_module(source)), "<module>") if is_built else read_text(source)  # type: ignore[arg-type]
+    if isinstance(source, ModuleOp):
+        return Text(print_module(read_module(source)), "<module>")
+    return translated(read_text(source))
 
 
 def write_library(

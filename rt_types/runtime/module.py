@@ -11,6 +11,7 @@ from rt_types.arguments import diagnosed, thread_count
 from rt_types.compiler import cache as disk
 from rt_types.compiler.artifact import Artifact, Options
 from rt_types.compiler.plan import CallPlan
+from rt_types.dialects.syntax.jax_programs import is_jax_program
 from rt_types.dialects.syntax.text import Source, Text, read_text
 from rt_types.errors import ArgumentError, NoSuchFunctionError
 from rt_types.foreign.dynamo import untraced
@@ -161,7 +162,9 @@ def compile(
     options = Options(cpu, bool(checked), fastmath=bool(fastmath), threads=thread_count(threads))
     paths = list(shared_libs) if isinstance(shared_libs, Iterator) else shared_libs
     with disk.compiling(bool(cache)):
-        if isinstance(source, str | bytes | os.PathLike | Text):
+        if isinstance(source, str | bytes | bytearray | os.PathLike | Text) or is_jax_program(
+            source
+        ):
             source = text = read_text(source)
             origins: object = text.name
         else:
@@ -201,9 +204,9 @@ def _compile_stub(
 def _lowered(source: Source, options: Options, linker: Linker) -> tuple["ModuleOp", Artifact]:
     from rt_types.abi.attributes import functions_in, host_target
     from rt_types.compiler import driver
-    from rt_types.dialects.syntax.source import read_module
+    from rt_types.compiler.sources import read_program
 
-    module = read_module(source, keeps_unknown=bool(options.map))
+    module = read_program(source, keeps_unknown=bool(options.map))
     return module, driver.lower(module, host_target(functions_in(module)), options, linker)
 
 

@@ -179,7 +179,7 @@ SAME = "(tensor<2xf32>) -> tensor<2xf32>"
         (f'%r = "tosa.reciprocal"(%x) : {SAME}', "tosa-to-linalg"),
         (f'%r = "tosa.mul"(%x) <{{shift = 0 : i8}}> : {SAME}', "tosa-to-linalg"),
         (f"%r = tosa.clamp %x {{mode = #tosa.new<A>}} : {SAME}", "tosa-to-linalg"),
-        ("%r = stablehlo.abs %x : tensor<2xf32>", "stablehlo-opt"),
+        ("%r = mhlo.abs %x : tensor<2xf32>", "hlo-legalize-to-stablehlo"),
         (f'%r = "torch.aten.relu"(%x) : {SAME}', "torch-mlir"),
         ("%r = gpu.thread_id x", "CPU"),
         ('%r = "gpu.thread_id"() <{dimension = #gpu<dim x>}> : () -> index', "CPU"),

@@ -33,7 +33,11 @@ def _read(name: str, rules: tuple[str, ...], **given: Any) -> "Interface":
     given["convention"] = given["convention"] or None
     if built := record_in(name, given["prefix"] or None):
         return built.agreeing(Interface(built.text, **given))
-    return Interface(options.read_file(name), **given, convert=options.converter(rules))
+    if (text := options.read_file(name)).is_bytecode:
+        from rt_types.compiler.sources import translated
+
+        text = translated(text)
+    return Interface(text, **given, convert=options.converter(rules))
 
 
 def _report(interface: "Interface") -> "Report":
@@ -133,9 +137,12 @@ def build(
     """
     from rt_types.abi.interface import Interface
     from rt_types.compiler.interfaces import write_library
+    from rt_types.compiler.sources import translated
 
     given["convention"] = given["convention"] or None
-    interface = Interface(options.read_file(file), **given, convert=options.converter(rules))
+    interface = Interface(
+        translated(options.read_file(file)), **given, convert=options.converter(rules)
+    )
     write_library(interface.text, interface, output, cpu, fastmath, threads)
 
 

@@ -10,6 +10,7 @@ from xdsl.utils.lexer import Span
 from rt_types.abi.report import SCHEMA_VERSION, Report
 from rt_types.abi.targets import Target, find_target
 from rt_types.abi.values import storage_of
+from rt_types.compiler.sources import is_stablehlo, read_program
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.places import place
 from rt_types.dialects.common.verifier import verify
@@ -54,12 +55,17 @@ def _name(value: SSAValue) -> str | None:
     return _unwrapped(f"%{value.name_hint}") if value.name_hint else None
 
 
+def _read_with_names(text: Text, keeps_unknown: bool) -> ModuleOp:
+    parser = _NamingParser(new_context(), text.content, text.name)
+    parser.keeps_unknown = keeps_unknown
+    verify(module := parser.read())
+    return module
+
+
 def explanation(text: Text, exported: bool, rules: tuple[str, ...] = ()) -> Report:
     target, earlier = find_target(), STRUCTURE_PASSES[: STRUCTURE_PASSES.index(OutlineRepeats)]
     with room_to_nest():
-        parser = _NamingParser(new_context(), text.content, text.name)
-        parser.keeps_unknown = bool(rules)
-        verify(module := parser.read())
+        module = read_program(text) if is_stablehlo(text) else _read_with_names(text, bool(rules))
         # In the JIT a custom call is assumed to be a Python handler, which needs no linking.
         run_passes(
             module, [p for p in earlier if exported or p is not LinkCustomCalls], target, map=rules

@@ -52,7 +52,7 @@ def unravel(position: Number, sizes: Sequence[Number]) -> tuple[Number, ...]:
     return (position, *reversed(index)) if sizes else ()
 
 
-def ceil_div(count: Number, step: int) -> Number:
+def ceil_div(count: Number, step: Number) -> Number:
     return (count + (step - 1)) // step
 
 

@@ -1,0 +1,160 @@
+"""Dots and convolutions, as `linalg.generic` with a wide accumulator."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from jaxlib.mlir.dialects import stablehlo
+from xdsl.dialects.builtin import AnyFloat, ComplexType, IntegerType, f32, f64, i32, i64
+from xdsl.ir import Attribute, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineExpr
+
+from rt_types.lowering.frontend.stablehlo.builder import Subscripts, Values
+from rt_types.lowering.frontend.stablehlo.elementwise import convert, converted
+from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
+from rt_types.lowering.frontend.stablehlo.ops import Op, part_of
+from rt_types.lowering.frontend.stablehlo.reductions import arithmetic, term_count
+from rt_types.lowering.frontend.stablehlo.shapes import numbers_in, padded, reversed_along
+from rt_types.lowering.frontend.stablehlo.windows import window_of
+from rt_types.lowering.ir.builder import Extent
+from rt_types.lowering.tensor.fusion.builder import Extents
+
+_MAX_F32_DEPTH = 1 << 16
+"""A deeper product is summed in `f64`, at half the speed."""
+
+
+def _accumulator(types: Sequence[Attribute], is_long: bool) -> Attribute:
+    """One that holds the operands and the result."""
+    parts = list(map(part_of, types))
+    if not any(isinstance(part, AnyFloat) for part in parts):
+        return i64 if any(isinstance(t, IntegerType) and t.bitwidth > 32 for t in types) else i32
+    real = f64 if is_long or f64 in parts else f32
+    return real if parts == list(types) else ComplexType(real)
+
+
+def _contract(
+    b: Importer,
+    op: Op,
+    factors: Sequence[tuple[SSAValue, Subscripts]],
+    sizes: Extents,
+    depth: Extents,
+) -> SSAValue:
+    """The loops over the result's `sizes` come first, and then those over `depth`."""
+    terms, types = term_count(depth), [op.element(0), op.element(1), op.result_element()]
+    is_static = all(isinstance(size, int) for size in depth)
+    wide = _accumulator(types, terms > _MAX_F32_DEPTH and (is_static or term_count(sizes) == 1))
+
+    def body(elements: Values, so_far: Values) -> Values:
+        left, right = (convert(b, x, type, wide) for x, type in zip(elements, types, strict=False))
+        return [arithmetic(b, "add", so_far[0], arithmetic(b, "mul", left, right))]
+
+    zeros, loops = b.filled(b.number(0, wide), sizes), len(sizes) + len(depth)
+    (total,) = b.generic(loops, factors, [zeros], range(len(sizes)), body)
+    return converted(b, total, wide, types[-1])
+
+
+def _by_labels(
+    b: Importer, op: Op, labels: Sequence[Sequence[object]], kept: Sequence[object]
+) -> Values:
+    """As in an einsum, each axis has a label, and those that are not `kept` are summed over."""
+    sizes: dict[object, Extent] = {}
+    for own, operand in zip(labels, op.operands, strict=True):
+        sizes |= zip(own, b.sizes(operand), strict=True)
+    loops = list(dict.fromkeys([*kept, *sizes]))
+    factors = [(x, list(map(loops.index, own))) for x, own in zip(op.operands, labels, strict=True)]
+    lengths = [sizes[label] for label in loops]
+    return [_contract(b, op, factors, lengths[: len(kept)], lengths[len(kept) :])]
+
+
+def _dot_general(b: Importer, op: Op) -> Values:
+    dims = stablehlo.DotDimensionNumbers(op.attribute("dot_dimension_numbers"))
+    left_shared = [*dims.lhs_batching_dimensions, *dims.lhs_contracting_dimensions]
+    right_shared = [*dims.rhs_batching_dimensions, *dims.rhs_contracting_dimensions]
+    left_rank, right_rank = (len(b.sizes(operand)) for operand in op.operands)
+    shared = dict(zip(right_shared, left_shared, strict=True))
+    left, right = (
+        range(left_rank),
+        [shared.get(axis, left_rank + axis) for axis in range(right_rank)],
+    )
+    free = [label for label in (*left, *right) if label not in left_shared]
+    return _by_labels(b, op, [left, right], [*dims.lhs_batching_dimensions, *free])
+
+
+def _einsum(b: Importer, op: Op) -> Values:
+    inputs, arrow, kept = op.value("einsum_config").replace(" ", "").partition("->")
+    labels, ranks = inputs.split(","), [len(b.sizes(operand)) for operand in op.operands]
+    is_whole = arrow and len({*kept} & {*inputs} - {","}) == len(kept) == len(
+        op.original.result.type.shape
+    )
+    if not is_whole or list(map(len, labels)) != ranks or "." in inputs:
+        raise op.refuse("its labels do not match its axes", "give each axis one, as in ab,bc->ac")
+    return _by_labels(b, op, labels, kept)
+
+
+def _convolution(b: Importer, op: Op) -> Values:
+    """The groups are one more loop. The result has it as an axis, just before the features."""
+    image, kernel, *dynamic = op.operands
+    dims = stablehlo.ConvDimensionNumbers(op.attribute("dimension_numbers"))
+    spatial, taps = dims.input_spatial_dimensions, dims.kernel_spatial_dimensions
+    weights, rank = b.sizes(kernel), len(spatial) + 2
+    window = window_of(op, [weights[axis] for axis in taps], "lhs_dilation", "rhs_dilation")
+    window = replace(window, padding=numbers_in(b, dynamic[0])) if dynamic else window
+
+    def spread(numbers: Extents, otherwise: int) -> Extents:
+        return [numbers[spatial.index(a)] if a in spatial else otherwise for a in range(rank)]
+
+    edges = spread(window.low, 0), spread(window.high, 0), spread(window.base_dilations, 1)
+    image = padded(b, image, b.number(0, op.element(0)), *edges)
+    flips = zip(taps, op.integers("window_reversal"), strict=False)
+    kernel = reversed_along(b, kernel, [axis for axis, is_flipped in flips if is_flipped])
+
+    feature_groups, batch_groups = op.value("feature_group_count"), op.value("batch_group_count")
+    groups, pixels = feature_groups * batch_groups, b.sizes(image)
+    channels = weights[dims.kernel_input_feature_dimension]
+    filters = weights[dims.kernel_output_feature_dimension] // groups
+    batch = pixels[dims.input_batch_dimension] // batch_groups
+    b.check_sizes(
+        "the feature axis", [pixels[dims.input_feature_dimension]], [channels * feature_groups]
+    )
+    feature_axis, group_axes = int(dims.output_feature_dimension), [groups] * (groups > 1)
+
+    def loop_of(axis: int) -> int:
+        return axis + len(group_axes) * (axis >= feature_axis)
+
+    def grouped(loop: int, count: int, size: Extent) -> AffineExpr:
+        if count == 1:
+            return AffineDimExpr(loop)
+        if not isinstance(size, int):
+            raise op.refuse("its groups have a symbolic size", "export it with a static one")
+        return AffineDimExpr(feature_axis) * size + AffineDimExpr(loop)
+
+    first_tap = rank + len(group_axes)
+    channel = first_tap + len(spatial)
+    sizes = {dims.output_batch_dimension: batch, feature_axis: filters}
+    left = {
+        dims.input_batch_dimension: grouped(
+            loop_of(dims.output_batch_dimension), batch_groups, batch
+        ),
+        dims.input_feature_dimension: grouped(channel, feature_groups, channels),
+    }
+    right: dict[int, int | AffineExpr] = {
+        dims.kernel_input_feature_dimension: channel,
+        dims.kernel_output_feature_dimension: grouped(loop_of(feature_axis), groups, filters),
+    }
+    for n, axis in enumerate(dims.output_spatial_dimensions):
+        sizes[axis] = window.count(b, n, pixels[spatial[n]])
+        left[spatial[n]] = window.subscript(n, loop_of(axis), first_tap + n)
+        right[taps[n]] = first_tap + n
+    shape = [sizes[axis] for axis in range(rank)]
+    factors = [(x, [own[a] for a in range(rank)]) for x, own in ((image, left), (kernel, right))]
+    split = [*shape[:feature_axis], *group_axes, *shape[feature_axis:]]
+    result = _contract(b, op, factors, split, [*window.sizes, channels])
+    shape[feature_axis] *= groups
+    return [b.reshaped(result, shape) if group_axes else result]
+
+
+RULES: dict[str, Rule] = {
+    "convolution": _convolution,
+    "dot_general": _dot_general,
+    "dynamic_conv": _convolution,
+    "einsum": _einsum,
+}

@@ -1,0 +1,114 @@
+"""Constants and elementwise ops. jaxlib has the formulas of most."""
+
+import math
+from functools import partial
+
+from xdsl.dialects.builtin import AnyFloat, ComplexType, IntegerType, f32, i1
+from xdsl.ir import Attribute, SSAValue
+
+from rt_types.dialects.syntax.literals import DENSE_BODY, dense_attribute, dense_from_bytes
+from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values, tensor_type
+from rt_types.lowering.frontend.stablehlo.delegation import attributes_of, formula, whole
+from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
+from rt_types.lowering.frontend.stablehlo.ops import Op, is_unsigned, part_of
+from rt_types.lowering.ir.rules import signless
+from rt_types.lowering.math.reals import Real
+
+_DELEGATED = """abs add and atan2 cbrt ceil clamp compare complex cosine count_leading_zeros divide
+exponential exponential_minus_one floor imag is_finite log log_plus_one logistic maximum minimum
+multiply negate not or popcnt power real reduce_precision remainder round_nearest_afz
+round_nearest_even rsqrt select shift_left shift_right_arithmetic shift_right_logical sign sine sqrt
+subtract tan tanh xor""".split()
+
+_MAX_PRINTED_ELEMENTS = 100
+
+
+def convert(b: ArrayBuilder, value: SSAValue, source: Attribute, target: Attribute) -> SSAValue:
+    """A scalar's conversion. The types have their signedness."""
+    if signless(source) == signless(target):
+        return value
+    if isinstance(source, ComplexType) and not isinstance(target, ComplexType):
+        part = source.element_type
+        return convert(b, b.value("complex.re", [value], part), part, target)
+    if isinstance(source, AnyFloat) and isinstance(target, IntegerType) and target != i1:
+        return _saturated(b, value, target)
+    return formula(b, "convert", [value], [source, target])
+
+
+def converted(b: ArrayBuilder, tensor: SSAValue, source: Attribute, target: Attribute) -> SSAValue:
+    if signless(source) == signless(target):
+        return tensor
+    return b.elementwise(target, [tensor], lambda x: convert(b, x, source, target))
+
+
+def _saturated(b: ArrayBuilder, value: SSAValue, target: IntegerType) -> SSAValue:
+    """Out of range a float becomes the nearest integer, and NaN becomes 0."""
+    assert isinstance(value.type, AnyFloat)
+    x = Real(b.value("arith.extf", [value], f32) if value.type.bitwidth < 32 else value, b)
+    bits, name = target.bitwidth, "arith.fptoui" if is_unsigned(target) else "arith.fptosi"
+    low, end = (0, 2**bits) if is_unsigned(target) else (-(2 ** (bits - 1)), 2 ** (bits - 1))
+    is_high = x.compare("oge", end)
+    inside = x.unless(x.compare("olt", low), low).unless(x.compare("uge", end), 0)
+    result = b.value(name, [inside.value], signless(target))
+    return b.choose(is_high.value, b.constant(end - 1, result.type), result)
+
+
+def _convert(b: Importer, op: Op) -> Values:
+    return [converted(b, op.operands[0], op.element(0), op.result_element())]
+
+
+def _delegated(b: Importer, op: Op) -> Values:
+    types = [*map(op.element, range(len(op.operands))), op.result_element()]
+    scalar = partial(formula, b, op.name.removeprefix("stablehlo."))
+    return [b.elementwise(types[-1], op.operands, lambda *xs: scalar(xs, types, attributes_of(op)))]
+
+
+def _bitcast(b: Importer, op: Op) -> Values:
+    if signless(op.element(0)) == signless(op.result_element()):
+        return op.operands
+    return (
+        _delegated(b, op) if len(b.sizes(op.operands[0])) == len(op.result_shape) else whole(b, op)
+    )
+
+
+def _map(b: Importer, op: Op) -> Values:
+    return [
+        b.elementwise(op.result_element(), op.operands, lambda *xs: b.region(op.blocks[0], xs)[0])
+    ]
+
+
+def _constant(b: Importer, op: Op) -> Values:
+    element, sizes = signless(op.result_element()), op.result_shape
+    type = tensor_type(element, sizes)
+    if (data := _bytes_of(op)) is not None:
+        return [b.value("arith.constant", (), type, value=dense_from_bytes(data, type))]
+    text = op.original.get_asm(use_local_scope=True)
+    if not (found := DENSE_BODY.match(text, text.find("dense<") + len("dense"))):
+        raise op.refuse("its elements are not in the module", "print it without eliding them")
+    value = dense_attribute(found["body"], type)
+    if len(value) != 1:
+        return [b.value("arith.constant", (), type, value=value)]
+    (number,) = value.iter_values()
+    if isinstance(number, tuple):
+        parts = [b.number(part, part_of(element)) for part in number]
+        return [b.filled(b.value("complex.create", parts, element), sizes)]
+    return [b.filled(b.number(number, element), sizes)]
+
+
+def _bytes_of(op: Op) -> bytes | None:
+    """Those of a large constant, if jaxlib can give them without printing."""
+    if math.prod(op.result_shape) <= _MAX_PRINTED_ELEMENTS:
+        return None
+    try:
+        value = op.attribute("value")
+        return None if value.is_splat else memoryview(value).tobytes()
+    except (AttributeError, BufferError, TypeError):
+        return None
+
+
+RULES: dict[str, Rule] = dict.fromkeys(_DELEGATED, _delegated) | {
+    "bitcast_convert": _bitcast,
+    "constant": _constant,
+    "convert": _convert,
+    "map": _map,
+}

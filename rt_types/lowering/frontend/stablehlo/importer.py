@@ -1,0 +1,139 @@
+"""Walks jaxlib's functions, and applies the rule of each op."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+from jaxlib.mlir import ir
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from rt_types.dialects.common import reading
+from rt_types.dialects.func import signature_of
+from rt_types.dialects.registry import new_context
+from rt_types.dialects.syntax.parser import MAX_REGION_NESTING, ModuleParser
+from rt_types.errors import Error, ParseError
+from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values
+from rt_types.lowering.frontend.stablehlo.ops import Op, inner_type, type_of
+from rt_types.lowering.frontend.stablehlo.reading import location_of
+from rt_types.lowering.ir.outlining import new_function
+from rt_types.lowering.tensor.fusion.builder import is_tensor
+
+Rule: TypeAlias = Callable[["Importer", Op], Values]
+"""Emits the code of an op, and gives its results."""
+
+_KEPT_ATTRIBUTES = ("rt.", "llvm.", "mhlo.layout_mode")
+_NAMED = re.compile(r'loc\("([\w.\[\]\']+)"\)')
+
+
+def attribute_of(attribute: ir.Attribute | str) -> Attribute:
+    parser = ModuleParser(new_context(), str(attribute), "<attribute>")
+    parser.keeps_unknown = True
+    with parser.reading():
+        return parser.parse_attribute()
+
+
+def _kept(attributes: Sequence[ir.NamedAttribute]) -> dict[str, Attribute]:
+    return {a.name: attribute_of(a.attr) for a in attributes if a.name.startswith(_KEPT_ATTRIBUTES)}
+
+
+class Importer(ArrayBuilder):
+    def __init__(
+        self, source: ir.Module, name: str, rules: Mapping[str, Rule], default: Rule
+    ) -> None:
+        self.module = ModuleOp([anchor := ModuleOp([])])
+        super().__init__(anchor, 64, checked=False)
+        self.module.body.block.erase_op(anchor)
+        self.name, self._rules, self._default = name, rules, default
+        self.sources: dict[str, ir.Operation] = {
+            op.attributes["sym_name"].value: op.operation
+            for op in source.body
+            if op.operation.name == "func.func"
+        }
+        """jaxlib's functions, by name."""
+        self._functions: dict[str, Operation] = {}
+        self._pending: list[Operation] = []
+        self._values: dict[ir.Value, SSAValue] = {}
+        self._depth = 0
+
+    def run(self, public: Sequence[str]) -> ModuleOp:
+        """Only the functions that a public one reaches are imported."""
+        for name in public:
+            self._declare(name, is_public=True)
+        while self._pending:
+            self._define(self._pending.pop())
+        return self.module
+
+    def region(self, block: ir.Block, arguments: Values) -> Values:
+        """Emit the ops of a block at the cursor, and give what it returns."""
+        outer, self._depth = self.location, self._depth + 1
+        for argument, value in zip(block.arguments, arguments, strict=True):
+            self._values[argument] = self.adapted(value, inner_type(type_of(argument.type)))
+        *ops, last = block.operations
+        for op in ops:
+            self._convert(op.operation)
+        self.location, self._depth = outer, self._depth - 1
+        return [self._values[value] for value in last.operands]
+
+    def invoke(self, name: str, arguments: Values) -> Values:
+        """Call a function. One on scalars is inlined into a region, such as that of a reduction."""
+        blocks = self.sources[name].regions[0].blocks
+        if self._depth > 1 and len(blocks) == 1 and not any(map(is_tensor, arguments)):
+            return self.region(blocks[0], arguments)
+        type = signature_of(self._functions.get(name) or self._declare(name, is_public=False))
+        return self.call(name, list(map(self.adapted, arguments, type.inputs)), type.outputs.data)
+
+    def _convert(self, original: ir.Operation) -> None:
+        self.location = location_of(original.location, self.name)
+        operands = [self._values[value] for value in original.operands]
+        op = Op(original.name, original, operands, self.location)
+        if self._depth > MAX_REGION_NESTING // 2:
+            raise op.refuse(f"regions nest at most {MAX_REGION_NESTING // 2} deep", "flatten them")
+        types = self._checked_types(op, [result.type for result in original.results])
+        results, kind = (
+            self._rules.get(op.name, self._default)(self, op),
+            op.name.rpartition(".")[2],
+        )
+        for result, value, type in zip(original.results, results, types, strict=True):
+            self._values[result] = value = self.adapted(value, inner_type(type))
+            if is_tensor(value) and not value.name_hint and SSAValue.is_valid_name(kind):
+                value.name_hint = kind
+
+    def _checked_types(self, op: Op, types: Sequence[ir.Type]) -> list[Attribute]:
+        try:
+            return list(map(type_of, types))
+        except (ParseError, ValueError) as error:
+            reason = str(error).partition("\n")[0] if isinstance(error, Error) else str(error)
+            raise op.refuse(reason, "use ranked tensors of plain numbers") from None
+
+    def _declare(self, name: str, is_public: bool) -> Operation:
+        source = self.sources[name]
+        location, blocks = location_of(source.location, self.name), source.regions[0].blocks
+        op, stated = Op(f"@{name}", source, (), location), source.attributes["function_type"].value
+        if len(blocks) > 1:
+            raise op.refuse("it has branches", "use stablehlo.case and stablehlo.while")
+        sides = [self._checked_types(op, types) for types in (stated.inputs, stated.results)]
+        is_seen = is_public or not blocks
+        inputs, outputs = (types if is_seen else list(map(inner_type, types)) for types in sides)
+        body = Region(Block(arg_types=inputs)) if blocks else Region()
+        function = new_function(name, FunctionType.from_lists(inputs, outputs), body, is_public)
+        function.location = location
+        function.attributes |= _kept(op.attributes)
+        for key in ("arg_attrs", "res_attrs") if is_seen else ():
+            entries = [_kept(list(entry)) for entry in op.attribute(key) or ()]
+            if any(entries):
+                function.properties[key] = ArrayAttr(map(DictionaryAttr, entries))
+        if blocks:
+            names = (_NAMED.fullmatch(str(argument.location)) for argument in blocks[0].arguments)
+            function.written_names = [found and found[1] for found in names]  # type: ignore[attr-defined]
+            self._pending.append(function)
+        self.module.body.block.add_op(function)
+        self._functions[name] = function
+        return function
+
+    def _define(self, function: Operation) -> None:
+        body, source = function.regions[0].block, self.sources[reading.text(function, "sym_name")]
+        self.move_to(body)
+        self.location = function.location
+        results = self.region(source.regions[0].blocks[0], body.args)
+        self.op("func.return", list(map(self.adapted, results, signature_of(function).outputs)))
