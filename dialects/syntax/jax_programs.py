@@ -4,6 +4,9 @@ import io
 from collections.abc import Collection, Sequence
 from typing import Any, TypeGuard
 
+FROM_JAX = "<jax>"
+"""The name of such a source in messages."""
+
 
 def is_jax_program(source: object) -> TypeGuard[Any]:
     return hasattr(source, "compiler_ir") or hasattr(source, "mlir_module_serialized")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
-from rt_types.dialects.syntax.jax_programs import bytecode_of, is_jax_program
+from rt_types.dialects.syntax.jax_programs import FROM_JAX, bytecode_of, is_jax_program
 from rt_types.errors import ArgumentError, Error, ParseError
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def read_text(source: str | bytes | os.PathLike[str] | Text) -> Text:
     if isinstance(source, Text):
         return source
     if is_jax_program(source):
-        return Text.of_bytecode(bytecode_of(source), "<jax>")
+        return Text.of_bytecode(bytecode_of(source), FROM_JAX)
     if isinstance(source, bytes) and source.startswith(BYTECODE):
         return Text.of_bytecode(source, "<bytecode>")
     if isinstance(source, str) and not _names_a_file(source):

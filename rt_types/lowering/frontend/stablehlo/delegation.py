@@ -10,13 +10,13 @@ from xdsl.ir import Attribute, Block, SSAValue
 from rt_types.dialects.supported import remedy_for
 from rt_types.dialects.syntax.source import read_module
 from rt_types.errors import Error
-from rt_types.lowering.frontend.stablehlo import reading
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values
+from rt_types.lowering.frontend.stablehlo.context import new_context, run_passes
 from rt_types.lowering.frontend.stablehlo.importer import Importer
 from rt_types.lowering.frontend.stablehlo.ops import Op, element_of, type_of
 from rt_types.lowering.ir.editing import erase
 
-_context = cache(reading.new_context)
+_context = cache(new_context)
 
 
 @lru_cache(maxsize=1024)
@@ -34,7 +34,7 @@ def _converted(
         "func.return"({results}) : ({given}) -> ()
     }}"""
     module = ir.Module.parse(text, _context())
-    reading.run_passes(module, "stablehlo-legalize-to-linalg")
+    run_passes(module, "stablehlo-legalize-to-linalg")
     (function,) = read_module(module.operation.get_asm(print_generic_op_form=True)).ops
     for op in list(function.walk()):
         if op.name == "tensor.cast" and op.operand_types == op.result_types:

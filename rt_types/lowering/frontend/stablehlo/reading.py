@@ -1,23 +1,26 @@
 """Reading StableHLO with jaxlib, and running its passes."""
 
+import os
 import re
+import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
 
 from jaxlib.mlir import ir
-from jaxlib.mlir._mlir_libs import _jax_mlir_ext
-from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
-from jaxlib.mlir.passmanager import PassManager
 from jaxlib.version import __version__
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr, UnknownLoc
 
+from rt_types.dialects.common.places import position_of
+from rt_types.dialects.syntax.jax_programs import FROM_JAX
 from rt_types.dialects.syntax.text import Text
-from rt_types.errors import CompileError, ParseError
+from rt_types.errors import CompileError, Error, ParseError
+from rt_types.lowering.frontend.stablehlo.context import new_context, parse, run_passes
 from rt_types.types.lexer import STRING
 
 _MAX_BRACKET_NESTING = 512
 _MAX_MESSAGE_CHARACTERS = 400
+_PATIENCE_SECONDS = 30
 _BRACKET = re.compile(rf"{STRING}|//[^\n]*+|->|(?P<opening>[<(\[{{])|(?P<closing>[>)\]}}])")
 _POSITION = re.compile(rf"({STRING}):([0-9]+):([0-9]+)")
 
@@ -27,51 +30,47 @@ _EXPANSIONS = (
 )
 
 
-@cache
-def _dialects() -> ir.DialectRegistry:
-    stablehlo.register_stablehlo_passes()
-    _jax_mlir_ext.register_dialects(registry := ir.DialectRegistry())
-    return registry
-
-
-def new_context() -> ir.Context:
-    """A context keeps every constant that it has read, so each program gets its own."""
-    context = ir.Context()
-    context.enable_multithreading(False)
-    context.allow_unregistered_dialects = True
-    context.append_dialect_registry(_dialects())
-    context.load_all_available_dialects()
-    for register in stablehlo.register_dialect, chlo.register_dialect, sdy.register_dialect:
-        register(context)
-    mhlo.register_mhlo_dialect(context)
-    return context
-
-
-def run_passes(module: ir.Module, passes: str) -> None:
-    PassManager.parse(f"builtin.module({passes})", module.context).run(module.operation)
-
-
 def read(text: Text) -> ir.Module:
     """A verified module, in which jaxlib has expanded composites, CHLO and deprecated ops."""
     if not text.is_bytecode:
         _check_nesting(text)
-    remedy = (
-        f"give {'whole bytecode' if text.is_bytecode else 'text'} that jaxlib {__version__} reads"
-    )
-    with _reported(text.name, ParseError, remedy):
-        content = text.content.encode("latin-1") if text.is_bytecode else text.content
-        module = ir.Module.parse(content, new_context())
-        del content
-        if any(op.operation.name.startswith("vhlo.") for op in module.body):
-            run_passes(module, "vhlo-to-version{target=current}, vhlo-legalize-to-stablehlo")
-    with _reported(text.name, CompileError, "write it with the ops of docs/stablehlo.md"):
+    context = new_context()
+    with _reported(context, text.name, ParseError, f"give text that jaxlib {__version__} reads"):
+        module = parse(_trusted(text), context)
+    with _reported(context, text.name, CompileError, "write it with other ops"):
         run_passes(module, _EXPANSIONS)
     return module
 
 
+def _trusted(text: Text) -> str | bytes:
+    """Damaged bytecode can crash MLIR's reader, so another process reads any that is not fresh from JAX."""
+    content = text.content.encode("latin-1") if text.is_bytecode else text.content
+    if isinstance(content, str) or text.name == FROM_JAX:
+        return content
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", parse.__module__],
+            input=content,
+            capture_output=True,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            timeout=_PATIENCE_SECONDS + (len(content) >> 20),
+        )
+    except subprocess.TimeoutExpired:
+        reason = "the reader does not end"
+    else:
+        if done.returncode == 0:
+            return done.stdout
+        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        reason = said[:_MAX_MESSAGE_CHARACTERS] if done.returncode > 0 else "the reader crashes"
+    raise ParseError(
+        f"{text.name} is not bytecode that jaxlib {__version__} can read: {reason}\n"
+        "note: it may be damaged, or newer than jaxlib; export it again"
+    )
+
+
 def location_of(location: ir.Location, name: str) -> LocationAttr:
     """The innermost place in the user's source: Python's if JAX kept it, or else that in `name`."""
-    if not (found := _POSITION.search(str(location))):
+    if not (found := _POSITION.search(str(location))) or found[2] == "0":
         return UnknownLoc()
     file = name if found[1] == '"-"' else _unquoted(found[1], location.context)
     return FileLineColLoc(StringAttr(file), IntAttr(int(found[2])), IntAttr(int(found[3])))
@@ -82,16 +81,23 @@ def _unquoted(literal: str, context: ir.Context) -> str:
 
 
 @contextmanager
-def _reported(name: str, kind: type[ParseError | CompileError], remedy: str) -> Iterator[None]:
+def _reported(context: ir.Context, name: str, kind: type[Error], remedy: str) -> Iterator[None]:
+    """jaxlib's own handler would abort at a message that is not UTF-8."""
+    errors = []
+
+    def note(diagnostic: ir.Diagnostic) -> bool:
+        if diagnostic.severity == ir.DiagnosticSeverity.ERROR:
+            with suppress(RuntimeError, UnicodeError):
+                place = position_of(location_of(diagnostic.location, name)) or name
+                errors.append(f"{place}: {diagnostic.message[:_MAX_MESSAGE_CHARACTERS]}")
+        return True
+
+    context.emit_error_diagnostics = True
     try:
-        yield
-    except ir.MLIRError as error:
-        place, reason = name, error.message
-        for first in error.error_diagnostics[:1]:
-            at, reason = location_of(first.location, name), first.message
-            if isinstance(at, FileLineColLoc) and at.line.data:
-                place = f"{at.filename.data}:{at.line.data}:{at.column.data}"
-        raise kind(f"{place}: {reason[:_MAX_MESSAGE_CHARACTERS]}\nnote: {remedy}") from None
+        with context.attach_diagnostic_handler(note):
+            yield
+    except ir.MLIRError:
+        raise kind(f"{errors[0] if errors else f'{name} is malformed'}\nnote: {remedy}") from None
 
 
 def _check_nesting(text: Text) -> None:

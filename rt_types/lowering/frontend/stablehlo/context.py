@@ -1,0 +1,48 @@
+"""jaxlib's context and passes. As a program, it reads bytecode and writes it anew."""
+
+import sys
+from functools import cache
+
+from jaxlib.mlir import ir
+from jaxlib.mlir._mlir_libs import _jax_mlir_ext
+from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
+from jaxlib.mlir.passmanager import PassManager
+
+
+@cache
+def _dialects() -> ir.DialectRegistry:
+    stablehlo.register_stablehlo_passes()
+    _jax_mlir_ext.register_dialects(registry := ir.DialectRegistry())
+    return registry
+
+
+def new_context() -> ir.Context:
+    """A context keeps every constant that it has read, so each program gets its own."""
+    context = ir.Context()
+    context.enable_multithreading(False)
+    context.allow_unregistered_dialects = True
+    context.append_dialect_registry(_dialects())
+    context.load_all_available_dialects()
+    for register in stablehlo.register_dialect, chlo.register_dialect, sdy.register_dialect:
+        register(context)
+    mhlo.register_mhlo_dialect(context)
+    return context
+
+
+def run_passes(module: ir.Module, passes: str) -> None:
+    PassManager.parse(f"builtin.module({passes})", module.context).run(module.operation)
+
+
+def parse(content: str | bytes, context: ir.Context) -> ir.Module:
+    """A portable artifact becomes today's StableHLO."""
+    module = ir.Module.parse(content, context)
+    if any(op.operation.name.startswith("vhlo.") for op in module.body):
+        run_passes(module, "vhlo-to-version{target=current}, vhlo-legalize-to-stablehlo")
+    return module
+
+
+if __name__ == "__main__":
+    try:
+        parse(sys.stdin.buffer.read(), new_context()).operation.write_bytecode(sys.stdout.buffer)
+    except ir.MLIRError as error:
+        sys.exit(next((each.message for each in error.error_diagnostics), error.message))
