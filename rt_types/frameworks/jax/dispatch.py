@@ -74,6 +74,19 @@ def _is_plain(leaf: object) -> bool:
     return is_numpys or type(leaf) in (bool, int, float, complex)
 
 
+def _in_native_order(leaf: Any) -> Any:
+    """JAX refuses the other order of bytes."""
+    is_swapped = type(leaf) is np.ndarray and not leaf.dtype.isnative
+    return leaf.view(leaf.dtype.newbyteorder()) if is_swapped else leaf
+
+
+def _example(leaf: Any, type: Any) -> Any:
+    """What to trace with. JAX would lower the function for the devices of its arrays."""
+    if isinstance(leaf, jax.Array) and [device.platform for device in leaf.devices()] != ["cpu"]:
+        return jax.ShapeDtypeStruct(type.shape, type.dtype, weak_type=type.weak_type)
+    return _in_native_order(leaf)
+
+
 class Jitted:
     __slots__ = (
         *("__dict__", "__weakref__", "__call__", "_cache", "_identity", "_in_jax", "_index"),
@@ -91,7 +104,7 @@ class Jitted:
         numbers, names = _static_parameters(function, static_argnums, static_argnames)
         try:
             self._in_jax = jax.jit(
-                function, static_argnums=numbers, static_argnames=names, inline=True
+                function, static_argnums=numbers, static_argnames=names, keep_unused=True
             )
         except (OverflowError, TypeError, ValueError) as error:
             raise ArgumentError(f"rt.jit: {error}") from None
@@ -148,7 +161,7 @@ class Jitted:
         context = trace_context()
         types = tuple(self._type_of(leaf, i, tree) for i, leaf in enumerate(leaves))
         key = context, types, tree, statics
-        specialization = self._cache.get(key) or self._specialize(key)
+        specialization = self._cache.get(key) or self._specialize(key, leaves)
         specialization.last_use = next(_clock)
         values = list(map(physical, leaves, types))
         call = specialization.function_on(values)
@@ -164,19 +177,15 @@ class Jitted:
             self._index[signature if is_flat else (signature, tree, statics)] = context, call, avals
         return call(*values)
 
-    def _specialize(self, key: tuple[object, tuple[Any, ...], Any, tuple[_Static, ...]]) -> Any:
+    def _specialize(self, key: Any, leaves: Sequence[Any]) -> Specialization:
         _, types, tree, statics = key
-
-        def on_leaves(*leaves: Any) -> Any:
-            arguments, keywords = tree.unflatten(leaves)
-            for where, _, value in reversed(statics):
-                (keywords if isinstance(where, str) else arguments)[where] = value
-            return self._in_jax(*arguments, **keywords)
-
-        on_leaves.__name__ = self._name
         with self._lock:
             if (found := self._cache.get(key)) is None:
-                found = Specialization(on_leaves, types, self._options)
+                arguments, keywords = tree.unflatten(map(_example, leaves, types))
+                for where, _, value in reversed(statics):
+                    (keywords if isinstance(where, str) else arguments)[where] = value
+                traced = self._in_jax.trace(*arguments, **keywords)
+                found = Specialization(traced, types, self._options)
                 if len(self._cache) >= MAX_SPECIALIZATIONS:
                     del self._cache[min(self._cache.items(), key=lambda item: item[1].last_use)[0]]
                 self._cache[key] = found
@@ -188,10 +197,8 @@ class Jitted:
         return getattr(self, "__name__", type(self.__wrapped__).__name__)
 
     def _type_of(self, leaf: Any, position: int, tree: Any) -> Any:
-        if type(leaf) is np.ndarray and not leaf.dtype.isnative:
-            leaf = np.broadcast_to(np.zeros((), leaf.dtype.newbyteorder()), leaf.shape)
         try:
-            type_ = jax.typeof(leaf)
+            type_ = jax.typeof(_in_native_order(leaf))
             if isinstance(type_, jax.core.ShapedArray):
                 return type_
         except (TypeError, ValueError):

@@ -41,33 +41,27 @@ def _call_back(callbacks: Sequence[Function], *operands: Any, index: int) -> Any
 
 
 class Specialization:
-    def __init__(
-        self, function: Function, types: Sequence[Any], options: Mapping[str, Any]
-    ) -> None:
-        """`function` takes leaves, and gives any pytree. `options` are those of `rt.compile`."""
-        examples = (jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in types)
-        traced = jax.jit(function, keep_unused=True).trace(*examples)
+    def __init__(self, traced: Any, types: Sequence[Any], options: Mapping[str, Any]) -> None:
+        """`types` are those of the arguments' leaves, and `options` those of `rt.compile`."""
+        outputs = traced.jaxpr.out_avals
+        for type in *outputs, *map(jax.typeof, traced.jaxpr.consts):
+            if not isinstance(type, jax.core.ShapedArray):
+                raise CompileError(
+                    f"{traced.fun_name} returns or closes over a {type}, which is no array\n"
+                    "note: pass arrays in, and return arrays"
+                )
         lowered = traced.lower(lowering_platforms=("cpu",))
         if callbacks := lowered._lowering.compile_args.get("host_callbacks"):
             handlers = dict.fromkeys(_CALLBACKS, partial(_call_back, callbacks))
             options = {**options, "custom_calls": handlers | dict(options["custom_calls"] or {})}
         self._main = compile(lowered, **options)["main"]
-        plan, outputs = plan_of(self._main), traced.jaxpr.out_avals
+        plan = plan_of(self._main)
 
         # Before the leaves stand the tokens of ordered effects, and any constants that JAX hoists.
         self._token_count = len(lowered._lowering.compile_args.get("ordered_effects", ()))
         constants = map(np.asarray, getattr(lowered._lowering, "const_args", ()))
         self._leading = (*[_TOKEN] * self._token_count, *constants)
-        parameters, results = (
-            plan.parameters[len(self._leading) :],
-            plan.results[self._token_count :],
-        )
-        are_arrays = all(isinstance(type, jax.core.ShapedArray) for type in outputs)
-        if (len(parameters), len(results)) != (len(types), len(outputs)) or not are_arrays:
-            raise CompileError(
-                f"{function.__name__} uses a mutable reference from outside, or returns no array\n"
-                "note: pass arrays in, and return arrays"
-            )
+        results = plan.results[self._token_count :]
         self._dtypes = [t.dtype if isinstance(t.dtype, np.dtype) else None for t in types]
         finishers = map(_finisher, outputs, (bool(result.viewed) for result in results))
         self._finishers = [(i, finish) for i, finish in enumerate(finishers) if finish]

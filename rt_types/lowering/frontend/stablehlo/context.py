@@ -37,7 +37,8 @@ def parse(content: str | bytes, context: ir.Context) -> ir.Module:
     """A portable artifact becomes today's StableHLO."""
     module = ir.Module.parse(content, context)
     if any(op.operation.name.startswith("vhlo.") for op in module.body):
-        run_passes(module, "vhlo-to-version{target=current}, vhlo-legalize-to-stablehlo")
+        upgrade = f"vhlo-to-version{{target={stablehlo.get_current_version()}}}"
+        run_passes(module, f"{upgrade}, vhlo-legalize-to-stablehlo")
     return module
 
 

@@ -1,18 +1,27 @@
 """Walks jaxlib's functions, and applies the rule of each op."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from jaxlib.mlir import ir
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FunctionType,
+    ModuleOp,
+    StringAttr,
+    TensorType,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from rt_types.dialects.common import reading
 from rt_types.dialects.func import signature_of
 from rt_types.dialects.registry import new_context
+from rt_types.dialects.rt.constraints import LAYOUT
 from rt_types.dialects.syntax.parser import MAX_REGION_NESTING, ModuleParser
 from rt_types.errors import Error, ParseError
+from rt_types.layout.xla.values import Layout
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values
 from rt_types.lowering.frontend.stablehlo.ops import Op, inner_type, type_of
 from rt_types.lowering.frontend.stablehlo.reading import location_of
@@ -22,7 +31,8 @@ from rt_types.lowering.tensor.fusion.builder import is_tensor
 Rule: TypeAlias = Callable[["Importer", Op], Values]
 """Emits the code of an op, and gives its results."""
 
-_KEPT_ATTRIBUTES = ("rt.", "llvm.", "mhlo.layout_mode")
+_KEPT_ATTRIBUTES = ("rt.", "llvm.")
+_DEFAULT = StringAttr("default")
 _NAMED = re.compile(r'loc\("([\w.\[\]\']+)"\)')
 
 
@@ -33,8 +43,18 @@ def attribute_of(attribute: ir.Attribute | str) -> Attribute:
         return parser.parse_attribute()
 
 
-def _kept(attributes: Sequence[ir.NamedAttribute]) -> dict[str, Attribute]:
+def kept_attributes(attributes: Sequence[ir.NamedAttribute]) -> dict[str, Attribute]:
     return {a.name: attribute_of(a.attr) for a in attributes if a.name.startswith(_KEPT_ATTRIBUTES)}
+
+
+def _marks(entry: Iterable[ir.NamedAttribute], type: Attribute) -> dict[str, Attribute]:
+    """Those of an argument or a result. As in XLA, it is row-major unless its layout mode differs."""
+    given = list(entry)
+    mode = next((attribute_of(a.attr) for a in given if a.name == "mhlo.layout_mode"), _DEFAULT)
+    if not (isinstance(type, TensorType) and type.get_shape()) or mode == StringAttr("auto"):
+        return kept_attributes(given)
+    row_major = StringAttr(str(Layout.row_major(type.get_num_dims())))
+    return {LAYOUT: row_major if mode == _DEFAULT else mode} | kept_attributes(given)
 
 
 class Importer(ArrayBuilder):
@@ -51,6 +71,7 @@ class Importer(ArrayBuilder):
             if op.operation.name == "func.func"
         }
         """jaxlib's functions, by name."""
+        self.taken = set(self.sources)
         self._functions: dict[str, Operation] = {}
         self._pending: list[Operation] = []
         self._values: dict[ir.Value, SSAValue] = {}
@@ -118,9 +139,9 @@ class Importer(ArrayBuilder):
         body = Region(Block(arg_types=inputs)) if blocks else Region()
         function = new_function(name, FunctionType.from_lists(inputs, outputs), body, is_public)
         function.location = location
-        function.attributes |= _kept(op.attributes)
-        for key in ("arg_attrs", "res_attrs") if is_seen else ():
-            entries = [_kept(list(entry)) for entry in op.attribute(key) or ()]
+        function.attributes |= kept_attributes(op.attributes)
+        for key, types in (("arg_attrs", inputs), ("res_attrs", outputs)) if is_seen else ():
+            entries = list(map(_marks, op.attribute(key) or [()] * len(types), types))
             if any(entries):
                 function.properties[key] = ArrayAttr(map(DictionaryAttr, entries))
         if blocks:
