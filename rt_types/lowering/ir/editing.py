@@ -35,7 +35,7 @@ def ops_in(root: Operation) -> list[Operation]:
                     found.append(op)
                     if op.regions:
                         visit(op)
-                    op = op.next_op
+                    op = op._next_op  # The property would take a third of the time.
                 block = block.next_block
 
     visit(root)

@@ -13,7 +13,7 @@ from enum import Enum, auto
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, TensorType, UnitAttr
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from rt_types.dialects.common import reading
@@ -21,7 +21,7 @@ from rt_types.dialects.common.verifier import symbols_of
 from rt_types.dialects.linalg.form import generic_form
 from rt_types.dialects.linalg.named import STRUCTURED
 from rt_types.lowering.ir import traits
-from rt_types.lowering.ir.builder import Builder
+from rt_types.lowering.ir.builder import INDEX, Builder
 from rt_types.lowering.ir.editing import definitions, entry_block, erase, ops_in, replace
 from rt_types.lowering.ir.outlining import add_function
 from rt_types.lowering.ir.symbols import NO_INLINE, numbered_names
@@ -30,7 +30,12 @@ from rt_types.types.tensors import AnyTensorType
 
 _MIN_ELEMENTS = 256
 """A group of smaller tensors takes no longer to run than a call does."""
-_VIEWS = ("tensor.collapse_shape", "tensor.empty", "tensor.expand_shape", "tensor.extract_slice")
+_FREE = {
+    *("linalg.fill", "tensor.empty", "tensor.from_elements", "tensor.splat"),
+    *("tensor.collapse_shape", "tensor.expand_shape", "tensor.extract_slice", "tensor.reshape"),
+}
+_FAILING = {*traits.DIVISIONS, "scf.for", "tensor.dim", "tensor.scatter"}
+_FAILING_IF_CHECKED = {"tensor.extract", "tensor.gather", "tensor.insert"}
 
 
 class _Kind(Enum):
@@ -65,7 +70,7 @@ class OutlineRepeats(ModulePass):
 
 class _Classifier:
     def __init__(self, symbols: dict[str, Operation], checked: bool) -> None:
-        self._failing = traits.CHECKED if checked else traits.DIVISIONS
+        self._failing = _FAILING | _FAILING_IF_CHECKED if checked else _FAILING
         self._callees: set[str] = set()
         for name, function in symbols.items():
             if function.name == "func.func" and is_inlinable(function):
@@ -82,24 +87,33 @@ class _Classifier:
             return _Kind.FREE if is_splat or not _tensors(op.results) else _Kind.FIXED
         if not op.results or not traits.is_tensor_computation(op) or self._may_fail(op):
             return _Kind.FIXED
-        if op.name in _VIEWS:
+        if op.name in _FREE:
             return _Kind.FREE
         if op.name not in STRUCTURED:
             return _Kind.ELEMENTWISE
         form = generic_form(op)
         if "reduction" in form.iterators:
             return _Kind.CONTRACTION if len(form.inputs) > 1 else _Kind.REDUCTION
-        only_moves = form.body.first_op is form.body.last_op or op.name == "linalg.fill"
-        return _Kind.FREE if only_moves else _Kind.ELEMENTWISE
+        only_moves = form.body.first_op is form.body.last_op
+        return _Kind.FREE if only_moves or not form.inputs else _Kind.ELEMENTWISE
 
     def _may_fail(self, op: Operation) -> bool:
+        """Whether that depends on its inputs. Otherwise the first of equal ops is the one to fail."""
         tensors = _tensors([*op.operands, *op.results])
-        is_static = all(isinstance(t, TensorType) and t.has_static_shape() for t in tensors)
-        is_plain = op.dialect_name() in (*traits.ARITHMETIC, "linalg") or (
-            op.name == "tensor.extract" or len(tensors) == len(op.operands) + len(op.results)
+        numbers = [v for v in op.operands if v.type == INDEX]
+        numbers += op.operands[1:] if op.name == "tensor.reshape" else ()
+        return (
+            not all(isinstance(type, TensorType) and type.has_static_shape() for type in tensors)
+            or not all(map(_is_constant, numbers))
+            or any(inner.name in self._failing for inner in ops_in(op))
+            or any(_tensors(inner.results) for inner in ops_in(op)[1:])
         )
-        is_plain = (is_plain and op.name != "tensor.reshape") or op.name == "tensor.pad"
-        return not (is_static and is_plain) or any(x.name in self._failing for x in ops_in(op))
+
+
+def _is_constant(value: SSAValue) -> bool:
+    if isinstance(value, OpResult) and value.op.name == "tensor.from_elements":
+        return all(map(_is_constant, value.op.operands))
+    return reading.constant_integer(value) is not None
 
 
 def _tensors(values: Iterable[SSAValue]) -> list[AnyTensorType]:
