@@ -18,6 +18,7 @@ from rt_types.dialects.syntax import directives
 from rt_types.dialects.syntax.directives import SOURCE_TO_RESULT, Slice, print_remaining, show
 from rt_types.dialects.syntax.literals import dense_text
 from rt_types.dialects.syntax.parser import ModuleParser
+from rt_types.dialects.syntax.printer import ModulePrinter
 from rt_types.dialects.syntax.sparse import SparseAttr
 from rt_types.types.shaped import AnyMemRefType, has_identity_layout
 
@@ -189,7 +190,11 @@ class GlobalOp(irdl.IRDLOperation):
         if isinstance(self.initial_value, UnitAttr):
             printer.print_string(" = uninitialized")
         elif isinstance(self.initial_value, builtin.DenseIntOrFPElementsAttr):
-            show(printer, " = ", dense_text(self.initial_value))
+            printer.print_string(" = ")
+            if isinstance(printer, ModulePrinter):
+                printer.print_dense(self.initial_value)
+            else:
+                printer.print_string(dense_text(self.initial_value))
         elif self.initial_value is not None:
             printer.print_string(" = ")
             self.initial_value.print_without_type(printer)

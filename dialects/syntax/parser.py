@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
 from difflib import get_close_matches
 from functools import partial
+from operator import itemgetter
 from typing import Any, NoReturn, TypeVar
 
 from xdsl.context import Context
@@ -19,8 +20,9 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from rt_types.dialects.common.definitions import keep_as_attribute
 from rt_types.dialects.supported import UnsupportedError, is_supported, known_remedy, remedy_for
+from rt_types.dialects.syntax.blobs import Bytes
 from rt_types.dialects.syntax.literals import DENSE_BODY, dense_attribute, pack_number
-from rt_types.dialects.syntax.resources import RESOURCES
+from rt_types.dialects.syntax.resources import RESOURCES, entry_of
 from rt_types.dialects.syntax.scripts import (
     NEXT_STATEMENT,
     OP_NAME,
@@ -53,15 +55,17 @@ class ModuleParser(TypeParser):
     plugins: Collection[str] = ()
     """The names of users' dialects, whose own errors are the best that there are."""
 
-    def __init__(self, context: Context, text: str, name: str) -> None:
-        if Text(text, name).is_bytecode:
+    def __init__(self, context: Context, source: Text) -> None:
+        text, name = source.content, source.name
+        if source.is_bytecode:
             raise ParseError(f"{name} is MLIR bytecode\nnote: print it as text with mlir-opt first")
         super().__init__(context, text, name)
         self._file = StringAttr(name)
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self._depth = self._expanded_length = 0
         self._alias_sizes: dict[str, tuple[int, int]] = {}
-        self._blobs: dict[str, Attribute] | None = None
+        self._blobs = source.blobs
+        self._resources: dict[str, Attribute] | None = None
         self._first_uses: dict[str, Span[str]] = {}
         self._may_have_script = "transform." in text or "pdl.pattern" in text
         self._alias_texts: dict[str, str] = {}
@@ -81,9 +85,14 @@ class ModuleParser(TypeParser):
             for name in self.forward_ssa_references:
                 self.raise_error(f"%{name} is not defined here", self._first_uses[name])
         module = ops[0] if len(ops) == 1 and isinstance(ops[0], ModuleOp) else ModuleOp(ops)
-        if self._blobs is not None:
-            module.attributes[RESOURCES] = builtin.DictionaryAttr(self._blobs)
+        if self._resources is not None:
+            module.attributes[RESOURCES] = builtin.DictionaryAttr(self._resources)
         return module
+
+    def _blob_in(self, start: int, end: int) -> Bytes | None:
+        """The first that was cut out of this part of the text."""
+        first = bisect_right(self._blobs, start, key=itemgetter(0))
+        return next((data for offset, data in self._blobs[first : first + 1] if offset < end), None)
 
     def _parse_metadata_element(self, path: tuple[str, ...] = ()) -> None:
         """Of the metadata between `{-#` and `#-}`, only the builtin blobs affect the module."""
@@ -93,11 +102,12 @@ class ModuleParser(TypeParser):
             entry = partial(self._parse_metadata_element, (*path, name))
             self.parse_comma_separated_list(self.Delimiter.BRACES, entry)
         elif path == ("dialect_resources", "builtin"):
-            start, blob = self.pos, self.parse_str_literal()
-            if not re.fullmatch(r"0x[0-9a-fA-F]{8,}+", blob) or len(blob) % 2:
-                message = 'a blob is "0x" and then pairs of hex digits, its alignment first'
-                self.raise_error(message, start)
-            self._blobs = {**(self._blobs or {}), name: StringAttr(blob)}
+            start, end, literal = self.pos, self._current_token.span.end, self.parse_str_literal()
+            self._resources = self._resources or {}
+            try:
+                self._resources[name] = entry_of(literal, self._blob_in(start, end))
+            except ValueError as error:
+                self.raise_error(str(error), start)
         else:
             self.parse_attribute()
 
@@ -108,7 +118,7 @@ class ModuleParser(TypeParser):
         type = type or self._parse_attribute_type()
         if not isinstance(type, builtin.ShapedType):
             self.raise_error(f"a resource has a shaped type, not {type}")
-        self._blobs = self._blobs or {}
+        self._resources = self._resources or {}
         return DenseResourceAttr.from_params(name, type)
 
     def _parse_builtin_dense_resource_attr(self) -> DenseResourceAttr:
@@ -339,7 +349,9 @@ class ModuleParser(TypeParser):
     def parse_optional_sparse(self, type: Attribute | None) -> Attribute | None:
         if self.parse_optional_keyword("sparse") is None:
             return None
-        return self._parse_literal(type, "sparse", sparse_attribute)
+        return self._parse_literal(
+            type, "sparse", lambda body, type, _: sparse_attribute(body, type)
+        )
 
     def _parse_optional_builtin_parametrized_attr(self) -> Attribute | None:
         sparse = self.parse_optional_sparse(None)
@@ -365,7 +377,7 @@ class ModuleParser(TypeParser):
         return builtin.DenseArrayBase(type, builtin.BytesAttr(data))
 
     def _parse_literal(
-        self, type: Attribute | None, word: str, read: Callable[[str, Attribute], _A]
+        self, type: Attribute | None, word: str, read: Callable[[str, Attribute, Bytes | None], _A]
     ) -> _A:
         """What follows `word`. The type follows too, unless it is given."""
         start = self.pos
@@ -376,7 +388,7 @@ class ModuleParser(TypeParser):
         if type is None:
             type = self._parse_attribute_type()
         try:
-            return read(match["body"], type)
+            return read(match["body"], type, self._blob_in(start, match.end()))
         except ValueError as error:
             self.raise_error(str(error), start)
 

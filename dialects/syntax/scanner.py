@@ -133,7 +133,7 @@ class Scanner(ModuleParser):
         context.load_dialect(dlti.DIALECT)
         for op in FuncOp, _AsyncFuncOp, _GpuFuncOp, _LlvmFuncOp, ExportOp:
             context.load_op(op)
-        super().__init__(context, text.content, text.name)
+        super().__init__(context, text)
         self.headers: list[Header] = []
         self.exported: set[str] = set()
         self._has_body = False

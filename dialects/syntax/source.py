@@ -9,7 +9,6 @@ from rt_types.dialects.func import argument_names
 from rt_types.dialects.registry import new_context, new_context_with_plugins, plugins
 from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.parser import MAX_REGION_NESTING, ModuleParser
-from rt_types.dialects.syntax.printer import print_module
 from rt_types.dialects.syntax.resources import adopt_blobs
 from rt_types.dialects.syntax.text import Source, Text, read_text
 from rt_types.errors import ParseError
@@ -28,8 +27,7 @@ def read_module(source: Source, keeps_unknown: bool = False) -> ModuleOp:
             module = source.clone()
             adopt_blobs(module)
         else:
-            text = read_text(source)
-            parser = ModuleParser(new_context(), text.content, text.name)
+            parser = ModuleParser(new_context(), read_text(source))
             parser.keeps_unknown = keeps_unknown
             module = parser.read()
         verify(module)
@@ -39,9 +37,11 @@ def read_module(source: Source, keeps_unknown: bool = False) -> ModuleOp:
 def read_for_passes(text: Text, keeps_unknown: bool = False) -> ModuleOp:
     """As `read_module`, with the dialects of plug-ins. A `transform` script that xDSL knows is
     ops, which its passes can run."""
+    if not text.is_bytecode:  # What is kept as text must keep its digits.
+        text = Text(text.with_digits(), text.name)
 
     def read(skips_scripts: bool) -> ModuleOp:
-        parser = ModuleParser(new_context_with_plugins(), text.content, text.name)
+        parser = ModuleParser(new_context_with_plugins(), text)
         parser.keeps_unknown, parser.skips_scripts = keeps_unknown, skips_scripts
         parser.plugins = plugins().all_dialects
         with room_to_nest():
@@ -52,10 +52,6 @@ def read_for_passes(text: Text, keeps_unknown: bool = False) -> ModuleOp:
         return read(skips_scripts=False)
     except ParseError:
         return read(skips_scripts=True)
-
-
-def text_of(module: ModuleOp) -> Text:
-    return Text(print_module(module, generic=True), "<module>")
 
 
 def origins_of(module: ModuleOp) -> list[object]:

@@ -1,10 +1,25 @@
 """MLIR text from a string, a file or a stream. It needs no xDSL, and so neither does a cache hit."""
 
+import codecs
+import hashlib
 import os
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from io import BytesIO, IncrementalNewlineDecoder
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
+from rt_types.dialects.syntax.blobs import (
+    ELLIPSIS,
+    MAX_BLOB_BYTES,
+    MAX_SOURCE_BYTES,
+    BlobCutter,
+    Blobs,
+    Bytes,
+    chunks_of,
+)
 from rt_types.dialects.syntax.jax_programs import FROM_JAX, bytecode_of, is_jax_program
 from rt_types.errors import ArgumentError, Error, ParseError
 
@@ -13,10 +28,10 @@ if TYPE_CHECKING:
 else:
     ModuleOp = object
 
-MAX_SOURCE_BYTES = 64 << 20
-
 BYTECODE = b"ML\xefR"
 """How MLIR's bytecode begins."""
+
+_CHUNK_BYTES = 1 << 18
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,16 +39,33 @@ class Text:
     """MLIR text, and the name by which messages call it."""
 
     content: str
-    """Bytecode stands here too, with a character for each byte."""
+    """Without the digits of its blobs. Bytecode is one blob, and has only its start here."""
     name: str
+    blobs: Blobs = field(default=(), repr=False)
 
     @classmethod
-    def of_bytecode(cls, data: bytes | memoryview, name: str) -> "Text":
-        return cls(str(data, "latin-1"), name)
+    def of_bytecode(cls, data: Bytes, name: str) -> "Text":
+        _check_size(len(data), name, 1)
+        return cls(BYTECODE.decode("latin-1"), name, ((0, data),))
 
     @property
     def is_bytecode(self) -> bool:
-        return self.content.startswith(BYTECODE.decode("latin-1"))
+        return bool(self.blobs) and self.content == BYTECODE.decode("latin-1")
+
+    def whole(self) -> str | bytes:
+        """The bytecode, or else the text with all its digits."""
+        return bytes(self.blobs[0][1]) if self.is_bytecode else self.with_digits()
+
+    def with_digits(self) -> str:
+        parts, end = [], 0
+        for offset, data in self.blobs:
+            parts += [self.content[end:offset], data.hex().upper()]
+            end = offset + len(ELLIPSIS)
+        return "".join([*parts, self.content[end:]])
+
+    def key(self) -> tuple[object, ...]:
+        """Plain values that are equal only for equal texts."""
+        return self.content, *((at, hashlib.sha256(data).hexdigest()) for at, data in self.blobs)
 
 
 Source: TypeAlias = str | bytes | os.PathLike[str] | ModuleOp | Text
@@ -42,24 +74,20 @@ Source: TypeAlias = str | bytes | os.PathLike[str] | ModuleOp | Text
 def read_stream(stream: BinaryIO, name: str) -> Text:
     from json import detect_encoding  # Only a file needs it, and it is slow to import.
 
-    data = stream.read(MAX_SOURCE_BYTES + 1)
-    _check_size(len(data), name)
-    if data.startswith(BYTECODE):
-        return Text.of_bytecode(data, name)
-    if data.startswith((b"\x7fELF", b"!<arch>")):
+    head = stream.read(_CHUNK_BYTES)
+    chunks = chain([head], iter(partial(stream.read, _CHUNK_BYTES), b""))
+    if head.startswith(BYTECODE):
+        data = BytesIO()
+        for chunk in chunks:
+            _check_size(data.tell() + len(chunk), name, 1)
+            data.write(chunk)
+        return Text.of_bytecode(data.getvalue(), name)
+    if head.startswith((b"\x7fELF", b"!<arch>")):
         raise ParseError(
             f"{name} is machine code, and not MLIR text\n"
             "note: give its source; only a library with a record of rt-types describes itself"
         )
-    try:
-        return _clean(data.decode(detect_encoding(data)), name)
-    except UnicodeDecodeError as error:
-        data, encoding = error.object, error.encoding.upper()
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ParseError(
-            f"{name}:{line}: byte 0x{data[error.start]:02x} is not {encoding} text\n"
-            "note: give a file of MLIR text, saved as UTF-8"
-        ) from None
+    return _cut(codecs.iterdecode(chunks, detect_encoding(head)), name)
 
 
 def read_text(source: str | bytes | os.PathLike[str] | Text) -> Text:
@@ -71,8 +99,8 @@ def read_text(source: str | bytes | os.PathLike[str] | Text) -> Text:
     if isinstance(source, bytes) and source.startswith(BYTECODE):
         return Text.of_bytecode(source, "<bytecode>")
     if isinstance(source, str) and not _names_a_file(source):
-        _check_size(len(source), "<string>")
-        return _clean(source, "<string>")
+        _check_size(len(source), "<string>", 2)
+        return _cut(chunks_of(source), "<string>")
     if not isinstance(source, str | os.PathLike):
         raise ArgumentError(
             f"expected MLIR text, a Path or a ModuleOp, got {type(source).__name__}"
@@ -80,6 +108,7 @@ def read_text(source: str | bytes | os.PathLike[str] | Text) -> Text:
         )
     try:
         with Path(source).open("rb") as stream:
+            _check_size(os.fstat(stream.fileno()).st_size, os.fspath(source), 2)
             return read_stream(stream, os.fspath(source))
     except Error:
         raise
@@ -92,13 +121,32 @@ def _names_a_file(source: str) -> bool:
     return source.endswith((".mlir", ".mlirbc")) and "\n" not in source and "//" not in source
 
 
-def _clean(content: str, name: str) -> Text:
-    return Text(content.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), name)
-
-
-def _check_size(size: int, name: str) -> None:
-    if size > MAX_SOURCE_BYTES:
+def _cut(chunks: Iterable[str], name: str) -> Text:
+    cutter = BlobCutter(_cleaned(iter(chunks)), name)
+    try:
+        content, blobs = cutter.cut()
+    except UnicodeDecodeError as error:
+        data, encoding = error.object, error.encoding.upper()
+        line = cutter.line + data.count(b"\n", 0, error.start)
         raise ParseError(
-            f"{name} is over the limit of {MAX_SOURCE_BYTES >> 20} MiB\n"
-            "note: pass large constants as arguments instead"
+            f"{name}:{line}: byte 0x{data[error.start]:02x} is not {encoding} text\n"
+            "note: give a file of MLIR text, saved as UTF-8"
+        ) from None
+    return Text(content, name, blobs)
+
+
+def _cleaned(chunks: Iterator[str]) -> Iterator[str]:
+    newlines: Any = IncrementalNewlineDecoder(None, translate=True)
+    yield newlines.decode(next(chunks, "").removeprefix("\ufeff"))
+    yield from map(newlines.decode, chunks)
+    yield newlines.decode("", final=True)
+
+
+def _check_size(size: int, name: str, size_per_byte: int) -> None:
+    """Refuse at once what must be over one of the limits."""
+    if size > MAX_SOURCE_BYTES + size_per_byte * MAX_BLOB_BYTES:
+        raise ParseError(
+            f"{name} is over the limit of {MAX_SOURCE_BYTES >> 20} MiB, besides "
+            f"{MAX_BLOB_BYTES >> 30} GiB of constants\n"
+            "note: bind arrays to dense_resource names with resources=, or pass them as arguments"
         )

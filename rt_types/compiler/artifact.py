@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
-from rt_types.abi.packing.specs import Spec
+from rt_types.abi.packing.specs import MemRefSpec, Spec
 from rt_types.abi.storage import Scalar
 from rt_types.abi.targets import Target
 from rt_types.compiler.plan import CallPlan, Uncallable, Written
@@ -15,6 +15,8 @@ from rt_types.errors import CompileError
 
 if TYPE_CHECKING:
     from rt_types.abi.interface import Global, Summary
+    from rt_types.abi.packing.stored import NDArray
+    from rt_types.dialects.syntax.text import Text
     from rt_types.native.ir_text import ModuleText
 
 IS_VARIABLE = "py.is_variable"
@@ -37,6 +39,8 @@ class Options(NamedTuple):
     """The type conversions, as rules such as `!db.cursor=!llvm.ptr`."""
     prefix: str = ""
     """That of every symbol that a library defines."""
+    resources: tuple[str, ...] = ()
+    """The names that are bound to arrays."""
 
 
 class Export(NamedTuple):
@@ -160,6 +164,42 @@ class CallSite(NamedTuple):
     results: tuple[SiteResult, ...]
 
 
+Data: TypeAlias = "int | NDArray"
+"""The number of one of the source's blobs, or else the bytes themselves."""
+
+
+class Literal(NamedTuple):
+    data: Data
+    element: Element
+    shape: tuple[int, ...]
+
+
+class Folded(NamedTuple):
+    """The result of the function `f` of a module."""
+
+    text: Text
+    inputs: tuple[Literal, ...]
+
+
+class Bound(NamedTuple):
+    """The array that the user gives for a resource. The code does not depend on its values."""
+
+    name: str
+    type: MemRefSpec
+    is_constant: bool
+    """Whether its global is declared so. Then it is not copied even if its address escapes."""
+
+
+class Constant(NamedTuple):
+    """A global that the code only declares, since its value is large or is not known yet."""
+
+    symbol: str
+    value: Data | Folded | Bound
+    size_bytes: int
+    align_bytes: int
+    is_written: bool
+
+
 class ObjectCode(NamedTuple):
     images: tuple[bytes, ...] = ()
     symbols: tuple[str, ...] = ()
@@ -185,6 +225,7 @@ class Artifact:
     """The functions that are compiled together, at the first call of any."""
     object_code: ObjectCode = field(default_factory=ObjectCode)
     """What is loaded at once: the globals, and the functions too if they make one unit."""
+    constants: Sequence[Constant] = ()
     summaries: Mapping[str, Summary] = field(default_factory=dict)
     globals: Sequence[Global] = ()
     """These two are what a library tells its callers."""

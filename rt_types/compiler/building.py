@@ -19,6 +19,8 @@ from rt_types.abi.interface import Global, Interface
 from rt_types.abi.targets import Target
 from rt_types.compiler import driver, outputs
 from rt_types.compiler.artifact import Options
+from rt_types.compiler.constants.embedding import Embedding
+from rt_types.compiler.constants.storage import Storage
 from rt_types.compiler.llvm import codegen, compiler_rt, cpus, elementary
 from rt_types.dialects.common.places import place
 from rt_types.errors import CompileError
@@ -41,13 +43,20 @@ _RECORD, _CONSTRUCTOR = "rt.interface", "rt.constructor"
 
 
 def build(
-    module: ModuleOp, path: Path, target: Target, options: Options, interface: Interface
+    module: ModuleOp,
+    path: Path,
+    target: Target,
+    options: Options,
+    interface: Interface,
+    resources: Mapping[str, object] | None,
 ) -> None:
     """Lower `module` in place, and write what the suffix of `path` asks for."""
     cpu = cpus.cpu_of(target, options.cpu)
     may_flush = options.fastmath or not cpus.has_flushing_neon(target, options.cpu)
     may_flush = may_flush or any(map(_gives_f32_vector, module.walk()))
-    artifact = driver.lower(module, target, options, None)
+    artifact = driver.lower(module, target, options, None, interface.text.blobs)
+    storage = Storage(interface.text.blobs, resources, "generic", 1)
+    embedding = Embedding(artifact.constants, storage.of, target, path.suffix in (".ll", ".s"))
     text, prefix = artifact.ir, options.prefix
     assert text is not None
     is_status = bool(interface.chosen and interface.chosen.returns_status)
@@ -98,6 +107,7 @@ def build(
         machine = codegen.machine_for(target, cpu)
         with codegen.linked(machine, *stated(ir, library)) as linked:
             codegen.optimize(machine, linked, [*exports, *renamed], late=late)
+            embedding.define(machine, linked, renamed)
             for value in *linked.functions, *linked.global_variables:
                 if value.name in renamed and value.name not in exports:
                     value.linkage = "weak_any" if value.name in weak else "external"
@@ -111,7 +121,9 @@ def build(
             if cpus.computes_in_neon(machine.emit_assembly(trial)):
                 cpu = cpu._replace(features=f"{cpu.features},-neon")
     with optimized(cpu) as (machine, linked):
-        outputs.write(path, target, machine, linked, host.link_flags(has_tasks, bool(globals)))
+        outputs.write(
+            path, target, machine, linked, embedding, host.link_flags(has_tasks, bool(globals))
+        )
 
 
 def _add_data(text: ModuleText, target: Target, interface: Interface, is_status: bool) -> None:

@@ -16,7 +16,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeVar
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -94,7 +95,9 @@ def fetch(key: str, make: Callable[[], _T], is_valid: Callable[[_T], bool] = boo
             if is_valid(found):
                 return found
         value = make()
-        _write(path, pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+        parts: list[Any] = []  # A large array is handed over as it is.
+        pickle.dump(value, SimpleNamespace(write=parts.append), pickle.HIGHEST_PROTOCOL)
+        _write(path, parts)
         return value
 
 
@@ -115,9 +118,10 @@ def _is_private(status: os.stat_result) -> bool:
     return not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not is_shared)
 
 
-def _checksum(path: Path, data: bytes) -> bytes:
+def _checksum(path: Path, parts: Sequence[bytes]) -> bytes:
     digest = hashlib.sha256(path.name.encode())
-    digest.update(data)
+    for part in parts:
+        digest.update(part)
     return digest.digest()
 
 
@@ -127,13 +131,14 @@ def _read(path: Path) -> bytes | None:
             checksum, data = file.read(_CHECKSUM_BYTES), file.read()
             with suppress(OSError):
                 os.utime(path)
-            return data if checksum == _checksum(path, data) else None
+            return data if checksum == _checksum(path, [data]) else None
     return None
 
 
-def _write(path: Path, data: bytes) -> None:
+def _write(path: Path, parts: Sequence[bytes]) -> None:
     global _filled_since_trim
-    if len(data) > MAX_BYTES // 4 or _is_source_edited():
+    size_bytes = sum(memoryview(part).nbytes for part in parts)
+    if size_bytes > MAX_BYTES // 4 or _is_source_edited():
         return
     partial = path.with_suffix(f".rt.{os.urandom(8).hex()}")
     with suppress(OSError):
@@ -142,11 +147,11 @@ def _write(path: Path, data: bytes) -> None:
             with open(
                 partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)
             ) as file:
-                file.writelines([_checksum(path, data), data])
+                file.writelines([_checksum(path, parts), *parts])
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    _filled_since_trim += max(len(data) / MAX_BYTES, 1 / MAX_ENTRIES)
+    _filled_since_trim += max(size_bytes / MAX_BYTES, 1 / MAX_ENTRIES)
     if _filled_since_trim >= 1 / _TRIMS_TO_FILL:
         _filled_since_trim, size_bytes = 0, 0
         for count, (entry, status) in enumerate(entries(), 1):

@@ -10,9 +10,11 @@ from rt_types.abi.attributes import functions_in, host_target
 from rt_types.abi.targets import Target
 from rt_types.compiler import importing, planning
 from rt_types.compiler.artifact import Artifact, CallSite, Export, Imports, Linker, Options
+from rt_types.compiler.constants.table import ConstantTable
 from rt_types.compiler.llvm import codegen
 from rt_types.compiler.plan import CallPlan
 from rt_types.compiler.sources import read_program
+from rt_types.dialects.syntax.blobs import Blobs
 from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.text import Source, Text
 from rt_types.lowering import pipeline
@@ -40,14 +42,17 @@ def as_loops(text: Text, target: Target | None, rules: tuple[str, ...]) -> tuple
     return module, target
 
 
-def lower(module: ModuleOp, target: Target, options: Options, linker: Linker | None) -> Artifact:
+def lower(
+    module: ModuleOp, target: Target, options: Options, linker: Linker | None, blobs: Blobs
+) -> Artifact:
     """Lower `module` in place, to an artifact that has LLVM IR and no object code yet.
 
     With a `linker` the code is for this process. Without one it is for a library: the signatures
     fix the layouts, each public function gets the symbols of a convention, and the system's linker
-    will find the imports.
+    will find the imports. The artifact refers to `blobs`, which are those of the module's source.
     """
     imports, is_library = Imports(), linker is None
+    table = ConstantTable(module, target, blobs)
     can_fuse = has_fma(target.architecture, codegen.features_of(options.cpu))
     flags: dict[str, Any] = options._asdict() | {"free_entry": not is_library, "has_fma": can_fuse}
 
@@ -56,6 +61,7 @@ def lower(module: ModuleOp, target: Target, options: Options, linker: Linker | N
 
     with room_to_nest():
         # From what tools print to the dialects that the other passes know.
+        table.bind(options.resources)
         run(pipeline.FLATTENING_PASSES)
         importing.link_private_globals(module, target, linker, imports)
         run(pipeline.LEGALIZING_PASSES)
@@ -64,7 +70,9 @@ def lower(module: ModuleOp, target: Target, options: Options, linker: Linker | N
         callbacks = importing.link_custom_calls(module, target, linker, imports)
 
         # Layouts, fusion and buffers, down to loops over memrefs. The analyses read those.
+        table.fold()
         run(pipeline.LOOP_PASSES)
+        table.lay_out()
         facts = planning.analyze(module, target)
         exports = planning.exports_of(module, target, facts)
         summaries, globals = planning.summarize(module, facts) if is_library else ({}, [])
@@ -74,7 +82,9 @@ def lower(module: ModuleOp, target: Target, options: Options, linker: Linker | N
         # Loop optimisation and descriptors, down to what the emitter knows.
         run(pipeline.LIBRARY_PASSES if is_library else pipeline.DESCRIPTOR_PASSES)
         artifact = emit_artifact(module, target, options, exports, imports, call_sites, facts)
-    return replace(artifact, summaries=summaries, globals=globals)
+    return replace(
+        artifact, constants=list(table.constants()), summaries=summaries, globals=globals
+    )
 
 
 def emit_artifact(

@@ -1,7 +1,7 @@
 """`rt.build` and `rt.bindings`: from a source and options to a library, and to the code that calls it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,9 +14,10 @@ from rt_types.abi.interface import Interface, record_in
 from rt_types.abi.targets import DEFAULT_INDEX_BITS
 from rt_types.arguments import diagnosed, thread_count
 from rt_types.compiler.artifact import Options
+from rt_types.compiler.constants.storage import names_of
 from rt_types.compiler.sources import translated
 from rt_types.dialects.syntax.nesting import room_to_nest
-from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.printer import text_of
 from rt_types.dialects.syntax.source import read_module
 from rt_types.dialects.syntax.text import Source, Text, read_text
 from rt_types.errors import Error
@@ -42,15 +43,19 @@ def build(
     *,
     results_to_outs: bool = False,
     conversions: Iterable[Conversion] = (),
+    resources: Mapping[str, object] | None = None,
 ) -> None:
     """Compile to code that needs no Python. The suffix of `output` tells what to write.
 
     Every symbol that it defines starts with `prefix`. If the build fails, an existing file stays.
+    The library gets a copy of each array that `resources` binds to the name of a `dense_resource`.
     """
     given = convention, target, index_bits, bool(results_to_outs), prefix, bool(checked)
-    interface = Interface(_text_of(source), *given, Converter(conversions))
-    module = source if isinstance(source, ModuleOp) else interface.text
-    write_library(module, interface, Path(output), cpu, bool(fastmath), thread_count(threads))
+    module = read_module(source) if isinstance(source, ModuleOp) else _text_of(source)
+    interface = Interface(_text_of(module), *given, Converter(conversions))
+    write_library(
+        module, interface, Path(output), cpu, bool(fastmath), thread_count(threads), resources
+    )
 
 
 @untraced
@@ -82,12 +87,18 @@ def bindings(
 def _text_of(source: Source) -> Text:
     """A module is printed in the syntax that has its arguments' names in the signatures."""
     if isinstance(source, ModuleOp):
-        return Text(print_module(read_module(source)), "<module>")
+        return text_of(read_module(source), generic=False)
     return translated(read_text(source))
 
 
 def write_library(
-    source: Source, interface: Interface, path: Path, cpu: str, fastmath: bool, threads: int | None
+    source: Source,
+    interface: Interface,
+    path: Path,
+    cpu: str,
+    fastmath: bool,
+    threads: int | None,
+    resources: Mapping[str, object] | None = None,
 ) -> None:
     with LOCK:
         from rt_types.compiler import building, driver, outputs
@@ -98,9 +109,11 @@ def write_library(
         target = stated_target(functions_in(module), interface.target, interface.index_bits)
         outputs.check_format(path, target)
         stated = interface.checked, interface.convention, interface.results_to_outs
-        options = Options(cpu, *stated, fastmath, threads, rules, interface.prefix)
+        options = Options(
+            cpu, *stated, fastmath, threads, rules, interface.prefix, names_of(resources)
+        )
         with replacing(path) as temporary:
-            building.build(module, temporary, target, options, interface)
+            building.build(module, temporary, target, options, interface, resources)
 
 
 def analyzed(interface: Interface) -> Interface:

@@ -1,12 +1,13 @@
 """Reading a source in any dialect that we compile. StableHLO goes through jaxlib, and the rest does not."""
 
 import re
+from dataclasses import replace
 from importlib.util import find_spec
 
 from xdsl.dialects.builtin import ModuleOp
 
 from rt_types.dialects.supported import UnsupportedError
-from rt_types.dialects.syntax.printer import print_module
+from rt_types.dialects.syntax.printer import text_of
 from rt_types.dialects.syntax.source import read_module
 from rt_types.dialects.syntax.text import Source, Text, read_text
 from rt_types.types.lexer import STRING
@@ -39,4 +40,6 @@ def read_program(source: Source, keeps_unknown: bool = False) -> ModuleOp:
 
 def translated(text: Text) -> Text:
     """The same program in our own dialects."""
-    return Text(print_module(read_program(text)), text.name) if is_stablehlo(text) else text
+    if not is_stablehlo(text):
+        return text
+    return replace(text_of(read_program(text), generic=False), name=text.name)

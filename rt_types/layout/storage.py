@@ -1,5 +1,6 @@
 """Storage as raw bytes: viewing an object's memory, and scattering elements into their slots."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -33,13 +34,29 @@ def bytes_of(data: Any) -> NDArray[np.uint8]:
     return ordered.reshape(-1).view(np.uint8)
 
 
-def scattered(elements: NDArray[np.uint8], positions: Any, count: int, slot_bits: int) -> bytes:
-    """`count` slots, low bits first. Each row of `elements` goes to its position; the rest is 0."""
-    is_packed, width = slot_bits % 8, slot_bits
-    if is_packed:
-        elements = np.unpackbits(elements, axis=1, count=slot_bits, bitorder="little")
-    else:
-        width //= 8
+class _Hashable(np.ndarray[Any, Any]):
+    def __hash__(self) -> int:  # type: ignore[override]
+        return 0
+
+
+def as_constant(data: Any) -> memoryview:
+    """The elements of an array or a buffer in row-major order, as a view that can stand for `bytes`.
+
+    A view is hashed by its contents, but only if what it views can be hashed.
+    """
+    array = np.ascontiguousarray(data if isinstance(data, np.ndarray) else memoryview(data))
+    return array.reshape(-1).view(np.uint8).view(_Hashable).data.toreadonly()
+
+
+def scattered(
+    chunks: Iterable[tuple[NDArray[np.uint8], Any]], count: int, slot_bits: int
+) -> memoryview:
+    """`count` slots, low bits first. Each row of a chunk goes to its position; the rest is 0."""
+    is_packed = slot_bits % 8
+    width = slot_bits if is_packed else slot_bits // 8
     slots = np.zeros((count, width), np.uint8)
-    slots[positions, : elements.shape[1]] = elements[:, :width]
-    return (np.packbits(slots, bitorder="little") if is_packed else slots).tobytes()
+    for elements, positions in chunks:
+        if is_packed:
+            elements = np.unpackbits(elements, axis=1, count=slot_bits, bitorder="little")
+        slots[positions, : elements.shape[1]] = elements[:, :width]
+    return as_constant(np.packbits(slots, bitorder="little") if is_packed else slots)

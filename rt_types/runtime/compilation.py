@@ -58,13 +58,14 @@ class Compilation:
         PICKLED[self.identity] = self
         recipe, text = self.recipe, self.recipe.text
         handlers = packed_handlers(recipe.handlers())
-        fields = recipe.verb, text.content, text.name, dict(recipe.options), handlers
+        blobs = {"blobs": [(at, bytes(data)) for at, data in text.blobs]} if text.blobs else {}
+        fields = recipe.verb, text.content, text.name, {**recipe.options, **blobs}, handlers
         return reduced("compilation", self.identity, *fields)
 
     def __dask_tokenize__(self) -> object:
         """Dask runs only one of two tasks with the same token, so state must set them apart."""
         recipe = self.recipe
-        return self.identity if self.has_state else (recipe.text.content, *recipe.options.items())
+        return self.identity if self.has_state else (*recipe.text.key(), *recipe.options.items())
 
 
 def pinned(path: LibraryPath) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
+from rt_types.abi.packing.stored import NDArray
 from rt_types.compiler.artifact import Artifact, CustomCall, Export
 from rt_types.compiler.plan import CallPlan, Uncallable, Written
 from rt_types.errors import ArgumentError
@@ -33,14 +34,17 @@ def load_artifact(
     addresses: Mapping[str, int],
     handlers: Mapping[CustomCall, Any],
     copies: bool,
+    memory: Mapping[str, NDArray] = {},
 ) -> Maker:
-    """Link the code to the `addresses` of its imports, to its handlers and to the support code."""
+    """Link the code to the `addresses` of its imports, to its handlers, to the support code and to
+    the `memory` of its constants."""
     shared, plans = cpython.imports(artifact.target), artifact.plans
     imports = {**addresses, **shared, **support.imports_for(artifact)}
+    imports |= {symbol: array.ctypes.data for symbol, array in memory.items()}
     for plan in plans.values():
         imports |= {symbol: id(value) for symbol, value in plan.objects().items()}
     forward, first_call = shared["py.forward"], shared["py.first_call"]
-    code = Units(artifact, key, imports, handlers)
+    code = Units(artifact, key, imports, (handlers, memory))
     if any(plan.uses_callbacks for plan in plans.values()):
         from rt_types.runtime.callbacks.callback_path import CallbackPath
         from rt_types.runtime.callbacks.calls import Program

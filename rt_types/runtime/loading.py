@@ -24,9 +24,9 @@ from rt_types.arguments import diagnosed
 from rt_types.compiler import cache as disk
 from rt_types.compiler.stubs import IMPORTED, LibraryFunction, compile_stubs
 from rt_types.dialects.func import is_public
+from rt_types.dialects.syntax.printer import text_of
 from rt_types.dialects.syntax.scanner import Header
 from rt_types.dialects.syntax.signatures import read_headers, require_headers
-from rt_types.dialects.syntax.source import text_of
 from rt_types.dialects.syntax.text import Source, Text, read_text
 from rt_types.errors import AbiError, ArgumentError, CompileError, ParseError
 from rt_types.foreign.dynamo import untraced

@@ -10,7 +10,9 @@ from rt_types import notebook
 from rt_types.arguments import diagnosed, thread_count
 from rt_types.compiler import cache as disk
 from rt_types.compiler.artifact import Artifact, Options
+from rt_types.compiler.constants.storage import Storage, names_of
 from rt_types.compiler.plan import CallPlan
+from rt_types.dialects.syntax.blobs import Blobs
 from rt_types.dialects.syntax.jax_programs import is_jax_program
 from rt_types.dialects.syntax.text import Source, Text, read_text
 from rt_types.errors import ArgumentError, NoSuchFunctionError
@@ -145,6 +147,7 @@ def compile(
     fastmath: bool = False,
     threads: int | None = None,
     conversions: Iterable[Callable[[Any], object]] = (),
+    resources: Mapping[str, object] | None = None,
 ) -> Module:
     """Compile MLIR text, a file or a `ModuleOp`, which is left as it is, to native functions.
 
@@ -156,10 +159,12 @@ def compile(
     the code is neither looked for on the disk nor kept there. `fastmath` allows float sums and products
     to be reassociated and fused. Large loops use at most `threads` threads, or by default all the
     CPUs, if they are found to be independent. A number also vouches for the parallel loops.
-    `conversions` map types that have no ABI to ones that have.
+    `conversions` map types that have no ABI to ones that have. `resources` binds arrays to the names
+    of `dense_resource`; the code reads them in place, and keeps them alive.
     """
     copies = may_copy(on_mismatch)
     options = Options(cpu, bool(checked), fastmath=bool(fastmath), threads=thread_count(threads))
+    options = options._replace(resources=names_of(resources))
     paths = list(shared_libs) if isinstance(shared_libs, Iterator) else shared_libs
     with disk.compiling(bool(cache)):
         if isinstance(source, str | bytes | bytearray | os.PathLike | Text) or is_jax_program(
@@ -168,29 +173,34 @@ def compile(
             source = text = read_text(source)
             origins: object = text.name
         else:
-            from rt_types.dialects.syntax.source import origins_of, read_module, text_of
+            from rt_types.dialects.syntax.printer import text_of
+            from rt_types.dialects.syntax.source import origins_of, read_module
 
-            text, origins = text_of(module := read_module(source)), origins_of(module)
+            source = read_module(source)
+            text, origins = text_of(source), origins_of(source)
         if conversions != ():
             from rt_types.compiler.driver import rules_for
             from rt_types.types.conversions import Converter
 
             options = options._replace(map=rules_for(source, Converter(conversions)))
-        key = disk.key_of(text.content, origins, options)
+        key = disk.key_of(text.key(), origins, options) if cache else ""
         linker = Linker(custom_calls, paths, partial(_compile_stub, paths, cpu, bool(cache)))
         artifact = disk.fetch(
             key,
-            lambda: _compiled(source, options, linker),
+            lambda: _compiled(source, options, linker, text.blobs),
             lambda found: found.imports.agree_with(linker, found.target),
         )
         addresses = linker.addresses(artifact.imports)
-        make = load_artifact(artifact, key if cache else None, addresses, linker.handlers, copies)
+        storage = Storage(text.blobs, resources, cpu, options.threads)
+        memory = storage.loaded(artifact.constants)
+        make = load_artifact(artifact, key or None, addresses, linker.handlers, copies, memory)
     libraries = list(map(pinned, paths))
     given: dict[str, object] = {"checked": options.checked, "on_mismatch": on_mismatch}
     given |= {"shared_libs": libraries, "cpu": cpu, **({} if cache else {"cache": False})}
     given |= {key: value for key in _OPTIONAL if (value := getattr(options, key))}
+    given |= {"resources": storage.bound} if resources else {}
     recipe = Recipe("compile", text, given, linker.current_handlers)
-    has_state = bool(artifact.has_variables or libraries or linker.handlers)
+    has_state = bool(artifact.has_variables or libraries or linker.handlers or resources)
     return Module(Compilation(recipe, artifact.target, artifact.exports, make, has_state))
 
 
@@ -201,19 +211,21 @@ def _compile_stub(
     return compile(text, custom_calls=handlers, shared_libs=paths, cpu=cpu, cache=cache).f
 
 
-def _lowered(source: Source, options: Options, linker: Linker) -> tuple["ModuleOp", Artifact]:
+def _lowered(
+    source: Source, options: Options, linker: Linker, blobs: Blobs = ()
+) -> tuple["ModuleOp", Artifact]:
     from rt_types.abi.attributes import functions_in, host_target
     from rt_types.compiler import driver
     from rt_types.compiler.sources import read_program
 
     module = read_program(source, keeps_unknown=bool(options.map))
-    return module, driver.lower(module, host_target(functions_in(module)), options, linker)
+    return module, driver.lower(module, host_target(functions_in(module)), options, linker, blobs)
 
 
-def _compiled(source: Source, options: Options, linker: Linker) -> Artifact:
+def _compiled(source: Source, options: Options, linker: Linker, blobs: Blobs) -> Artifact:
     from rt_types.compiler.units import with_object_code
 
-    return with_object_code(_lowered(source, options, linker)[1])
+    return with_object_code(_lowered(source, options, linker, blobs)[1])
 
 
 def _known(module: Module, name: str) -> str:
@@ -234,6 +246,7 @@ def _lowered_anew(compilation: Compilation) -> tuple["ModuleOp", Artifact]:
     checked, paths, cpu = (recipe.options[key] for key in ("checked", "shared_libs", "cpu"))
     linker = Linker(recipe.handlers(), paths, partial(_compile_stub, paths, cpu, False))
     stated = {key: recipe.options[key] for key in _OPTIONAL if key in recipe.options}
+    stated["resources"] = names_of(recipe.options.get("resources"))
     return _lowered(recipe.text, Options(cpu, checked, threads=0)._replace(**stated), linker)
 
 

@@ -13,9 +13,9 @@ from kernels import compiled, counting, identity, in_fresh_python, refused, same
 import rt_types as rt
 from rt_types.dialects.func import argument_names
 from rt_types.dialects.syntax import source
+from rt_types.dialects.syntax.blobs import MAX_SOURCE_BYTES
 from rt_types.dialects.syntax.parser import MAX_REGION_NESTING
 from rt_types.dialects.syntax.printer import print_module
-from rt_types.dialects.syntax.text import MAX_SOURCE_BYTES
 
 SNIPPETS = {
     text.split()[1]: text

@@ -56,7 +56,7 @@ def _name(value: SSAValue) -> str | None:
 
 
 def _read_with_names(text: Text, keeps_unknown: bool) -> ModuleOp:
-    parser = _NamingParser(new_context(), text.content, text.name)
+    parser = _NamingParser(new_context(), text)
     parser.keeps_unknown = keeps_unknown
     verify(module := parser.read())
     return module

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, StringAttr
 from rt_types.dialects.syntax.sparse import SparseAttr
 from rt_types.lowering.emit.types import type_text
 from rt_types.lowering.ir.builder import refuse
+from rt_types.lowering.ir.constants import imported_bytes
 from rt_types.lowering.ir.symbols import INITIALIZER, SUPPORT
 from rt_types.native.ir_text import FunctionText, ModuleText, Value, byte_array, symbol
 
@@ -22,6 +23,11 @@ class _Fill(NamedTuple):
     data: bytes
     length: int
     positions: bytes | None = None
+
+
+def is_imported(op: llvm.GlobalOp) -> bool:
+    """Whether the IR only declares it, though the module gives it a value."""
+    return not op.sym_name.data.startswith(SUPPORT) and bool(imported_bytes(op.value, 1))
 
 
 def emit_globals(text: ModuleText, globals: list[llvm.GlobalOp]) -> None:
@@ -63,6 +69,11 @@ def _emit_global(text: ModuleText, op: llvm.GlobalOp) -> _Fill | None:
     """A large splat or sparse value starts as zeros. Gives what the initializer has to store."""
     name, value, linkage = op.sym_name.data, op.value, op.linkage.linkage.data
     type, content, fill = type_text(op.global_type), "zeroinitializer", None
+    alignment = f", align {op.alignment.value.data}" if op.alignment else ""
+    if is_imported(op):
+        kind = "constant" if op.constant else "global"
+        text.definitions[name] = f"{symbol(name)} = external {kind} {type}{alignment}"
+        return None
     if isinstance(value, SparseAttr):
         fill = _Fill(name, value.values.data.data, len(value.values), value.positions.data.data)
     elif op.body.blocks or not isinstance(value, StringAttr | DenseIntOrFPElementsAttr | None):
@@ -74,11 +85,10 @@ def _emit_global(text: ModuleText, op: llvm.GlobalOp) -> _Fill | None:
         if any(data) and count > 1 and count * len(data) > _LARGEST_WRITTEN_SPLAT_BYTES:
             fill = _Fill(name, data, count)
         elif any(data):
-            type, content = f"[{count * len(data)} x i8]", byte_array(data * count)
+            type, content = f"[{count * len(data)} x i8]", byte_array(bytes(data) * count)
     if linkage == "external":
         linkage, content = ("external", "") if value is None else ("", content)
     kind = "constant" if op.constant and content.startswith("c") else "global"
-    alignment = f", align {op.alignment.value.data}" if op.alignment else ""
     text.definitions[name] = f"{symbol(name)} = {linkage} {kind} {type} {content}{alignment}"
     if linkage != "external" and not (op.constant and name.startswith(SUPPORT)):
         is_known = kind == "constant" and len(content) <= _LONGEST_REPEATED_CONSTANT

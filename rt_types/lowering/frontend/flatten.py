@@ -49,6 +49,7 @@ class FlattenModule(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         _erase_scripts(op)
+        resources.adopt_blobs(op)
         while isinstance(wrapped := _only_op(op), ModuleOp):
             op.body.block.add_ops([wrapped.body.block.detach_op(inner) for inner in wrapped.ops])
             op.attributes |= {k: v for k, v in wrapped.attributes.items() if k.startswith("dlti.")}
@@ -63,6 +64,8 @@ class FlattenModule(ModulePass):
                     try:
                         inner.properties[name] = resources.resolved(value, op)
                     except ValueError as error:
-                        remedy = "print the module without eliding it"
+                        remedy = (
+                            "print the module without eliding it, or bind an array with resources="
+                        )
                         raise refuse(inner, str(error), remedy) from None
         op.attributes.pop(resources.RESOURCES, None)

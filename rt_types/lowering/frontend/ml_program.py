@@ -11,20 +11,30 @@ from typing import Any, TypeAlias, cast
 
 from xdsl.context import Context
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, TensorType
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    FloatAttr,
+    IntegerAttr,
+    TensorType,
+)
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.rules import are_compatible
 from rt_types.dialects.ml_program import ACCESSES, LOADS, ExternAttr, accessed_name
+from rt_types.dialects.syntax.resources import retyped_literal
 from rt_types.dialects.syntax.sparse import SparseAttr
 from rt_types.dialects.tensor.checks import sizes_of
 from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.editing import erase, ops_in, replace
+from rt_types.lowering.ir.symbols import BOUND
 from rt_types.types.tensors import AnyTensorType
 
-_Literal: TypeAlias = DenseIntOrFPElementsAttr | FloatAttr | IntegerAttr | SparseAttr
+_Literal: TypeAlias = (
+    DenseIntOrFPElementsAttr | DenseResourceAttr | FloatAttr | IntegerAttr | SparseAttr
+)
 
 
 class LowerMlProgram(ModulePass):
@@ -48,6 +58,8 @@ def _lower(symbol: Operation, accesses: Sequence[Operation]) -> None:
         for op in accesses:
             b, (type,) = Builder(op), op.result_types
             constant = b.value("arith.constant", (), value.type, value=value)
+            if isinstance(value, DenseResourceAttr):
+                cast(Operation, constant.owner).attributes[BOUND] = builtin.UnitAttr()
             fitted = constant if type == value.type else b.value("tensor.cast", [constant], type)
             replace(op, [fitted])
         return
@@ -88,8 +100,8 @@ def _declare(symbol: Operation, value: Attribute | None) -> builtin.MemRefType:
     plain: Any = TensorType(type.element_type, type.shape)
     memref = builtin.MemRefType(type.element_type, type.shape)
     properties: dict[str, Any] = {"sym_name": symbol.properties["sym_name"], "type": memref}
-    if isinstance(value, DenseIntOrFPElementsAttr):
-        value = DenseIntOrFPElementsAttr(plain, value.data)
+    if isinstance(value, DenseIntOrFPElementsAttr | DenseResourceAttr):
+        value = retyped_literal(value, plain)
     elif isinstance(value, FloatAttr | IntegerAttr):
         value = DenseIntOrFPElementsAttr.from_list(plain, [cast(Any, value.value.data)])
     if not isinstance(symbol.properties.get("value"), ExternAttr):

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     BytesAttr,
     ComplexType,
     DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
     FloatAttr,
     IndexType,
     IntegerAttr,
@@ -27,6 +28,15 @@ from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.rules import signless
 from rt_types.lowering.ir.target_pass import blaming
+
+_MAX_INLINE_BYTES = 4096
+
+
+def imported_bytes(value: object, size_bytes: int) -> int:
+    """How much of a global's value the code does not hold. The driver supplies it, past LLVM."""
+    if isinstance(value, DenseIntOrFPElementsAttr) and len(value.data.data) > _MAX_INLINE_BYTES:
+        return min(len(value.data.data), size_bytes)
+    return size_bytes if isinstance(value, DenseResourceAttr) else 0
 
 
 def _attribute(value: float, type: Attribute) -> Attribute:

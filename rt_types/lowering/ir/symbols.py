@@ -35,6 +35,9 @@ COUNTED = "rt.counted"
 C_VARIABLE = "rt.c_variable"
 """Marks an external global that the C library may define, such as `stderr`."""
 
+BOUND = "rt.bound"
+"""Marks a constant that is an array of the user's, and so has only one layout."""
+
 WAS_TENSOR = "rt.tensor"
 """Marks an argument or a result that the user's text has as a tensor."""
 

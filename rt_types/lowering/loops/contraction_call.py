@@ -88,7 +88,10 @@ class ContractionCall:
         name = f"rt.contraction.run_{accumulator.new.type}{'_fused' * is_fused}"
         batches, rows, columns, depth = self._sizes
         ranges = [threads.Range(batches, 1, 1 << 32)]  # To cut these repeats no packing.
-        ranges += (threads.Range(size, _GRANULE, 1) for size in (rows, columns))
+        for group in ROWS, COLUMNS:
+            has_panels = self._levels[group][0].radix == structs.PANEL_COLUMNS
+            granule = structs.PANEL_COLUMNS if has_panels else _GRANULE
+            ranges.append(threads.Range(self._sizes[group], granule, 1))
         # A thin product is bound by memory, as if it had some more rows and columns.
         padded = (closures.total(b, [size, 8]) for size in (rows, columns))
         work = closures.product(b, [batches, depth, *padded])

@@ -1,7 +1,7 @@
 """Globals: flat arrays of stored elements, or the bytes of another layout."""
 
 import mmap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -13,6 +13,8 @@ from rt_types.abi.descriptor import GLOBAL_MARK
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
 from rt_types.dialects.common import reading
+from rt_types.dialects.syntax.blobs import Bytes
+from rt_types.dialects.syntax.literals import bytes_attribute, zero_extended
 from rt_types.dialects.syntax.sparse import SparseAttr
 from rt_types.layout.algebra.strided import UNKNOWN, Strided
 from rt_types.layout.algebra.tiling import Number, ceil_div
@@ -20,6 +22,7 @@ from rt_types.lowering.analysis.calls import call_graph
 from rt_types.lowering.analysis.effects import effects_of
 from rt_types.lowering.ir import llvm_ops, symbols
 from rt_types.lowering.ir.builder import Index, refuse
+from rt_types.lowering.ir.constants import imported_bytes
 from rt_types.lowering.ir.editing import erase
 from rt_types.lowering.ir.target_pass import blaming
 from rt_types.lowering.memref.allocation import dense_placement
@@ -29,15 +32,16 @@ from rt_types.lowering.memref.values import Ranked
 from rt_types.types.shaped import descriptor_view, has_identity_layout, static_view
 
 MAX_GLOBAL_BYTES = 1 << 30
-"""For all the globals of a module. Code reaches them by 32-bit displacements."""
+"""For the globals of a module, less their large values. Code reaches them by 32-bit displacements."""
 
 _MAX_ADDED_SLOTS = 1 << 24
 """The compiler writes out each slot of a value that has a layout, padding and splats too."""
+_CHUNK_ELEMENTS = 1 << 16
 
 
-def flat_literal(element: Any, count: int, data: bytes) -> DenseIntOrFPElementsAttr:
+def flat_literal(element: Any, count: int, data: Bytes) -> DenseIntOrFPElementsAttr:
     """A `dense` literal of rank 1. `data` has all the elements, or one that stands for all."""
-    return DenseIntOrFPElementsAttr(TensorType(element, [count]), builtin.BytesAttr(data))
+    return DenseIntOrFPElementsAttr(TensorType(element, [count]), bytes_attribute(data))
 
 
 def symbol_of(op: Operation) -> str:
@@ -56,7 +60,8 @@ def lower_globals(module: builtin.ModuleOp, target: Target) -> dict[str, str]:
         name, type = reading.text(op, "sym_name"), reading.get(op, "type", MemRefType)
         with blaming(op):
             element, size_bytes = stored_element(type, target), size_bytes_of(op, target)
-        total_bytes += size_bytes
+        value = op.properties.get("initial_value")
+        total_bytes += size_bytes - imported_bytes(value, size_bytes)
         if total_bytes > MAX_GLOBAL_BYTES:
             reason = f"the globals take {total_bytes} bytes, and the limit is {MAX_GLOBAL_BYTES}"
             raise refuse(op, reason, "pass large arrays as arguments")
@@ -64,7 +69,6 @@ def lower_globals(module: builtin.ModuleOp, target: Target) -> dict[str, str]:
             reason = f"a loader aligns a global to at most {mmap.PAGESIZE} bytes"
             raise refuse(op, reason, "lower the alignment, or use memref.alloc")
         names[name] = symbol_of(op)
-        value = op.properties.get("initial_value")
         array_type, data = _contents(op, value, element, size_bytes)
         lowered = llvm.GlobalOp(
             array_type,
@@ -124,14 +128,17 @@ def _contents(
     array_type = llvm_ops.array_type(count, stored)
     if value is None or isinstance(value, builtin.UnitAttr):
         return array_type, None
+    if isinstance(value, builtin.DenseResourceAttr):
+        return array_type, value
     sparse = value if isinstance(value, SparseAttr) else None
     value = value if sparse is None else sparse.values
     if not isinstance(value, DenseIntOrFPElementsAttr):
         raise refuse(op, f"its value is {value}", "write it as dense<...>")
-    data, lowered = value.data.data, element.lowered
+    data: Bytes = value.data.data
+    lowered = element.lowered
     is_integer = isinstance(element.type, IntegerType | builtin.IndexType)
     if is_integer and isinstance(lowered, IntegerType):
-        data = _zero_extended(value, lowered.bitwidth, element.size_bytes)
+        data = zero_extended(value, lowered.bitwidth, element.size_bytes)
     written: Any = element.type if isinstance(element.type, builtin.ComplexType) else stored
     if sparse is not None:
         if is_packed:
@@ -155,7 +162,7 @@ def _sparse_positions(sparse: SparseAttr, slots: _Slots) -> list[int]:
     return list(map(int, np.ravel(slots.position(index))))
 
 
-def _laid_out(op: Operation, data: bytes, given: int, slots: _Slots) -> bytes:
+def _laid_out(op: Operation, data: Bytes, given: int, slots: _Slots) -> Bytes:
     """`data` holds `given` elements: all of them in row-major order, or one that stands for all."""
     import numpy as np
 
@@ -168,21 +175,21 @@ def _laid_out(op: Operation, data: bytes, given: int, slots: _Slots) -> bytes:
             f"its value grows from {given} elements to {slots.length} slots when it is laid out",
             "pass it as an argument, or leave it uninitialized and use linalg.fill",
         )
-    grid = np.indices(type.get_shape(), sparse=True)
-    positions = np.broadcast_to(slots.position(grid), type.get_shape()).ravel()
-    if np.bincount(positions).max(initial=0) > 1:
-        reason = f"{type} gives several indices one element"
-        raise refuse(op, reason, "store it row-major, and take a view of that")
-    elements = np.frombuffer(data, np.uint8).reshape(given, -1)
-    return scattered(elements, positions, slots.length, slots.bits)
+    elements, sizes = np.frombuffer(data, np.uint8).reshape(given, -1), type.get_shape()
 
+    def chunks() -> Iterator[tuple[Any, Any]]:
+        taken = np.zeros(slots.length, bool)
+        for first in range(0, type.element_count(), _CHUNK_ELEMENTS):
+            numbers = np.arange(first, min(first + _CHUNK_ELEMENTS, type.element_count()))
+            index = np.unravel_index(numbers, sizes) if sizes else ()
+            positions = np.broadcast_to(slots.position(index), numbers.shape)
+            taken[positions] = True
+            yield elements[numbers % given], positions
+        if np.count_nonzero(taken) < type.element_count():
+            reason = f"{type} gives several indices one element"
+            raise refuse(op, reason, "store it row-major, and take a view of that")
 
-def _zero_extended(value: DenseIntOrFPElementsAttr, bits: int, size_bytes: int) -> bytes:
-    """xDSL stores an integer sign-extended, and an index always in 64 bits."""
-    if bits == 8 * value.get_element_type().compile_time_size:
-        return value.data.data
-    numbers = (number % (1 << bits) for number in reading.integers_in(value))
-    return b"".join(number.to_bytes(size_bytes, "little") for number in numbers)
+    return scattered(chunks(), slots.length, slots.bits)
 
 
 def _get_global(f: FunctionLowering, op: Operation) -> Sequence[Result]:

@@ -13,9 +13,11 @@ from rt_types.native.contraction.operands import find, find_dense, find_in_place
 from rt_types.native.contraction.structs import (
     COLUMNS,
     DEPTH,
+    FEW_ROWS,
     INITIAL,
     LEFT,
     OUTPUT,
+    PANEL_COLUMNS,
     RIGHT,
     ROWS,
     Bytes,
@@ -38,10 +40,10 @@ BLOCK_VECTORS = 8192
 """The size of a packed block: half of the L2 cache that CPUs with such vectors have."""
 SMALL_BYTES = 32 << 10
 """So much of the right operand stays in the L1 cache, and needs no packing."""
-FEW_ROWS, SHALLOW = 24, 48
-"""With few rows the right operand is not packed either, and is streamed some rows at a time."""
+SHALLOW = 48
+"""For `FEW_ROWS`, the right operand is streamed by so many of its own rows."""
 
-PACKED, UNPACKED, TRANSPOSED = range(3)
+PACKED, PREPACKED, UNPACKED, TRANSPOSED = range(4)
 """How the microkernel reads the right operand."""
 
 
@@ -52,6 +54,8 @@ class Blocking(Cursor):
     right: int
     """The groups and operands that play these parts. They swap if the output is transposed."""
     mode: int
+    panel_stride: int
+    """The distance between the right operand's own panels, or 0 if it has none."""
     lanes: int
     tile_width: int
     block_width: int
@@ -96,6 +100,8 @@ def contract(cursor: Blocking, box: Bytes) -> bool:
     columns = cast(Range, box + cursor.columns * size_of(Range))
     height = balanced(rows.count, MAX_ROWS, CHUNK_ROWS)
     width = balanced(columns.count, MAX_COLUMNS, LINE_BYTES)
+    is_whole = not (columns.first | columns.count) % PANEL_COLUMNS
+    cursor.panel_stride = operands.panel_stride(job, cursor.right, cursor.columns) * is_whole
     choose_blocks(cursor, height, width)
     memory = allocate_buffers(cursor, height, width)
     if not memory:
@@ -123,6 +129,10 @@ def choose_blocks(cursor: Blocking, height: int, width: int) -> None:
     if is_transposed and cursor.job.sizes[cursor.rows] == 1:
         cursor.mode, cursor.lanes, cursor.is_narrow = TRANSPOSED, 1, False
         cursor.tile_width, cursor.block_width = TRANSPOSED_COLUMNS, 4 * TRANSPOSED_COLUMNS
+    elif cursor.panel_stride:
+        limit = BLOCK_VECTORS * cursor.lanes // cursor.block_depth // PANEL_COLUMNS
+        cursor.mode = PREPACKED
+        cursor.block_width = balanced(width, max(limit, 1) * PANEL_COLUMNS, PANEL_COLUMNS)
     elif not cursor.is_narrow and depth * width * size <= SMALL_BYTES:
         cursor.mode, cursor.block_depth = UNPACKED, depth
     elif not cursor.is_narrow and height <= FEW_ROWS and not is_transposed:
@@ -220,6 +230,10 @@ def find_right(cursor: Blocking, matrix: Matrix) -> None:
         find_dense(cursor, cursor.right, cursor.columns, DEPTH, matrix)
     elif cursor.mode == UNPACKED:
         find_dense(cursor, cursor.right, DEPTH, cursor.columns, matrix)
+    elif cursor.mode == PREPACKED:
+        cursor.counts[cursor.columns], width = PANEL_COLUMNS, cursor.counts[cursor.columns]
+        find_in_place(cursor, cursor.right, DEPTH, cursor.columns, matrix)
+        cursor.counts[cursor.columns] = width
     else:
         matrix.row_stride = cursor.tile_width
         pack_panels(cursor, matrix)
@@ -288,7 +302,7 @@ def multiply_tiles(cursor: Blocking, block: Tile) -> None:
     come from memory, and so passes by all the rows at once."""
     top = 0
     while top < block.rows:
-        height = tile_height(block.rows - top) if cursor.mode == PACKED else block.rows
+        height = tile_height(block.rows - top) if cursor.mode <= PREPACKED else block.rows
         multiply_rows(cursor, block, top, top + height)
         top += height
 
@@ -304,6 +318,9 @@ def multiply_rows(cursor: Blocking, block: Tile, top: int, end: int) -> None:
         tile.columns = max(count, cursor.lanes)
         if cursor.mode == UNPACKED:
             set_shifted(tile.right, block.right, 0, column, size)
+        elif cursor.mode == PREPACKED:
+            at = column // PANEL_COLUMNS * cursor.panel_stride + column % PANEL_COLUMNS
+            set_shifted(tile.right, block.right, 0, at, size)
         else:
             first = panel * block.depth if cursor.mode == PACKED else column
             set_shifted(tile.right, block.right, first, 0, size)

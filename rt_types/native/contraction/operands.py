@@ -6,6 +6,8 @@ from rt_types.native import dsl
 from rt_types.native.contraction import structs
 from rt_types.native.contraction.structs import (
     BATCH,
+    DEPTH,
+    PANEL_COLUMNS,
     Bytes,
     Contraction,
     Cursor,
@@ -73,6 +75,24 @@ def locate(job: Contraction, group: int, index: int, wanted: int, positions: Ptr
             run += (level.count - 1 - iteration) * span
             span *= level.count
     return run
+
+
+def panel_stride(job: Contraction, number: int, columns: int) -> int:
+    """That of an operand whose layout has panels of the whole depth, and else 0."""
+    operand, first = operand_of(job, number), job.level_starts[columns]
+    inner, outer = level_of(job, first), level_of(job, first + 1)
+    if operand.code or job.level_starts[columns + 1] != first + 2 or inner.radix != PANEL_COLUMNS:
+        return 0
+    position, positions = (
+        dsl.llvm("ctpop", operand.positions - 1),
+        dsl.stack_array(int, MAX_POSITIONS),
+    )
+    dsl.fill_bytes(positions, 0, 8 * job.width)
+    is_deep = locate(job, DEPTH, 0, operand.positions, positions) >= job.sizes[DEPTH]
+    is_dense = (
+        inner.strides[position] == 1 and innermost_strides(job, DEPTH)[position] == PANEL_COLUMNS
+    )
+    return outer.strides[position] if is_deep and is_dense else 0
 
 
 def start_batch(cursor: Cursor, index: int) -> None:

@@ -13,6 +13,11 @@ from rt_types.native.dsl import Array, Inline, Ptr, Struct, u8
 BATCH, ROWS, COLUMNS, DEPTH = GROUPS = range(4)
 LEFT, RIGHT, INITIAL, OUTPUT = OPERANDS = range(4)
 
+FEW_ROWS = 24
+"""With so few, the right operand is not worth packing."""
+PANEL_COLUMNS = 64
+"""A right operand whose tiles have this width is packed already. Each tile width divides it."""
+
 Bytes: TypeAlias = Ptr[u8]
 
 

@@ -15,7 +15,7 @@ class Units:
     def __init__(
         self, artifact: Artifact, key: str | None, imports: Mapping[str, int], needs: object
     ) -> None:
-        """`key` is the artifact's in the cache, if that is used. The code calls what `needs` holds."""
+        """`key` is the artifact's in the cache, if that is used. The code uses what `needs` holds."""
         self._artifact = artifact
         self._key = key
         self._imports = dict(imports)

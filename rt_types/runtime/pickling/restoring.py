@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from typing import Any
 
+from rt_types.compiler.constants.storage import Unpickled
 from rt_types.dialects.syntax.text import Text
 from rt_types.foreign.dynamo import untraced
 from rt_types.locking import LOCK
@@ -27,11 +28,13 @@ def restore_compilation(
 ) -> Compilation:
     with LOCK:
         if (compilation := PICKLED.get(identity)) is None:
-            text = Text(content, name)
+            text = Text(content, name, tuple(options.pop("blobs", ())))
             if rules := options.pop("map", None):
                 from rt_types.types.conversions import from_rules
 
                 options["conversions"] = from_rules(rules)
+            if "resources" in options:
+                options["resources"] = Unpickled(options["resources"])
             if verb == "load":
                 from rt_types.runtime.loading import load
 

@@ -3,8 +3,16 @@
 Only what a `func.func` can reach is kept, so the rest of a translation unit may hold anything.
 """
 
+from typing import Any
+
 from xdsl.dialects import builtin, llvm
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, StringAttr, UnitAttr
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    ModuleOp,
+    StringAttr,
+    UnitAttr,
+)
 from xdsl.ir import Attribute, Operation
 
 from rt_types.abi.attributes import CONVENTION, EXTENSIONS, PASSING_MODES
@@ -17,6 +25,7 @@ from rt_types.dialects.llvm.symbols import results_of
 from rt_types.lowering.frontend.legalize import llvm_constants
 from rt_types.lowering.ir import llvm_ops, symbols
 from rt_types.lowering.ir.builder import Builder, integer_attribute, refuse
+from rt_types.lowering.ir.constants import imported_bytes
 from rt_types.lowering.ir.editing import erase, ops_in
 from rt_types.lowering.ir.target_pass import blaming
 from rt_types.lowering.memref.globals import MAX_GLOBAL_BYTES, flat_literal
@@ -115,28 +124,29 @@ def _check_c_call(declaration: llvm.FuncOp, marks: set[str]) -> None:
 
 
 def _global(op: llvm.GlobalOp, target: Target, room_bytes: int) -> int:
-    """Replace a global, and give its size in bytes."""
+    """Replace a global, and give the bytes that count toward the limit."""
     name, storage = op.sym_name.data, llvm_constants.memory_of(op.global_type, target)
     if op.thread_local_:
         raise refuse(op, f"@{name} is thread-local", "pass the state as an argument")
-    if storage.size_bytes > room_bytes:
+    value = llvm_constants.evaluate(op) if op.body.blocks else op.value
+    size_bytes = storage.size_bytes - imported_bytes(value, storage.size_bytes)
+    if size_bytes > room_bytes:
         reason = f"with @{name}, the globals take over the limit of {MAX_GLOBAL_BYTES} bytes"
         raise refuse(op, reason, "pass large arrays as arguments")
-    value = llvm_constants.evaluate(op) if op.body.blocks else op.value
     element, count = llvm_constants.innermost(op.global_type)
-    if isinstance(value, DenseIntOrFPElementsAttr) and (
-        (value.get_element_type(), value.type.element_count()) == (element, count)
-    ):  # A splat stays one element.
-        data = value.data.data
-    else:
-        element, count = builtin.i8, storage.size_bytes
-        memory = bytearray(min(count, 1) if value is None else count)
+    initial: Any = value
+    if not isinstance(value, DenseIntOrFPElementsAttr | DenseResourceAttr) or (
+        (initial.type.element_type, initial.type.element_count()) != (element, count)
+    ):
+        memory = bytearray(min(storage.size_bytes, 1) if value is None else storage.size_bytes)
         llvm_constants.write(op, memoryview(memory), value, op.global_type, target)
-        data = bytes(memory)
+        initial = flat_literal(builtin.i8, storage.size_bytes, bytes(memory))
+    elif isinstance(value, DenseIntOrFPElementsAttr):  # A splat stays one element.
+        initial = flat_literal(element, count, value.data.data)
     alignment = max(reading.integer(op, "alignment"), storage.align_bytes)
     properties: dict[str, Attribute] = {
         "sym_name": op.sym_name,
-        "type": builtin.MemRefType(element, [count]),
+        "type": builtin.MemRefType(initial.type.element_type, initial.type.shape),
         "alignment": integer_attribute(alignment),
         **({"constant": op.constant} if op.constant else {}),
     }
@@ -144,8 +154,8 @@ def _global(op: llvm.GlobalOp, target: Target, room_bytes: int) -> int:
     is_declared = is_external and op.value is None and not op.body.blocks
     if not is_declared:
         properties["sym_visibility"] = StringAttr("private")
-        properties["initial_value"] = flat_literal(element, count, data)
+        properties["initial_value"] = initial
     replacement = Builder(op).op("memref.global", **properties)  # type: ignore[arg-type]
     replacement.attributes |= {symbols.C_VARIABLE: UnitAttr()} if is_declared else {}
     erase(op)
-    return storage.size_bytes
+    return size_bytes

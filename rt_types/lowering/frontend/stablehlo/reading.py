@@ -44,7 +44,7 @@ def read(text: Text) -> ir.Module:
 
 def _trusted(text: Text) -> str | bytes:
     """Damaged bytecode can crash MLIR's reader, so another process reads any that is not fresh from JAX."""
-    content = text.content.encode("latin-1") if text.is_bytecode else text.content
+    content = text.whole()
     if isinstance(content, str) or text.name == FROM_JAX:
         return content
     try:

@@ -13,6 +13,7 @@ from rt_types.elements import find_element
 from rt_types.layout.xla.values import Layout
 from rt_types.lowering.analysis.liveness import defining_block
 from rt_types.lowering.ir.builder import refuse
+from rt_types.lowering.ir.symbols import BOUND
 from rt_types.lowering.tensor.assignment.graph import (
     Constraint,
     Graph,
@@ -60,7 +61,7 @@ def is_rematerializable(value: SSAValue) -> bool:
         return False
     if op.name == "bufferization.alloc_tensor":
         return not reading.segments(op)[1]
-    return op.name in _REMATERIALIZABLE
+    return op.name in _REMATERIALIZABLE and BOUND not in op.attributes
 
 
 def defined_by(op: Operation) -> list[SSAValue]:

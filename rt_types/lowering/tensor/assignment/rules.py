@@ -14,6 +14,7 @@ from rt_types.dialects.rt.constraints import is_laid_out_as
 from rt_types.dialects.tensor.checks import kept_axes, sizes_of
 from rt_types.layout.xla.values import Layout
 from rt_types.lowering.ir.builder import refuse
+from rt_types.lowering.ir.symbols import BOUND
 from rt_types.lowering.ir.traits import ARITHMETIC
 from rt_types.lowering.tensor.assignment import functions, graph_builder
 from rt_types.lowering.tensor.assignment.checks import tensors_of
@@ -34,6 +35,8 @@ def collect(c: GraphBuilder, op: Operation) -> None:
         rule(c, op)
     elif (found := forwarded_operands(op)) is not None:
         functions.forward_operands(c, op, found)
+    elif BOUND in op.attributes:
+        _plain(c, op, "the array that is bound to it")
     elif op.dialect_name() in ARITHMETIC:
         _elementwise(c, op)
     elif (

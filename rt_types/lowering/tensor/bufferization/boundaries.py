@@ -1,11 +1,11 @@
 """Function boundaries, at which tensors cross as plain memrefs without a reference count."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
     DictionaryAttr,
     FunctionType,
     MemRefType,
@@ -22,6 +22,7 @@ from rt_types.abi.handles import innermost
 from rt_types.dialects.common import reading
 from rt_types.dialects.func import signature_of
 from rt_types.dialects.registry import op_class
+from rt_types.dialects.syntax.resources import retyped_literal
 from rt_types.lowering.calls import sites
 from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.conditionals import either
@@ -29,7 +30,7 @@ from rt_types.lowering.ir.editing import entry_block, rebuilt, replace
 from rt_types.lowering.ir.symbols import WAS_TENSOR, unique_name
 from rt_types.lowering.tensor.bufferization import buffers
 from rt_types.types.shaped import AnyMemRefType
-from rt_types.types.tensors import AnyTensorType, with_layout
+from rt_types.types.tensors import AnyTensorType, tensor_type_of, with_layout
 
 
 def holds_tensor(type: Attribute) -> bool:
@@ -156,23 +157,23 @@ class Constants:
 
     def lower(self, op: Operation) -> None:
         value, type = op.properties["value"], reading.type_of(op.results[0], MemRefType)
-        if not isinstance(value, DenseIntOrFPElementsAttr) or not isinstance(
+        if not isinstance(value, DenseIntOrFPElementsAttr | DenseResourceAttr) or not isinstance(
             value.type, TensorType
         ):
             raise refuse(op, f"its value is {value}", "write it as dense<...>")
-        if (value.data, type) not in self._names:
+        value = retyped_literal(value, tensor_type_of(type))
+        if (value, type) not in self._names:
             name = unique_name(f"constant.{len(self._names)}", ".", self._taken)
-            self._names[value.data, type] = name
-            plain: Any = with_layout(value.type, None)
+            self._names[value, type] = name
             properties = {
                 "sym_name": StringAttr(name),
                 "sym_visibility": StringAttr("private"),
                 "type": type,
-                "initial_value": DenseIntOrFPElementsAttr(plain, value.data),
+                "initial_value": value,
                 "constant": UnitAttr(),
             }
             self._module.body.block.add_op(
                 op_class("memref.global").create(properties=properties, location=op.location)
             )
-        b, symbol = Builder(op), SymbolRefAttr(self._names[value.data, type])
+        b, symbol = Builder(op), SymbolRefAttr(self._names[value, type])
         replace(op, [buffers.borrowed(b, b.value("memref.get_global", (), type, name=symbol))])
