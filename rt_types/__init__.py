@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rt_types import layout as layout
     from rt_types import types as types
     from rt_types.abi import argument_abi, function_abi, result_abi
-    from rt_types.compiler.interfaces import bindings, build
+    from rt_types.compiler.interfaces import bindings
     from rt_types.errors import (
         AbiError,
         ArgumentError,
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rt_types.layout import Layout, Shape, Tile, parse_shape
     from rt_types.lowering.pipeline import parse_passes
     from rt_types.runtime.buffers import Buffer, as_dlpack
+    from rt_types.runtime.building import build
     from rt_types.runtime.loading import load
     from rt_types.runtime.module import Module, compile
     from rt_types.runtime.relayout import relayout
@@ -61,13 +62,14 @@ __all__ = [
 
 _HOMES = {
     "abi": "abi argument_abi function_abi result_abi",
-    "compiler.interfaces": "bindings build",
+    "compiler.interfaces": "bindings",
     "dialects": "dialects",
     "errors": "AbiError ArgumentError CompileError Error KernelError ParseError",
     "frameworks.jax.jit": "jit",
     "layout": "layout Layout Shape Tile parse_shape",
     "lowering.pipeline": "parse_passes",
     "runtime.buffers": "Buffer as_dlpack",
+    "runtime.building": "build",
     "runtime.loading": "load",
     "runtime.module": "Module compile",
     "runtime.relayout": "relayout",

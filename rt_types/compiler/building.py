@@ -48,14 +48,13 @@ def build(
     target: Target,
     options: Options,
     interface: Interface,
-    resources: Mapping[str, object] | None,
+    storage: Storage,
 ) -> None:
     """Lower `module` in place, and write what the suffix of `path` asks for."""
     cpu = cpus.cpu_of(target, options.cpu)
     may_flush = options.fastmath or not cpus.has_flushing_neon(target, options.cpu)
     may_flush = may_flush or any(map(_gives_f32_vector, module.walk()))
     artifact = driver.lower(module, target, options, None, interface.text.blobs)
-    storage = Storage(interface.text.blobs, resources, "generic", 1)
     embedding = Embedding(artifact.constants, storage.of, target, path.suffix in (".ll", ".s"))
     text, prefix = artifact.ir, options.prefix
     assert text is not None

@@ -191,7 +191,9 @@ def compile(
             lambda found: found.imports.agree_with(linker, found.target),
         )
         addresses = linker.addresses(artifact.imports)
-        storage = Storage(text.blobs, resources, cpu, options.threads)
+        storage = Storage(
+            text.blobs, resources, partial(compile, cpu=cpu, threads=threads, cache=cache)
+        )
         memory = storage.loaded(artifact.constants)
         make = load_artifact(artifact, key or None, addresses, linker.handlers, copies, memory)
     libraries = list(map(pinned, paths))

@@ -136,8 +136,8 @@ def build(
     the build fails, an existing OUT stays as it was.
     """
     from rt_types.abi.interface import Interface
-    from rt_types.compiler.interfaces import write_library
     from rt_types.compiler.sources import translated
+    from rt_types.runtime.building import write_library
 
     given["convention"] = given["convention"] or None
     interface = Interface(

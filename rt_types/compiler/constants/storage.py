@@ -1,12 +1,11 @@
 """The bytes of each large constant. It needs no xDSL, and so neither does a cache hit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-import rt_types
 from rt_types.abi.packing import arrays
 from rt_types.abi.packing.stored import NDArray
 from rt_types.arguments import shown
@@ -38,9 +37,10 @@ class Storage:
     """Each array is flat, has bytes for elements, and keeps its memory alive."""
 
     def __init__(
-        self, blobs: Blobs, resources: Mapping[str, object] | None, cpu: str, threads: int | None
+        self, blobs: Blobs, resources: Mapping[str, object] | None, compile: Callable[[Text], Any]
     ) -> None:
-        self._blobs, self._options = blobs, {"cpu": cpu, "threads": threads or None}
+        """`compile` gives a module for this process, whose functions compute the folded constants."""
+        self._blobs, self._compile = blobs, compile
         self._given, self._is_checked = dict(resources or {}), isinstance(resources, Unpickled)
         self._functions: dict[Text, Any] = {}
         self.bound = dict.fromkeys(self._given, np.zeros(0, np.uint8))
@@ -83,8 +83,7 @@ class Storage:
 
     def _folded(self, value: Folded) -> NDArray:
         if value.text not in self._functions:
-            # This alone reaches up a layer: a library's constants are computed on the host too.
-            self._functions[value.text] = rt_types.compile(value.text, **self._options).f  # type: ignore[arg-type]
+            self._functions[value.text] = self._compile(value.text).f
         inputs = (
             self._bytes(x.data).view(x.element.dtypes[0]).reshape(x.shape) for x in value.inputs
         )

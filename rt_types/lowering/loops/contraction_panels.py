@@ -64,7 +64,7 @@ class _Flow:
                     if use.operation.name == "func.call":
                         callee = self._symbols[reading.text(use.operation, "callee")]
                         body = callee.regions[0].first_block
-                        pending.append(body and body.args[use.index])
+                        pending.append(body.args[use.index] if body else None)
                     elif use.operation.name in ("rt.borrow", "rt.release", "rt.retain"):
                         pending += use.operation.results
                     else:

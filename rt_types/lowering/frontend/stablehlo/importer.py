@@ -20,6 +20,7 @@ from rt_types.dialects.func import signature_of
 from rt_types.dialects.registry import new_context
 from rt_types.dialects.rt.constraints import LAYOUT
 from rt_types.dialects.syntax.parser import MAX_REGION_NESTING, ModuleParser
+from rt_types.dialects.syntax.text import Text
 from rt_types.errors import Error, ParseError
 from rt_types.layout.xla.values import Layout
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values
@@ -37,7 +38,7 @@ _NAMED = re.compile(r'loc\("([\w.\[\]\']+)"\)')
 
 
 def attribute_of(attribute: ir.Attribute | str) -> Attribute:
-    parser = ModuleParser(new_context(), str(attribute), "<attribute>")
+    parser = ModuleParser(new_context(), Text(str(attribute), "<attribute>"))
     parser.keeps_unknown = True
     with parser.reading():
         return parser.parse_attribute()
