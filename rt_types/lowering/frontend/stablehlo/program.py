@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp, i32
 from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.text import Text
 from rt_types.lowering.frontend.stablehlo import (
+    constants,
     contractions,
     control,
     elementwise,
@@ -45,6 +46,7 @@ _collective = _refusing("a collective needs other devices", "lower the function 
 _transfer = _refusing("there is no host to exchange data with", "use arguments and results")
 
 _STABLEHLO: dict[str, Rule] = {
+    **constants.RULES,
     **contractions.RULES,
     **control.RULES,
     **elementwise.RULES,
