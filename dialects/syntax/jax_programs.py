@@ -4,6 +4,8 @@ import io
 from collections.abc import Collection, Sequence
 from typing import Any, TypeGuard
 
+from rt_types.dialects.syntax.blobs import Bytes
+
 FROM_JAX = "<jax>"
 """The name of such a source in messages."""
 
@@ -12,8 +14,19 @@ def is_jax_program(source: object) -> TypeGuard[Any]:
     return hasattr(source, "compiler_ir") or hasattr(source, "mlir_module_serialized")
 
 
-def bytecode_of(program: Any) -> bytes:
+def blobs_of(program: Any) -> list[Bytes]:
+    """The bytecode, and then the large constants that it refers to, which view the program's own."""
     import jax
+
+    from rt_types.dialects.syntax.jax_constants import detach_constants, finder, reference
+
+    serialized = bytes(getattr(program, "mlir_module_serialized", b""))
+    find, blobs = finder(serialized), list[Bytes]()
+
+    def keep(data: Bytes) -> str:
+        at = find(data)  # A view of those bytes lets the deserialized module go.
+        blobs.append(data if at < 0 else memoryview(serialized)[at : at + len(data)])
+        return reference(len(blobs), 0, len(data))
 
     if hasattr(program, "compiler_ir"):
         module, arguments = program.compiler_ir("stablehlo"), jax.tree.leaves(program.in_avals)
@@ -25,15 +38,14 @@ def bytecode_of(program: Any) -> bytes:
             program.module_kept_var_idx,
             program.platforms,
         )
-        if len(kept) == len(arguments) and len(platforms) == 1:
-            return bytes(program.mlir_module_serialized)
         with jax.interpreters.mlir.make_ir_context():
             module = program.mlir_module(serialized=False)
     copy, stream = module.operation.clone(ip=False), io.BytesIO()
     with module.context, copy.location:
         _restore_arguments(copy, arguments, kept, platforms)
+    detach_constants(copy.operation, keep)
     copy.write_bytecode(stream)
-    return stream.getvalue()
+    return [stream.getvalue(), *blobs]
 
 
 def _restore_arguments(

@@ -3,7 +3,7 @@
 import codecs
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from io import BytesIO, IncrementalNewlineDecoder
@@ -20,7 +20,7 @@ from rt_types.dialects.syntax.blobs import (
     Bytes,
     chunks_of,
 )
-from rt_types.dialects.syntax.jax_programs import FROM_JAX, bytecode_of, is_jax_program
+from rt_types.dialects.syntax.jax_programs import FROM_JAX, blobs_of, is_jax_program
 from rt_types.errors import ArgumentError, Error, ParseError
 
 if TYPE_CHECKING:
@@ -39,22 +39,18 @@ class Text:
     """MLIR text, and the name by which messages call it."""
 
     content: str
-    """Without the digits of its blobs. Bytecode is one blob, and has only its start here."""
+    """Without the digits of its blobs. Bytecode is the first blob, and has only its start here."""
     name: str
     blobs: Blobs = field(default=(), repr=False)
 
     @classmethod
-    def of_bytecode(cls, data: Bytes, name: str) -> "Text":
-        _check_size(len(data), name, 1)
-        return cls(BYTECODE.decode("latin-1"), name, ((0, data),))
+    def of_bytecode(cls, blobs: Sequence[Bytes], name: str) -> "Text":
+        _check_size(sum(map(len, blobs)), name, 1)
+        return cls(BYTECODE.decode("latin-1"), name, tuple((0, data) for data in blobs))
 
     @property
     def is_bytecode(self) -> bool:
         return bool(self.blobs) and self.content == BYTECODE.decode("latin-1")
-
-    def whole(self) -> str | bytes:
-        """The bytecode, or else the text with all its digits."""
-        return bytes(self.blobs[0][1]) if self.is_bytecode else self.with_digits()
 
     def with_digits(self) -> str:
         parts, end = [], 0
@@ -81,7 +77,7 @@ def read_stream(stream: BinaryIO, name: str) -> Text:
         for chunk in chunks:
             _check_size(data.tell() + len(chunk), name, 1)
             data.write(chunk)
-        return Text.of_bytecode(data.getvalue(), name)
+        return Text.of_bytecode([data.getvalue()], name)
     if head.startswith((b"\x7fELF", b"!<arch>")):
         raise ParseError(
             f"{name} is machine code, and not MLIR text\n"
@@ -95,9 +91,9 @@ def read_text(source: str | bytes | os.PathLike[str] | Text) -> Text:
     if isinstance(source, Text):
         return source
     if is_jax_program(source):
-        return Text.of_bytecode(bytecode_of(source), FROM_JAX)
+        return Text.of_bytecode(blobs_of(source), FROM_JAX)
     if isinstance(source, bytes) and source.startswith(BYTECODE):
-        return Text.of_bytecode(source, "<bytecode>")
+        return Text.of_bytecode([source], "<bytecode>")
     if isinstance(source, str) and not _names_a_file(source):
         _check_size(len(source), "<string>", 2)
         return _cut(chunks_of(source), "<string>")

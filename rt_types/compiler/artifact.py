@@ -164,8 +164,16 @@ class CallSite(NamedTuple):
     results: tuple[SiteResult, ...]
 
 
-Data: TypeAlias = "int | NDArray"
-"""The number of one of the source's blobs, or else the bytes themselves."""
+class Span(NamedTuple):
+    """A range in one of the source's blobs."""
+
+    blob: int
+    start: int
+    end: int
+
+
+Data: TypeAlias = "Span | NDArray"
+"""Where the source has the bytes, or else the bytes themselves."""
 
 
 class Literal(NamedTuple):

@@ -26,7 +26,7 @@ def test_chunks_may_end_anywhere(chunk, monkeypatch):
     text = read_text(f"{SOURCE}\r\n{RESOURCE}\r")
     assert [data for _, data in text.blobs] == [W.tobytes()] * 2
     assert len(text.content) < 1000
-    assert text.whole().lower() == f"{SOURCE}\n{RESOURCE}\n".lower()
+    assert text.with_digits().lower() == f"{SOURCE}\n{RESOURCE}\n".lower()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])

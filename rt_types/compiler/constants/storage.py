@@ -9,7 +9,7 @@ import numpy as np
 from rt_types.abi.packing import arrays
 from rt_types.abi.packing.stored import NDArray
 from rt_types.arguments import shown
-from rt_types.compiler.artifact import Bound, Constant, Data, Folded
+from rt_types.compiler.artifact import Bound, Constant, Data, Folded, Span
 from rt_types.dialects.syntax.blobs import Blobs
 from rt_types.dialects.syntax.text import Text
 from rt_types.errors import ArgumentError, ParseError
@@ -79,7 +79,9 @@ class Storage:
         return copy
 
     def _bytes(self, data: Data) -> NDArray:
-        return np.frombuffer(self._blobs[data][1], np.uint8) if isinstance(data, int) else data
+        if not isinstance(data, Span):
+            return data
+        return np.frombuffer(self._blobs[data.blob][1], np.uint8)[data.start : data.end]
 
     def _folded(self, value: Folded) -> NDArray:
         if value.text not in self._functions:

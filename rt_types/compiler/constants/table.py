@@ -17,11 +17,12 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Operation
 
+from rt_types.abi.packing.arrays import address_of
 from rt_types.abi.packing.specs import MemRefSpec
 from rt_types.abi.targets import Target
 from rt_types.abi.values import spec_of
 from rt_types.arguments import shown
-from rt_types.compiler.artifact import Bound, Constant, Folded, Literal
+from rt_types.compiler.artifact import Bound, Constant, Data, Folded, Literal, Span
 from rt_types.compiler.constants import folding
 from rt_types.compiler.constants.folding import Expression
 from rt_types.dialects.common import reading
@@ -138,6 +139,11 @@ class ConstantTable:
             data = zero_extended(value, element.bits, element.size_bytes)
         return Literal(self._data(data), element, value.get_shape())
 
-    def _data(self, data: Bytes) -> Any:
+    def _data(self, data: Bytes) -> Data:
         """An array can be pickled, and without a copy."""
-        return self._blobs.get(id(data), np.frombuffer(data, np.uint8))
+        array = np.frombuffer(data, np.uint8)
+        whole: Any = data if id(data) in self._blobs else getattr(data, "obj", None)
+        if id(whole) not in self._blobs:
+            return array
+        start = address_of(array) - address_of(np.frombuffer(whole, np.uint8))
+        return Span(self._blobs[id(whole)], start, start + len(array))

@@ -8,6 +8,8 @@ from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
 from jaxlib.mlir.passmanager import PassManager
 
+from rt_types.dialects.syntax.jax_constants import detach_constants, finder, reference
+
 
 @cache
 def _dialects() -> ir.DialectRegistry:
@@ -42,8 +44,18 @@ def parse(content: str | bytes, context: ir.Context) -> ir.Module:
     return module
 
 
+def _rewrite(bytecode: bytes) -> None:
+    """What it writes refers to the large constants by their offsets in `bytecode`."""
+    module, find = parse(bytecode, new_context()), finder(bytecode)
+    detach_constants(
+        module.operation,
+        lambda data: None if (at := find(data)) < 0 else reference(0, at, len(data)),
+    )
+    module.operation.write_bytecode(sys.stdout.buffer)
+
+
 if __name__ == "__main__":
     try:
-        parse(sys.stdin.buffer.read(), new_context()).operation.write_bytecode(sys.stdout.buffer)
+        _rewrite(sys.stdin.buffer.read())
     except ir.MLIRError as error:
         sys.exit(next((each.message for each in error.error_diagnostics), error.message))

@@ -3,6 +3,7 @@
 from jaxlib.mlir import ir
 from xdsl.dialects.builtin import ModuleOp, i32
 
+from rt_types.dialects.syntax.jax_constants import BLOB_CALL
 from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.text import Text
 from rt_types.lowering.frontend.stablehlo import (
@@ -21,6 +22,7 @@ from rt_types.lowering.frontend.stablehlo import (
     sorting,
     windows,
 )
+from rt_types.lowering.frontend.stablehlo.blobs import attach_blobs
 from rt_types.lowering.frontend.stablehlo.builder import Values
 from rt_types.lowering.frontend.stablehlo.custom_calls import custom_call
 from rt_types.lowering.frontend.stablehlo.delegation import whole
@@ -39,8 +41,10 @@ def _refusing(reason: str, remedy: str) -> Rule:
 
 
 def _custom_call(b: Importer, op: Op) -> Values:
-    return intrinsics.RULES.get(op.value("call_target_name"), custom_call)(b, op)
+    return _TARGETS.get(op.value("call_target_name"), custom_call)(b, op)
 
+
+_TARGETS = {**intrinsics.RULES, BLOB_CALL: constants.detached}
 
 _collective = _refusing("a collective needs other devices", "lower the function for one device")
 _transfer = _refusing("there is no host to exchange data with", "use arguments and results")
@@ -92,4 +96,6 @@ def module_of(text: Text) -> ModuleOp:
     source = reading.read(text)
     with room_to_nest():
         importer = Importer(source, text.name, RULES, whole)
-        return importer.run(_public(source, importer.sources))
+        module = importer.run(_public(source, importer.sources))
+        attach_blobs(module, text)
+    return module

@@ -15,6 +15,7 @@ from rt_types.dialects.common.places import position_of
 from rt_types.dialects.syntax.jax_programs import FROM_JAX
 from rt_types.dialects.syntax.text import Text
 from rt_types.errors import CompileError, Error, ParseError
+from rt_types.lowering.frontend.stablehlo.blobs import with_references
 from rt_types.lowering.frontend.stablehlo.context import new_context, parse, run_passes
 from rt_types.types.lexer import STRING
 
@@ -44,8 +45,10 @@ def read(text: Text) -> ir.Module:
 
 def _trusted(text: Text) -> str | bytes:
     """Damaged bytecode can crash MLIR's reader, so another process reads any that is not fresh from JAX."""
-    content = text.whole()
-    if isinstance(content, str) or text.name == FROM_JAX:
+    if not text.is_bytecode:
+        return with_references(text)
+    content = bytes(text.blobs[0][1])
+    if text.name == FROM_JAX:
         return content
     try:
         done = subprocess.run(
