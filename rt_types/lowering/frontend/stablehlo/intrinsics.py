@@ -5,7 +5,7 @@ import re
 from jaxlib.mlir import ir
 from xdsl.dialects.builtin import AnyFloat, i1, i32
 
-from rt_types.lowering.frontend.stablehlo.builder import Values, replaced
+from rt_types.lowering.frontend.stablehlo.builder import Values
 from rt_types.lowering.frontend.stablehlo.control import identity
 from rt_types.lowering.frontend.stablehlo.delegation import formula
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
@@ -13,7 +13,6 @@ from rt_types.lowering.frontend.stablehlo.ops import Op
 from rt_types.lowering.frontend.stablehlo.shapes import iota, numbers_in, result_sizes
 from rt_types.lowering.frontend.stablehlo.sorting import sorted_along
 from rt_types.lowering.frontend.stablehlo.windows import dynamic_reduce_window
-from rt_types.lowering.ir.builder import Extent
 
 _GREATER = "comparison_direction = #stablehlo<comparison_direction GT>"
 _TOTAL_ORDER = ", compare_type = #stablehlo<comparison_type TOTALORDER>"
@@ -33,11 +32,6 @@ def _shape_assertion(b: Importer, op: Op) -> Values:
     return []
 
 
-def _first(b: Importer, tensors: Values, axis: int, count: Extent) -> Values:
-    sizes = replaced(b.sizes(tensors[0]), axis, count)
-    return [b.sliced(tensor, [0] * len(sizes), sizes) for tensor in tensors]
-
-
 def _top_k(b: Importer, op: Op) -> Values:
     values, *given = op.operands
     sizes, types = b.sizes(values), [op.element(0), op.element(0), i1]
@@ -45,16 +39,16 @@ def _top_k(b: Importer, op: Op) -> Values:
     order = _GREATER + _TOTAL_ORDER * isinstance(types[0], AnyFloat)
     axis = len(sizes) - 1
     both = [values, iota(b, i32, sizes, axis)]
-    ordered = sorted_along(b, both, axis, lambda xs: formula(b, "compare", xs[:2], types, order))
-    return _first(b, ordered, axis, count)
+    return sorted_along(
+        b, both, axis, lambda xs: formula(b, "compare", xs[:2], types, order), count
+    )
 
 
 def _approximate_top_k(b: Importer, op: Op) -> Values:
     """It is exact, as on XLA's CPU."""
     axis = op.attribute("mhlo.backend_config")["reduction_dim"].value
     count = numbers_in(b, op.operands[4])[0] if op.operands[4:] else result_sizes(b, op)[axis]
-    ordered = sorted_along(b, op.operands[:2], axis, lambda xs: b.region(_called(b, op), xs)[0])
-    return _first(b, ordered, axis, count)
+    return sorted_along(b, op.operands[:2], axis, lambda xs: b.region(_called(b, op), xs)[0], count)
 
 
 RULES: dict[str, Rule] = {
