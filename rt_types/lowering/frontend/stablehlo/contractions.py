@@ -2,24 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
+from typing import Any, cast
 
 from jaxlib.mlir.dialects import stablehlo
 from xdsl.dialects.builtin import AnyFloat, ComplexType, IntegerType, f32, f64, i32, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
+from rt_types.layout.algebra.tiling import ceil_div
 from rt_types.lowering.frontend.stablehlo.builder import Subscripts, Values
 from rt_types.lowering.frontend.stablehlo.elementwise import convert, converted
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, part_of
 from rt_types.lowering.frontend.stablehlo.reductions import arithmetic, term_count
 from rt_types.lowering.frontend.stablehlo.shapes import numbers_in, padded, reversed_along
-from rt_types.lowering.frontend.stablehlo.windows import window_of
+from rt_types.lowering.frontend.stablehlo.windows import Window, window_of
 from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.tensor.fusion.builder import Extents
 
 _MAX_F32_DEPTH = 1 << 16
 """A deeper product is summed in `f64`, at half the speed."""
+_MAX_PHASES = 16
+"""Each is compiled as a convolution of its own."""
 
 
 def _accumulator(types: Sequence[Attribute], is_long: bool) -> Attribute:
@@ -91,21 +96,70 @@ def _einsum(b: Importer, op: Op) -> Values:
 
 
 def _convolution(b: Importer, op: Op) -> Values:
-    """The groups are one more loop. The result has it as an axis, just before the features."""
     image, kernel, *dynamic = op.operands
     dims = stablehlo.ConvDimensionNumbers(op.attribute("dimension_numbers"))
-    spatial, taps = dims.input_spatial_dimensions, dims.kernel_spatial_dimensions
-    weights, rank = b.sizes(kernel), len(spatial) + 2
-    window = window_of(op, [weights[axis] for axis in taps], "lhs_dilation", "rhs_dilation")
+    taps = dims.kernel_spatial_dimensions
+    window = window_of(op, [b.sizes(kernel)[axis] for axis in taps], "lhs_dilation", "rhs_dilation")
     window = replace(window, padding=numbers_in(b, dynamic[0])) if dynamic else window
-
-    def spread(numbers: Extents, otherwise: int) -> Extents:
-        return [numbers[spatial.index(a)] if a in spatial else otherwise for a in range(rank)]
-
-    edges = spread(window.low, 0), spread(window.high, 0), spread(window.base_dilations, 1)
-    image = padded(b, image, b.number(0, op.element(0)), *edges)
     flips = zip(taps, op.integers("window_reversal"), strict=False)
     kernel = reversed_along(b, kernel, [axis for axis, is_flipped in flips if is_flipped])
+    numbers = *op.result_shape, *b.sizes(image), *b.sizes(kernel)
+    has_phases = (
+        1 < term_count(window.base_dilations) <= _MAX_PHASES
+        and all(step == 1 for step in (*window.strides, *window.dilations))
+        and all(isinstance(number, int) and number > 0 for number in numbers)
+        and not dynamic
+    )
+    return [(_by_phases if has_phases else _convolved)(b, op, dims, image, kernel, window)]
+
+
+def _spread(numbers: Extents, axes: Sequence[int], others: Extents) -> Extents:
+    """`others`, with `numbers` on these axes."""
+    return [numbers[axes.index(a)] if a in axes else other for a, other in enumerate(others)]
+
+
+def _by_phases(
+    b: Importer, op: Op, dims: Any, image: SSAValue, kernel: SSAValue, window: Window
+) -> SSAValue:
+    """A transposed convolution, without multiplying the zeros between the pixels.
+
+    The outputs that are one dilation apart meet pixels under the same taps, and so are a plain
+    convolution with only those.
+    """
+    taps, places = dims.kernel_spatial_dimensions, dims.output_spatial_dimensions
+    steps, shape = cast(Sequence[int], window.base_dilations), op.result_shape
+    zeros, ones, units = [0] * len(shape), [1] * len(shape), [1] * len(steps)
+    result = b.filled(b.number(0, op.result_element()), shape)
+    for phases in product(*map(range, steps)):
+        firsts, sizes, counts, padding = [], [], [], list[Extent]()
+        for n, (phase, step) in enumerate(zip(phases, steps, strict=True)):
+            firsts.append((window.low[n] - phase) % step)
+            sizes.append(ceil_div(window.sizes[n] - firsts[n], step))
+            counts.append(ceil_div(shape[places[n]] - phase, step))
+            low, pixels = (
+                (window.low[n] - phase) // step,
+                b.sizes(image)[dims.input_spatial_dimensions[n]],
+            )
+            padding += low, counts[n] + sizes[n] - 1 - pixels - low
+        if 0 not in (*sizes, *counts):
+            lists = zip((firsts, sizes, steps), (zeros, b.sizes(kernel), ones), strict=True)
+            some = b.sliced(kernel, *(_spread(numbers, taps, rest) for numbers, rest in lists))
+            part = _convolved(b, op, dims, image, some, Window(sizes, units, units, units, padding))
+            result = b.inserted(
+                part, result, _spread(phases, places, zeros), _spread(steps, places, ones)
+            )
+    return result
+
+
+def _convolved(
+    b: Importer, op: Op, dims: Any, image: SSAValue, kernel: SSAValue, window: Window
+) -> SSAValue:
+    """The groups are one more loop. The result has it as an axis, just before the features."""
+    spatial, taps = dims.input_spatial_dimensions, dims.kernel_spatial_dimensions
+    weights, rank = b.sizes(kernel), len(spatial) + 2
+    lists = (window.low, 0), (window.high, 0), (window.base_dilations, 1)
+    edges = (_spread(numbers, spatial, [other] * rank) for numbers, other in lists)
+    image = padded(b, image, b.number(0, op.element(0)), *edges)
 
     feature_groups, batch_groups = op.value("feature_group_count"), op.value("batch_group_count")
     groups, pixels = feature_groups * batch_groups, b.sizes(image)
@@ -149,7 +203,7 @@ def _convolution(b: Importer, op: Op) -> Values:
     split = [*shape[:feature_axis], *group_axes, *shape[feature_axis:]]
     result = _contract(b, op, factors, split, [*window.sizes, channels])
     shape[feature_axis] *= groups
-    return [b.reshaped(result, shape) if group_axes else result]
+    return b.reshaped(result, shape) if group_axes else result
 
 
 RULES: dict[str, Rule] = {
