@@ -19,7 +19,7 @@ from rt_types.lowering.tensor.fusion.builder import Extents
 _MAX_F32_TERMS = 1024
 """Added in a row, more terms than these could be off by over 3e-5 of their sum."""
 
-_REASSOCIATES = FastMathFlagsAttr((FastMathFlag.REASSOC, FastMathFlag.ALLOW_CONTRACT))
+REASSOCIATES = FastMathFlagsAttr((FastMathFlag.REASSOC, FastMathFlag.ALLOW_CONTRACT))
 _ARITHMETIC = {"stablehlo.add": "add", "stablehlo.multiply": "mul"}
 
 
@@ -39,7 +39,7 @@ def arithmetic(b: ArrayBuilder, name: str, left: SSAValue, right: SSAValue) -> S
     """`add`, `sub`, `mul` or `div`, which may be reassociated and fused, as in XLA."""
     type = left.type
     if isinstance(type, AnyFloat):
-        return b.value(f"arith.{name}f", [left, right], type, fastmath=_REASSOCIATES)
+        return b.value(f"arith.{name}f", [left, right], type, fastmath=REASSOCIATES)
     return b.value(
         f"complex.{name}" if isinstance(type, ComplexType) else f"arith.{name}i",
         [left, right],
