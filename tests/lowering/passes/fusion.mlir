@@ -72,3 +72,38 @@ func.func @overwritten(%x: tensor<4xf32>) -> tensor<4xf32> {
   %r = linalg.softmax dimension(0) ins(%x : tensor<4xf32>) outs(%e : tensor<4xf32>) -> tensor<4xf32>
   return %r : tensor<4xf32>
 }
+
+// Results that share their elements are one nest, in which only they are stored.
+// CHECK-LABEL: @siblings
+// CHECK-COUNT-2: tensor.empty
+// CHECK-NOT:   tensor.generate
+// CHECK:       scf.for
+// CHECK:         %[[E:.*]] = math.exp
+// CHECK-NEXT:    %[[N:.*]] = arith.negf %[[E]]
+// CHECK-NEXT:    %[[S:.*]] = math.sqrt %[[E]]
+// CHECK:         tensor.insert %[[N]]
+// CHECK-NEXT:    tensor.insert %[[S]]
+// CHECK-NEXT:    scf.yield
+func.func @siblings(%x: tensor<5000xf32>) -> (tensor<5000xf32>, tensor<5000xf32>) {
+  %e = math.exp %x : tensor<5000xf32>
+  %n = arith.negf %e : tensor<5000xf32>
+  %s = math.sqrt %e : tensor<5000xf32>
+  return %n, %s : tensor<5000xf32>, tensor<5000xf32>
+}
+
+// The matrix that each iteration multiplies by is copied into panels before the loop.
+// CHECK-LABEL: @recurrent
+// CHECK:       tensor.empty() : tensor<128x128xf32, #rt.layout<{1,0:T(128,64)}>>
+// CHECK:       tensor.extract %w
+// CHECK:       to %steps
+// CHECK-NOT:     tensor.extract %w
+// CHECK:         tensor.extract {{.*}} : tensor<128x128xf32, #rt.layout<{1,0:T(128,64)}>>
+func.func @recurrent(%x: tensor<8x128xf32>, %w: tensor<128x128xf32>, %steps: index) -> tensor<8x128xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %r = scf.for %i = %c0 to %steps step %c1 iter_args(%h = %x) -> tensor<8x128xf32> {
+    %next = linalg.matmul ins(%h, %w : tensor<8x128xf32>, tensor<128x128xf32>) outs(%x : tensor<8x128xf32>) -> tensor<8x128xf32>
+    scf.yield %next : tensor<8x128xf32>
+  }
+  return %r : tensor<8x128xf32>
+}

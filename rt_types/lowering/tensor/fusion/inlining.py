@@ -19,6 +19,7 @@ from rt_types.lowering.ir.editing import erase, replace
 from rt_types.lowering.tensor.fusion.builder import TensorBuilder
 from rt_types.lowering.tensor.fusion.divisions import remove_divisions
 from rt_types.lowering.tensor.fusion.producers import Producer, analyze_producers
+from rt_types.lowering.tensor.fusion.siblings import fuse_siblings
 
 _MAX_CLONES = 4096
 """A long chain of views with many consumers is materialised, or the code would grow as their product."""
@@ -61,6 +62,8 @@ class Inliner:
             remove_divisions(self._b, op)
         for op in reversed(list(in_order(self._function))):
             self._drop(op)
+        if not self._b.checked:  # Otherwise a later op's failure might be the one that is reported.
+            fuse_siblings(self._b, [op for op in stored if op.parent])
 
     def _drop(self, op: Operation) -> bool:
         is_dead = all(result.first_use is None for result in op.results) and (

@@ -35,6 +35,7 @@ from rt_types.lowering.tensor.fusion.builder import (
     is_tensor,
     ranked,
 )
+from rt_types.lowering.tensor.fusion.invariant_operands import packed_ahead
 
 
 def form_of(op: Operation) -> Generic:
@@ -136,13 +137,13 @@ def _is_contraction(form: Generic, lengths: Extents) -> bool:
 
 def _contraction(b: TensorBuilder, op: Operation, form: Generic, lengths: Extents) -> SSAValue:
     """A producer whose inner loops carry the sum, so that its neighbours can fuse with it."""
-    outer = _loops_of(form.maps[-1])
+    outer, inputs = _loops_of(form.maps[-1]), packed_ahead(b, op, form)
 
     def element(index: Extents) -> SSAValue:
         def step(so_far: Sequence[SSAValue], inner: Extents, loops: int) -> list[SSAValue]:
             point = [index[outer.index(n)] if n in outer else i for n, i in enumerate(inner)]
             # An element is packed about once, however many products it is in.
-            return _body_at(b, form, (*form.inputs, *so_far), point, loops + 1, is_packed=True)
+            return _body_at(b, form, (*inputs, *so_far), point, loops + 1, is_packed=True)
 
         inner = [loop for loop in range(len(lengths)) if loop not in outer]
         return b.carry([b.read(form.outputs[0], index, 1)], lengths, inner, step)[0]
