@@ -33,11 +33,8 @@ class Footprint:
             for op in (op for op in ops_in(loops[0]) if op.name in ACCESSES):
                 self._note(op, loops[0], numbers)
         for memref in self.written:
-            axes = (set(subscripts) for subscripts in zip(*self._uses[memref], strict=True))
-            partitioned = {axis.pop() for axis in axes if len(axis) == 1}
-            self.depth = next(
-                n for n in range(self.depth + 1) if n not in partitioned - {self.depth}
-            )
+            partitioned = self.row_axes(memref).values()
+            self.depth = next(n for n in range(self.depth + 1) if n not in partitioned)
         if len(self.written) * len(self._uses) > 4 * MAX_PAIRS:
             self.depth = 0
 
@@ -50,6 +47,15 @@ class Footprint:
         self._uses[memref].append([numbers.get(subscript) for subscript in subscripts])
         if op.name == "memref.store":
             self.written[memref] = None
+
+    def row_axes(self, memref: SSAValue) -> dict[int, int]:
+        """Each axis whose subscript is always the induction variable of an independent loop, and that."""
+        axes = enumerate(zip(*self._uses[memref], strict=True))
+        return {
+            axis: first
+            for axis, (first, *others) in axes
+            if first is not None and first < self.depth and all(n == first for n in others)
+        }
 
     @property
     def is_private(self) -> bool:

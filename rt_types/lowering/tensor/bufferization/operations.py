@@ -52,8 +52,8 @@ def _generate(b: Builder, op: Operation, known: Uniqueness) -> Sequence[SSAValue
     layout, axes = type.layout, range(len(sizes))
     order = layout.data.major_to_minor if isinstance(layout, LayoutAttr) else axes
     with ExitStack() as nest:
-        induction_variables = {axis: nest.enter_context(b.loop(sizes[axis])) for axis in order}
-        index = [induction_variables[axis].value for axis in axes]
+        moving = {a: nest.enter_context(b.loop(sizes[a])) for a in order if sizes[a] != 1}
+        index = [b.index(moving.get(axis, 0)) for axis in axes]
         (element,) = inline(b, op.regions[0].block, index).operands
         b.op("memref.store", [element, buffer, *index])
     return [buffer]
