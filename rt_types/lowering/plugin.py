@@ -19,6 +19,7 @@ _PASSES = (
     "rt-check-lowered",
     "rt-convert-custom-calls",
     "rt-convert-types",
+    "rt-define-lapack",
     "rt-emulate-floats",
     "rt-flatten-module",
     "rt-fuse-tensors",

@@ -21,7 +21,7 @@ _PRINTED_ENTRY = re.compile(rf'\{{-#.*\s(?:[\w$.]+|{STRING}): "(0x\w{{10,}})"', 
 
 
 def _resource(b: Importer, op: Op, name: str) -> Values:
-    type = tensor_type(signless(op.result_element()), op.result_shape)
+    type = tensor_type(signless(op.result_element()), op.result_shape())
     return [b.value("arith.constant", (), type, value=DenseResourceAttr.from_params(name, type))]
 
 
@@ -39,7 +39,7 @@ def _constant(b: Importer, op: Op) -> Values:
             table = {**resources.table_of(b.module), name: resources.entry_of(entry[1], None)}
             b.module.attributes[resources.RESOURCES] = DictionaryAttr(table)
         return _resource(b, op, name)
-    element, sizes = signless(op.result_element()), op.result_shape
+    element, sizes = signless(op.result_element()), op.result_shape()
     type = tensor_type(element, sizes)
     if data := elements_of(op.original, _MAX_PRINTED_BYTES):
         return [b.value("arith.constant", (), type, value=dense_from_bytes(bytes(data), type))]

@@ -28,6 +28,8 @@ def new_context() -> ir.Context:
     for register in stablehlo.register_dialect, chlo.register_dialect, sdy.register_dialect:
         register(context)
     mhlo.register_mhlo_dialect(context)
+    # Only this loads the dialect of the quantized types, without which they could not be named.
+    run_passes(ir.Module.parse("", context), "vhlo-legalize-to-stablehlo")
     return context
 
 

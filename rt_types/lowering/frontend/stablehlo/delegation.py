@@ -72,12 +72,12 @@ def attributes_of(op: Op) -> str:
 
 
 def whole(b: Importer, op: Op) -> Values:
-    """The rule of any op that has no other."""
+    """The rule of an op of another dialect, such as `tensor.cast`, which is kept as it is."""
     inputs = tuple(type_of(operand.type) for operand in op.original.operands)
-    is_ours = op.name.startswith("stablehlo.")
-    remedy = "give it static sizes, or write it with other ops" if is_ours else remedy_for(op.name)
-    if op.original.regions:
-        raise op.refuse("it cannot stand in a StableHLO program", remedy)
+    is_hlo = "hlo." in op.name
+    remedy = "write it with other ops of StableHLO" if is_hlo else remedy_for(op.name)
+    if is_hlo or op.original.regions:
+        raise op.refuse("it is not among the ops that a StableHLO program may have", remedy)
     try:
         body = _converted(op.name, attributes_of(op), inputs, tuple(op.result_types))
     except (ir.MLIRError, Error):

@@ -6,12 +6,15 @@ from xdsl.dialects.builtin import AnyFloat, ComplexType, IntegerType, f32, i1
 from xdsl.ir import Attribute, SSAValue
 
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values
-from rt_types.lowering.frontend.stablehlo.delegation import attributes_of, formula, whole
+from rt_types.lowering.frontend.stablehlo.delegation import attributes_of, formula
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, is_unsigned
+from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.ir.rules import signless
 from rt_types.lowering.math.reals import Real
+from rt_types.lowering.tensor.fusion.builder import Extents
 
+_REAL = IntegerType | AnyFloat
 _DELEGATED = """abs add and atan2 cbrt ceil clamp compare complex cosine count_leading_zeros divide
 exponential exponential_minus_one floor imag is_finite log log_plus_one logistic maximum minimum
 multiply negate not or popcnt power real reduce_precision remainder round_nearest_afz
@@ -55,16 +58,45 @@ def _convert(b: Importer, op: Op) -> Values:
 
 def _delegated(b: Importer, op: Op) -> Values:
     types = [*map(op.element, range(len(op.operands))), op.result_element()]
-    scalar = partial(formula, b, op.name.removeprefix("stablehlo."))
+    name = op.name.removeprefix("stablehlo.")
+    if name in ("cbrt", "remainder") and isinstance(types[0], ComplexType):
+        raise op.refuse("XLA does not define it for complex numbers", "take the two parts first")
+    scalar = partial(formula, b, "or" if name == "add" and types[0] == i1 else name)
     return [b.elementwise(types[-1], op.operands, lambda *xs: scalar(xs, types, attributes_of(op)))]
 
 
 def _bitcast(b: Importer, op: Op) -> Values:
     if signless(op.element(0)) == signless(op.result_element()):
         return op.operands
-    return (
-        _delegated(b, op) if len(b.sizes(op.operands[0])) == len(op.result_shape) else whole(b, op)
-    )
+    sizes, source, target = b.sizes(op.operands[0]), op.element(0), op.result_element()
+    if not isinstance(source, _REAL) or not isinstance(target, _REAL):
+        raise op.refuse(f"it cannot take {source} to {target}", "take the two parts first")
+    if source.bitwidth == target.bitwidth:
+        return _delegated(b, op)
+    narrow, wide = (IntegerType(n) for n in sorted([source.bitwidth, target.bitwidth]))
+    count = wide.bitwidth // narrow.bitwidth
+
+    def cast(x: SSAValue, type: Attribute) -> SSAValue:
+        return x if x.type == signless(type) else b.value("arith.bitcast", [x], signless(type))
+
+    def shifted(name: str, x: SSAValue, part: Extent) -> SSAValue:
+        return b.value(name, [x, b.integer(part * narrow.bitwidth, wide)], wide)
+
+    def split(index: Extents) -> SSAValue:
+        bits = shifted("arith.shrui", cast(b.read(op.operands[0], index[:-1]), wide), index[-1])
+        return cast(b.integer(bits, narrow), target)
+
+    def join(index: Extents) -> SSAValue:
+        bits = b.constant(0, wide)
+        for n in range(count):
+            part = b.value("arith.extui", [cast(b.read(op.operands[0], [*index, n]), narrow)], wide)
+            bits = b.value("arith.ori", [bits, shifted("arith.shli", part, n)], wide)
+        return cast(bits, target)
+
+    if source.bitwidth > target.bitwidth:
+        return [b.tabulated(target, [*sizes, count], split)]
+    b.check_sizes("the last axis", sizes[-1:], [count])
+    return [b.tabulated(target, sizes[:-1], join)]
 
 
 def _map(b: Importer, op: Op) -> Values:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import TypeAlias
 
 from jaxlib.mlir import ir
@@ -12,10 +13,12 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     StringAttr,
     TensorType,
+    UnknownLoc,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from rt_types.dialects.common import reading
+from rt_types.dialects.common.places import position_of
 from rt_types.dialects.func import signature_of
 from rt_types.dialects.registry import new_context
 from rt_types.dialects.rt.constraints import LAYOUT
@@ -130,7 +133,10 @@ class Importer(ArrayBuilder):
 
     def _declare(self, name: str, is_public: bool) -> Operation:
         source = self.sources[name]
-        location, blocks = location_of(source.location, self.name), source.regions[0].blocks
+        blocks = source.regions[0].blocks
+        # JAX gives a place only to the ops inside.
+        places = (location_of(x.location, self.name) for x in chain([source], *blocks))
+        location = next(filter(position_of, places), UnknownLoc())
         op, stated = Op(f"@{name}", source, (), location), source.attributes["function_type"].value
         if len(blocks) > 1:
             raise op.refuse("it has branches", "use stablehlo.case and stablehlo.while")

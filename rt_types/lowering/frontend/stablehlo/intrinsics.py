@@ -6,6 +6,9 @@ from jaxlib.mlir import ir
 from xdsl.dialects.builtin import AnyFloat, i1, i32
 
 from rt_types.lowering.frontend.stablehlo.builder import Values
+from rt_types.dialects.rt.ops import MAX_CHECK_VALUES
+from rt_types.lowering.frontend.stablehlo import random_bits
+from rt_types.lowering.frontend.stablehlo.builder import Values, replaced
 from rt_types.lowering.frontend.stablehlo.control import identity
 from rt_types.lowering.frontend.stablehlo.delegation import formula
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
@@ -26,6 +29,8 @@ def _shape_assertion(b: Importer, op: Op) -> Values:
     """Its message names the other operands as `{0}`, `{1}` and so on."""
     holds, *numbers = op.operands
     pieces = re.split(r"\{([0-9]+)\}", op.value("error_message"))
+    if len(pieces) > (most := 2 * MAX_CHECK_VALUES + 1):
+        pieces[most - 1 :] = [f"{pieces[most - 1]}..."]
     b.check(
         holds, *(numbers_in(b, numbers[int(x)])[0] if n % 2 else x for n, x in enumerate(pieces))
     )
@@ -58,6 +63,7 @@ RULES: dict[str, Rule] = {
     "AllocateBuffer": lambda b, op: [
         b.filled(b.number(0, op.result_element()), result_sizes(b, op))
     ],
+    "stablehlo.dynamic_rng_bit_generator": random_bits.RULES["rng_bit_generator"],
     "shape_assertion": _shape_assertion,
     "stablehlo.dynamic_reduce_window": lambda b, op: dynamic_reduce_window(b, op, _called(b, op)),
 }

@@ -84,10 +84,8 @@ class Op:
     def result_types(self) -> list[Attribute]:
         return [type_of(result.type) for result in self.original.results]
 
-    @property
-    def result_shape(self) -> tuple[int, ...]:
-        """That of the first result."""
-        return cast(TensorType, type_of(self.original.results[0].type)).get_shape()
+    def result_shape(self, result: int = 0) -> tuple[int, ...]:
+        return cast(TensorType, type_of(self.original.results[result].type)).get_shape()
 
     @property
     def blocks(self) -> list[ir.Block]:

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp, i32
 from rt_types.dialects.syntax.jax_constants import BLOB_CALL
 from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.text import Text
+from rt_types.errors import ParseError
 from rt_types.lowering.frontend.stablehlo import (
     constants,
     contractions,
@@ -15,6 +16,7 @@ from rt_types.lowering.frontend.stablehlo import (
     indexing,
     intrinsics,
     normalization,
+    random_bits,
     reading,
     reductions,
     shapes,
@@ -30,7 +32,7 @@ from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op
 
 _COLLECTIVES = """all_gather all_reduce all_to_all async_done async_start collective_broadcast
-collective_permute reduce_scatter""".split()
+collective_permute cross-replica-sum reduce_scatter""".split()
 
 
 def _refusing(reason: str, remedy: str) -> Rule:
@@ -57,6 +59,7 @@ _STABLEHLO: dict[str, Rule] = {
     **fft.RULES,
     **indexing.RULES,
     **normalization.RULES,
+    **random_bits.RULES,
     **reductions.RULES,
     **shapes.RULES,
     **solvers.RULES,
@@ -94,8 +97,14 @@ def _public(source: ir.Module, functions: dict[str, ir.Operation]) -> list[str]:
 
 def module_of(text: Text) -> ModuleOp:
     source = reading.read(text)
-    with room_to_nest():
-        importer = Importer(source, text.name, RULES, whole)
-        module = importer.run(_public(source, importer.sources))
-        attach_blobs(module, text)
+    try:
+        with room_to_nest():
+            importer = Importer(source, text.name, RULES, whole)
+            module = importer.run(_public(source, importer.sources))
+            attach_blobs(module, text)
+    except (RuntimeError, UnicodeError) as error:
+        # These are how jaxlib fails to make a `str`.
+        if not isinstance(error, UnicodeError) and "conversion error" not in str(error):
+            raise
+        raise ParseError(f"{text.name} has a name that is not UTF-8\nnote: rename it") from None
     return module

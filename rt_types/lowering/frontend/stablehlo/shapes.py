@@ -46,12 +46,12 @@ def numbers_in(b: ArrayBuilder, tensor: SSAValue) -> list[Extent]:
     return [b.read_index(tensor, index) for index in product(*map(range, shape))]
 
 
-def result_sizes(b: ArrayBuilder, op: Op, shape: SSAValue | None = None) -> Extents:
-    """The static sizes of the result, and the others from a tensor that has them all."""
-    stated = op.result_shape
-    if shape is None or DYNAMIC_INDEX not in stated:
+def result_sizes(b: ArrayBuilder, op: Op, *shape: SSAValue, result: int = 0) -> Extents:
+    """The static sizes of a result, and the others from a tensor that has them all."""
+    stated = op.result_shape(result)
+    if not shape or DYNAMIC_INDEX not in stated:
         return list(stated)
-    pairs = zip(stated, numbers_in(b, shape), strict=True)
+    pairs = zip(stated, numbers_in(b, shape[0]), strict=True)
     return [given if size == DYNAMIC_INDEX else size for size, given in pairs]
 
 
