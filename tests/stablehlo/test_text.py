@@ -6,7 +6,7 @@ import pytest
 from beside_jax import agree, random
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
-from scipy import stats
+from scipy import special, stats
 
 import rt_types as rt
 from rt_types.lowering.frontend.stablehlo.context import new_context
@@ -128,3 +128,9 @@ def test_a_reduction_that_widens():
             stablehlo.return %c : tensor<f64>
         }}) {{dimensions = array<i64: 2, 0>}} : ({X}, tensor<f32>) -> tensor<3xf64>"""
     agree(run(program(body, "tensor<3xf64>")), VALUES["x"].sum((0, 2), "f8"))
+
+
+@pytest.mark.parametrize("op", ["chlo.erf %x : T -> T", "stablehlo.custom_call @mhlo.erf(%x) : (T) -> T"])
+def test_chlo_at_a_dynamic_size(op):
+    text = f"func.func @main(%x: T) -> T {{ %y = {op}\n return %y : T }}"
+    agree(rt.compile(text.replace("T", "tensor<?xf32>")).main(VALUES["v"]), special.erf(VALUES["v"]))

@@ -56,10 +56,17 @@ def _approximate_top_k(b: Importer, op: Op) -> Values:
     return sorted_along(b, op.operands[:2], axis, lambda xs: b.region(_called(b, op), xs)[0], count)
 
 
+def _function(b: Importer, op: Op) -> Values:
+    """Older versions of JAX exported some of CHLO's ops so."""
+    name, type = op.value("call_target_name").replace("mhlo.", "math."), op.result_element()
+    return [b.elementwise(type, op.operands, lambda *xs: b.value(name, xs, type))]
+
+
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("annotate_device_placement", "LayoutConstraint", "Sharding"), identity),
     **dict.fromkeys(("ApproxTopK", "stablehlo.dynamic_approx_top_k"), _approximate_top_k),
     **dict.fromkeys(("mhlo.topk", "stablehlo.dynamic_top_k"), _top_k),
+    **dict.fromkeys(("mhlo.erf", "mhlo.tan"), _function),
     "AllocateBuffer": lambda b, op: [
         b.filled(b.number(0, op.result_element()), result_sizes(b, op))
     ],

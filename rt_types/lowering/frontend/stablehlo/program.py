@@ -76,6 +76,7 @@ RULES: dict[str, Rule] = {f"stablehlo.{name}": rule for name, rule in _STABLEHLO
     "sdy.manual_computation": _collective,
     "sdy.reshard": control.identity,
     "sdy.sharding_constraint": control.identity,
+    "shape.shape_of": shapes.shape_as_tensor,
 }
 
 

@@ -194,6 +194,12 @@ def _set_size(b: Importer, op: Op) -> Values:
     return [padded(b, tensor, b.number(0, op.element(0)), zeros, high, [1] * len(zeros))]
 
 
+def shape_as_tensor(b: Importer, op: Op) -> Values:
+    """jaxlib's expansion of CHLO asks for it, where a size is dynamic."""
+    sizes = list(map(b.index, b.sizes(op.operands[0])))
+    return [b.value("tensor.from_elements", sizes, TensorType(INDEX, [len(sizes)]))]
+
+
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("broadcast_in_dim", "dynamic_broadcast_in_dim"), _broadcast),
     **dict.fromkeys(("iota", "dynamic_iota"), _iota),
