@@ -130,7 +130,11 @@ def test_a_reduction_that_widens():
     agree(run(program(body, "tensor<3xf64>")), VALUES["x"].sum((0, 2), "f8"))
 
 
-@pytest.mark.parametrize("op", ["chlo.erf %x : T -> T", "stablehlo.custom_call @mhlo.erf(%x) : (T) -> T"])
+@pytest.mark.parametrize(
+    "op", ["chlo.erf %x : T -> T", "stablehlo.custom_call @mhlo.erf(%x) : (T) -> T"]
+)
 def test_chlo_at_a_dynamic_size(op):
     text = f"func.func @main(%x: T) -> T {{ %y = {op}\n return %y : T }}"
-    agree(rt.compile(text.replace("T", "tensor<?xf32>")).main(VALUES["v"]), special.erf(VALUES["v"]))
+    agree(
+        rt.compile(text.replace("T", "tensor<?xf32>")).main(VALUES["v"]), special.erf(VALUES["v"])
+    )

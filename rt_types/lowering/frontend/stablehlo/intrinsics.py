@@ -5,10 +5,9 @@ import re
 from jaxlib.mlir import ir
 from xdsl.dialects.builtin import AnyFloat, i1, i32
 
-from rt_types.lowering.frontend.stablehlo.builder import Values
 from rt_types.dialects.rt.ops import MAX_CHECK_VALUES
 from rt_types.lowering.frontend.stablehlo import random_bits
-from rt_types.lowering.frontend.stablehlo.builder import Values, replaced
+from rt_types.lowering.frontend.stablehlo.builder import Values
 from rt_types.lowering.frontend.stablehlo.control import identity
 from rt_types.lowering.frontend.stablehlo.delegation import formula
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
