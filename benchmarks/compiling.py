@@ -6,6 +6,7 @@ Each figure is taken in a process of its own, after a first compilation has load
 import gc
 import multiprocessing
 import resource
+import tempfile
 import time
 from pathlib import Path
 
@@ -36,6 +37,12 @@ PIECES = {
       }}""",
 }
 PIECES_PER_FUNCTION = 20
+
+# What follows the digits of a weight.
+LAYER = """"> : {w}
+  %e{i} = tensor.empty() : {w}
+  %t{i} = linalg.transpose ins(%w{i} : {w}) outs(%e{i} : {w}) permutation = [1, 0]
+  %x{j} = linalg.matmul ins(%x{i}, %t{i} : {x}, {w}) outs(%zero : {x}) -> {x}"""
 
 
 def function(name: str, piece: str, count: int) -> str:
@@ -104,6 +111,26 @@ def residue(counts: list[int]) -> list[float]:
     return found
 
 
+def weights_peak(folder: str) -> float:
+    """The growth of the peak over the size of the weights, for 16 layers of `x @ w.T` in a file."""
+    w, x = "tensor<2048x2048xf32>", "tensor<32x2048xf32>"
+    path, eye, count = Path(folder, "weights.mlir"), np.eye(2048, dtype=np.float32), 16
+    with path.open("w") as file:
+        print(
+            f"func.func @f(%x0: {x}) -> {x} {{ %zero = arith.constant dense<0.0> : {x}", file=file
+        )
+        for i in range(count):
+            print(f'%w{i} = arith.constant dense<"0x', end="", file=file)
+            file.writelines(row.tobytes().hex() for row in np.roll(eye, i, 0))
+            print(LAYER.format(i=i, j=i + 1, w=w, x=x), file=file)
+        print(f"return %x{count} : {x} }}", file=file)
+    compile_and_check("loops in a row", 5)
+    before = resident_mib()
+    found = rt.compile(path, cache=False).f(eye[:32])
+    assert np.array_equal(found, np.roll(eye[:32], sum(range(count)), 1))
+    return (peak_mib() - before) * 2**20 / (count * eye.nbytes)
+
+
 def main() -> None:
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         rows = []
@@ -120,6 +147,9 @@ def main() -> None:
         few, many = pool.apply(results_costs)
         row = [f"{few:.2f} s", f"{many:.2f} s", f"{many / few:.1f}"]
         show("Time by the number of tensor results", ["20", "200", "ratio"], [row])
+        with tempfile.TemporaryDirectory() as folder:
+            row = [f"{pool.apply(weights_peak, (folder,)):.2f}", "3"]
+        show("Growth of peak memory, over 256 MiB of weights", ["ratio", "target: at most"], [row])
         counts = [100, 250, 500, 1000]
         sizes = [f"{size:.1f} MiB" for size in pool.apply(residue, (counts,))]
         show("Resident memory after so many compilations", list(map(str, counts)), [sizes])

@@ -101,6 +101,7 @@ def read_text(source: str | bytes | os.PathLike[str] | Text) -> Text:
         raise ArgumentError(
             f"expected MLIR text, a Path or a ModuleOp, got {type(source).__name__}"
             + "\nnote: decode the bytes first" * isinstance(source, bytes)
+            + "\nnote: for a module of upstream's, give str(module)" * hasattr(source, "operation")
         )
     try:
         with Path(source).open("rb") as stream:

@@ -91,6 +91,11 @@ def test_resources(form, size):
     assert np.array_equal(main(), w[::-1] + 1)
 
 
+def test_a_blob_in_a_comment_is_no_resource():
+    source = giving("dense_resource<w>") + blobs(w=W) + "\n// " + blobs(w=-W).strip()
+    assert np.array_equal(rt.compile(source).main(), W[::-1])
+
+
 def test_a_resource_without_a_blob(tmp_path):
     source = giving("dense_resource<w>")
     rt.build(source, tmp_path / "w.so", resources={"w": W})

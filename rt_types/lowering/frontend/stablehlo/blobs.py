@@ -7,18 +7,14 @@ from xdsl.ir import Attribute
 
 from rt_types.dialects.syntax import resources
 from rt_types.dialects.syntax.blobs import ELLIPSIS, Bytes
-from rt_types.dialects.syntax.jax_constants import (
-    MAX_ATTACHED_BYTES,
-    REFERENCE,
-    reference,
-)
+from rt_types.dialects.syntax.jax_constants import MAX_ATTACHED_BYTES, REFERENCE, reference
 from rt_types.dialects.syntax.literals import dense_attribute, dense_from_bytes
 from rt_types.dialects.syntax.text import Text
 from rt_types.lowering.frontend.stablehlo.ops import element_of
 from rt_types.lowering.ir.builder import refuse
 
 _LITERAL = re.compile(r'stablehlo\.constant(?:\s+|"\(\)\s*<?\{\s*value\s*=\s*)(dense<\s*"0x)\Z')
-_ENTRY = re.compile(r'[{,]\s*(?:([\w$.]+)|"([^"\\\n]*)")\s*:\s*"0x([0-9a-fA-F]{8})\Z')
+_ENTRY = re.compile(r'"0x[0-9a-fA-F]{8}\Z')
 _LOOK_BEHIND_CHARACTERS = 1024
 
 
@@ -27,17 +23,18 @@ def _before(pattern: re.Pattern[str], text: Text, offset: int) -> re.Match[str] 
 
 
 def with_references(text: Text) -> str:
-    """The text for jaxlib. A large literal has become a resource, and a large resource is empty."""
+    """The text for jaxlib. A reference names a large literal, and is the data of a large resource."""
     content, parts, end = text.content, list[str](), 0
     for number, (offset, data) in enumerate(text.blobs):
         after = offset + len(ELLIPSIS)
         literal = len(data) > MAX_ATTACHED_BYTES and _before(_LITERAL, text, offset)
+        name = reference(number, 0, len(data))
         if literal and content.startswith('">', after):
-            name = reference(number, 0, len(data))
             parts += [content[end : literal.start(1)], f"dense_resource<{name}"]
             after += 1
         else:
-            parts += [content[end:offset], "" if _before(_ENTRY, text, offset) else data.hex()]
+            stated = name.encode() if _before(_ENTRY, text, offset) else data
+            parts += [content[end:offset], stated.hex()]
         end = after
     return "".join([*parts, content[end:]])
 
@@ -45,9 +42,6 @@ def with_references(text: Text) -> str:
 def attach_blobs(module: ModuleOp, text: Text) -> None:
     """Give the imported module the bytes that jaxlib did not see."""
     table = dict(resources.table_of(module))
-    for offset, data in text.blobs:
-        if entry := _before(_ENTRY, text, offset):
-            table[entry[1] or entry[2]] = resources.entry_of(f"0x{entry[3]}", data)
     for op, resource in resources.uses_in(module):
         if not (found := REFERENCE.fullmatch(resource.resource_handle.data)):
             continue
