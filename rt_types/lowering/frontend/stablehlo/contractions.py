@@ -103,7 +103,7 @@ def _convolution(b: Importer, op: Op) -> Values:
     window = replace(window, padding=numbers_in(b, dynamic[0])) if dynamic else window
     flips = zip(taps, op.integers("window_reversal"), strict=False)
     kernel = reversed_along(b, kernel, [axis for axis, is_flipped in flips if is_flipped])
-    numbers = *op.result_shape, *b.sizes(image), *b.sizes(kernel)
+    numbers = *op.result_shape(), *b.sizes(image), *b.sizes(kernel)
     has_phases = (
         1 < term_count(window.base_dilations) <= _MAX_PHASES
         and all(step == 1 for step in (*window.strides, *window.dilations))
@@ -127,7 +127,7 @@ def _by_phases(
     convolution with only those.
     """
     taps, places = dims.kernel_spatial_dimensions, dims.output_spatial_dimensions
-    steps, shape = cast(Sequence[int], window.base_dilations), op.result_shape
+    steps, shape = cast(Sequence[int], window.base_dilations), op.result_shape()
     zeros, ones, units = [0] * len(shape), [1] * len(shape), [1] * len(steps)
     result = b.filled(b.number(0, op.result_element()), shape)
     for phases in product(*map(range, steps)):
