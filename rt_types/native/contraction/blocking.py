@@ -246,21 +246,27 @@ def pack_panels(cursor: Blocking, panels: Matrix) -> None:
     first, width = cursor.firsts[columns], cursor.counts[columns]
     piece, source, target = dsl.stack(Matrix), dsl.stack(Matrix), dsl.stack(Matrix)
     is_transposed = operand_of(cursor.job, cursor.right).minor == DEPTH
-    step = depth if is_transposed else max(SMALL_BYTES // 2 // (width * size), 8)
+    # Short runs, such as an image's rows, are gathered straight into their panels.
+    is_direct = is_transposed or operands.run_length(cursor, cursor.right, columns) < width
+    step = depth if is_direct else max(SMALL_BYTES // 2 // (width * size), 8)
     for k in range(0, depth, step):
         move_to(cursor, DEPTH, start + k, min(step, depth - k))
-        if not is_transposed:
+        if not is_direct:
             find(cursor, cursor.right, DEPTH, columns, piece)
         column, row = 0, k
         while column < width:
             count = step_along(width - column, cursor.tile_width, cursor.lanes)
-            if is_transposed:
-                move_to(cursor, columns, first + column, count)
-                find(cursor, cursor.right, DEPTH, columns, source)
-            else:
-                set_shifted(source, piece, 0, column, size)
             set_shifted(target, panels, row, 0, size)
-            cursor.kernels.copy(target, source, cursor.counts[DEPTH], count)
+            if is_direct:
+                move_to(cursor, columns, first + column, count)
+            if is_transposed:
+                find(cursor, cursor.right, DEPTH, columns, source)
+            elif not is_direct:
+                set_shifted(source, piece, 0, column, size)
+            if is_transposed or not is_direct:
+                cursor.kernels.copy(target, source, cursor.counts[DEPTH], count)
+            else:
+                operands.transfer(cursor, cursor.right, DEPTH, target.data, target.row_stride)
             column, row = column + count, row + depth
     move_to(cursor, DEPTH, start, depth)
     move_to(cursor, columns, first, width)

@@ -16,13 +16,20 @@ def transposing_bytes() -> int:
 
 
 @dsl.macro
+def _copy_vectors(to: Bytes, source: Bytes, size_bytes: int, width: int) -> None:
+    last = size_bytes - width
+    for at in range(0, last, width):
+        dsl.store(to + at, load_bytes(source + at, width))
+    dsl.store(to + last, load_bytes(source + last, width))
+
+
+@dsl.macro
 def _copy_run(to: Bytes, step: int, source: Bytes, stride: int, count: int, size: int) -> None:
-    width = transposing_bytes()
-    last = count * size - width
-    if step == 1 and stride == 1 and last >= 0:
-        for at in range(0, last, width):
-            dsl.store(to + at, load_bytes(source + at, width))
-        dsl.store(to + last, load_bytes(source + last, width))
+    dense_bytes = count * size if step == 1 and stride == 1 else 0
+    if dense_bytes >= simd.vector_bytes():
+        _copy_vectors(to, source, dense_bytes, simd.vector_bytes())
+    elif dense_bytes >= LANE_BYTES:
+        _copy_vectors(to, source, dense_bytes, LANE_BYTES)
     else:
         for at in range(count):
             dsl.store(to + at * step * size, load_bytes(source + at * stride * size, size))

@@ -100,6 +100,13 @@ def start_batch(cursor: Cursor, index: int) -> None:
     locate(cursor.job, BATCH, index, 0, cursor.origin)
 
 
+def run_length(cursor: Cursor, number: int, group: int) -> int:
+    """That of an operand's first run in the block."""
+    positions, job = dsl.stack_array(int, MAX_POSITIONS), cursor.job
+    dsl.fill_bytes(positions, 0, 8 * job.width)
+    return locate(job, group, cursor.firsts[group], operand_of(job, number).positions, positions)
+
+
 def find_in_place(cursor: Cursor, number: int, down: int, along: int, matrix: Matrix) -> bool:
     """Describe a block in the operand's own memory, if it is strided there."""
     job, positions = cursor.job, dsl.stack_array(int, MAX_POSITIONS)
