@@ -68,9 +68,11 @@ def locate(job: Contraction, group: int, index: int, wanted: int, positions: Ptr
                 span = 0
         if number == first:
             run = min(level.count - iteration, (level.radix or level.count) - step)
-            span = 0 if level.radix else level.count
+            span = min(level.radix or level.count, level.count)
         elif level.radix:
             span = 0
+        elif level.divisor > 1 and span:  # The tiles of the first loop are only other operands'.
+            run, span = level.count - iteration, level.count
         else:  # While `span` is not 0, the outer loops continue the run.
             run += (level.count - 1 - iteration) * span
             span *= level.count
