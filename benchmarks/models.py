@@ -95,6 +95,14 @@ def trajectory(state: Any, forces: Any) -> Any:
     return lax.scan(lambda s, force: (spring(s, force),) * 2, state, forces)[1]
 
 
+def dropout(key: Any, x: Any) -> Any:
+    return jnp.where(jax.random.bernoulli(jax.random.wrap_key_data(key), 0.9, x.shape), x / 0.9, 0)
+
+
+def upsample(x: Any, kernel: Any) -> Any:
+    return lax.conv_transpose(x, kernel, (2, 2), "SAME")
+
+
 MODELS: dict[str, tuple[Any, ...]] = {
     "RMS norm": (rms_norm, normal(2048, 512), normal(512)),
     "softmax": (jax.nn.softmax, normal(1024, 1000)),
@@ -103,6 +111,10 @@ MODELS: dict[str, tuple[Any, ...]] = {
     "ResNet": (resnet, normal(16, 32, 28, 28), [weight(32, 32, 3, 3) for _ in range(4)]),
     "LSTM": (lstm, normal(200, 16, 128), weight(256, 512), normal(512)),
     "LSTM gradient": (gradient(lstm), normal(50, 16, 128), weight(256, 512), normal(512)),
+    "dropout": (dropout, np.uint32([0, 1]), normal(512, 1024)),
+    "transposed convolution": (upsample, normal(8, 32, 32, 64), weight(4, 4, 64, 32)),
+    "top 10": (lambda x: lax.top_k(x, 10), normal(16, 32_000)),
+    "spectrogram": (lambda x: jnp.abs(jnp.fft.rfft(x)), normal(512, 1024)),
     "ODE steps": (trajectory, normal(2), normal(200_000, 1)),
 }
 
