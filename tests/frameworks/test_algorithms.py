@@ -117,3 +117,11 @@ def test_temporaries_of_blocks_of_rows(threads):
         return forces, lax.reduce_window(image, 0.0, lax.add, (1, 1, 3, 3), (1, 1, 2, 2), "SAME")
 
     assert_agrees(function, normal(301, 3), normal(1, 37, 40, 40), threads=threads)
+
+
+def test_products_that_are_padded_or_joined():
+    def function(x, kernel, a):
+        hidden = jax.nn.relu(lax.conv(x, kernel, (1, 1), "SAME"))
+        return lax.conv(hidden, kernel, (1, 1), "SAME"), jnp.hstack([a @ a, a, (a @ a.T).T + 1])
+
+    assert_agrees(function, normal(3, 16, 21, 19), normal(16, 16, 3, 3), normal(50, 50))

@@ -107,3 +107,19 @@ func.func @recurrent(%x: tensor<8x128xf32>, %w: tensor<128x128xf32>, %steps: ind
   }
   return %r : tensor<8x128xf32>
 }
+
+// A product is stored straight into the tensor that pads it.
+// CHECK-LABEL: @padded_product
+// CHECK-NOT:   tensor.generate
+// CHECK:         arith.mulf
+// CHECK-NOT:   tensor.generate
+// CHECK:         tensor.insert {{.*}} : tensor<33x34xf32>
+// CHECK:       return
+func.func @padded_product(%x: tensor<32x32xf32>, %zero: f32) -> tensor<33x34xf32> {
+  %p = linalg.matmul ins(%x, %x : tensor<32x32xf32>, tensor<32x32xf32>) outs(%x : tensor<32x32xf32>) -> tensor<32x32xf32>
+  %r = tensor.pad %p low[1, 2] high[0, 0] {
+  ^bb0(%i: index, %j: index):
+    tensor.yield %zero : f32
+  } : tensor<32x32xf32> to tensor<33x34xf32>
+  return %r : tensor<33x34xf32>
+}

@@ -65,6 +65,8 @@ class TensorBuilder(Builder):
         """For each `tensor.extract`, the number of enclosing loops over which it reads no element twice."""
         self.contractions: set[Operation] = set()
         """The `tensor.generate` ops, and the loops, that compute each element as a sum of products."""
+        self.pastes: dict[Operation | None, list[SSAValue]] = {}
+        """The innermost loop of each nest that copies a tensor into a new one, and the index it reads."""
         self.slices: dict[SSAValue, tuple[SSAValue, Slice]] = {}
         """For each `tensor.extract_slice`, its source and its place there."""
         self.droppable: set[Operation] = set()

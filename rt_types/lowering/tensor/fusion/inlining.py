@@ -100,11 +100,16 @@ class Inliner:
         """Whether each contraction is still one nest, with one sum, if `op` is inlined at `read`."""
         host, contractions = read.parent_op(), self._b.contractions
         if op in contractions:
-            if host is None or host.name != "tensor.generate" or _has_loops(host):
+            is_pasting = host in self._b.pastes and not self._b.checked
+            if (
+                host is None
+                or not (is_pasting or host.name == "tensor.generate")
+                or _has_loops(host)
+            ):
                 return False
             moving = [i for i in read.operands[1:] if reading.constant_integer(i) is None]
             is_whole = len(moving) == sum(size != 1 for size in self._b.sizes(op.results[0]))
-            is_plain = set(moving) <= set(host.regions[0].block.args)
+            is_plain = set(moving) <= set(self._b.pastes.get(host, host.regions[0].block.args))
             return is_whole and is_plain and (not self._b.checked or _is_linear(host))
         while host is not None and host not in contractions:
             host = host.parent_op()
@@ -167,7 +172,7 @@ class Inliner:
 
 
 def _has_loops(op: Operation) -> bool:
-    return any(inner.name in traits.LOOPS for inner in op.walk())
+    return any(inner.name in traits.LOOPS for inner in op.regions[0].walk())
 
 
 def _is_linear(generate: Operation) -> bool:

@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from rt_types.dialects.common import reading
 from rt_types.layout.xla.values import Layout
-from rt_types.lowering.ir.builder import Extent
+from rt_types.lowering.ir.builder import Extent, Index
 from rt_types.lowering.ir.conditionals import either
 from rt_types.lowering.ir.loops import inline
 from rt_types.lowering.ir.sizes import check_index
@@ -44,6 +44,8 @@ def _moved(index: Extents, starts: Extents) -> Extents:
 
 def _paste(b: TensorBuilder, part: SSAValue, whole: SSAValue, starts: Extents) -> SSAValue:
     def step(tensor: SSAValue, index: Extents, loops: int) -> SSAValue:
+        if loops:
+            b.pastes[b.block.parent_op()] = [i.value for i in index if isinstance(i, Index)]
         return b.write(b.read(part, index, loops), tensor, _moved(index, starts))
 
     return b.update(whole, b.sizes(part), step)
