@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         KernelError,
         ParseError,
     )
+    from rt_types.frameworks.bridges import as_jax, as_torch
     from rt_types.frameworks.jax.jit import jit
     from rt_types.layout import Layout, Shape, Tile, parse_shape
     from rt_types.lowering.pipeline import parse_passes
@@ -46,6 +47,8 @@ __all__ = [
     "Tile",
     "argument_abi",
     "as_dlpack",
+    "as_jax",
+    "as_torch",
     "bindings",
     "build",
     "compile",
@@ -65,6 +68,7 @@ _HOMES = {
     "compiler.interfaces": "bindings",
     "dialects": "dialects",
     "errors": "AbiError ArgumentError CompileError Error KernelError ParseError",
+    "frameworks.bridges": "as_jax as_torch",
     "frameworks.jax.jit": "jit",
     "layout": "layout Layout Shape Tile parse_shape",
     "lowering.pipeline": "parse_passes",

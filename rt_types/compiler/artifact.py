@@ -14,6 +14,7 @@ from rt_types.elements import Element
 from rt_types.errors import CompileError
 
 if TYPE_CHECKING:
+    from rt_types.abi.ffi import Handler
     from rt_types.abi.interface import Global, Summary
     from rt_types.abi.packing.stored import NDArray
     from rt_types.dialects.syntax.text import Text
@@ -41,6 +42,8 @@ class Options(NamedTuple):
     """That of every symbol that a library defines."""
     resources: tuple[str, ...] = ()
     """The names that are bound to arrays."""
+    handler: Handler | None = None
+    """If it is given, the code is only this handler for XLA."""
 
 
 class Export(NamedTuple):

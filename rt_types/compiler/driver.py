@@ -1,6 +1,6 @@
 """The whole way from a module to an artifact. The JIT, `build` and the listings all take it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -80,11 +80,37 @@ def lower(
         importing.link_declarations(module, target, linker, imports)
 
         # Loop optimisation and descriptors, down to what the emitter knows.
-        run(pipeline.LIBRARY_PASSES if is_library else pipeline.DESCRIPTOR_PASSES)
-        artifact = emit_artifact(module, target, options, exports, imports, call_sites, facts)
+        if options.handler:
+            artifact = handler_artifact(module, target, options, exports, imports, run)
+        else:
+            run(pipeline.LIBRARY_PASSES if is_library else pipeline.DESCRIPTOR_PASSES)
+            artifact = emit_artifact(module, target, options, exports, imports, call_sites, facts)
     return replace(
         artifact, constants=list(table.constants()), summaries=summaries, globals=globals
     )
+
+
+def handler_artifact(
+    module: ModuleOp,
+    target: Target,
+    options: Options,
+    exports: Mapping[str, Export],
+    imports: Imports,
+    run: Callable[[Sequence[pipeline.PassClass]], None],
+) -> Artifact:
+    """That of a handler for XLA, from loops over memrefs."""
+    from rt_types.lowering.calls import ffi  # Few programs need it.
+
+    assert options.handler
+    plan = exports[options.handler.function].plan
+    assert isinstance(plan, CallPlan)
+    ffi.add_handler(
+        module, options.handler, [p.position for p in plan.parameters if p.is_written], target
+    )
+    run(pipeline.DESCRIPTOR_PASSES[:-2])
+    ffi.export_handler(module, target)
+    run(pipeline.DESCRIPTOR_PASSES[-2:])
+    return emit_artifact(module, target, options, {}, imports)
 
 
 def emit_artifact(

@@ -102,6 +102,7 @@ class CallPlan:
     """That of the function which the entry point calls."""
     uses_callbacks: bool = False
     """Whether it has async types, or may reach a task or a Python handler."""
+    calls_python: bool = False
 
     @cached_property
     def keywords(self) -> tuple[str, ...]:

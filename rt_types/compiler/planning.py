@@ -64,6 +64,7 @@ class Facts(NamedTuple):
     """Whether it may reach a Python handler or a task."""
     takes_addresses: bool = False
     """Whether it may take the address of a function."""
+    calls_python: bool = False
 
 
 def analyze(module: ModuleOp, target: Target) -> dict[str, Facts]:
@@ -71,6 +72,7 @@ def analyze(module: ModuleOp, target: Target) -> dict[str, Facts]:
     graph = call_graph(module)
     effects, work = effects_of(module, graph), work_of(graph)
     calling = graph.reaching(lambda op: op.name == "rt.call" or op.dialect_name() == "async")
+    handing = calling and graph.reaching(lambda op: op.name == "rt.call")
     taking = graph.reaching(lambda op: op.name == "func.constant")
     used = {reading.text(op, "name") for op in module.walk() if op.name == "memref.get_global"}
     variables = {}
@@ -80,7 +82,9 @@ def analyze(module: ModuleOp, target: Target) -> dict[str, Facts]:
             with blaming(op):
                 variables[reading.text(op, "sym_name")] = symbol_of(op), size_bytes_of(op, target)
     return {
-        name: Facts(effects[name], work[name], variables, name in calling, name in taking)
+        name: Facts(
+            effects[name], work[name], variables, name in calling, name in taking, name in handing
+        )
         for name in graph.functions
     }
 
@@ -193,6 +197,7 @@ def plan_call(function: Operation, target: Target, facts: Facts) -> CallPlan | U
         facts.uses_callbacks
         or any(p.is_async for p in parameters)
         or any(r.is_async for r in results),
+        facts.calls_python,
     )
 
 

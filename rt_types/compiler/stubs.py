@@ -19,6 +19,7 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from rt_types.abi.attributes import CONVENTION, check_call
 from rt_types.abi.calculator import abi_under
 from rt_types.abi.conventions import UNROLLED, Convention
+from rt_types.abi.ffi import Handler
 from rt_types.abi.handles import has_handles, is_handle
 from rt_types.abi.interface import FRESH, Summary
 from rt_types.abi.packing.specs import MemRefSpec
@@ -26,7 +27,7 @@ from rt_types.abi.targets import Target
 from rt_types.abi.values import on_memrefs, storage_of
 from rt_types.abi.xla import outs_of
 from rt_types.compiler.artifact import Artifact, Export, Imports, Options
-from rt_types.compiler.driver import as_loops, emit_artifact
+from rt_types.compiler.driver import as_loops, emit_artifact, handler_artifact
 from rt_types.compiler.plan import CallPlan, Parameter, Uncallable
 from rt_types.compiler.planning import Facts, analyze, plan_call, tensor_arguments, written_of
 from rt_types.compiler.units import with_object_code
@@ -79,6 +80,7 @@ def compile_stubs(
     target: Target,
     results_to_outs: bool,
     rules: tuple[str, ...],
+    handler: Handler | None = None,
 ) -> Artifact:
     """The stubs are written as loops over memrefs are, and so skip the first passes."""
     stubs, exports, proved = ModuleOp([]), {}, _proved(text, target, rules)
@@ -123,10 +125,14 @@ def compile_stubs(
     support.declare_called(stubs)
     # Which registers a vector is passed in depends on the CPU, and upstream's default is the oldest.
     with room_to_nest():
-        run_passes(stubs, DESCRIPTOR_PASSES, target)
-        return with_object_code(
-            emit_artifact(stubs, target, Options("generic"), exports, Imports())
-        )
+        run, rest = partial(run_passes, stubs, target=target), (exports, Imports())
+        if handler:
+            stub_name = f"stub.{list(exports).index(handler.function)}"
+            options = Options("generic", handler=handler._replace(function=stub_name))
+            rest = {stub_name: exports[handler.function]}, Imports()
+            return with_object_code(handler_artifact(stubs, target, options, *rest, run))
+        run(DESCRIPTOR_PASSES)
+        return with_object_code(emit_artifact(stubs, target, Options("generic"), *rest))
 
 
 def _has_ready_handles(signature: FunctionType, convention: Convention) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from rt_types.compiler.artifact import IS_VARIABLE, Artifact, ObjectCode
 from rt_types.compiler.entry.function import emit_entry, emit_is_variable
 from rt_types.compiler.llvm import codegen, support
-from rt_types.lowering.ir.symbols import INITIALIZER
+from rt_types.lowering.ir.symbols import FFI_HANDLER, INITIALIZER
 from rt_types.native.ir_text import ModuleText
 from rt_types.native.symbols import RUN_LOOPS
 
@@ -22,8 +22,11 @@ def with_object_code(artifact: Artifact) -> Artifact:
     assert ir is not None
     for plan in [plan for plan in artifact.plans.values() if plan.uses_callbacks][:1]:
         emit_is_variable(ir, plan.variables)
-    common = [name for name in (INITIALIZER, IS_VARIABLE) if name in ir.definitions]
+    common = [name for name in (INITIALIZER, IS_VARIABLE, FFI_HANDLER) if name in ir.definitions]
     if len(artifact.units) <= 1:
+        # A handler for XLA is compiled later, and imports the variables.
+        variables = (v for plan in artifact.plans.values() for v in plan.variables.values() if v)
+        common += sorted({symbol for symbol, _ in variables} & ir.references.keys())
         code = _compile(artifact, ir, list(artifact.plans), common)
         return replace(artifact, ir=None, units=(), object_code=code)
     codegen.check(artifact.options.cpu, str(ir), support.kernel_ir(artifact, ir.declarations))

@@ -17,7 +17,7 @@ _Refusals = tuple[tuple[Callable[[Any], object], str, str], ...]
 
 
 @cache
-def _torch_dtype(dtype: object) -> np.dtype[Any] | None:
+def dtype_of_torch(dtype: object) -> np.dtype[Any] | None:
     """The names are NumPy's. PyTorch's integers of under 8 bits do not define their bytes."""
     name = str(dtype).removeprefix("torch.")
     if name == "bool":
@@ -49,7 +49,7 @@ _TORCH_REFUSALS: _Refusals = (
     (lambda t: t.is_conj(), "has the conjugate bit set", "pass .resolve_conj()"),
     (lambda t: t.is_neg(), "has the negative bit set", "pass .resolve_neg()"),
     (
-        lambda t: _torch_dtype(t.dtype) is None,
+        lambda t: dtype_of_torch(t.dtype) is None,
         "has elements of {0.dtype}, which no array can have",
         "convert it with .to(...), or pass its bytes as .view(torch.uint8)",
     ),
@@ -101,7 +101,7 @@ def is_jax(value: object) -> bool:
 def from_torch(tensor: Any, lasts: bool) -> NDArray[Any]:
     """A view that holds the storage. DLPack's holds the tensor, and would dangle after `set_`."""
     _check(tensor, "tensor", _TORCH_REFUSALS)
-    dtype = _torch_dtype(tensor.dtype)
+    dtype = dtype_of_torch(tensor.dtype)
     assert dtype is not None
     if lasts:  # The one way to forbid `resize_`, which would free the memory, is `Tensor.numpy`.
         integer = getattr(sys.modules["torch"], f"int{8 * min(dtype.itemsize, 8)}")

@@ -12,7 +12,7 @@ from rt_types.native.symbols import MATH
 
 _MODULES = (
     *("memory", "context", "tensors", "atomics", "floats", "printing", "tasks", "standalone"),
-    *("parallel", "contraction.entries", "copy.jobs", "copy.strided", "copy.plans"),
+    *("parallel", "contraction.entries", "copy.jobs", "copy.strided", "copy.plans", "ffi"),
 )
 """They are imported in this order until a symbol is found, so the rarely needed ones come last."""
 

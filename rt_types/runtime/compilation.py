@@ -5,16 +5,22 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from weakref import WeakValueDictionary
 
 from rt_types.abi.targets import Target
-from rt_types.compiler.artifact import Export
+from rt_types.compiler.artifact import Artifact, Export
 from rt_types.dialects.syntax.text import Text
 from rt_types.locking import LOCK
 from rt_types.pickles import Reduced, reduced
 from rt_types.runtime.functions import Function, Maker
 from rt_types.runtime.libraries.opening import LibraryPath
+
+if TYPE_CHECKING:
+    from rt_types.abi.ffi import Handler
+
+Linked: TypeAlias = tuple[Artifact, Mapping[str, int], Mapping[str, Any]]
+"""An artifact, the addresses of its imports, and the memory of its constants."""
 
 PICKLED: WeakValueDictionary[str, Compilation] = WeakValueDictionary()
 """Those that a pickle may name, by their identities."""
@@ -39,6 +45,8 @@ class Compilation:
     target: Target
     exports: Mapping[str, Export]
     make: Maker
+    link_handler: Callable[[Handler], Linked]
+    """Compiles the source again, as a handler for XLA."""
     has_state: bool
     """Whether another compilation of the recipe might answer differently."""
     identity: str = field(default_factory=lambda: os.urandom(16).hex())

@@ -28,6 +28,13 @@ def may_copy(on_mismatch: str) -> bool:
     return on_mismatch == "copy"
 
 
+def imports_of(
+    artifact: Artifact, addresses: Mapping[str, int], memory: Mapping[str, NDArray]
+) -> dict[str, int]:
+    constants = {symbol: array.ctypes.data for symbol, array in memory.items()}
+    return {**addresses, **support.imports_for(artifact), **constants}
+
+
 def load_artifact(
     artifact: Artifact,
     key: str | None,
@@ -39,8 +46,7 @@ def load_artifact(
     """Link the code to the `addresses` of its imports, to its handlers, to the support code and to
     the `memory` of its constants."""
     shared, plans = cpython.imports(artifact.target), artifact.plans
-    imports = {**addresses, **shared, **support.imports_for(artifact)}
-    imports |= {symbol: array.ctypes.data for symbol, array in memory.items()}
+    imports = shared | imports_of(artifact, addresses, memory)
     for plan in plans.values():
         imports |= {symbol: id(value) for symbol, value in plan.objects().items()}
     forward, first_call = shared["py.forward"], shared["py.first_call"]

@@ -8,6 +8,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,6 +17,7 @@ from xdsl.ir import Operation
 from rt_types.abi.attributes import conventions_of, has_local_linkage, host_target, is_bare
 from rt_types.abi.compatibility import changes_of
 from rt_types.abi.conventions import C_INTERFACE, UNROLLED, Convention
+from rt_types.abi.ffi import Handler
 from rt_types.abi.file_report import report_of
 from rt_types.abi.handles import C_FUNCTIONS
 from rt_types.abi.interface import Interface, imports_of, record_in, records_in
@@ -32,7 +34,7 @@ from rt_types.errors import AbiError, ArgumentError, CompileError, ParseError
 from rt_types.foreign.dynamo import untraced
 from rt_types.lowering.ir.symbols import KEEPS_TENSORS
 from rt_types.native.system import elf, host
-from rt_types.runtime.compilation import Compilation, Recipe, pinned
+from rt_types.runtime.compilation import Compilation, Linked, Recipe, pinned
 from rt_types.runtime.functions import load_artifact, may_copy
 from rt_types.runtime.libraries.opening import Library, LibraryPath, open_libraries
 from rt_types.runtime.module import Module
@@ -110,8 +112,14 @@ def load(
         (f.header.name, f.callee, f.convention.name, f.keeps_tensors, f.summary) for f in found
     ]
     key = disk.key_of("load", text.content, text.name, target, choices, outs, rules)
+
+    def link(handler: Handler | None) -> Linked:
+        make = partial(compile_stubs, text, found, target, outs, rules, handler)
+        with disk.compiling(bool(cache)):
+            return disk.fetch(disk.key_of(key, handler), make), addresses, {}
+
     with disk.compiling(bool(cache)):
-        artifact = disk.fetch(key, lambda: compile_stubs(text, found, target, outs, rules))
+        artifact = link(None)[0]
         make = load_artifact(artifact, key if cache else None, addresses, {}, copies)
     options = {
         "library": pinned(library),
@@ -125,7 +133,7 @@ def load(
         **({} if prefix is None else {"prefix": prefix}),
     }
     recipe = Recipe("load", text, options)
-    return Module(Compilation(recipe, target, artifact.exports, make, has_state=True))
+    return Module(Compilation(recipe, target, artifact.exports, make, link, has_state=True))
 
 
 def _text_of(signatures: Source | None) -> Text:

@@ -19,7 +19,7 @@ from rt_types.errors import ArgumentError, NoSuchFunctionError
 from rt_types.foreign.dynamo import untraced
 from rt_types.locking import LOCK
 from rt_types.pickles import Reduced, reduced
-from rt_types.runtime.compilation import Compilation, Recipe, pinned
+from rt_types.runtime.compilation import Compilation, Linked, Recipe, pinned
 from rt_types.runtime.functions import (
     Function,
     as_called,
@@ -35,6 +35,7 @@ from rt_types.runtime.libraries.opening import LibraryPath
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
+    from rt_types.abi.ffi import Handler
     from rt_types.abi.records import FunctionAbi
 
 _OPTIONAL = ("fastmath", "threads", "map")
@@ -183,18 +184,12 @@ def compile(
             from rt_types.types.conversions import Converter
 
             options = options._replace(map=rules_for(source, Converter(conversions)))
-        key = disk.key_of(text.key(), origins, options) if cache else ""
         linker = Linker(custom_calls, paths, partial(_compile_stub, paths, cpu, bool(cache)))
-        artifact = disk.fetch(
-            key,
-            lambda: _compiled(source, options, linker, text.blobs),
-            lambda found: found.imports.agree_with(linker, found.target),
-        )
-        addresses = linker.addresses(artifact.imports)
-        storage = Storage(
-            text.blobs, resources, partial(compile, cpu=cpu, threads=threads, cache=cache)
-        )
-        memory = storage.loaded(artifact.constants)
+        folder = partial(compile, cpu=cpu, threads=threads, cache=cache)
+        storage = Storage(text.blobs, resources, folder)
+        key = disk.key_of(text.key(), origins, options) if cache else ""
+        link = partial(_linked, text.blobs, options, key, linker, storage)
+        artifact, addresses, memory = link(source, None)
         make = load_artifact(artifact, key or None, addresses, linker.handlers, copies, memory)
     libraries = list(map(pinned, paths))
     given: dict[str, object] = {"checked": options.checked, "on_mismatch": on_mismatch}
@@ -203,7 +198,26 @@ def compile(
     given |= {"resources": storage.bound} if resources else {}
     recipe = Recipe("compile", text, given, linker.current_handlers)
     has_state = bool(artifact.has_variables or libraries or linker.handlers or resources)
-    return Module(Compilation(recipe, artifact.target, artifact.exports, make, has_state))
+    made = artifact.target, artifact.exports, make, partial(link, text)
+    return Module(Compilation(recipe, *made, has_state))
+
+
+def _linked(
+    blobs: Blobs,
+    options: Options,
+    key: str,
+    linker: Linker,
+    storage: Storage,
+    source: Source,
+    handler: "Handler | None",
+) -> Linked:
+    with disk.compiling(bool(key)):
+        artifact = disk.fetch(
+            disk.key_of(key, handler) if handler else key,
+            lambda: _compiled(source, options._replace(handler=handler), linker, blobs),
+            lambda found: found.imports.agree_with(linker, found.target),
+        )
+        return artifact, linker.addresses(artifact.imports), storage.loaded(artifact.constants)
 
 
 def _compile_stub(

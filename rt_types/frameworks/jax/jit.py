@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from rt_types.arguments import diagnosed, shown, thread_count
-from rt_types.errors import ArgumentError, CompileError
+from rt_types.errors import ArgumentError
+from rt_types.frameworks import require
 from rt_types.runtime.compilation import pinned
 from rt_types.runtime.functions import Function
 from rt_types.runtime.libraries.opening import LibraryPath
@@ -52,13 +53,7 @@ def jit(
             f"rt.jit takes a function, not {shown(function)}\n"
             "note: give its options by keyword, as in @rt.jit(static_argnums=0)"
         )
-    try:
-        import jax  # noqa: F401
-    except ImportError as error:
-        raise CompileError(
-            f"rt.jit needs JAX, which cannot be imported: {error}\n"
-            "note: install the jax extra, with pip install 'rt-types[jax]'"
-        ) from error
+    require("jax", "rt.jit")
     from rt_types.frameworks.jax.dispatch import Jitted
 
     return Jitted(function, **options)

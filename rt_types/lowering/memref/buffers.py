@@ -16,16 +16,16 @@ from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memref.scratch import allocate
 from rt_types.lowering.memref.values import Ranked
 
-_HEADER_BYTES = 16
+HEADER_BYTES = 16
 CACHE_LINE_BYTES = 64
 
 
 def allocate_counted(b: Builder, size_bytes: Count, align_bytes: int) -> tuple[SSAValue, SSAValue]:
     """The header, and the elements after it."""
     align_bytes = max(align_bytes, CACHE_LINE_BYTES)
-    header, _ = allocate(b, multiply_add(b, size_bytes, 1, _HEADER_BYTES + align_bytes), 1)
+    header, _ = allocate(b, multiply_add(b, size_bytes, 1, HEADER_BYTES + align_bytes), 1)
     support.call(b, "rt.own_buffer", header, header)
-    after = llvm_ops.advance(b, header, _HEADER_BYTES)
+    after = llvm_ops.advance(b, header, HEADER_BYTES)
     return header, support.call(b, "rt.align", after, align_bytes)[0]
 
 
@@ -52,7 +52,7 @@ def _with_allocated(change: Callable[[Builder, SSAValue], SSAValue]) -> Rule:
 
 
 def _adopted(b: Builder, elements: SSAValue) -> SSAValue:
-    header, _ = allocate(b, _HEADER_BYTES, 1)
+    header, _ = allocate(b, HEADER_BYTES, 1)
     support.call(b, "rt.own_buffer", header, elements)
     return header
 

@@ -18,6 +18,11 @@ def get_fpcr() -> int: ...
 def set_fpcr(mode: int) -> None: ...
 
 
+def flush_bits() -> int:
+    """Those of a mode that flush subnormal operands and results."""
+    return 0x8040 if config.target.architecture == "x86_64" else 1 << 24 | 1 << 19
+
+
 def get_float_mode() -> int:
     """It is known only on x86-64 and AArch64."""
     mode = 0

@@ -163,6 +163,12 @@ def refuse_hidden_overlaps(arguments: Sequence[Borrowed]) -> None:
                 )
 
 
+def has_room_for(type: MemRefSpec, sizes: Sequence[int]) -> bool:
+    """Whether a memref of this type and these sizes can have an element for each index."""
+    strides = _complete_strides(sizes, arrays.required_strides(type, sizes))
+    return bool(type.placement) or not _repeats_elements(sizes, strides)
+
+
 def _complete_strides(shape: Sequence[int], required: Sequence[Static]) -> list[int]:
     """Choose the strides that are left open, each to step over everything before it."""
     axes = list(zip(shape, required, strict=True))

@@ -18,13 +18,14 @@ class Units:
         """`key` is the artifact's in the cache, if that is used. The code uses what `needs` holds."""
         self._artifact = artifact
         self._key = key
-        self._imports = dict(imports)
+        self.imports = dict(imports)
+        """The address of each symbol that a unit may import, the globals included."""
         self._needs = needs
         self._units = {name: unit for unit in artifact.units for name in unit}
         self._entries: dict[str, int] = {}
         self._loaded: list[code.Code] = []
         self.addresses = self._load(artifact.object_code) if artifact.object_code.symbols else {}
-        self._imports |= self.addresses if self._units else {}
+        self.imports |= self.addresses
         if INITIALIZER in self.addresses:
             ctypes.CFUNCTYPE(None)(self.addresses[INITIALIZER])()
 
@@ -48,7 +49,7 @@ class Units:
         return compile_unit(self._artifact, unit)
 
     def _load(self, found: ObjectCode) -> dict[str, int]:
-        loaded = code.link(found.images, found.symbols, self._imports)
+        loaded = code.link(found.images, found.symbols, self.imports)
         self._loaded.append(loaded)
         self._entries |= {name: loaded.addresses[entry] for name, entry in found.entries.items()}
         return loaded.addresses

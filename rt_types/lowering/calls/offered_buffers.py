@@ -1,0 +1,125 @@
+"""Computing a call's results in buffers that nobody else can see, such as XLA's.
+
+An allocation that runs at most once, and that is likely to become a result, takes that result's buffer
+if it has its size. This is only a guess, so the caller checks where each result has ended up.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from xdsl.dialects.builtin import MemRefType, ModuleOp, i64
+from xdsl.ir import BlockArgument, Operation, OpResult, Region, SSAValue
+
+from rt_types.dialects.common import reading
+from rt_types.dialects.common.verifier import symbols_of
+from rt_types.lowering.analysis.calls import referenced
+from rt_types.lowering.calls.destinations import add_parameters
+from rt_types.lowering.ir.builder import Builder
+from rt_types.lowering.ir.conditionals import either
+from rt_types.lowering.ir.editing import ops_in, replace
+from rt_types.lowering.ir.sizes import size_of
+from rt_types.lowering.memref.allocation import dense_placement
+from rt_types.types.layouts import placement_of
+
+_WHOLE_VIEWS = (
+    *("memref.cast", "memref.collapse_shape", "memref.expand_shape", "memref.reshape"),
+    *("rt.as_unique", "rt.borrow", "rt.lend", "rt.view_as"),
+)
+
+
+def allocate_in(outs: Mapping[SSAValue, SSAValue], module: ModuleOp) -> set[SSAValue]:
+    """`outs` has a buffer for some results of a call. Gives those that an allocation may take."""
+    calls, offered = _Calls(module), set()
+    for result, out in outs.items():
+        held = reading.type_of(out, MemRefType)
+        for allocation in calls.origins(result):
+            type = reading.type_of(allocation.results[0], MemRefType)
+            is_dense = dense_placement(type) and placement_of(type) == placement_of(held)
+            is_alike = is_dense and (type.shape == held.shape or not placement_of(type))
+            if is_alike and type.element_type == held.element_type:
+                _offer(allocation, calls.passed(out, _function_of(allocation)))
+                offered.add(out)
+    return offered
+
+
+def _function_of(op: Operation) -> Operation:
+    while op.name != "func.func":
+        op = op.parent_op() or op
+    return op
+
+
+def _yielded(region: Region) -> Sequence[SSAValue]:
+    assert region.block.last_op is not None
+    return region.block.last_op.operands
+
+
+class _Calls:
+    """Follows values through the functions that have one block and one call."""
+
+    def __init__(self, module: Operation) -> None:
+        self._symbols, sites = symbols_of(module), defaultdict(list)
+        for op in ops_in(module):
+            sites[referenced(op)].append(op)
+        self._site: dict[object, Operation] = {
+            function: sites[name][0]
+            for name, function in self._symbols.items()
+            if len(sites[name]) == 1 and len(function.regions[0].blocks) == 1
+        }
+        self._passed: dict[tuple[SSAValue, Operation], SSAValue] = {}
+
+    def origins(self, value: SSAValue) -> list[Operation]:
+        """The allocations that it may be, of which at most one runs. It never enters a loop."""
+        while following := self._source(value):
+            value = following
+        if not isinstance(value, OpResult) or value.op.name not in ("memref.alloc", "scf.if"):
+            return []
+        if (op := value.op).name == "memref.alloc":
+            return [op]
+        sides = [self.origins(_yielded(region)[value.index]) for region in op.regions]
+        earlier = (side for side in sides if not all(map(op.is_ancestor, side)))
+        return next(earlier, [*sides[0], *sides[1]])
+
+    def _source(self, value: SSAValue) -> SSAValue | None:
+        if isinstance(value, BlockArgument):
+            site = self._site.get(value.block.parent_op())
+            return site.operands[value.index] if site else None
+        assert isinstance(value, OpResult)
+        if (op := value.op).name in _WHOLE_VIEWS:
+            return op.operands[0]
+        if op.name == "func.call" and (callee := self._symbols.get(referenced(op) or "")):
+            return _yielded(callee.regions[0])[value.index] if callee in self._site else None
+        initial = {"scf.for": op.operands[3:], "scf.while": op.operands}.get(op.name, ())
+        return next((x for x in initial[value.index :][:1] if x.type == value.type), None)
+
+    def passed(self, out: SSAValue, function: Operation) -> SSAValue:
+        """`out` in a function that its own reaches."""
+        if function.is_ancestor(out.owner):
+            return out
+        if (out, function) not in self._passed:
+            site = self._site[function]
+            site.operands = [*site.operands, self.passed(out, _function_of(site))]
+            type = reading.type_of(out, MemRefType)
+            (self._passed[out, function],) = add_parameters(function, [type])
+        return self._passed[out, function]
+
+
+def _offer(allocation: Operation, out: SSAValue) -> None:
+    b, type = Builder(allocation), reading.type_of(allocation.results[0], MemRefType)
+    held = reading.type_of(out, MemRefType).get_shape()
+    sizes = b.extents(reading.mixed(type.get_shape(), allocation.operands))
+    room = [size_of(b, out, axis) if size < 0 else size for axis, size in enumerate(held)]
+    pairs = zip(sizes, room, strict=True) if placement_of(type) else [map(math.prod, (sizes, room))]
+    fits = b.all(*(b.compare(size, "eq", other) for size, other in pairs))
+    if alignment := reading.integer(allocation, "alignment"):
+        address = b.value("rt.address", [out, b.index(0)], i64)
+        excess = b.value("arith.andi", [address, b.integer(alignment - 1)], i64)
+        fits = b.all(fits, b.cmpi("eq", excess, b.integer(0)))
+
+    def allocated() -> SSAValue:
+        b.insert(copy := allocation.clone())
+        return copy.results[0]
+
+    taken = partial(b.value, "rt.view_as", [out, *allocation.operands], type)
+    replace(allocation, [either(b, fits, taken, allocated)])
