@@ -13,7 +13,7 @@ from timing import RECORD, Ratio, show
 
 COMMANDS = (
     "calls", "queries", "first_result", "compute 1", "compute 2", "packing", "parallel", "relayout",
-    "loops", "fusion", "tasks", "handlers", "compiling", "models",
+    "loops", "fusion", "tasks", "handlers", "compiling", "models", "bridges",
 )  # fmt: skip
 
 

@@ -41,7 +41,7 @@ _TORCH_REFUSALS: _Refusals = (
     (
         lambda t: t.requires_grad and _is_recording(),
         "requires a gradient, and autograd cannot record this call",
-        "pass .detach() or use torch.no_grad(); for a gradient, call in a torch.autograd.Function",
+        "pass .detach() or use torch.no_grad(); for a gradient, make an op with rt.as_torch",
     ),
     (lambda t: t.is_nested, "is nested", "pass each part of .unbind(), or .to_padded_tensor(0)"),
     (lambda t: str(t.layout) != "torch.strided", "has the layout {0.layout}", "pass .to_dense()"),
@@ -64,7 +64,7 @@ _JAX_REFUSALS: _Refusals = (
     (
         lambda a: isinstance(a, sys.modules["jax"].core.Tracer),
         "is a tracer, which has no values yet",
-        "call outside jit, grad and vmap, or through jax.pure_callback",
+        "call outside jit, grad and vmap, or make an operation with rt.as_jax",
     ),
     (
         lambda a: a.is_deleted(),

@@ -131,9 +131,9 @@ def test_tensors_in_a_layout(bridge, layout):
 
 def test_xla_assigns_its_layouts_around_the_call():
     op = rt.as_jax(double("{0,1}"), like_first)
-    compiled = jax.jit(lambda x: op(x.T).T).lower(X).compile()
-    assert " copy(" not in compiled.as_text() and " transpose(" not in compiled.as_text()
-    same(compiled(X), X + X)
+    compiled = jax.jit(lambda x: op(op(x.T))).lower(X).compile()
+    assert compiled.as_text().count(" copy(") == 1  # That of the last result.
+    same(compiled(X), 4 * X.T)
 
 
 @pytest.mark.parametrize(
@@ -360,6 +360,7 @@ def test_another_process_finds_a_kernel_by_its_contents(tmp_path):
     assert run(added.replace("addf", "mulf"), added) == ["unregistered", "9.0", "6.0", "6.0"]
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 def test_inductor_export_and_autograd():
     op, scale = rt.as_torch(double("{0,1}"), like_first), rt.as_torch(rt.compile(SCALE).f)
     op.register_autograd(lambda _, gradient: op(gradient))

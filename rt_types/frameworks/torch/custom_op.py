@@ -52,7 +52,7 @@ def custom_op(operation: Operation) -> Any:
     )
     op.register_fake(partial(_fake, operation))
     # This skips PyTorch's search for aliases, which the results cannot be.
-    _library.impl(name, run, "CPU")
+    _library.impl(name, torch.compiler.disable(run), "CPU")
     return op
 
 
