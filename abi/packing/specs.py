@@ -22,6 +22,11 @@ class Spec:
     def __str__(self) -> str:
         return self.text
 
+    @property
+    def is_pointer(self) -> bool:
+        """Its Python value is an address."""
+        return self.text.startswith("!llvm.ptr")
+
 
 @dataclass(frozen=True)
 class TokenSpec(Spec):

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -16,7 +15,8 @@ import click
 
 from rt_types.cli import options
 from rt_types.cli.abi import commands as abi
-from rt_types.cli.terminal import counted, printable
+from rt_types.cli.run.command import run
+from rt_types.cli.terminal import counted, printable, progress
 from rt_types.errors import ArgumentError, ParseError
 from rt_types.files import replacing
 
@@ -65,7 +65,9 @@ def explain(file: str, exported: bool, rules: tuple[str, ...], as_json: bool) ->
     from rt_types.cli.explain.report import explanation
     from rt_types.cli.explain.tables import show
 
-    report = explanation(options.read_file(file), exported, rules)
+    text = options.read_file(file)
+    with progress(text.name):
+        report = explanation(text, exported, rules)
     options.print_report(report, as_json, show)
 
 
@@ -256,118 +258,6 @@ def relayout(file: str, output: Path, source: str | None, target: str | None) ->
     from rt_types.cli.device_files import convert
 
     convert(file, output, source, target)
-
-
-# Unknown options are let through, because an argument may be a negative number.
-@click.command(context_settings={"ignore_unknown_options": True})
-@click.argument("file")
-@click.argument("arguments", metavar="[ARG]...", nargs=-1)
-@click.option("--entry", metavar="NAME", help="The function.  [default: the only one, or main]")
-@click.option(
-    "--save",
-    metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Save each result as resultN.npy, and each written argument as written-NAME.npy.",
-)
-@click.option(
-    "--shared-lib",
-    "libraries",
-    metavar="PATH",
-    multiple=True,
-    help="A library that defines declarations.",
-)
-@click.option(
-    "--checked/--unchecked",
-    default=True,
-    show_default=True,
-    help="Check indices, views and divisions.",
-)
-@options.fastmath
-@options.threads("all the CPUs")
-@options.rules
-def run(
-    rules: tuple[str, ...],
-    checked: bool,
-    fastmath: bool,
-    threads: int | None,
-    file: str,
-    arguments: tuple[str, ...],
-    entry: str | None,
-    save: Path | None,
-    libraries: tuple[str, ...],
-) -> None:
-    """Call a function, and print its results and the arguments that it writes.
-
-    An ARG is a number, a list or a .npy file. No input file is ever changed.
-
-    \b
-      rt-types run saxpy.mlir 2.5 '[1, 2, 3]' y.npy
-    """
-    from rt_types.cli import values
-    from rt_types.runtime.call.slow_path import check_count
-    from rt_types.runtime.functions import flat, plan_of, wait_for_tasks
-    from rt_types.runtime.module import compile
-
-    for word in (word for word in (file, *arguments) if word.startswith("--")):
-        known = [
-            "--entry",
-            "--fastmath",
-            "--map",
-            "--save",
-            "--shared-lib",
-            "--threads",
-            "--unchecked",
-        ]
-        raise click.NoSuchOption(word.partition("=")[0], possibilities=known)
-    text = options.read_file(file)
-    conversions = options.converter(rules).conversions if rules else ()
-    module = compile(
-        text,
-        checked=checked,
-        shared_libs=libraries,
-        fastmath=fastmath,
-        threads=threads,
-        conversions=conversions,
-    )
-    function = flat(module[_entry_name(list(module), entry, text.name)])
-    plan = plan_of(function)
-    wait_for_tasks(function)
-    _refuse_split_lists(arguments)
-    check_count(plan, len(arguments))
-    given = [values.read_argument(*pair) for pair in zip(arguments, plan.parameters, strict=True)]
-    outputs = values.outputs_of(plan)
-    if save is not None:
-        values.check_destinations(save, outputs, [file, *arguments])
-
-    # Python would hold Ctrl-C back until the kernel ends.
-    previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
-    try:
-        results = values.settled(function(*given), len(plan.results))
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    written = [value for value, p in zip(given, plan.parameters, strict=True) if p.is_written]
-    values.report(outputs, [*results, *written], save)
-
-
-def _refuse_split_lists(words: tuple[str, ...]) -> None:
-    """Without quotes, the shell makes several words of `[1, 2]`."""
-    for word in words[:-1]:
-        if word.startswith("[") and word.endswith(","):
-            raise ArgumentError(
-                f"the list {word} ends at a space\nnote: quote it, as in '[[1, 2], [3, 4]]'"
-            )
-
-
-def _entry_name(names: list[str], wanted: str | None, file: str) -> str:
-    if wanted is None and (len(names) == 1 or "main" in names):
-        return names[0] if len(names) == 1 else "main"
-    for name in (wanted, wanted.removeprefix("@")) if wanted else ():
-        if name in names:
-            return name
-    if not names:
-        raise ArgumentError(f"{file} has no public function\nnote: remove 'private' from one")
-    problem = "several functions" if wanted is None else f"no public function @{wanted}"
-    raise ArgumentError(f"{file} has {problem}\nnote: choose with --entry from {', '.join(names)}")
 
 
 COMMANDS = [*abi.COMMANDS, cache, explain, layout, opt, relayout, run]

@@ -1,7 +1,11 @@
 """Lines and tables for the terminal. Users' text is never read as markup or as escape sequences."""
 
+import logging
 import sys
-from collections.abc import Iterable, Sequence
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from rt_types.notebook import printable as printable
@@ -44,3 +48,45 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     if table.rows:
         new_console().print(Padding(table, (0, 0, 0, 2), expand=False))
+
+
+_QUIET_SECONDS = 1.0
+
+
+class _LastStep(logging.Handler):
+    text = "reading"
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.text = record.getMessage()
+
+
+@contextmanager
+def progress(name: str) -> Iterator[None]:
+    """On a terminal, once a compilation has taken a second, show its step until it ends."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    step, has_ended, start = _LastStep(), threading.Event(), time.monotonic()
+
+    def line() -> Text:
+        return Text(printable(f"Compiling {name}, {time.monotonic() - start:.0f} s: {step.text}"))
+
+    def show() -> None:
+        if not has_ended.wait(_QUIET_SECONDS):
+            with Console(stderr=True).status(line()) as status:
+                while not has_ended.wait(0.2):
+                    status.update(line())
+
+    thread, logger = threading.Thread(target=show), logging.getLogger("rt_types")
+    logger.addHandler(step)
+    logger.setLevel(logging.DEBUG)
+    thread.start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        thread.join()
+        logger.removeHandler(step)

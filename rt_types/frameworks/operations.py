@@ -87,8 +87,11 @@ class Operation:
     def _check(self, who: str, value: Parameter | Result) -> None:
         if value.is_async or isinstance(value.type, TokenSpec):
             self.refuse(f"its {who} is async", "call it from a function that awaits that")
-        is_pointer = value.type.text.startswith("!")
-        if isinstance(value.type, VectorSpec) or is_pointer or not value.type.element.dtypes:
+        if (
+            isinstance(value.type, VectorSpec)
+            or value.type.is_pointer
+            or not value.type.element.dtypes
+        ):
             reason = f"its {who} is a {value.shown}, which is no array and no number"
             self.refuse(reason, "call it from a function on tensors, memrefs and scalars")
 

@@ -1,5 +1,6 @@
 """The passes, in their order and by their names."""
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, fields
@@ -140,6 +141,9 @@ def run_passes(
             continue
         step = kind(
             **{field.name: given[field.name] for field in fields(kind) if field.name in given}
+        )
+        logging.getLogger(__name__).debug(
+            "pass %d of %d, %s", ALL_PASSES.index(kind) + 1, len(ALL_PASSES), kind.name
         )
         with observer(step, module):
             step.apply(context, module)

@@ -1,3 +1,8 @@
+import os
+import pty
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import ml_dtypes
@@ -86,3 +91,66 @@ def test_a_failure_gives_the_file_and_line(run):
         1,
         "Error: k.mlir:2:2: assertion failed: [red]no\\x1b\n",
     )
+
+
+GATHER = """func.func @f(%table: memref<?x3xf32, #rt.layout<{0,1:T(2,2)}>>, %i: index, %out: memref<?xf32>) {
+  %c0 = arith.constant 0 : index
+  %x = memref.load %table[%i, %c0] : memref<?x3xf32, #rt.layout<{0,1:T(2,2)}>>
+  %old = memref.load %out[%c0] : memref<?xf32>
+  %one = arith.constant 1.0 : f32
+  %is_fresh = arith.cmpf ole, %old, %one : f32
+  cf.assert %is_fresh, "an earlier call has written it"
+  %y = arith.addf %x, %one : f32
+  memref.store %y, %out[%c0] : memref<?xf32>
+  return
+}"""
+
+
+def test_random_arguments_are_seeded_sized_and_saved(run):
+    output = run(GATHER, "--random", "--size", "table=5x3", "--size", 2, "--save", ".").output
+    table, i, out = (np.load(f"random-{name}.npy") for name in ("table", "i", "out"))
+    assert (table.shape, out.shape) == ((5, 3), (2,))
+    same(np.load("written-out.npy"), np.float32([table[i, 0] + 1, out[1]]))
+    again = ("--random", "--size", "2", "--size=%table=5,3")
+    assert output == run(GATHER, *again).output != run(GATHER, *again, "--seed", 1).output
+    assert f"= [{table[4, 0] + 1!s}" in run(GATHER, "_", 4, "[0]", *again).output
+
+
+@pytest.mark.parametrize("type", ["i1", "i7", "ui2", "bf16", "complex<f64>", "vector<2x3xi8>", "memref<*xf8E5M2>", "tensor<f16>", "!async.value<memref<?xi1>>"])  # fmt: skip
+def test_a_random_argument_of_any_type(run, type):
+    assert f"result 0: {type} = " in run(identity(type), "--random").output
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--size", "4"], "--size and --seed are for --random"),
+        (["--random", "--size", "3x4"], "write --size 64, or --size table=3x4"),
+        (["--random", "--size", "i=3"], "one of the random arrays ['table', 'out'], not 'i=3'"),
+        (["--random", "--size", "table=3x4"], "cannot have the shape (3, 4)"),
+        (["--random", "--size", "9" * 18], "give a smaller --size"),
+        (["--random", "1", "2", "3", "4"], "takes 3 arguments"),
+    ],
+)
+def test_wrong_options_for_random_arguments(run, words, message):
+    result = run(GATHER, *words)
+    assert result.exit_code and message in result.output
+
+
+def test_each_timed_call_gets_the_first_values(run):
+    last = run(GATHER, "--random", "--time").output.splitlines()[-1]
+    assert re.fullmatch(r"time: [\d.]+ [nµm]?s, the best of \d+ calls?; --unchecked .*", last)
+
+
+def test_a_long_compilation_shows_its_step_on_a_terminal(tmp_path):
+    (tmp_path / "[bold].mlir").write_text(identity("f32"))
+    slowed = """import time, rt_types.cli, rt_types.lowering.pipeline as p
+p.CheckLowered.apply = lambda *_: time.sleep(1.6)
+rt_types.cli.main(["run", "[bold].mlir", "2"])"""
+    options = {"cwd": tmp_path, "env": os.environ | {"RT_TYPES_CACHE": "0", "TERM": "xterm"}}
+    ours, theirs = pty.openpty()
+    printed = subprocess.check_output([sys.executable, "-c", slowed], stderr=theirs, **options)
+    assert printed == b"result 0: f32 = 2.0\n"
+    os.close(theirs)
+    with open(ours, "rb", buffering=0) as terminal:
+        assert re.search(rb"Compiling \[bold\].mlir, \d+ s: ", terminal.read(1 << 16))

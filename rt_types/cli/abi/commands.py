@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rt_types.cli import options
-from rt_types.cli.terminal import printable
+from rt_types.cli.terminal import printable, progress
 from rt_types.errors import Error, ParseError
 from rt_types.files import refuse_overwriting, replacing
 
@@ -140,10 +140,10 @@ def build(
     from rt_types.runtime.building import write_library
 
     given["convention"] = given["convention"] or None
-    interface = Interface(
-        translated(options.read_file(file)), **given, convert=options.converter(rules)
-    )
-    write_library(interface.text, interface, output, cpu, fastmath, threads)
+    text = options.read_file(file)
+    with progress(text.name):
+        interface = Interface(translated(text), **given, convert=options.converter(rules))
+        write_library(interface.text, interface, output, cpu, fastmath, threads)
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """LLVM, through llvmlite: from the text of IR to optimised machine code."""
 
+import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -153,6 +154,7 @@ def optimize(
 
     Code that is not to be vectorised runs as fast after O1, and is ready sooner.
     """
+    logging.getLogger(__name__).debug("LLVM")
     _hide(module, exports)
     options = llvm.create_pipeline_tuning_options(speed_level=2 if vectorize else 1)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = vectorize

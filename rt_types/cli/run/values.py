@@ -98,6 +98,13 @@ class Output(NamedTuple):
     element: Element
 
 
+def inputs_of(parameters: Sequence[Parameter]) -> list[Output]:
+    return [
+        Output(f"random {p.name}: {p.shown}", f"random-{p.name}.npy", p.type.element)
+        for p in parameters
+    ]
+
+
 def outputs_of(plan: CallPlan) -> list[Output]:
     """The results, and then the arguments that the kernel may write."""
     results = [
@@ -118,10 +125,15 @@ def check_destinations(folder: Path, outputs: Sequence[Output], inputs: Sequence
             raise ArgumentError(f"cannot save {output.label}: NumPy has no dtype for it")
 
 
-def report(outputs: Sequence[Output], values: Sequence[Any], folder: Path | None) -> None:
+def report(
+    outputs: Sequence[Output], values: Sequence[Any], folder: Path | None, in_brief: bool = False
+) -> None:
+    """In brief, only the shape of an array is printed."""
     values = [np.asarray(value) if isinstance(value, Buffer) else value for value in values]
     for output, value in zip(outputs, values, strict=True):
-        click.echo(f"{printable(output.label)} = {_shown(value, output.element)}")
+        is_brief = in_brief and np.ndim(value)
+        text = f", of shape {value.shape}" if is_brief else f" = {_shown(value, output.element)}"
+        click.echo(printable(output.label) + text)
     for output, value in zip(outputs, values, strict=True):
         if folder and value is not None:
             dtype = None if isinstance(value, np.ndarray) else output.element.dtypes[0]
