@@ -23,7 +23,7 @@ import upstream
 from rt_types.lowering.pipeline import PASSES
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = sorted(path for path in ROOT.glob("examples/*") if path.is_file())
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
@@ -48,7 +48,10 @@ class Reader:
 
     def sh(self, lines):
         for line in lines.replace("\\\n", "").splitlines():
-            self._succeed(shlex.split(line, comments=True))
+            command, _, saved = line.partition(" > ")
+            printed = self._succeed(shlex.split(command, comments=True))
+            if saved:
+                Path(saved).write_text(printed)
 
     def console(self, session):
         before, *steps = re.split(r"^\$ ", session, flags=re.MULTILINE)
@@ -86,6 +89,7 @@ class Reader:
     def _succeed(self, words):
         failed, printed = self._run(words)
         assert not failed, printed
+        return printed
 
     def _run(self, words):
         program, *arguments = words
@@ -154,7 +158,7 @@ def test_the_source_files_that_a_page_names_exist(page):
 
 def test_the_readme_lists_every_page():
     assert [
-        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()
+        page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()
     ] == []
 
 
