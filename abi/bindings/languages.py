@@ -20,7 +20,8 @@ def bindings_of(interface: Interface, language: str) -> str:
         if interface.convention or interface.is_built:
             raise ArgumentError(
                 f"the bindings for {language} need the convention 'status', and not "
-                f"{interface.convention or 'the default'!r}\nnote: build with that, or use the C header"
+                f"{repr(interface.convention) if interface.convention else 'the default'}\n"
+                "note: build with --convention status, or use the C header"
             )
         interface = replace(interface, convention=STATUS.name)
     text: str = import_module(f"{__package__}.{LANGUAGES[language]}").write(interface)

@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -96,11 +97,17 @@ def read_text(source: str | bytes | os.PathLike[str] | Text) -> Text:
         return Text.of_bytecode([source], "<bytecode>")
     if isinstance(source, str) and not _names_a_file(source):
         _check_size(len(source), "<string>", 2)
+        if re.fullmatch(r"[\w./-]+", source) and os.path.isfile(source):
+            raise ParseError(
+                f"a string is read as MLIR text unless it ends in .mlir, but {source} is a file\n"
+                f"note: give pathlib.Path({source!r})"
+            )
         return _cut(chunks_of(source), "<string>")
     if not isinstance(source, str | os.PathLike):
         raise ArgumentError(
             f"expected MLIR text, a Path or a ModuleOp, got {type(source).__name__}"
             + "\nnote: decode the bytes first" * isinstance(source, bytes)
+            + "\nnote: for a JAX function, use rt.jit" * callable(source)
             + "\nnote: for a module of upstream's, give str(module)" * hasattr(source, "operation")
         )
     try:

@@ -77,6 +77,7 @@ def progress(name: str) -> Iterator[None]:
     def show() -> None:
         if not has_ended.wait(_QUIET_SECONDS):
             with Console(stderr=True).status(line()) as status:
+                status.console.show_cursor()  # Ctrl-C may end the process at once.
                 while not has_ended.wait(0.2):
                     status.update(line())
 

@@ -247,8 +247,14 @@ def parse_type(
 def _parse_type(text: str, keeps_unknown: bool, context: Context | None = None) -> TypeAttribute:
     parser = TypeParser(context or _type_context(), text, "<type>")
     parser.keeps_unknown = keeps_unknown
-    with parser.reading():
-        return _last_type(parser)
+    try:
+        with parser.reading():
+            return _last_type(parser)
+    except ParseError as error:
+        if keeps_unknown or "' is not registered" not in str(error):
+            raise
+        remedy = "give its dialect in dialects=, or pass allow_unregistered=True"
+        raise ParseError(f"{error}\nnote: {remedy}") from None
 
 
 def _last_type(parser: TypeParser) -> TypeAttribute:

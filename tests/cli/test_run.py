@@ -1,6 +1,7 @@
 import os
 import pty
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -124,6 +125,12 @@ def test_a_random_argument_of_any_type(run, type):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
+        (["--time"], "or add --random"),
+        (["--random", "--size", "9" * 15], "give a smaller --size"),
+        (
+            ["--random", "_", "99", "--unchecked"],
+            "is out of bounds on axis 0, of size 8\nnote: if the random",
+        ),
         (["--size", "4"], "--size and --seed are for --random"),
         (["--random", "--size", "3x4"], "write --size 64, or --size table=3x4"),
         (["--random", "--size", "i=3"], "one of the random arrays ['table', 'out'], not 'i=3'"),
@@ -135,6 +142,21 @@ def test_a_random_argument_of_any_type(run, type):
 def test_wrong_options_for_random_arguments(run, words, message):
     result = run(GATHER, *words)
     assert result.exit_code and message in result.output
+
+
+def test_a_random_float_is_never_zero(run):
+    run(identity("tensor<999xf4E2M1FN>"), "--random", "--save", ".")
+    assert {*np.load("random-x.npy").view(ml_dtypes.float4_e2m1fn).tolist()} == {0.5, 1}
+
+
+def test_ctrl_c_does_not_wait_for_the_compiler(tmp_path):
+    """Python's own handler would run only once native code has returned, and exit with 1."""
+    (tmp_path / "k.mlir").write_text(identity("f32"))
+    interrupted = """import signal, rt_types.cli, rt_types.lowering.pipeline as p
+p.CheckLowered.apply = lambda *_: signal.raise_signal(signal.SIGINT)
+rt_types.cli.main(["run", "k.mlir", "2"])"""
+    options = {"cwd": tmp_path, "env": os.environ | {"RT_TYPES_CACHE": "0"}}
+    assert subprocess.call([sys.executable, "-c", interrupted], **options) == -signal.SIGINT
 
 
 def test_each_timed_call_gets_the_first_values(run):

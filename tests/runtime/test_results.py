@@ -282,10 +282,18 @@ def test_sources(tmp_path):
     assert str(stock) == before
 
 
+def test_a_file_name_with_another_suffix_needs_a_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "k.txt").touch()
+    with pytest.raises(rt.ParseError, match=r"give pathlib.Path\('k.txt'\)"):
+        rt.compile("k.txt")
+
+
 @pytest.mark.parametrize(
     ("error", "source", "options", "words"),
     [
         (rt.ParseError, "missing.mlir", {}, "cannot read missing.mlir"),
+        (rt.ArgumentError, abs, {}, "use rt.jit"),
         (rt.ArgumentError, b"", {}, "bytes"),
         (rt.ArgumentError, "", {"on_mismatch": "cast"}, "'copy' or 'error'"),
         (rt.ArgumentError, "", {"cpu": "pentium"}, "'host'"),

@@ -123,7 +123,7 @@ def test_a_type_that_was_built_in_python():
 @pytest.mark.parametrize("text", ["!my.type", "memref<4xf32, #my.space>", "!my<a>"])
 def test_an_unknown_dialect_is_read_only_on_request(text):
     rt.parse_type(text, allow_unregistered=True)
-    with pytest.raises(rt.ParseError):
+    with pytest.raises(rt.ParseError, match="allow_unregistered=True"):
         rt.parse_type(text)
 
 

@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,13 @@ import click
 
 from rt_types.cli import options
 from rt_types.cli.terminal import progress
-from rt_types.errors import ArgumentError
+from rt_types.errors import ArgumentError, KernelError
 
 _BLANK = "_"
+_RANDOM_NOTE = (
+    "\nnote: if the random arguments do not suit it, give a shape with --size NAME=3x4, "
+    "or give values, with _ for each random one"
+)
 
 
 # Unknown options are let through, because an argument may be a negative number.
@@ -67,9 +72,10 @@ def run(
     save: Path | None,
     libraries: tuple[str, ...],
 ) -> None:
-    """Call a function, and print its results and the arguments that it writes.
+    """Call a function, and print its results.
 
-    An ARG is a number, a list or a .npy file. No input file is ever changed.
+    An ARG is a number, a list or a .npy file. Written arguments are printed too, and no
+    input file is ever changed.
 
     \b
       rt-types run saxpy.mlir 2.5 '[1, 2, 3]' y.npy
@@ -86,22 +92,37 @@ def run(
     if not random and (sizes or seed is not None):
         raise click.UsageError("--size and --seed are for --random; add that")
     text = options.read_file(file)
-    with progress(text.name):
-        module = compile(
-            text,
-            checked=checked,
-            shared_libs=libraries,
-            fastmath=fastmath,
-            threads=threads,
-            conversions=options.converter(rules).conversions if rules else (),
-        )
-        function: Any = flat(module[_entry_name(list(module), entry, text.name)])
-        plan = plan_of(function)
-        function.__self__.locate()  # One of several functions gets its machine code only now.
-    wait_for_tasks(function)
+
+    def compiled(checked: bool) -> Any:
+        with _interruptible(), progress(text.name):
+            module = compile(
+                text,
+                checked=checked,
+                shared_libs=libraries,
+                fastmath=fastmath,
+                threads=threads,
+                conversions=options.converter(rules).conversions if rules else (),
+            )
+            function: Any = flat(module[_entry_name(list(module), entry, text.name)])
+            function.__self__.locate()  # One of several functions gets its machine code only now.
+        wait_for_tasks(function)
+        return function
+
+    def call(function: Any, given: list[Any]) -> list[Any]:
+        try:
+            with _interruptible():
+                return values.settled(function(*given), len(plan.results))
+        except KernelError as error:
+            raise KernelError(f"{error}{_RANDOM_NOTE * bool(blanks)}") from None
+
+    plan = plan_of(function := compiled(checked))
     _refuse_split_lists(arguments)
     words = [*arguments, *[_BLANK] * (len(plan.parameters) - len(arguments)) * random]
-    check_count(plan, len(words))
+    try:
+        check_count(plan, len(words))
+    except ArgumentError as error:
+        remedy = ", or add --random" * (len(words) < len(plan.parameters))
+        raise ArgumentError(f"{error}{remedy}") from None
     pairs = list(zip(words, plan.parameters, strict=True))
     blanks = [parameter for word, parameter in pairs if random and word == _BLANK]
     made = random_arguments.make(blanks, sizes, seed or 0)
@@ -114,8 +135,9 @@ def run(
     values.report(inputs, list(made.values()), save, in_brief=True)
     best_time = timing.prepare(function, plan, given) if time else None
 
-    with _interruptible():
-        results = values.settled(function(*given), len(plan.results))
+    if blanks and not checked:  # An index that we made up must not corrupt memory.
+        call(compiled(True), deepcopy(given))
+    results = call(function, given)
     written = [value for value, p in zip(given, plan.parameters, strict=True) if p.is_written]
     values.report(outputs, [*results, *written], save)
     if best_time:
@@ -125,7 +147,7 @@ def run(
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Python would hold Ctrl-C back until the kernel ends."""
+    """Python would hold Ctrl-C back until LLVM or the kernel returns."""
     previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         yield

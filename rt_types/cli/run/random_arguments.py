@@ -67,10 +67,12 @@ def _value(
         raise ArgumentError(f"{parameter.who} is a {type}, which cannot be random\nnote: give it")
     try:
         numbers = np.asarray(_numbers(type.element, shape, end, random))
-    except ValueError as error:
+    except (ValueError, MemoryError) as error:
         raise ArgumentError(f"{parameter.who}: {error}\nnote: give a smaller --size") from None
     if type.element.dtypes:
         numbers = numbers.astype(type.element.dtypes[0], copy=False)
+        if not type.element.is_integer and type.element.kind is not Kind.BOOL:
+            numbers[numbers == 0] = 1  # A narrow float has rounded it to zero.
     return numbers if isinstance(type, MemRefSpec | VectorSpec) else numbers.item()
 
 
