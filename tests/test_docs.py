@@ -5,7 +5,7 @@
 | `python` | Runs in the page's namespace, and asserts what it shows |
 | `sh` | Each line succeeds. `make` only plans. |
 | `console` | Each `$` line prints what follows it, where `...` stands for anything |
-| `mlir`, `c` | Is saved under the name in its first comment, which a later block uses |
+| `mlir`, `c`, `cpp` | Is saved under the name in its first comment, which a later block uses |
 | `diff` | Is applied to a copy of the source, on which the rest of the page runs |
 """
 
@@ -31,13 +31,13 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 class Reader:
-    """Follows a page, in a folder that has the examples."""
+    """Follows a page. A guide must do without the files of a checkout, as a wheel's user does."""
 
-    def __init__(self, command):
+    def __init__(self, command, has_checkout):
         self.command, self.names = command, {}
         self.source, self.python_so_far = None, ""
-        shutil.copytree(ROOT / "examples", "examples")
-        shutil.copytree(ROOT / "tests/vectors", "tests/vectors")
+        for folder in ("examples", "tests/vectors") * has_checkout:
+            shutil.copytree(ROOT / folder, folder)
 
     def python(self, code):
         if self.source:
@@ -66,7 +66,7 @@ class Reader:
     def file(self, text):
         Path(re.match(r"// (\S+)\n", text)[1]).write_text(text)
 
-    mlir = c = file
+    mlir = c = cpp = file
 
     def diff(self, hunks):
         if not self.source:
@@ -113,11 +113,11 @@ class Reader:
     "page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.name
 )
 def test_the_blocks_of_a_page_hold(page, command):
-    text, reader = page.read_text(), Reader(command)
+    text, reader = page.read_text(), Reader(command, page.parent.name != "guides")
     assert "```" not in BLOCK.sub("", text)
     for block in BLOCK.finditer(text):
         getattr(reader, block[1])(block[2])
-        if block[1] in ("mlir", "c"):
+        if block[1] in ("mlir", "c", "cpp"):
             name = block[2].split()[1]
             assert any(name in later for _, later in BLOCK.findall(text, block.end()))
     for picture in re.findall(r"\(pictures/(\w+\.svg)\)", text) * (page.name == "layouts.md"):

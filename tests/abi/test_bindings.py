@@ -450,3 +450,11 @@ def test_python_needs_only_numpy(folder, tmp_path):
         import numpy, net
         assert net.load(sys.argv[1]).at(numpy.float32([3]), 0) == 3"""
     subprocess.run([sys.executable, "-c", script, folder / "net.so"], check=True, cwd=tmp_path)
+
+
+def test_bindings_need_a_library_that_was_built_for_them(tmp_path):
+    rt.build("func.func @f() { return }", tmp_path / "f.o")
+    with pytest.raises(
+        rt.ArgumentError, match="not the default\nnote: build with --convention status"
+    ):
+        rt.bindings(tmp_path / "f.o", "c++")
