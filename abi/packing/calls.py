@@ -15,7 +15,7 @@ from rt_types.abi.native_types import struct_storage
 from rt_types.abi.packing import PackedArguments, PackedMemRef, arrays, memrefs
 from rt_types.abi.packing.scalars import encode_scalar, encode_vector
 from rt_types.abi.packing.specs import VectorSpec
-from rt_types.abi.packing.stored import NDArray
+from rt_types.abi.packing.stored import NDArray, aligned_bytes
 from rt_types.abi.packing.tuples import flatten, nesting_of
 from rt_types.abi.queries import as_signature
 from rt_types.abi.records import ArgumentAbi, FunctionAbi
@@ -90,8 +90,7 @@ def _lanes(value: object, type: VectorSpec, who: str) -> object:
 
 
 def _aligned_zeros(size_bytes: int) -> NDArray:
-    memory = np.zeros(size_bytes + _MAX_ALIGN_BYTES, np.uint8)
-    return memory[-memory.ctypes.data % _MAX_ALIGN_BYTES :][:size_bytes]
+    return aligned_bytes(size_bytes, _MAX_ALIGN_BYTES, np.zeros)
 
 
 class _Packer:
@@ -148,9 +147,8 @@ class _Packer:
     def packed(self) -> PackedArguments:
         slots, data = self._abi.slots, bytearray()
         for slot, (_, encoded) in zip(slots, self._slots, strict=True):
-            data += bytes((slot.offset_bytes or 0) - len(data)) + encoded.ljust(
-                slot.size_bytes, b"\0"
-            )
+            data += bytes((slot.offset_bytes or 0) - len(data))
+            data += encoded.ljust(slot.size_bytes, b"\0")
         kept, memory = _aligned_zeros(len(data)), self._memory[: self._used_bytes]
         kept[:] = np.frombuffer(data, np.uint8)
         addresses = (kept.ctypes.data + (slot.offset_bytes or 0) for slot in slots)
@@ -202,10 +200,8 @@ class _Packer:
             types, offsets = type.types.data, list(storage.offsets_bytes.values())
         values, data = flatten(value, (None,) * len(types), who, mlir_text(type)), b""
         for i, offset in enumerate(offsets):
-            data = (
-                data.ljust(offset, b"\0")
-                + self._encode(types[i], values[i], f"{who}, member {i}")[1]
-            )
+            _, encoded = self._encode(types[i], values[i], f"{who}, member {i}")
+            data = data.ljust(offset, b"\0") + encoded
         return data
 
     def _address(self, value: Any, bits: int, who: str) -> object:

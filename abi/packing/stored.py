@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn, Self, TypeAlias
 
@@ -32,6 +32,12 @@ def addressing(layout: Layout, element_bytes: int) -> Layout | None:
         element_size_in_bits=bits,
         tail_padding_alignment_in_elements=layout.tail_padding_alignment_in_elements,
     )
+
+
+def aligned_bytes(size_bytes: int, align_bytes: int, allocate: Callable[..., NDArray]) -> NDArray:
+    """`allocate` is `np.zeros` or `np.empty`."""
+    memory = allocate(size_bytes + align_bytes, np.uint8)
+    return memory[-memory.ctypes.data % align_bytes :][:size_bytes]
 
 
 def strides_for(layout: Layout, sizes: Sequence[int]) -> tuple[int, ...]:

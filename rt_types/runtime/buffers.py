@@ -126,13 +126,12 @@ def as_dlpack(array: object) -> Exporter:
 def _storage_for(shape: Shape, allocate: Callable[..., NDArray]) -> NDArray:
     size_bytes = stored.geometry_of(shape).size_bytes
     try:
-        memory = allocate(size_bytes + ALIGN_BYTES, np.uint8)
+        return stored.aligned_bytes(size_bytes, ALIGN_BYTES, allocate)
     except (MemoryError, ValueError, OverflowError):
         raise ArgumentError(
             f"there is no memory for the {size_bytes:,} bytes of {shape}\n"
             "note: `rt-types layout` shows how many of them are padding"
         ) from None
-    return memory[-memory.ctypes.data % ALIGN_BYTES :]
 
 
 def empty_buffer(shape: Shape) -> Buffer:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rt_types.abi.packing import arrays
-from rt_types.abi.packing.stored import NDArray
+from rt_types.abi.packing.stored import NDArray, aligned_bytes
 from rt_types.arguments import shown
 from rt_types.compiler.artifact import Bound, Constant, Data, Folded, Span
 from rt_types.dialects.syntax.blobs import Blobs
@@ -72,9 +72,7 @@ class Storage:
                     f"as its global states, got one {excess} past it\n"
                     "note: lower that alignment, or copy it with rt.relayout, which aligns to 64"
                 )
-        align_bytes = max(align_bytes, _COPY_ALIGN_BYTES)
-        memory = np.empty(len(found) + align_bytes, np.uint8)
-        copy = memory[-arrays.address_of(memory) % align_bytes :][: len(found)]
+        copy = aligned_bytes(len(found), max(align_bytes, _COPY_ALIGN_BYTES), np.empty)
         copy[...] = found
         return copy
 
