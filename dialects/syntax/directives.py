@@ -225,9 +225,7 @@ def parse_induction_variables(parser: Parser) -> list[Parser.Argument]:
     )
 
 
-def parse_mixed(
-    parser: Parser, delimiter: Parser.Delimiter = Parser.Delimiter.PAREN
-) -> tuple[DenseArrayBase, list[SSAValue]]:
+def parse_mixed(parser: Parser) -> tuple[DenseArrayBase, list[SSAValue]]:
     """`(4, %n)`: the numbers, with a `?` for each value, and those values."""
     values: list[SSAValue] = []
 
@@ -240,12 +238,12 @@ def parse_mixed(
             parser.raise_error(f"{number} is too large for an index", start)
         return number
 
-    numbers = parser.parse_comma_separated_list(delimiter, entry)
+    numbers = parser.parse_comma_separated_list(parser.Delimiter.PAREN, entry)
     return DenseArrayBase.from_list(i64, numbers), values
 
 
-def print_mixed(printer: Printer, entries: Iterable[int | SSAValue], brackets: str = "()") -> None:
-    with printer.delimited(brackets[0], brackets[1]):
+def print_mixed(printer: Printer, entries: Iterable[int | SSAValue]) -> None:
+    with printer.in_parens():
         printer.print_list(entries, lambda x: show(printer, str(x) if isinstance(x, int) else x))
 
 

@@ -1,4 +1,4 @@
-"""The blobs that `dense_resource<name>` refers to, and constants that view an array.
+"""The blobs that `dense_resource<name>` refers to.
 
 xDSL keeps blobs in one table for the whole process. We keep them in an attribute of their module.
 """
@@ -31,16 +31,6 @@ BOUND = UnitAttr()
 """Stands for an array that is bound when the code is loaded, and which the compiler never sees."""
 
 _ALIGNMENT_BYTES = 4
-
-
-def constant_attribute(type: Attribute, array: Any) -> DenseIntOrFPElementsAttr:
-    """The elements of an array or a buffer, in row-major order. A large one is viewed, not copied.
-
-    Raises `ValueError` if they do not fit the type.
-    """
-    from rt_types.layout.storage import as_constant  # Queries start without NumPy.
-
-    return dense_from_bytes(as_constant(array), type)
 
 
 def entry_of(literal: str, blob: Bytes | None) -> Attribute:

@@ -10,10 +10,11 @@ from weights import blobs, dense, holding, integers
 
 import rt_types as rt
 from rt_types.dialects.syntax import blobs as cutting
+from rt_types.dialects.syntax.literals import dense_from_bytes
 from rt_types.dialects.syntax.printer import print_module
-from rt_types.dialects.syntax.resources import constant_attribute
 from rt_types.dialects.syntax.source import read_module
 from rt_types.dialects.syntax.text import read_stream, read_text
+from rt_types.layout.storage import as_constant
 
 W = integers(40, 50)
 SOURCE = holding("arith", dense(W), W)
@@ -98,6 +99,6 @@ def test_a_constant_may_view_an_array():
     module = read_module(SOURCE)
     (op,) = (op for op in module.walk() if op.name == "arith.constant")
     other = W + 1
-    op.properties["value"] = constant_attribute(op.results[0].type, other)
+    op.properties["value"] = dense_from_bytes(as_constant(other), op.results[0].type)
     assert hash(op.properties["value"]) and dense(other).upper()[6:] in print_module(module).upper()
     assert np.shares_memory(rt.compile(module).f(), other)

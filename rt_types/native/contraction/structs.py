@@ -10,7 +10,7 @@ from typing import Annotated, TypeAlias
 from rt_types.abi.runtime_structs import Context
 from rt_types.native.dsl import Array, Inline, Ptr, Struct, u8
 
-BATCH, ROWS, COLUMNS, DEPTH = GROUPS = range(4)
+BATCH, ROWS, COLUMNS, DEPTH = range(4)
 LEFT, RIGHT, INITIAL, OUTPUT = OPERANDS = range(4)
 
 FEW_ROWS = 24
