@@ -23,9 +23,7 @@ from rt_types.dialects.func import DirectCall, check_function, parse_function, p
 from rt_types.dialects.syntax import directives
 from rt_types.dialects.syntax.directives import parse_body, parse_type_after, print_remaining, show
 from rt_types.types import AsyncTokenType, AsyncValueType
-from rt_types.types.handles import ASYNC_TYPES, AsyncGroupType
-
-_AWAITABLE = AsyncTokenType | AsyncValueType
+from rt_types.types.handles import ASYNC_TYPES, AsyncGroupType, AsyncHandleType, AwaitableType
 
 
 def delivered(types: Iterable[Attribute]) -> list[Attribute]:
@@ -101,7 +99,7 @@ class ExecuteOp(irdl.IRDLOperation):
 
 @define_op("async.await")
 class AwaitOp(irdl.IRDLOperation):
-    operand = irdl.operand_def(_AWAITABLE)
+    operand = irdl.operand_def(AwaitableType)
     result = irdl.opt_result_def()
 
     @classmethod
@@ -131,7 +129,7 @@ class CreateGroupOp(irdl.IRDLOperation):
 
 @define_op("async.add_to_group")
 class AddToGroupOp(irdl.IRDLOperation):
-    operand = irdl.operand_def(_AWAITABLE)
+    operand = irdl.operand_def(AwaitableType)
     group = irdl.operand_def(AsyncGroupType)
     rank = irdl.result_def(IndexType)
 
@@ -185,7 +183,7 @@ class ReturnOp(AbstractYieldOperation[Attribute]):
 
 @define_op("async.call")
 class CallOp(DirectCall):
-    res = irdl.var_result_def(_AWAITABLE)
+    res = irdl.var_result_def(AwaitableType)
 
     def verify_(self) -> None:
         callee = SymbolTable.lookup_symbol(self, self.callee)
@@ -209,7 +207,7 @@ class StartOp(irdl.IRDLOperation):
 class WaitOp(irdl.IRDLOperation):
     """Internal: awaits a handle, and propagates its failure. `rt-thread-context` adds the status."""
 
-    handle = irdl.operand_def(_AWAITABLE | AsyncGroupType)
+    handle = irdl.operand_def(AsyncHandleType)
     status = irdl.opt_result_def(i1)
 
 

@@ -10,7 +10,7 @@ from rt_types.dialects.common.places import place
 from rt_types.dialects.common.reading import FUNCTIONS
 from rt_types.errors import Error, ParseError
 from rt_types.layout.xla.values import Layout
-from rt_types.types.handles import AsyncValueType
+from rt_types.types.handles import content_of
 from rt_types.types.layouts import LayoutAttr, implied_view, layout_error, symbolic_sizes
 from rt_types.types.printer import mlir_text
 from rt_types.types.tensors import stated_layout, with_layout
@@ -123,7 +123,7 @@ def _read(attribute: Attribute) -> Layout:
 
 
 def _check_fit(layout: Layout, type: Attribute) -> None:
-    content = type.value_type if isinstance(type, AsyncValueType) else type
+    content = content_of(type)
     if isinstance(content, builtin.UnrankedTensorType | builtin.UnrankedMemRefType):
         raise _Mismatch(
             f"{mlir_text(type)} has no rank for a layout to order", f"give it one, or {_REMOVE}"

@@ -45,13 +45,12 @@ from rt_types.lowering.ir import symbols
 from rt_types.lowering.ir.editing import definitions
 from rt_types.lowering.ir.target_pass import blaming
 from rt_types.lowering.memref.globals import size_bytes_of, symbol_of
-from rt_types.types import AsyncTokenType, AsyncValueType, KernelContextType
+from rt_types.types import AsyncValueType, KernelContextType
+from rt_types.types.handles import AwaitableType, content_of
 from rt_types.types.parser import as_type
 from rt_types.types.printer import mlir_text
 from rt_types.types.shaped import AnyMemRefType
 from rt_types.types.tensors import tensor_type_of
-
-_ASYNC = AsyncTokenType | AsyncValueType
 
 
 class Facts(NamedTuple):
@@ -167,10 +166,10 @@ def plan_call(function: Operation, target: Target, facts: Facts) -> CallPlan | U
     tensors, parameters, results = tensor_arguments(function), [], []
     for i, (name, type) in enumerate(zip(names, signature.inputs, strict=True)):
         if (spec := _spec(type, target)) is not None:
-            tensor = mlir_text(_content(_as_tensor(type))) if i in tensors else None
-            flags = (i in group and not tensor for group in (effects.written, effects.handed))
-            is_written, reaches_handler = flags
-            is_async = isinstance(type, _ASYNC)
+            tensor = mlir_text(content_of(_as_tensor(type))) if i in tensors else None
+            is_written = i in effects.written and not tensor
+            reaches_handler = i in effects.handed and not tensor
+            is_async = isinstance(type, AwaitableType)
             parameters.append(
                 Parameter(name, i, spec, is_written, reaches_handler, is_async, tensor)
             )
@@ -182,9 +181,12 @@ def plan_call(function: Operation, target: Target, facts: Facts) -> CallPlan | U
         if (spec := _spec(type, target)) is None:
             return Uncallable(f"there is no Python value for its result of type {mlir_text(type)}")
         shown = _as_tensor(type) if symbols.WAS_TENSOR in result_attributes(function, i) else type
-        results.append(Result(spec, frozenset(viewed), isinstance(type, _ASYNC), mlir_text(shown)))
+        results.append(
+            Result(spec, frozenset(viewed), isinstance(type, AwaitableType), mlir_text(shown))
+        )
     name, terms = reading.text(function, "sym_name"), facts.work.terms.items()
     work = {tuple((q.argument, q.axis) for q in product): factor for product, factor in terms}
+    values: list[Parameter | Result] = [*parameters, *results]
     return CallPlan(
         name,
         target,
@@ -194,9 +196,7 @@ def plan_call(function: Operation, target: Target, facts: Facts) -> CallPlan | U
         work if facts.work.is_finite else None,
         facts.variables,
         symbols.mangled(symbols.FUNCTION, name),
-        facts.uses_callbacks
-        or any(p.is_async for p in parameters)
-        or any(r.is_async for r in results),
+        facts.uses_callbacks or any(value.is_async for value in values),
         facts.calls_python,
     )
 
@@ -204,14 +204,10 @@ def plan_call(function: Operation, target: Target, facts: Facts) -> CallPlan | U
 def _spec(type: Attribute, target: Target) -> Spec | None:
     """That of an async value is its content's, which must not be a handle again."""
     is_nested = isinstance(type, AsyncValueType) and is_handle(type.value_type)
-    return None if is_nested else spec_of(_content(type), target)
+    return None if is_nested else spec_of(content_of(type), target)
 
 
 def _as_tensor(type: Attribute) -> Attribute:
     if isinstance(type, AsyncValueType):
         return AsyncValueType(_as_tensor(type.value_type))  # type: ignore[arg-type]
     return tensor_type_of(type) if isinstance(type, AnyMemRefType) else type
-
-
-def _content(type: Attribute) -> Attribute:
-    return type.value_type if isinstance(type, AsyncValueType) else type

@@ -47,7 +47,13 @@ class AsyncGroupType(PlainType):
     name = "async.group"
 
 
-AsyncHandleType: TypeAlias = AsyncTokenType | AsyncValueType | AsyncGroupType
+AwaitableType: TypeAlias = AsyncTokenType | AsyncValueType
+AsyncHandleType: TypeAlias = AwaitableType | AsyncGroupType
+
+
+def content_of(type: Attribute) -> Attribute:
+    """What an async value holds. Any other type stays as it is."""
+    return type.value_type if isinstance(type, AsyncValueType) else type
 
 
 @irdl_attr_definition

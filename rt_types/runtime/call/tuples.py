@@ -25,7 +25,7 @@ class TuplePath:
         values = (flatten(v, p.nesting, f"argument '{p.name}'", p.shown) for v, p in pairs)
         returned = self.flat(*(leaf for leaves in values for leaf in leaves))
         leaves = iter([returned] if self._result_count == 1 else returned or ())
-        return _as_returned([nest(leaves, result.nesting) for result in self._written.results])
+        return as_returned([nest(leaves, result.nesting) for result in self._written.results])
 
 
 def with_tuples(handler: Callable[..., Any], written: Written | None) -> Callable[..., Any]:
@@ -39,12 +39,11 @@ def with_tuples(handler: Callable[..., Any], written: Written | None) -> Callabl
     def call(*members: object, **keywords: object) -> object:
         leaves = iter(members)
         returned = handler(*(nest(leaves, a.nesting) for a in written.arguments), **keywords)
-        return (
-            _as_returned(flatten(returned, nesting, "its result", shown)) if results else returned
-        )
+        return as_returned(flatten(returned, nesting, "its result", shown)) if results else returned
 
     return call
 
 
-def _as_returned(values: Sequence[object]) -> object:
+def as_returned(values: Sequence[object]) -> object:
+    """None, the only value, or a tuple."""
     return values[0] if len(values) == 1 else tuple(values) or None

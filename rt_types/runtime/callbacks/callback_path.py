@@ -15,6 +15,7 @@ from rt_types.runtime.call import borrowing
 from rt_types.runtime.call.borrowing import Borrowed
 from rt_types.runtime.call.codecs import MemRefCodec, codec_for, write
 from rt_types.runtime.call.slow_path import SlowPath, bind, check_overlaps
+from rt_types.runtime.call.tuples import as_returned
 from rt_types.runtime.callbacks.bridge import tasks
 from rt_types.runtime.callbacks.calls import Call, Program, warn_of
 from rt_types.runtime.callbacks.futures import Future, settle, when_done
@@ -68,7 +69,7 @@ class CallbackPath(SlowPath):
         # A copy that was taken now would miss what those kernels have yet to write.
         if futures and len(futures) == len(self._results):
             when_done(pending, partial(self._start_late, checked, futures))
-            return _returned(list(futures.values()))
+            return as_returned(list(futures.values()))
         for future in pending:
             future.exception()
         return self._start(checked, [], futures)
@@ -144,7 +145,7 @@ class CallbackPath(SlowPath):
             if self.waits_for_tasks:
                 raise lost
             warn_of(lost)
-        return _returned(results)
+        return as_returned(results)
 
     def _invoke(
         self,
@@ -202,7 +203,3 @@ class CallbackPath(SlowPath):
                 promised.append((i, promise, value))
         for i, promise, future in promised:
             promise.follow(future, partial(self._accept, call, i, pending), pending)
-
-
-def _returned(results: Sequence[object]) -> object:
-    return tuple(results) if len(results) > 1 else results[0] if results else None
