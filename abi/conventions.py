@@ -162,16 +162,7 @@ class Status(Convention):
 UNROLLED, C_INTERFACE, BARE_POINTER, XLA = Convention(), CInterface(), BarePointer(), Xla()
 STATUS = Status()
 
-CONVENTIONS = {
-    convention.name: convention
-    for convention in (
-        UNROLLED,
-        C_INTERFACE,
-        BARE_POINTER,
-        XLA,
-        STATUS,
-    )
-}
+CONVENTIONS = {each.name: each for each in (UNROLLED, C_INTERFACE, BARE_POINTER, XLA, STATUS)}
 
 DEFAULT_SYMBOLS = (UNROLLED, C_INTERFACE)
 """The conventions of a library and of its header, unless one is chosen."""

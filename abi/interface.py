@@ -32,6 +32,8 @@ MAGIC = b"\0rt-types record\0"
 VERSION = 1
 
 FRESH, ARGUMENT, GLOBAL, ANY = "fresh", "argument", "global", "any"
+_RECORD = re.compile(re.escape(MAGIC) + rb'(\{"version":[^\0]*)')
+_PREFIX = re.compile(r"([A-Za-z_]\w*)?", re.ASCII)
 _OPTIONS = ("convention", "target", "index_bits", "results_to_outs", "prefix", "checked")
 _KEPT_ATTRIBUTES = ("llvm.align", "rt.layout", *EXTENSIONS)
 
@@ -81,9 +83,7 @@ class Interface:
 
     def __post_init__(self) -> None:
         chosen_convention(self.convention, self.results_to_outs)
-        if not isinstance(self.prefix, str) or not re.fullmatch(
-            r"([A-Za-z_]\w*)?", self.prefix, re.A
-        ):
+        if not isinstance(self.prefix, str) or not _PREFIX.fullmatch(self.prefix):
             raise ArgumentError(
                 f"the prefix {self.prefix!r} cannot start a name in C\n"
                 "note: use letters, digits and underscores, as in 'net_'"
@@ -103,11 +103,8 @@ class Interface:
         if self.convention is None and wanted.chosen in DEFAULT_SYMBOLS:
             own["convention"] = wanted.convention
         for name, value in wanted.options.items():
-            if (
-                name == "target"
-                and value
-                and find_target(value).runs_code_of(find_target(self.target))
-            ):
+            is_target = name == "target" and value
+            if is_target and find_target(value).runs_code_of(find_target(self.target)):
                 continue
             is_given = (
                 value is not DEFAULT_INDEX_BITS if name == "index_bits" else value != defaults[name]
@@ -216,9 +213,7 @@ def _record_texts(path: str) -> list[bytes]:
             open(path, "rb") as file,
             mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
         ):
-            return list(
-                dict.fromkeys(re.findall(re.escape(MAGIC) + rb'(\{"version":[^\0]*)', data))
-            )
+            return list(dict.fromkeys(_RECORD.findall(data)))
     return []
 
 

@@ -119,17 +119,15 @@ def _converted(type: Attribute, convert: Converter) -> Attribute:
 def _of_argument(
     type: Attribute, convert: Converter, convention: Convention, target: Target
 ) -> ArgumentAbi:
-    return replace(
-        calculator.argument_under(convention, _converted(type, convert), target), type=type
-    )
+    abi = calculator.argument_under(convention, _converted(type, convert), target)
+    return replace(abi, type=type)
 
 
 def _of_result(
     type: Attribute, convert: Converter, convention: Convention, target: Target
 ) -> ResultAbi:
-    return replace(
-        calculator.result_under(convention, _converted(type, convert), target), type=type
-    )
+    abi = calculator.result_under(convention, _converted(type, convert), target)
+    return replace(abi, type=type)
 
 
 def _of_function(

@@ -113,10 +113,7 @@ class Reporter:
         return as_memref(self.convert(type))
 
     def _types(self, abi: ArgumentAbi | ResultAbi) -> Report:
-        report: Report = {
-            "type": mlir_text(abi.type),
-            "abi_type": mlir_text(abi.abi_type),
-        }
+        report: Report = {"type": mlir_text(abi.type), "abi_type": mlir_text(abi.abi_type)}
         if memref := NonStrided.of(abi.abi_type, self.target):
             report["layout"] = {
                 "text": memref.layout_text,

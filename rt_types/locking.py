@@ -61,9 +61,8 @@ def _stop_imports() -> None:
     while True:
         _imp.acquire_lock()
         running = list(getattr(sys.modules["importlib._bootstrap"], "_module_locks", ()))
-        if not (
-            ours := {name for name in running if f"{name}.".startswith(_IMPORTED_LATE)} - waited
-        ):
+        ours = {name for name in running if f"{name}.".startswith(_IMPORTED_LATE)} - waited
+        if not ours:
             return
         _imp.release_lock()
         waited |= ours

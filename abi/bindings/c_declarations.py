@@ -199,10 +199,8 @@ class Declarations:
                     for c_type, suffix in self._parameters(argument)
                 ]
             if convention.returns_status:
-                returned, pointed = (
-                    "int32_t",
-                    [*(self.types.of(r.type) for r in abi.results), "char *"],
-                )
+                returned = "int32_t"
+                pointed = [*(self.types.of(r.type) for r in abi.results), "char *"]
                 parameters += map(declaration, (declaration(t, "*") for t in pointed), last)
         if abi.leading_slots or convention.packs_arguments:
             notes += [

@@ -210,10 +210,8 @@ def _function(op: Operation, interface: Interface, target: Target) -> Function:
         else:
             parameters.append((label, _nest(type, label, (len(parameters),), argument)))
     values = [_nest(type, f"result{i}", (i,), result) for i, type in enumerate(nested.outputs)]
-    text, whole = (
-        printable(f"@{name}: {mlir_text(nested)}"),
-        values[0] if len(values) == 1 else values,
-    )
+    text = printable(f"@{name}: {mlir_text(nested)}")
+    whole = values[0] if len(values) == 1 else values
     return Function(name, text, parameters, whole, arguments, results)
 
 

@@ -48,9 +48,8 @@ def encode_vector(value: object, type: VectorSpec, who: str) -> bytes:
     """A vector is an array of its shape. Each row is padded to its alignment."""
     memref = MemRefSpec(type.text, type.element, type.storage, Strided.row_major(type.sizes))
     array = arrays.check_array(value, memref, who, lasts=False)
-    rows = np.ascontiguousarray(array, arrays.native(array.dtype)).reshape(
-        -1, (type.sizes or (1,))[-1]
-    )
+    lanes = (type.sizes or (1,))[-1]
+    rows = np.ascontiguousarray(array, arrays.native(array.dtype)).reshape(-1, lanes)
     is_mask = type.element.bits == 1
     data = np.packbits(rows, axis=1, bitorder="little") if is_mask else rows.view(np.uint8)
     padding = type.storage.size_bytes // len(data) - data.shape[1]

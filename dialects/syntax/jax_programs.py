@@ -33,11 +33,8 @@ def blobs_of(program: Any) -> list[Bytes]:
         kept = program._lowering.compile_args.get("kept_var_idx", range(len(arguments)))
         platforms: Sequence[str] = ()
     else:
-        arguments, kept, platforms = (
-            program.in_avals,
-            program.module_kept_var_idx,
-            program.platforms,
-        )
+        arguments, kept = program.in_avals, program.module_kept_var_idx
+        platforms = program.platforms
         with jax.interpreters.mlir.make_ir_context():
             module = program.mlir_module(serialized=False)
     copy, stream = module.operation.clone(ip=False), io.BytesIO()

@@ -13,7 +13,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
 from rt_types.dialects import dlti
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.places import place
+from rt_types.dialects.common.places import place, position_of
 from rt_types.dialects.func import FuncOp, check_function, parse_function, signature_of
 from rt_types.dialects.rt.constraints import check_constraints
 from rt_types.dialects.rt.ops import ExportOp
@@ -242,8 +242,7 @@ class Scanner(ModuleParser):
         except ParseError as error:
             self._resume_from(start)
             self._consume_token()
-            here = self.location_at(start)
-            where = f"{here.filename.data}:{here.line.data}:{here.column.data}"
+            where = position_of(self.location_at(start)) or ""
             header = Header(self._name_in(start, len(self._input)) or "?", where, None, error=error)
         self.headers.append(replace(header, kind=kind, module=module))
 
@@ -286,6 +285,5 @@ def _adopt_llvm_type(function: Operation) -> None:
     if type is not None and type.name == "llvm.func":
         outputs = [type.output] * (type.output.name != "llvm.void")
         function.properties["function_type"] = FunctionType.from_lists(type.inputs.data, outputs)
-        function.attributes |= (
-            {"func.varargs": BoolAttr.from_bool(True)} if type.is_variadic else {}
-        )
+        if type.is_variadic:
+            function.attributes["func.varargs"] = BoolAttr.from_bool(True)

@@ -34,9 +34,8 @@ def read_headers(text: Text) -> list[Header]:
 def _with_outputs(headers: list[Header], text: Text) -> list[Header]:
     """Only the bodies tell which results `rt.set_output` gives."""
     try:
-        modules = [
-            op for op in read_module(text, keeps_unknown=True).walk() if isinstance(op, ModuleOp)
-        ]
+        whole = read_module(text, keeps_unknown=True)
+        modules = [op for op in whole.walk() if isinstance(op, ModuleOp)]
         setters = {place(f): found for m in modules for f, found in setters_in(m).items()}
     except ParseError as error:
         return [replace(h, function=None, error=error) if _may_set(h) else h for h in headers]

@@ -78,18 +78,14 @@ def build(
     built = {"target": target.triple, "index_bits": target.index_bits, "globals": globals}
     _add_data(text, target, replace(interface, summaries=artifact.summaries, **built), is_status)  # type: ignore[arg-type]
     # Libraries of one prefix that are linked together get one pool, and so can trade handles.
-    weak = [
-        *functions,
-        IS_CHECKED,
-        *[pool.prefix + name for name in pool.__annotations__] * gives_handles,
-    ]
+    weak = [*functions, IS_CHECKED]
+    weak += [pool.prefix + name for name in pool.__annotations__] * gives_handles
     if target.object_format == "COFF":  # Its weak symbols are only aliases.
         for name in weak:
             for part in text, support:
                 part.put_in_comdat(name, prefix + name)
-    renamed = {mangled(GLOBAL, each.name): each.name for each in globals} | {
-        name: name for name in weak
-    }
+    renamed = {mangled(GLOBAL, each.name): each.name for each in globals}
+    renamed |= {name: name for name in weak}
     ir, library = f'source_filename = "rt-types"\n{text}', str(support)
     if any(map(is_in_libc, exports)):
         _refuse_shadowing(exports, codegen.machine_for(target, cpu), config, ir, library)
@@ -179,12 +175,13 @@ def _exported_globals(
         if can_export(each, prefix, taken):
             exported.append(each)
             continue
-        reason = (
-            f"the global @{each.name} cannot be exported, since the symbol {name!r} is not free"
+        message = (
+            f"the global @{each.name} cannot be exported, since the symbol {name!r} is not free\n"
+            f"note: {GIVE_PREFIX}, or make it private"
         )
         if is_strict:
-            raise CompileError(f"{reason}\nnote: {GIVE_PREFIX}, or make it private")
-        warnings.warn(f"{reason}\nnote: {GIVE_PREFIX}, or make it private", stacklevel=2)
+            raise CompileError(message)
+        warnings.warn(message, stacklevel=2)
     return exported
 
 

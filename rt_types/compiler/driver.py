@@ -130,14 +130,7 @@ def emit_artifact(
     taking = {name for name, known in facts.items() if known.takes_addresses}
     units = [[n for n in names if n in taking], *([n] for n in names if n not in taking)]
     has_variables = any(known.variables for known in facts.values())
+    units = [unit for unit in units if unit]
     return Artifact(
-        target,
-        options,
-        exports,
-        imports,
-        call_sites,
-        has_variables,
-        support,
-        ir,
-        [*filter(None, units)],
+        target, options, exports, imports, call_sites, has_variables, support, ir, units
     )

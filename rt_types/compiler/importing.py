@@ -171,15 +171,13 @@ def _prototype(
 ) -> tuple[tuple[Scalar, ...], tuple[Scalar, ...]] | str:
     signature, convention = on_memrefs(sites.call_signature(op)), convention_of(op)
     try:
-        native = NativeSignature(
-            adapter_for(convention, Builder(op), signature, target).type, target
-        )
+        adapter = adapter_for(convention, Builder(op), signature, target)
+        native = NativeSignature(adapter.type, target)
     except AbiError as error:
         return str(error)
     slots = (leaf.scalar for group in native.parameters for slot in group for leaf in leaves(slot))
-    return tuple(slots), tuple(
-        leaf.scalar for leaf in (leaves(native.frame) if native.frame else ())
-    )
+    returned = leaves(native.frame) if native.frame else ()
+    return tuple(slots), tuple(leaf.scalar for leaf in returned)
 
 
 def _call_site(op: Operation, target: Target, callback: Callback) -> CallSite:

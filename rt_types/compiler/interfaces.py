@@ -43,9 +43,8 @@ def bindings(
     given = convention, target, index_bits, bool(results_to_outs), prefix, bool(checked)
     if isinstance(source, str | os.PathLike) and (built := record_in(source, prefix or None)):
         return bindings_of(built.agreeing(Interface(built.text, *given)), language)
-    return bindings_of(
-        analyzed(Interface(stated_text(source), *given, Converter(conversions))), language
-    )
+    interface = Interface(stated_text(source), *given, Converter(conversions))
+    return bindings_of(analyzed(interface), language)
 
 
 def stated_text(source: Source) -> Text:
@@ -63,20 +62,15 @@ def analyzed(interface: Interface) -> Interface:
         from rt_types.compiler import building, driver, planning
 
         try:
-            rules = (
-                driver.rules_for(interface.text, interface.convert)
-                if interface.convert.conversions
-                else ()
-            )
-            module, target = driver.as_loops(interface.text, None, rules)
+            text, convert = interface.text, interface.convert
+            rules = driver.rules_for(text, convert) if convert.conversions else ()
+            module, target = driver.as_loops(text, None, rules)
             with room_to_nest():
                 summaries, globals = planning.summarize(module, planning.analyze(module, target))
         except Error:
             return interface
-    prefix, conventions = (
-        interface.prefix,
-        [interface.chosen] if interface.chosen else DEFAULT_SYMBOLS,
-    )
+    prefix = interface.prefix
+    conventions = [interface.chosen] if interface.chosen else DEFAULT_SYMBOLS
     taken = {prefix + each.symbol(name) for name in summaries for each in conventions}
     globals = [each for each in globals if building.can_export(each, prefix, taken)]
     return replace(interface, summaries=summaries, globals=globals)

@@ -105,18 +105,10 @@ def _padded(data: bytes, multiple: int) -> bytes:
 
 
 def _link(object_file: Path, library: Path, flags: Sequence[str]) -> None:
-    compiler = shlex.split(os.environ.get("CC", "")) or [
-        next(filter(shutil.which, ("cc", "gcc", "clang")), "cc")
-    ]
-    command = [
-        *compiler,
-        "-shared",
-        *flags,
-        "-o",
-        str(library.absolute()),
-        str(object_file.absolute()),
-        "-lm",
-    ]
+    default = next(filter(shutil.which, ("cc", "gcc", "clang")), "cc")
+    compiler = shlex.split(os.environ.get("CC", "")) or [default]
+    files = ["-o", str(library.absolute()), str(object_file.absolute())]
+    command = [*compiler, "-shared", *flags, *files, "-lm"]
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     except OSError as error:

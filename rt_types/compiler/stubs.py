@@ -106,11 +106,8 @@ def compile_stubs(
         plan = _plan(function, target, proved.get(name) if header.has_body else None, summary)
         if results_to_outs and isinstance(plan, CallPlan):
             plan, signature = _with_outs(plan, signature)
-        if (
-            not convention.has_descriptors
-            and isinstance(plan, CallPlan)
-            and _may_return_aligned(plan, text)
-        ):
+        is_bare = not convention.has_descriptors
+        if is_bare and isinstance(plan, CallPlan) and _may_return_aligned(plan, text):
             plan = Uncallable(
                 "under 'bare-ptr' upstream returns an allocation with an alignment at the wrong address",
                 "build the library with another convention",
@@ -141,15 +138,13 @@ def _has_ready_handles(signature: FunctionType, convention: Convention) -> bool:
 
 def _writable_tensors(function: Operation) -> list[int]:
     """Upstream's bufferization updates an argument in place, unless it is told not to."""
-    marks = (argument_attributes(function, i) for i in range(len(signature_of(function).inputs)))
+    marks = partial(argument_attributes, function)
     return [
-        position
-        for position, (type, marked) in enumerate(
-            zip(signature_of(function).inputs, marks, strict=True)
-        )
+        i
+        for i, type in enumerate(signature_of(function).inputs)
         if isinstance(type, AnyTensorType)
-        and READ_ONLY not in marked
-        and marked.get("bufferization.writable") != BoolAttr.from_bool(False)
+        and READ_ONLY not in marks(i)
+        and marks(i).get("bufferization.writable") != BoolAttr.from_bool(False)
     ]
 
 
@@ -249,13 +244,9 @@ def _write_stub(
         marks = [{k: v for k, v in items if k.startswith("llvm.")} for items in stated]
         outputs = signature.outputs.data
         types = [POINTER if is_handle(type) else type for type in outputs]
-        returned = zip(
-            _call_outside(b, callee, convention, given, types, marks), outputs, strict=True
-        )
-        b.op(
-            "func.return",
-            [_our_handle(b, target, *r) if is_handle(r[1]) else r[0] for r in returned],
-        )
+        returned = _call_outside(b, callee, convention, given, types, marks)
+        pairs = zip(returned, outputs, strict=True)
+        b.op("func.return", [_our_handle(b, target, v, t) if is_handle(t) else v for v, t in pairs])
         return
     results = adapter_for(convention, b, signature, target, results_to_outs).call(
         reading.text(function, "sym_name"),

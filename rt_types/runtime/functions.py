@@ -59,10 +59,8 @@ def load_artifact(
 
     def make(name: str, compilation: object) -> Function:
         export = artifact.exports[name]
-        kernel, doc = (
-            Kernel(name, compilation, code, partial(code.entry, name)),
-            docstring(name, export),
-        )
+        kernel = Kernel(name, compilation, code, partial(code.entry, name))
+        doc = docstring(name, export)
         function = make_flat(export.plan, kernel, doc)
         if not (export.written and export.written.has_tuples and isinstance(export.plan, CallPlan)):
             return function

@@ -53,6 +53,10 @@ def _divisor(expr: _Expr) -> int:
     return 1
 
 
+def _divides_either(by: int, a: _Expr, b: _Expr) -> bool:
+    return 0 in (_divisor(a) % by, _divisor(b) % by)
+
+
 def _constant(value: int, unfolded: _Expr) -> _Expr:
     return value if -(2**63) <= value < 2**63 else unfolded
 
@@ -124,10 +128,7 @@ def _quotient(operator: str, left: _Expr, by: _Expr) -> _Expr:
                 return left
             case ("*", inner, int(factor)) if factor % by == 0:
                 return _product(inner, factor // by)
-            case ("+", a, b) if operator == "floordiv" and 0 in (
-                _divisor(a) % by,
-                _divisor(b) % by,
-            ):
+            case ("+", a, b) if operator == "floordiv" and _divides_either(by, a, b):
                 return _sum(_quotient(operator, a, by), _quotient(operator, b, by))
     return operator, left, by
 
@@ -139,7 +140,7 @@ def _remainder(left: _Expr, by: _Expr) -> _Expr:
                 return left % by
             case _ if _divisor(left) % by == 0:
                 return 0
-            case ("+", a, b) if 0 in (_divisor(a) % by, _divisor(b) % by):
+            case ("+", a, b) if _divides_either(by, a, b):
                 return _remainder(a if _divisor(a) % by else b, by)
             case ("mod", inner, int(modulus)) if modulus > 0 and modulus % by == 0:
                 return _remainder(inner, by)

@@ -73,8 +73,7 @@ def _memref(type: MemRefType | builtin.UnrankedMemRefType) -> str:
     is_identity = isinstance(layout, AffineMapAttr) and folds_to_identity(layout.data)
     if not (is_identity or isinstance(layout, NoneAttr)):
         parts.append(mlir_text(layout))
-    if not (
-        isinstance(space, NoneAttr) or (isinstance(space, IntegerAttr) and not space.value.data)
-    ):
+    is_zero = isinstance(space, IntegerAttr) and not space.value.data
+    if not (is_zero or isinstance(space, NoneAttr)):
         parts.append(_without_default_type(space))
     return f"memref<{', '.join(parts)}>"

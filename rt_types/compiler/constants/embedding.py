@@ -124,11 +124,8 @@ class Embedding:
                 header.pack_into(
                     image, at, name + len(_NO_BITS), _SHT_PROGBITS, flags, address, end, size_bytes
                 )
-                parts += [
-                    padding,
-                    data.data,
-                    bytes(size_bytes - len(data)),
-                ]  # LLVM pads an empty one.
+                # LLVM pads an empty section.
+                parts += [padding, data.data, bytes(size_bytes - len(data))]
                 end += size_bytes
         return [memoryview(image), *parts]
 

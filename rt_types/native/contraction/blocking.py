@@ -158,9 +158,8 @@ def allocate_buffers(cursor: Blocking, height: int, width: int) -> Bytes:
     size, depth, block_width = cursor.kernels.element_bytes, cursor.block_depth, cursor.block_width
     left, right, sums = cursor.left_buffer, cursor.right_buffer, cursor.sums
     chunk, is_deep = min(height, CHUNK_ROWS), depth < cursor.job.sizes[DEPTH]
-    left_bytes = set_buffer(left, dsl.NULL, depth, size) * (
-        height if width > block_width else chunk
-    )
+    left_bytes = set_buffer(left, dsl.NULL, depth, size)
+    left_bytes *= height if width > block_width else chunk
     if cursor.mode == TRANSPOSED:
         right_bytes = set_buffer(right, dsl.NULL, depth, size) * block_width
     else:

@@ -85,10 +85,8 @@ def panel_stride(job: Contraction, number: int, columns: int) -> int:
     inner, outer = level_of(job, first), level_of(job, first + 1)
     if operand.code or job.level_starts[columns + 1] != first + 2 or inner.radix != PANEL_COLUMNS:
         return 0
-    position, positions = (
-        dsl.llvm("ctpop", operand.positions - 1),
-        dsl.stack_array(int, MAX_POSITIONS),
-    )
+    position = dsl.llvm("ctpop", operand.positions - 1)
+    positions = dsl.stack_array(int, MAX_POSITIONS)
     dsl.fill_bytes(positions, 0, 8 * job.width)
     is_deep = locate(job, DEPTH, 0, operand.positions, positions) >= job.sizes[DEPTH]
     is_dense = (

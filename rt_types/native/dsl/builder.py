@@ -312,10 +312,8 @@ class Builder:
 
     def variable(self, group: type[Globals], name: str) -> Operand:
         """The address of a global."""
-        type, name = (
-            self.resolve(inspect.get_annotations(group, eval_str=True)[name]),
-            group.prefix + name,
-        )
+        type = self.resolve(inspect.get_annotations(group, eval_str=True)[name])
+        name = group.prefix + name
         held = storage_of(type, self.target)
         content = f"[{held.size_bytes} x i8]"
         if group.is_external:
