@@ -24,8 +24,7 @@ DTYPES = ["f4", "u2", "c8", bool, ml_dtypes.bfloat16, ml_dtypes.int4, ml_dtypes.
 
 def bytecode(text):
     stream = io.BytesIO()
-    aligned_as_bytes = text.replace('"0x40000000', '"0x04000000')
-    ir.Module.parse(aligned_as_bytes, new_context()).operation.write_bytecode(stream)
+    ir.Module.parse(text, new_context()).operation.write_bytecode(stream)
     return stream.getvalue()
 
 
@@ -78,7 +77,9 @@ def test_jit_packs_what_it_closes_over():
     assert "T(192,64)" in constant.value.text.content
 
 
-@pytest.mark.parametrize(("form", "size"), [(str, 2), (str, 10), (str, 192), (bytecode, 192)])
+@pytest.mark.parametrize(
+    ("form", "size"), [(str, 2), (str, 10), (str, 192), (bytecode, 2), (bytecode, 192)]
+)
 def test_resources(form, size):
     w, name = integers(size, size), '"a weight"'
     source = form(
@@ -89,6 +90,12 @@ def test_resources(form, size):
     main = rt.compile(source, resources={"a weight": bound}).main
     bound += 1
     assert np.array_equal(main(), w[::-1] + 1)
+
+
+def test_bytecode_whose_resource_is_aligned_to_a_kibibyte():
+    w = integers(2, 2)
+    text = giving("dense_resource<w>", "tensor<2x2xf32>") + blobs(w=w).replace("0x40000000", "0x00040000")  # fmt: skip
+    assert np.array_equal(rt.compile(bytecode(text)).main(), w[::-1])
 
 
 def test_a_blob_in_a_comment_is_no_resource():

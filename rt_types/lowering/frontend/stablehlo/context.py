@@ -1,7 +1,9 @@
 """jaxlib's context and passes. As a program, it reads bytecode and writes it anew."""
 
+import mmap
 import sys
 from functools import cache
+from tempfile import NamedTemporaryFile
 
 from jaxlib.mlir import ir
 from jaxlib.mlir._mlir_libs import _jax_mlir_ext
@@ -9,6 +11,9 @@ from jaxlib.mlir.dialects import chlo, mhlo, sdy, stablehlo
 from jaxlib.mlir.passmanager import PassManager
 
 from rt_types.dialects.syntax.jax_constants import detach_constants, finder, reference
+
+_PRODUCER_OFFSET = 5
+"""In bytecode, after the magic number and the version."""
 
 
 @cache
@@ -37,9 +42,22 @@ def run_passes(module: ir.Module, passes: str) -> None:
     PassManager.parse(f"builtin.module({passes})", module.context).run(module.operation)
 
 
-def parse(content: str | bytes, context: ir.Context) -> ir.Module:
+def parse_aligned(bytecode: bytes, context: ir.Context) -> ir.Module:
+    """MLIR refuses bytecode whose address is less aligned than its resources, as that of `bytes` may be.
+
+    A mapped file starts a page. LLVM maps one that has four pages or more, and that does not end
+    where a page does. So the name of the producer is made longer, by a multiple of the alignment.
+    """
+    padding = 4 * mmap.PAGESIZE + (0 if len(bytecode) % mmap.PAGESIZE else mmap.PAGESIZE // 2)
+    head, rest = bytecode[:_PRODUCER_OFFSET], memoryview(bytecode)[_PRODUCER_OFFSET:]
+    with NamedTemporaryFile() as file:
+        file.writelines([head, b" " * padding, rest])
+        file.flush()
+        return ir.Module.parseFile(file.name, context)
+
+
+def upgraded(module: ir.Module) -> ir.Module:
     """A portable artifact becomes today's StableHLO."""
-    module = ir.Module.parse(content, context)
     if any(op.operation.name.startswith("vhlo.") for op in module.body):
         upgrade = f"vhlo-to-version{{target={stablehlo.get_current_version()}}}"
         run_passes(module, f"{upgrade}, vhlo-legalize-to-stablehlo")
@@ -48,7 +66,7 @@ def parse(content: str | bytes, context: ir.Context) -> ir.Module:
 
 def _rewrite(bytecode: bytes) -> None:
     """What it writes refers to the large constants by their offsets in `bytecode`."""
-    module, find = parse(bytecode, new_context()), finder(bytecode)
+    module, find = upgraded(parse_aligned(bytecode, new_context())), finder(bytecode)
     detach_constants(
         module.operation,
         lambda data: None if (at := find(data)) < 0 else reference(0, at, len(data)),

@@ -16,7 +16,12 @@ from rt_types.dialects.syntax.jax_programs import FROM_JAX
 from rt_types.dialects.syntax.text import Text
 from rt_types.errors import CompileError, Error, ParseError
 from rt_types.lowering.frontend.stablehlo.blobs import with_references
-from rt_types.lowering.frontend.stablehlo.context import new_context, parse, run_passes
+from rt_types.lowering.frontend.stablehlo.context import (
+    new_context,
+    parse_aligned,
+    run_passes,
+    upgraded,
+)
 from rt_types.types.lexer import STRING
 
 _MAX_BRACKET_NESTING = 512
@@ -33,26 +38,29 @@ _EXPANSIONS = (
 
 def read(text: Text) -> ir.Module:
     """A verified module, in which jaxlib has expanded composites, CHLO and deprecated ops."""
-    if not text.is_bytecode:
-        _check_nesting(text)
     context = new_context()
     with _reported(context, text.name, ParseError, f"give text that jaxlib {__version__} reads"):
-        module = parse(_trusted(text), context)
+        module = upgraded(_parse(text, context))
     with _reported(context, text.name, CompileError, "write it with other ops"):
         run_passes(module, _EXPANSIONS)
     return module
 
 
-def _trusted(text: Text) -> str | bytes:
-    """Damaged bytecode can crash MLIR's reader, so another process reads any that is not fresh from JAX."""
+def _parse(text: Text, context: ir.Context) -> ir.Module:
     if not text.is_bytecode:
-        return with_references(text)
+        _check_nesting(text)
+        return ir.Module.parse(with_references(text), context)
     content = bytes(text.blobs[0][1])
     if text.name == FROM_JAX:
-        return content
+        return ir.Module.parse(content, context)
+    return parse_aligned(_rewritten(content, text.name), context)
+
+
+def _rewritten(content: bytes, name: str) -> bytes:
+    """Damaged bytecode can crash MLIR's reader, so another process reads it first."""
     try:
         done = subprocess.run(
-            [sys.executable, "-P", "-m", parse.__module__],
+            [sys.executable, "-P", "-m", parse_aligned.__module__],
             input=content,
             capture_output=True,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
@@ -66,7 +74,7 @@ def _trusted(text: Text) -> str | bytes:
         said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         reason = said[:_MAX_MESSAGE_CHARACTERS] if done.returncode > 0 else "the reader crashes"
     raise ParseError(
-        f"{text.name} is not bytecode that jaxlib {__version__} can read: {reason}\n"
+        f"{name} is not bytecode that jaxlib {__version__} can read: {reason}\n"
         "note: it may be damaged, or newer than jaxlib; export it again"
     )
 
