@@ -86,6 +86,8 @@ REFUSED = {
     f"stablehlo.uniform_quantize %x : ({T}) -> {Q}": "quant.uniform.* is a quantized type",
     f'"stablehlo.invented"(%x) : ({T}) -> {T}': "stablehlo.invented",
     f'"tosa.abs"(%x) : ({T}) -> {T}': "tosa.abs",
+    f"stablehlo.custom_call @mhlo.topk(%x) : ({T}) -> {T}": "not those that XLA's mhlo.topk has",
+    f"stablehlo.custom_call @ApproxTopK(%x) : ({T}) -> {T}": "not those that XLA's ApproxTopK has",
     f"stablehlo.add %x, %nothing : {T}": "undeclared SSA value",
     f"stablehlo.reshape %x : ({T}) -> tensor<3xf32>": r"elements \(3\)",
 }  # fmt: skip

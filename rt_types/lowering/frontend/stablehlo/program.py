@@ -43,7 +43,14 @@ def _refusing(reason: str, remedy: str) -> Rule:
 
 
 def _custom_call(b: Importer, op: Op) -> Values:
-    return _TARGETS.get(op.value("call_target_name"), custom_call)(b, op)
+    """jaxlib verifies nothing about a custom call, so the rule of a target may find anything."""
+    if (target := op.value("call_target_name")) not in _TARGETS:
+        return custom_call(b, op)
+    try:
+        return [value for value, _ in zip(_TARGETS[target](b, op), op.result_types, strict=True)]
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        reason = f"its operands, results or attributes are not those that XLA's {target} has"
+        raise op.refuse(reason, "export it again, or give your own call another name") from error
 
 
 _TARGETS = {**intrinsics.RULES, BLOB_CALL: constants.detached}
