@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from beside_jax import check_symbolic, random
+from beside_jax import agree, check_symbolic, random
 from jax import export, lax
 
 import rt_types as rt
@@ -37,3 +37,21 @@ def test_sizes_that_break_the_constraints_get_the_message_of_jax():
     assert main(np.ones(2, "f4"), np.ones(4, "f4")).tolist() == [2, 2]
     with pytest.raises(rt.KernelError, match=r"inconsistency between dimension size .* \(= 5\)"):
         main(np.ones(2, "f4"), np.ones(5, "f4"))
+
+
+def test_a_product_of_a_dynamic_depth_stays_accurate_when_long():
+    """Summed in `f32`, the longer would be off by 1%."""
+    (depth,) = export.symbolic_shape("depth")
+    main = rt.compile(export.export(jax.jit(lambda x: x.T @ x))(jax.ShapeDtypeStruct((depth, 3), "f4"))).main  # fmt: skip
+    for count in 10, 1 << 20:
+        agree(main(np.full((count, 3), 0.1, "f4")), np.full((3, 3), count / 100, "f4"))
+
+
+def test_only_one_element_is_reshaped_to_a_scalar():
+    main = rt.compile("""func.func @main(%x: tensor<?xf32>) -> tensor<f32> {
+        %y = stablehlo.reshape %x : (tensor<?xf32>) -> tensor<f32>
+        return %y : tensor<f32> }""").main
+    assert main(np.float32([7])) == 7
+    for size in 0, 2:
+        with pytest.raises(rt.KernelError, match=f":2:14: .* has size {size}, not 1"):
+            main(np.ones(size, "f4"))

@@ -175,13 +175,11 @@ class ArrayBuilder(TensorBuilder):
         return self.mapped(type, max(shapes, key=len), inputs, element)
 
     def reshaped(self, tensor: SSAValue, sizes: Extents) -> SSAValue:
-        if not sizes:
-            return self.read(tensor, [0] * len(self.sizes(tensor)))
+        if not (own := self.sizes(tensor)) or not sizes:
+            ones = [1] * len(own or sizes)
+            self.check_sizes("an axis of a single element", own or sizes, ones)
+            return self.filled(self.read(tensor, [0] * len(own)), [1] * len(sizes))
         type = tensor_type(element_of(tensor.type), sizes)
-        if not is_tensor(tensor):
-            return self.value(
-                "tensor.from_elements", [tensor], tensor_type(tensor.type, [1] * len(sizes))
-            )
         operands = list(map(self.index, sizes))
         shape = self.value("tensor.from_elements", operands, TensorType(INDEX, [len(sizes)]))
         return self.sized(self.value("tensor.reshape", [tensor, shape], type), sizes)

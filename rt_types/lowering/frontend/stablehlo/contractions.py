@@ -1,5 +1,6 @@
 """Dots and convolutions, as `linalg.generic` with a wide accumulator."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -44,17 +45,21 @@ def _contract(
     depth: Extents,
 ) -> SSAValue:
     """The loops over the result's `sizes` come first, and then those over `depth`."""
-    terms, types = term_count(depth), [op.element(0), op.element(1), op.result_element()]
-    is_static = all(isinstance(size, int) for size in depth)
-    wide = _accumulator(types, terms > _MAX_F32_DEPTH and (is_static or term_count(sizes) == 1))
+    types, loops = [op.element(0), op.element(1), op.result_element()], len(sizes) + len(depth)
 
-    def body(elements: Values, so_far: Values) -> Values:
-        left, right = (convert(b, x, type, wide) for x, type in zip(elements, types, strict=False))
-        return [arithmetic(b, "add", so_far[0], arithmetic(b, "mul", left, right))]
+    def summed_in(wide: Attribute) -> Values:
+        def body(elements: Values, so_far: Values) -> Values:
+            left, right = (convert(b, elements[n], types[n], wide) for n in range(2))
+            return [arithmetic(b, "add", so_far[0], arithmetic(b, "mul", left, right))]
 
-    zeros, loops = b.filled(b.number(0, wide), sizes), len(sizes) + len(depth)
-    (total,) = b.generic(loops, factors, [zeros], range(len(sizes)), body)
-    return converted(b, total, wide, types[-1])
+        zeros = b.filled(b.number(0, wide), sizes)
+        (total,) = b.generic(loops, factors, [zeros], range(len(sizes)), body)
+        return [converted(b, total, wide, types[-1])]
+
+    short, long = _accumulator(types, False), _accumulator(types, True)
+    is_long = short != long and b.compare(math.prod(depth), "sgt", _MAX_F32_DEPTH)
+    (result,) = b.branches(is_long, lambda: summed_in(long), lambda: summed_in(short))
+    return b.sized(result, sizes) if sizes else result
 
 
 def _by_labels(
