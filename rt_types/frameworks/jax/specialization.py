@@ -61,8 +61,8 @@ class Specialization:
         self._token_count = len(lowered._lowering.compile_args.get("ordered_effects", ()))
         constants = map(np.asarray, getattr(lowered._lowering, "const_args", ()))
         self._leading = (*[_TOKEN] * self._token_count, *constants)
-        results = plan.results[self._token_count :]
         self._dtypes = [t.dtype if isinstance(t.dtype, np.dtype) else None for t in types]
+        results = plan.results[self._token_count :]
         finishers = map(_finisher, outputs, (bool(result.viewed) for result in results))
         self._finishers = [(i, finish) for i, finish in enumerate(finishers) if finish]
         self._tree, self._result_count = lowered.out_tree, len(plan.results)

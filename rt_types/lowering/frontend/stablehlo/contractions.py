@@ -81,10 +81,8 @@ def _dot_general(b: Importer, op: Op) -> Values:
     right_shared = [*dims.rhs_batching_dimensions, *dims.rhs_contracting_dimensions]
     left_rank, right_rank = (len(b.sizes(operand)) for operand in op.operands)
     shared = dict(zip(right_shared, left_shared, strict=True))
-    left, right = (
-        range(left_rank),
-        [shared.get(axis, left_rank + axis) for axis in range(right_rank)],
-    )
+    left = range(left_rank)
+    right = [shared.get(axis, left_rank + axis) for axis in range(right_rank)]
     free = [label for label in (*left, *right) if label not in left_shared]
     return _by_labels(b, op, [left, right], [*dims.lhs_batching_dimensions, *free])
 
@@ -92,9 +90,7 @@ def _dot_general(b: Importer, op: Op) -> Values:
 def _einsum(b: Importer, op: Op) -> Values:
     inputs, arrow, kept = op.value("einsum_config").replace(" ", "").partition("->")
     labels, ranks = inputs.split(","), [len(b.sizes(operand)) for operand in op.operands]
-    is_whole = arrow and len({*kept} & {*inputs} - {","}) == len(kept) == len(
-        op.original.result.type.shape
-    )
+    is_whole = arrow and len({*kept} & {*"".join(labels)}) == len(kept) == len(op.result_shape())
     if not is_whole or list(map(len, labels)) != ranks or "." in inputs:
         raise op.refuse("its labels do not match its axes", "give each axis one, as in ab,bc->ac")
     return _by_labels(b, op, labels, kept)
@@ -141,10 +137,8 @@ def _by_phases(
             firsts.append((window.low[n] - phase) % step)
             sizes.append(ceil_div(window.sizes[n] - firsts[n], step))
             counts.append(ceil_div(shape[places[n]] - phase, step))
-            low, pixels = (
-                (window.low[n] - phase) // step,
-                b.sizes(image)[dims.input_spatial_dimensions[n]],
-            )
+            low = (window.low[n] - phase) // step
+            pixels = b.sizes(image)[dims.input_spatial_dimensions[n]]
             padding += low, counts[n] + sizes[n] - 1 - pixels - low
         if 0 not in (*sizes, *counts):
             lists = zip((firsts, sizes, steps), (zeros, b.sizes(kernel), ones), strict=True)

@@ -24,10 +24,8 @@ def _converted(
     name: str, attributes: str, inputs: tuple[Attribute, ...], outputs: tuple[Attribute, ...]
 ) -> Block:
     """The body of a function that has just this op."""
-    operands, results = (
-        ", ".join(f"%{letter}{n}" for n in range(len(types)))
-        for letter, types in (("x", inputs), ("y", outputs))
-    )
+    operands = ", ".join(f"%x{n}" for n in range(len(inputs)))
+    results = ", ".join(f"%y{n}" for n in range(len(outputs)))
     taken, given = (", ".join(map(str, types)) for types in (inputs, outputs))
     text = f"""func.func @f({", ".join(f"%x{n}: {type}" for n, type in enumerate(inputs))}) -> ({given}) {{
         {results and f"{results} ="} "{name}"({operands}) {{{attributes}}} : ({taken}) -> ({given})

@@ -40,6 +40,10 @@ def converted(b: ArrayBuilder, tensor: SSAValue, source: Attribute, target: Attr
     return b.elementwise(target, [tensor], lambda x: convert(b, x, source, target))
 
 
+def conjugate(b: ArrayBuilder, x: SSAValue) -> SSAValue:
+    return b.value("complex.conj", [x], x.type) if isinstance(x.type, ComplexType) else x
+
+
 def _saturated(b: ArrayBuilder, value: SSAValue, target: IntegerType) -> SSAValue:
     """Out of range a float becomes the nearest integer, and NaN becomes 0."""
     assert isinstance(value.type, AnyFloat)

@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from rt_types.layout.algebra.tiling import ceil_div
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values, replaced
-from rt_types.lowering.frontend.stablehlo.elementwise import convert, converted
+from rt_types.lowering.frontend.stablehlo.elementwise import conjugate, convert, converted
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, element_of
 from rt_types.lowering.frontend.stablehlo.reductions import REASSOCIATES, arithmetic
@@ -32,10 +32,6 @@ def _roots(
         return b.value("complex.create", [turned.math(f).value for f in ("cos", "sin")], _COMPLEX)
 
     return b.tabulated(_COMPLEX, [count], element)
-
-
-def _conjugate(b: ArrayBuilder, z: SSAValue) -> SSAValue:
-    return b.value("complex.conj", [z], z.type)
 
 
 class _Lanes(NamedTuple):
@@ -105,11 +101,9 @@ def _stages(b: ArrayBuilder, buffer: SSAValue, roots: SSAValue, sign: int) -> SS
 
     fours, two = divmod(length.bit_length() - 1, 2)
     first = stage(buffer, 2, 0) if two else [buffer]
-    return (
-        b.for_each([fours], first, lambda x, at: stage(x[0], 4, at[0] * 2 + two))[0]
-        if fours
-        else first[0]
-    )
+    if not fours:
+        return first[0]
+    return b.for_each([fours], first, lambda x, at: stage(x[0], 4, at[0] * 2 + two))[0]
 
 
 def _stockham(
@@ -120,10 +114,8 @@ def _stockham(
     length, others = cast(int, sizes[axis]), replaced(sizes, axis, 1)
     lines: Extent = math.prod(others)
     lanes = min(1 << lines.bit_length() - 1, _MAX_LANES) if isinstance(lines, int) else _MAX_LANES
-    roots, vector = (
-        _roots(b, length, sign * 2 * math.pi / length, lambda k: k),
-        VectorType(f64, [lanes]),
-    )
+    roots = _roots(b, length, sign * 2 * math.pi / length, lambda k: k)
+    vector = VectorType(f64, [lanes])
 
     def index_of(line: Extent) -> Extents:
         """The last block repeats the last line."""
@@ -152,9 +144,8 @@ def _stockham(
                 so_far = [b.write(z, so_far[0], replaced(start, axis, k[0]))]
             return so_far
 
-        done = _stages(
-            b, b.for_each([length], [b.blank(vector, [length, 2])], gather)[0], roots, sign
-        )
+        (gathered,) = b.for_each([length], [b.blank(vector, [length, 2])], gather)
+        done = _stages(b, gathered, roots, sign)
         return b.for_each([count or length], result, scatter)
 
     wanted = replaced(sizes, axis, count or length)
@@ -181,7 +172,7 @@ def _bluestein(b: ArrayBuilder, x: SSAValue, axis: int, length: int, sign: int) 
 
     def tap(index: Extents) -> SSAValue:
         distance = b.least(index[0], longer - index[0])
-        value = _conjugate(b, b.read(chirp, [b.least(distance, length - 1)]))
+        value = conjugate(b, b.read(chirp, [b.least(distance, length - 1)]))
         scaled = arithmetic(b, "mul", value, b.number(1 / longer, _COMPLEX))
         return b.choose(b.compare(distance, "slt", length), scaled, zero)
 
@@ -199,25 +190,20 @@ def _mirrored(b: ArrayBuilder, x: SSAValue, length: int) -> SSAValue:
     def element(index: Extents) -> SSAValue:
         k: Extent = index[-1]
         z = b.read(x, [*index[:-1], b.least(k, length - k)])
-        return b.choose(b.compare(k, "sle", length // 2), z, _conjugate(b, z))
+        return b.choose(b.compare(k, "sle", length // 2), z, conjugate(b, z))
 
     return b.tabulated(element_of(x.type), [*b.sizes(x)[:-1], length], element)
 
 
 def _fft(b: Importer, op: Op) -> Values:
-    kind, lengths, sizes = (
-        op.keyword("fft_type"),
-        op.integers("fft_length"),
-        b.sizes(op.operands[0]),
-    )
-    first, half = len(sizes) - len(lengths), lengths[-1] and lengths[-1] // 2 + 1
-    b.check_sizes(
-        "an axis", sizes[first:], [*lengths[:-1], half if kind == "IRFFT" else lengths[-1]]
-    )
-    wanted = [*sizes[:first], *lengths[:-1], half if kind == "RFFT" else lengths[-1]]
+    kind, lengths = op.keyword("fft_type"), op.integers("fft_length")
+    found = b.sizes(op.operands[0])
+    first, half = len(found) - len(lengths), lengths[-1] and lengths[-1] // 2 + 1
+    whole, halved = [*found[:first], *lengths], [*found[:first], *lengths[:-1], half]
+    sizes, wanted = halved if kind == "IRFFT" else whole, halved if kind == "RFFT" else whole
+    b.check_sizes("an axis", found[first:], sizes[first:])
     if 0 in (*lengths, *wanted):
         return [b.blank(op.result_element(), wanted)]
-    sizes = [*sizes[:first], *lengths[:-1], half if kind == "IRFFT" else lengths[-1]]
     x = b.sliced(op.operands[0], [0] * len(sizes), sizes)
     type = op.element(0) if kind == "IRFFT" else op.result_element()
     sign, axes = 1 if kind.startswith("I") else -1, list(enumerate(lengths, first))

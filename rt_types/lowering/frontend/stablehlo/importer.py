@@ -115,10 +115,8 @@ class Importer(ArrayBuilder):
         if self._depth > MAX_REGION_NESTING // 2:
             raise op.refuse(f"regions nest at most {MAX_REGION_NESTING // 2} deep", "flatten them")
         types = self._checked_types(op, [result.type for result in original.results])
-        results, kind = (
-            self._rules.get(op.name, self._default)(self, op),
-            op.name.rpartition(".")[2],
-        )
+        results = self._rules.get(op.name, self._default)(self, op)
+        kind = op.name.rpartition(".")[2]
         for result, value, type in zip(original.results, results, types, strict=True):
             self._values[result] = value = self.adapted(value, inner_type(type))
             if is_tensor(value) and not value.name_hint and SSAValue.is_valid_name(kind):
