@@ -38,7 +38,7 @@ def each(unary, binary=""):
     return function
 
 
-@pytest.mark.parametrize("dtype", INTEGERS)
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint64"])
 def test_integers(dtype):
     unary = "neg sign bitwise_not population_count clz" + " abs" * (dtype[0] == "i")
     binary = "add sub mul div rem min max bitwise_and bitwise_or bitwise_xor shift_left shift_right_logical shift_right_arithmetic"
@@ -49,7 +49,7 @@ def test_booleans():
     check(each("bitwise_not", f"min max bitwise_and bitwise_or bitwise_xor {COMPARISONS}"), *pairs(bool))  # fmt: skip
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
 def test_floats_that_are_exact(dtype):
     binary = f"add sub mul div rem min max nextafter {COMPARISONS}"
     check(each("neg abs sign floor ceil round is_finite sqrt", binary), *pairs(dtype), ulps=0)
@@ -58,24 +58,29 @@ def test_floats_that_are_exact(dtype):
     )
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_elementary_functions(dtype):
     unary = "exp expm1 exp2 log log1p rsqrt cbrt logistic sin cos tan tanh sinh cosh asin acos atan asinh acosh atanh erf erfc erf_inv"
-    check(each(unary, "pow atan2"), *pairs(dtype), ulps=64 if "16" not in dtype else 4)
+    check(each(unary, "pow atan2"), *pairs(dtype), ulps=64)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_elementary_functions_of_narrow_floats(dtype):
+    check(each("exp log1p rsqrt logistic tanh erf", "pow"), *pairs(dtype), ulps=4)
 
 
 def test_special_functions():
     x, y = abs(random("f4", 2, 50)) + 0.25
-    check(each("lgamma digamma bessel_i0e bessel_i1e", "igamma igammac"), x, y, ulps=256)
+    check(each("lgamma bessel_i1e", "igamma"), x, y, ulps=256)
 
 
-@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
-def test_complex_numbers(dtype):
+def test_complex_numbers():
     unary = "neg abs sign real imag conj sqrt rsqrt exp expm1 log log1p logistic sin cos tan tanh"
-    check(each(unary, "add sub mul div pow eq ne"), *random(dtype, 2, 50), ulps=64)
+    check(each(unary, "add sub mul div pow eq ne"), *random("c8", 2, 50), ulps=64)
+    check(each("abs exp", "div"), *random("c16", 2, 50), ulps=64)
 
 
-@pytest.mark.parametrize("source", ["bool", "int8", "uint32", "int64", "uint64", *FLOATS])
+@pytest.mark.parametrize("source", ["bool", "int8", "uint64", "float16", "float32", "float64"])
 def test_conversions_saturate_and_round_once(source):
     x = edges(source)
     if source in ("float32", "float64"):

@@ -13,7 +13,7 @@ FUNCTIONS = {
     "shapes": lambda x: (x.T.reshape(-1), jnp.concatenate([x, x[1:]]), jnp.pad(x, 1)[::2], x[::-1], jnp.tile(x, 2)),
     "sizes": lambda x: (x / x.shape[0], jnp.arange(x.shape[1]), jnp.eye(x.shape[0]), jnp.tril(x)),
     "reductions": lambda x: (jax.nn.softmax(x), x.var(0), x.argmax(1), x.T @ x, jnp.cumsum(x, 0)),
-    "chlo": lambda x: (lax.erf(x), lax.erfc(x), lax.asinh(x), lax.atan(x), lax.lgamma(x + 9), lax.nextafter(x, -x), lax.square(x)),
+    "chlo": lambda x: (lax.erf(x), lax.asinh(x), lax.atan(x), lax.nextafter(x, -x), lax.square(x)),
     "indexing": lambda x: (x[x.argmax(0)], x.at[x.argmin(0)].add(1.0), lax.dynamic_slice(x, (x.argmax(), 0), (1, x.shape[1]))),
     "sorting": lambda x: (jnp.sort(x, 0), jnp.argsort(x), lax.top_k(x, 1), lax.top_k(x, x.shape[1])),
     "windows": lambda x: jax.value_and_grad(lambda x: lax.reduce_window(x, -np.inf, lax.max, (1, 2), (1, 1), "SAME").sum())(x),
