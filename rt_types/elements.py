@@ -54,19 +54,19 @@ class Element:
         if self.dtype_name is None:
             return ()
         if self.kind in (Kind.SIGNLESS, Kind.INDEX):
-            return _dtype(self.dtype_name), _dtype("u" + self.dtype_name)
-        return (_dtype(self.dtype_name),)
+            return *_dtypes(self.dtype_name), *_dtypes("u" + self.dtype_name)
+        return _dtypes(self.dtype_name)
 
 
-def _dtype(name: str) -> np.dtype[Any]:
+def _dtypes(name: str) -> tuple[np.dtype[Any], ...]:
+    """The dtype of this name, or none if the installed ml_dtypes is older than it."""
     import numpy as np  # Only calls need NumPy, and type queries should start quickly.
 
     if hasattr(np, name):
-        return np.dtype(name)
+        return (np.dtype(name),)
     import ml_dtypes
 
-    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
-    return dtype
+    return (np.dtype(getattr(ml_dtypes, name)),) if hasattr(ml_dtypes, name) else ()
 
 
 _INTEGER_KINDS = {"i": Kind.SIGNLESS, "si": Kind.SIGNED, "ui": Kind.UNSIGNED}
@@ -133,8 +133,9 @@ XLA_ELEMENTS = {
     element.xla_name: element
     for element in (
         *(e for e in ELEMENTS.values() if e.kind not in (Kind.SIGNED, Kind.INDEX)),
-        Element("si1", Kind.SIGNED, 1, "s1", None, None, 1, 1),
-        Element("ui1", Kind.UNSIGNED, 1, "u1", None, None, 1, 1),
+        Element("si1", Kind.SIGNED, 1, "s1", "int1", None, 1, 1),
+        Element("ui1", Kind.UNSIGNED, 1, "u1", "uint1", None, 1, 1),
+        _small_float("f8E5M3FNU"),  # MLIR has no such type.
     )
     if element.xla_name
 }

@@ -60,7 +60,7 @@ def _tiled(array, tile):
         carried *= extent
         if size != "*":
             merged.append(carried)
-            sizes.append(size)
+            sizes.append(max(carried, 1) if size == "d" else size)
             carried = 1
     array = array.reshape(*array.shape[:kept], *merged)
     padding = [(0, -extent % size) for extent, size in zip(merged, sizes, strict=True)]
@@ -73,7 +73,17 @@ def _tiled(array, tile):
 
 def element_bits(dtype):
     """How many bits of an element mean something."""
-    narrow = {"bool": 1, "int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4": 4, "float6": 6}
+    narrow = {
+        "bool": 1,
+        "int1": 1,
+        "uint1": 1,
+        "int2": 2,
+        "uint2": 2,
+        "int4": 4,
+        "uint4": 4,
+        "float4": 4,
+        "float6": 6,
+    }
     return narrow.get(np.dtype(dtype).name.partition("_")[0], 8 * np.dtype(dtype).itemsize)
 
 
@@ -83,16 +93,19 @@ def random_sizes(rng, rank=None, largest=7):
     return tuple(0 if rng.random() < 1 / 30 else rng.randint(1, largest) for _ in range(rank))
 
 
-def random_layout(rng, rank, bits=None, stars=True):
+def random_layout(rng, rank, bits=None, stars=True, matches=False):
     """Any order, with nested, merging and over-rank tiles and tail padding.
 
     Given an element's width in `bits`, it may also have an `E(n)` that holds such an element.
+    With `matches`, some entries of its tiles are `d`.
     """
     tiles = []
     for _ in range(rng.choice((0, 1, 1, 1, 2, 2, 3))):
         length = rng.randint(1, min(rank + 1, 3))
         entries = (1, 2, 2, 3, 4, "*") if stars else (1, 2, 2, 3, 4)
         tiles.append((*rng.choices(entries, k=length - 1), rng.choice((1, 2, 2, 3, 4, 8))))
+    if matches:
+        tiles = [tuple(rng.choice((size, size, "d")) for size in tile) for tile in tiles]
     slot_bits = 0
     if bits is not None and rng.random() < (0.7 if bits < 8 else 0.2):
         wider = (8, 16, 32) if bits < 8 else (bits + 8, 2 * bits)

@@ -47,6 +47,11 @@ REPORTS = [
     (["layout", SHAPE, "--index", "1,2", "--offset", "3"], None),
     (["layout", f"({SHAPE}, token[])"], None),
     (["layout", "-"], f"%x = {SHAPE} parameter(0)"),
+    (["layout", SHAPE, "{0,1}"], None),
+    (["layout", str(LISTED.parent / "vectors" / "hbm.log")], None),
+    (["layout", str(LISTED.parent / "vectors" / "copies.hlo")], None),
+    (["layout", "-"], "Used 2M of 1M vmem while allocating on stack for %k = f32[] f()"),
+    (["layout", "-"], f"expected {SHAPE}, got {{0,1}}; f7e9m9[1]{{0}}"),
 ]
 
 

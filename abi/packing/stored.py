@@ -15,7 +15,7 @@ from rt_types.layout.algebra import tiling
 from rt_types.layout.algebra.strided import strides_in_order
 from rt_types.layout.algebra.symbolic import any_index
 from rt_types.layout.xla.shapes import Shape, element_of
-from rt_types.layout.xla.values import Layout
+from rt_types.layout.xla.values import Layout, why_no_offsets
 
 NDArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -51,10 +51,10 @@ def element_in(shape: Shape) -> Element:
     if not element.dtypes:
         raise ArgumentError(
             f"NumPy has no dtype for the elements of {shape}\n"
-            "note: describe the same bytes as pred, or as a wider integer"
+            "note: upgrade ml_dtypes, or describe the same bytes as pred or as a wider integer"
         )
-    if layout.is_sparse:
-        raise ArgumentError(f"{shape} is sparse, and a Buffer is dense\nnote: give a dense layout")
+    if reason := why_no_offsets(layout):
+        raise ArgumentError(f"{shape} {reason}, and a Buffer is dense\nnote: give a dense layout")
     if 0 < layout.element_size_in_bits < element.bits:
         raise ArgumentError(
             f"{shape} has slots of {layout.element_size_in_bits} bits for elements of "

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -85,7 +85,9 @@ def _is_path_not_shape(subject: str) -> bool:
 
 
 def _is_pasted_log(subject: str) -> bool:
-    return " = " in subject or "Shape: " in subject
+    return bool(
+        re.search(r" = |Shape: |xpected |not match |layout: |of memory |EXHAUSTED: ", subject)
+    )
 
 
 def _read_log(name: str) -> str:
@@ -102,7 +104,7 @@ def _read_log(name: str) -> str:
 
 
 @click.command()
-@click.argument("subject", metavar="SHAPE|FILE")
+@click.argument("subject", metavar="SHAPE [LAYOUT]... | FILE", nargs=-1, required=True)
 @click.option("--index", type=_parse_index, metavar="I,J,...", help="Show this element's offset.")
 @click.option("--offset", type=int, metavar="N", help="Show the element at this offset.")
 @click.option("--svg", type=click.Path(), metavar="FILE", help="Write the picture as SVG.")
@@ -110,52 +112,78 @@ def _read_log(name: str) -> str:
     "--top",
     type=click.IntRange(min=1),
     metavar="N",
-    help=f"List only the N worst shapes of a file.  [default: {_SHOWN_BY_DEFAULT}; all in JSON]",
+    help=f"Cut each list for a file at N entries.  [default: {_SHOWN_BY_DEFAULT}; all in JSON]",
 )
 @options.as_json
 def layout(
-    subject: str,
+    subject: tuple[str, ...],
     index: tuple[int, ...] | None,
     offset: int | None,
     svg: str | None,
     top: int | None,
     as_json: bool,
 ) -> None:
-    """Explain and draw an XLA shape's layout, or find the waste in a log.
+    """Explain an XLA shape, two layouts, an out-of-memory log or an HLO dump.
 
-    Give a shape; or an HLO dump or an out-of-memory log, whose shapes are ranked by the memory
-    that they waste. - is standard input.
+    A shape is explained and drawn, and two layouts of one are compared. A file shows what filled
+    the memory, where XLA copies, which layouts disagree, and the shapes that waste the most.
+    - is standard input.
 
     \b
       rt-types layout 'f32[3,5]{1,0:T(2,2)}' --svg tiles.svg
       rt-types layout 'bf16[8,300]{1,0:T(8,128)(2,1)}' --index 2,3
+      rt-types layout 'f32[12,256]{1,0:T(128)}' '{1,0:T(8,128)}'
       rt-types layout oom.log
     """
-    from rt_types.cli.layout import log, tables
     from rt_types.cli.layout import report as layout_report
+    from rt_types.cli.layout import tables
+    from rt_types.layout.render.svg import side_by_side, to_svg
+    from rt_types.layout.xla.shapes import figures_of
 
     if svg == "-" and (as_json or index is not None or offset is not None):
         raise click.UsageError("'--svg -' takes standard output for itself; give --svg a file")
-    is_file = os.path.exists(subject) or (
-        _is_path_not_shape(subject) and not _is_pasted_log(subject)
-    )
-    if is_file or _is_pasted_log(subject):
+    if any(_is_path_not_shape(each) or _is_pasted_log(each) for each in subject):
+        if len(subject) > 1:
+            raise click.UsageError("give one file, or shapes in quotes; `cat` joins several files")
         if (index, offset, svg) != (None, None, None):
             raise click.UsageError("--index, --offset and --svg need one shape, not a file or log")
-        name = {"-": "<stdin>"}.get(subject, subject) if is_file else "<argument>"
-        limit = top or (None if as_json else _SHOWN_BY_DEFAULT)
-        report = log.of_log(_read_log(subject) if is_file else subject, name, limit)
-        options.print_report(report, as_json, tables.show_log)
+        _layout_of_log(subject[0], top or (None if as_json else _SHOWN_BY_DEFAULT), as_json)
         return
-    shape = layout_report.read_subject(subject)
-    report = layout_report.of_shape(shape, index, offset)
+    show: Callable[[Any], None]
+    if len(subject) == 1:
+        shape = layout_report.read_subject(subject[0])
+        report = layout_report.of_shape(shape, index, offset)
+        show, picture = (
+            partial(tables.show_shape, shape=shape),
+            partial(to_svg, str(shape), figures_of(shape)),
+        )
+    else:
+        pair, roles = layout_report.read_pair(subject), ("first", "second")
+        report = (
+            layout_report.HEAD
+            | {"kind": "comparison"}
+            | layout_report.of_pair(pair, roles, index, offset)
+        )
+        columns = zip(roles, (next(figures_of(each)) for each in pair), strict=True)
+        show, picture = (
+            tables.show_comparison,
+            partial(side_by_side, f"{pair[0]} and {pair[1]}", columns),
+        )
     if svg is not None:
-        from rt_types.layout.render.svg import to_svg
-        from rt_types.layout.xla.shapes import figures_of
-
-        _write_svg(svg, to_svg(str(shape), figures_of(shape)))
+        _write_svg(svg, picture())
     if svg != "-":
-        options.print_report(report, as_json, partial(tables.show_shape, shape=shape))
+        options.print_report(report, as_json, show)
+
+
+def _layout_of_log(subject: str, limit: int | None, as_json: bool) -> None:
+    from rt_types.cli.layout.log import of_log
+    from rt_types.cli.layout.log_tables import show_log
+
+    if _is_pasted_log(subject) and not os.path.exists(subject):
+        report = of_log(subject, "<argument>", limit)
+    else:
+        report = of_log(_read_log(subject), {"-": "<stdin>"}.get(subject, subject), limit)
+    options.print_report(report, as_json, show_log)
 
 
 def _write_svg(name: str, text: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rt_types.arguments import diagnosed
-from rt_types.elements import XLA_ELEMENTS, Element, Kind, element_for_dtype
+from rt_types.elements import ELEMENTS, XLA_ELEMENTS, Element, Kind, element_for_dtype
 from rt_types.errors import ArgumentError, ExportError
 from rt_types.foreign.dynamo import untraced
 from rt_types.foreign.memory import array_at
@@ -86,14 +86,15 @@ python_api("Py_IncRef", None, ctypes.py_object)(_USED)  # A capsule does not cop
 
 
 def type_of(element: Element) -> tuple[int, int]:
-    """DLPack's code and bits."""
+    """DLPack's code and bits, for one of `elements()`."""
     code = _FLOAT_CODES.get(element.name, _KIND_CODES[element.kind])
     return code, 8 if element.kind is Kind.BOOL else element.bits
 
 
 @cache
-def _elements() -> dict[tuple[int, int], Element]:
-    return {type_of(element): element for element in XLA_ELEMENTS.values() if element.dtype_name}
+def elements() -> dict[tuple[int, int], Element]:
+    """By DLPack's code and bits. It has no code for the types that only XLA has."""
+    return {type_of(each): each for each in XLA_ELEMENTS.values() if each.name in ELEMENTS}
 
 
 class _Owner:
@@ -186,7 +187,7 @@ def _check_device(device: int) -> None:
 
 
 def _dtype_of(tensor: Tensor, flags: int) -> np.dtype[Any]:
-    element = _elements().get((tensor.code, tensor.bits))
+    element = elements().get((tensor.code, tensor.bits))
     if element is None or tensor.lanes != 1 or (tensor.bits < 8 and not flags & _IS_PADDED):
         raise ArgumentError(
             f"no array can view DLPack's elements of code {tensor.code}, {tensor.bits} bits and "
@@ -218,7 +219,7 @@ class Exporter:
         copy: bool | None = None,
     ) -> Any:
         array, element = self._array, element_for_dtype(self._array.dtype)
-        if element is None or type_of(element)[1] < 8:
+        if element is None or element.name not in ELEMENTS or type_of(element)[1] < 8:
             raise ExportError(
                 f"DLPack cannot carry an array of {array.dtype}\n"
                 "note: convert it with .astype(...), or give JAX the array itself"

@@ -23,7 +23,7 @@ from rt_types.layout.algebra.placement import Placement, XlaPlacement, with_size
 from rt_types.layout.algebra.strided import Strided, strides_in_order
 from rt_types.layout.algebra.symbolic import Value, variable
 from rt_types.layout.algebra.tiling import Number
-from rt_types.layout.xla.values import Layout
+from rt_types.layout.xla.values import Layout, has_lone_type, why_no_offsets
 from rt_types.types.affine_layouts import NoInverse, read_layout
 from rt_types.types.printer import mlir_text
 
@@ -59,8 +59,10 @@ class LayoutAttr(Data[Layout], MemRefLayoutAttr):
 
 def layout_error(layout: Layout, rank: int, element_type: Attribute) -> str | None:
     """Why an array of this rank and element type cannot have `layout`; None if it can."""
-    if layout.is_sparse:
-        return f"{layout} is sparse, and only dense layouts give each element an offset"
+    if reason := why_no_offsets(layout):
+        return f"{layout} {reason}, and only dense layouts give each element an offset"
+    if has_lone_type(layout):
+        return f"{layout} needs both #() and *(), or neither"
     if layout.rank != rank:
         return f"the rank is {rank}, but the layout {layout} orders {layout.rank} dimensions"
     bits, element = _slot_bits(layout, element_type), find_element(str(element_type))

@@ -45,6 +45,8 @@ def report(command):
         ("f32[0,3]{1,0:T(2,2)}", ["empty"]),
         ("f32[<=4,?]{1,0:T(2,2)}", ["as if it were 4", "no bound", "Unknown"]),
         ("f32[10,10]sparse{4}", ["at most 4 elements", "80 bytes"]),
+        ("f32[3,5]{1,0:T(d,2)#(u8)*(u8)}", ["the whole of dimension 0", "72 bytes", "pointers"]),
+        ("s64[4]{0:BP(32)(32:(2))}", ["bits 0 to 31 and bits 32 to 63 in tiles (2)", "32 bytes"]),
         ("token[]", ["orders side effects"]),
         ("()", ["0 bytes"]),
         (f"(s8[4], (token[], {TILED}))", ["100 bytes", "{1,1} f32[3,5]", "from 5 to 6"]),
@@ -82,10 +84,16 @@ def test_the_mlir_type_has_an_abi_and_leads_back_to_the_shape(command, report, s
 
 
 @pytest.mark.parametrize(
-    "shape", ["s8[3]{0:E(12)}", "f32[3]{0:E(8)}", "f32[<=3]", "s8[3]sparse{1}"]
+    "shape",
+    ["s8[3]{0:E(12)}", "f32[3]{0:E(8)}", "f32[<=3]", "s8[3]sparse{1}", "f8e5m3fnu[3]{0:E(16)}"],
 )
 def test_a_shape_that_no_memref_can_hold_has_no_mlir_type(report, shape):
     assert report(shape)["mlir_type"] is None
+
+
+def test_xla_has_no_size_for_a_star(report):
+    assert report("f32[3,5]{1,0:T(*,4)}")["xla_size_bytes"] is None
+    assert report("f32[3,5]{1,0:T(d,4)}")["xla_size_bytes"] == 96
 
 
 def test_the_json(report):
@@ -113,6 +121,12 @@ def test_the_json(report):
         ([TILED, "--svg", "-", "--json"], "standard output"),
         (["(f32[2])", "--index", 0], "only an array"),
         (["f32[?]", "--index", 0], "unbounded"),
+        ([TILED, "f32[5,3]"], "two layouts of one array"),
+        ([TILED, "{0}"], "has rank 1"),
+        ([TILED, TILED, TILED], "got 3"),
+        (["{1,0}", "{0,1}"], "only a layout"),
+        (["a.log", "b.log"], "give one file"),
+        (["x = f7e9m9[3]{0} copy(y)"], "the element type of f7e9m9[3]{0} is unknown"),
     ],
 )
 def test_bad_input_is_explained_and_writes_nothing(command, words, message):
@@ -153,7 +167,7 @@ def test_a_log_is_ranked_by_waste(report):
         ("bf16[<=512,256]{1,0:T(8,128)(2,1)S(1)}", 0, [11], ["fusion.2"]),
     ]
     assert found["shapes"][2]["assumed_shape"] == "f32[256,5]{1,0:T(8,128)}"
-    assert [entry["is_sized_by_log"] for entry in found["shapes"]].index(True) == 3
+    assert found["shapes"][3]["assumed_shape"] == "s32[3]{0:T(1024)}"
     assert (found["num_malformed"], found["malformed_lines"]) == (2, [1, 11])
 
 

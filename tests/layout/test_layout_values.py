@@ -149,7 +149,7 @@ def test_old_protos(proto, text):
         ("0a0100 2002", "sparse layout has only"),
         ("0a0100 120108", "padded_dimensions"),
         ("0a0100 5202100b", "physical_shape"),
-        ("0a0100 5808", "index_primitive_type"),
+        ("0a0100 580b", "the index type must be an integer type"),
         ("0a0100 3200", "at least one size"),
         ("0a0100 32021001", "TileProto has no field 2"),
         ("0a0100 f80101", "no field 31"),
@@ -221,6 +221,9 @@ def test_layouts_of_numpys_arrays():
         ((3, 1), (5, 1), "{1,0:T(5)}"),
         ((3, 1, 5), (5, 0, 1), "{2,1,0}"),
         ((0, 5), (0, 0), "{1,0}"),
+        ((2, 1, 3), (3, 1, 1), "{2,1,0}"),
+        ((1, 2, 3), (1, 3, 1), "{2,1,0}"),
+        ((2, 1, 3), (1, 6, 2), "{0,1,2}"),
     ],
 )
 def test_from_strides(sizes, strides, text):
@@ -251,7 +254,15 @@ def test_jax_conversions_that_need_no_jax(monkeypatch):
     assert (
         str(Layout.from_jax(SimpleNamespace(major_to_minor=[1, 0], tiling=None), "s4")) == "{0,1}"
     )
-    for text in "{0:L(4)}", "{1,0:T(*,2)}", "{0:SC(0:1)}", "{0:M(8)}", "sparse{3}":
+    for text in (
+        "{0:L(4)}",
+        "{1,0:T(*,2)}",
+        "{0:T(d)}",
+        "{0:#(u8)}",
+        "{0:SC(0:1)}",
+        "{0:M(8)}",
+        "sparse{3}",
+    ):
         with pytest.raises(rt.ArgumentError, match="cannot state"):
             Layout.parse(text).to_jax()
     with pytest.raises(rt.ArgumentError, match="expected a JAX Layout"):

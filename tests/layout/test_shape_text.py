@@ -66,11 +66,12 @@ def test_the_model_packs_as_xla_does(row):
     assert storage.tobytes().hex() == row["packed"]
 
 
-def test_random_shapes_agree_with_the_model():
+@pytest.mark.parametrize("matches", [False, True])
+def test_random_shapes_agree_with_the_model(matches):
     rng = random.Random(0)
     for _ in range(200):
         sizes = random_sizes(rng, largest=5)
-        model = random_layout(rng, len(sizes), bits=8)
+        model = random_layout(rng, len(sizes), bits=8, matches=matches)
         shape, slots = parse_shape(model.shape_text("u8", sizes)), model.slots(sizes)
         assert shape.size_bytes == model.storage(np.zeros(sizes, np.uint8)).size
         assert shape.padding_bytes * 8 == (slots < 0).sum() * shape.element_size_in_bits
@@ -84,7 +85,7 @@ def random_text(rng):
     if rng.random() < 0.2:
         return "(" + ",".join(random_text(rng) for _ in range(rng.choice((0, 1, 2, 7)))) + ")"
     sizes = [rng.choice(("", "", "<=")) + str(n) for n in random_sizes(rng)]
-    name = rng.choice([name for name in XLA_ELEMENTS if not name.startswith("f6")])
+    name = rng.choice([name for name in XLA_ELEMENTS if not name.startswith(("f6", "f8e5m3"))])
     text = random_layout(rng, len(sizes), XLA_ELEMENTS[name].bits).shape_text(name, sizes)
     if ":" in text:
         text = text[:-1] + rng.choice(("", "S(1)", "S(0)M(8)", " /* c */ S(5)")) + "}"
@@ -114,6 +115,11 @@ def test_random_text_and_protos_agree_with_jaxlib():
         ("f32[3]{\N{SUPERSCRIPT TWO}}", "1:8", "expected a dimension's number"),
         ("f32[3] /* open", "1:8", "never closed"),
         ("f32[\x1b[2J]", "1:5", r"got '\\x1b'"),
+        ("u8[3]{0:BP(8)}", "1:9", "at least 2 bit planes"),
+        ("u8[3]{0:BP(4)(4@2)}", "1:9", "hold 0 to 3, 2 to 5"),
+        ("u8[3]{0:BP(4)(2)}", "1:6", "hold 6 bits, but u8 has 8"),
+        ("u8[3]{0:E(8)BP(4)(4)}", "1:13", "neither E"),
+        ("u8[3]{0:#(f32)*(u8)}", "1:9", "must be an integer type"),
         ("b((f32[3]))", "1:3", "expected an element type"),
         pytest.param("f32[" + "9" * 100_000 + "]", "1:5", "does not fit", id="long number"),
         pytest.param("f32[" + "9," * 5000 + "9]", "1:4", "at most 1024", id="high rank"),
@@ -160,6 +166,53 @@ def test_sparse_arrays_store_their_coordinates():
     assert (str(shape), shape.size_bytes) == ("f32[100,200]sparse{10}", 10 * (4 + 2 * 8))
     with pytest.raises(rt.ArgumentError, match="no fixed offsets"):
         shape.offset((0, 0))
+
+
+@pytest.mark.parametrize(
+    "name", [f"{sign}{bits}" for sign in "su" for bits in (1, 2, 4, 8, 16, 32, 64)]
+)
+def test_index_types_and_splits_agree_with_jaxlib(name):
+    text = f"f32[5,6]{{0,1:T(2,2)L(4)#({name})*(u8)E(32)SC(0:3)(1:0,4)}}"
+    ours, theirs = parse_shape(text), pytest.importorskip("jaxlib.xla_client").Shape(text)
+    assert str(ours) == repr(theirs) and ours.layout.to_proto() in theirs.to_serialized_proto()
+    assert Layout.from_proto(ours.layout.to_proto()) is ours.layout
+    assert ours.layout.equals("{0,1:SC(0:3)(1:0,4)}", minor_to_major_only=True)
+    assert not ours.layout.equals(ours.layout.replace(index_primitive_type=None))
+
+
+def test_a_d_is_the_second_least_int64():
+    layout, data = (
+        Layout.parse("{1,0:T(d,2)}"),
+        bytes.fromhex("0a020100 320d0a0b81" + "80" * 8 + "0102 800101"),
+    )
+    assert layout.to_proto() == data and Layout.from_proto(data) is layout
+    assert pickle.loads(pickle.dumps(layout.tiles[0])) is layout.tiles[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "size_bytes"),
+    [
+        ("f6e2m3fn[300,200]{1,0:T(256,128)(16,128)BP(4:(8,1))(2:(16,1))S(1)}", 512 * 256 * 6 // 8),
+        ("f6e3m2fn[16,128]{1,0:T(16,128)BP(2@4:(16,1))(4@0:(8,1))}", 16 * 128 * 6 // 8),
+        ("s64[5]{0:BP(32:(128))(32:(8))}", 128 * 4 + 8 * 4),
+        ("s64[]{:L(4)BP(32)(32)}", 32),
+    ],
+)
+def test_bit_planes_have_a_size_and_no_offsets(text, size_bytes):
+    shape = parse_shape(text)
+    assert (str(shape), shape.size_bytes, shape.strides) == (text, size_bytes, None)
+    assert pickle.loads(pickle.dumps(shape)) == shape and xla_size_bytes(shape) is None
+    assert shape.layout.equals(shape.layout.replace(bit_planes=()), ignore_tiles=True)
+    for use in (
+        lambda: shape.index(0),
+        lambda: rt.Buffer(shape),
+        shape.layout.to_proto,
+        shape.layout.to_jax,
+    ):
+        with pytest.raises(rt.ArgumentError, match="bit planes"):
+            use()
+    with pytest.raises(rt.ParseError, match="bit planes"):
+        rt.parse_type(f"memref<{'4x' * shape.rank}i64, #rt.layout<{shape.layout}>>")
 
 
 def test_dynamic_sizes():

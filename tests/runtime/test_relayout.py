@@ -45,7 +45,9 @@ def test_random_layouts_agree_with_the_model(element):
     for _ in range(3):
         sizes = random_sizes(rng)
         x = any_bits(rng, sizes, dtype)
-        first, second = (random_layout(rng, len(sizes), element.bits) for _ in range(2))
+        first, second = (
+            random_layout(rng, len(sizes), element.bits, matches=d) for d in (False, True)
+        )
         buffer = rt.relayout(awkward(rng, x), str(first))
         same(buffer.storage, first.storage(x))
         assert (buffer.shape, buffer.dtype, str(buffer.layout)) == (sizes, dtype, str(first))
@@ -141,11 +143,18 @@ def test_storage_is_viewed_with_its_write_flag():
     ("shape", "data", "words"),
     [(SHAPE, bytes(95), "96 bytes"), (SHAPE, np.zeros(200)[::2], "contiguous"), (SHAPE, memoryview(bytes(200))[::2], "contiguous"),
      (SHAPE, "text", "str"), (SHAPE, np.empty(96, object), "objects"), ("f32[?]", b"", "unbounded"), ("(f32[1])", b"", "array"),
-     ("s1[3]", bytes(3), "no dtype"), (f"f32[0,{2**62},{2**62}]", b"", "NumPy")],
+     (f"f32[0,{2**62},{2**62}]", b"", "NumPy")],
 )  # fmt: skip
 def test_storage_that_cannot_serve(shape, data, words):
     with refused(rt.ArgumentError, words):
         rt.Buffer.from_storage(shape, data)
+
+
+def test_a_type_that_an_older_ml_dtypes_lacks_has_a_size_and_no_buffer(monkeypatch):
+    monkeypatch.delattr("ml_dtypes.int1", raising=False)
+    assert rt.parse_shape("s1[77]{0:E(1)}").size_bytes == 10
+    with refused(rt.ArgumentError, "upgrade ml_dtypes"):
+        rt.Buffer("s1[77]{0:E(1)}")
 
 
 def test_a_buffer_cannot_lose_its_storage():

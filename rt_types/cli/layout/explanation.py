@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from rt_types.cli.layout.report import Report
 from rt_types.layout.xla.shapes import Shape, element_of
-from rt_types.layout.xla.values import Layout, Tile
+from rt_types.layout.xla.values import Layout, Tile, attribute_text
 
 Facts: TypeAlias = Iterator[tuple[str, str]]
 
@@ -87,14 +87,16 @@ def _tiles(layout: Layout) -> Facts:
         missing = max(length - len(axes), 0)
         axes = ["an added dimension of size 1"] * missing + axes
         cut, sizes = _merged(axes[-length:], tile)
-        along = listed([f"{size} along {axis}" for size, axis in zip(sizes, cut, strict=True)])
+        lengths = (f"{size} along" if size else "the whole of" for size in sizes)
+        along = listed([f"{size} {axis}" for size, axis in zip(lengths, cut, strict=True)])
+        tiles = "tiles" if None in sizes else f"tiles of {count(prod(filter(None, sizes)), 'slot')}"
         if not level:
-            text = f"The array is cut into tiles of {count(prod(sizes), 'slot')}: {along}. "
+            text = f"The array is cut into {tiles}: {along}. "
             text += "Tiles are stored one after another, and partial ones are padded."
         else:
             whole = "Each tile is cut again" if length <= inside else "The tiled array is cut again"
-            text = f"{whole}, into tiles of {count(prod(sizes), 'slot')}: {along}."
-            if len(sizes) == 2 and sizes[1] == 1 < sizes[0]:
+            text = f"{whole}, into {tiles}: {along}."
+            if len(sizes) == 2 and sizes[1] == 1 != sizes[0]:
                 text += " That interleaves neighbouring rows, as TPUs do to fill a word."
         if "*" in tile.dimensions:
             text += " A * merges a dimension into the next before the cut."
@@ -103,20 +105,31 @@ def _tiles(layout: Layout) -> Facts:
         inside = len(cut)
 
 
-def _merged(axes: Sequence[str], tile: Tile) -> tuple[list[str], list[int]]:
+def _merged(axes: Sequence[str], tile: Tile) -> tuple[list[str], list[int | None]]:
+    """The axes that a tile cuts, and its size along each, which for a `d` is None."""
     names, sizes, pending = [], [], []
     for axis, size in zip(axes, tile.dimensions, strict=True):
         # A name that grew with every tile would soon be unreadable.
         pending.append(axis if len(axis) < 80 else "a merged dimension")
         if size != "*":
             names.append(f"({' * '.join(pending)})" if len(pending) > 1 else pending[0])
-            sizes.append(size)
+            sizes.append(None if size == "d" else size)
             pending = []
     return names, sizes
 
 
 def _slot_width(shape: Shape) -> Facts:
     bits, element = shape.layout.element_size_in_bits, element_of(shape)
+    if planes := shape.layout.bit_planes:
+        parts = [
+            f"bits {offset} to {offset + width - 1}"
+            + f" in tiles {''.join(map(str, tiles))}" * bool(tiles)
+            for offset, width, tiles in planes
+        ]
+        whole = "Each innermost tile" if shape.layout.tiles else "The array"
+        text = f"{whole} is stored as {len(planes)} bit planes, one after another: {listed(parts)}."
+        yield attribute_text(shape.layout, "BP"), text + " So no element has a single offset."
+        return
     if not bits:
         if element.bits < 8 and not shape.layout.is_sparse:
             yield "No E", f"Each element takes a whole byte. E({element.bits}) would pack them."
@@ -133,6 +146,8 @@ def _slot_width(shape: Shape) -> Facts:
 def _attributes(layout: Layout) -> Facts:
     if (step := layout.tail_padding_alignment_in_elements) > 1:
         yield f"L({step})", f"Padding at the end makes the number of slots a multiple of {step}."
+    if types := attribute_text(layout, "#") + attribute_text(layout, "*"):
+        yield types, "The types of a sparse array's indices and pointers, which move no element."
     if space := layout.memory_space:
         yield f"S({space})", f"It is in the device's memory space {space}, which moves no element."
     for split in layout.split_configs:
@@ -153,16 +168,16 @@ def _size(shape: Shape, report: Report) -> Facts:
     yield "Size", f"{text}." if shape.num_slots else "0 bytes: the array is empty."
     if slots := shape.num_slots - shape.num_elements:
         text = f"{exact_bytes(shape.padding_bytes)} in {count(slots, 'slot')}"
-        yield "Padding", f"{text}, {_percent(slots, shape.num_slots)} of the whole."
+        yield "Padding", f"{text}, {percent(slots, shape.num_slots)} of the whole."
     else:
         yield "Padding", "None."
-    if report["xla_size_bytes"] != shape.size_bytes:
+    if report["xla_size_bytes"] not in (None, shape.size_bytes):
         text = f"XLA's ArraySize gives {exact_bytes(report['xla_size_bytes'])}: it counts only "
         text += "the first tile and the largest split, and L only if there is a tile."
         yield "In XLA", text
 
 
-def _percent(part: int, whole: int) -> str:
+def percent(part: int, whole: int) -> str:
     share = part / whole
     return "under 0.1%" if share < 0.001 else "over 99.9%" if share > 0.999 else f"{share:.1%}"
 
@@ -188,7 +203,7 @@ def cause_text(cause: Report) -> str:
 def _growth(size: int, padded: int) -> str:
     if padded >= 2 * size:
         return f"{padded / size:,.1f}x"
-    return f"{_percent(padded - size, size)} more"
+    return f"{percent(padded - size, size)} more"
 
 
 def _waste(shape: Shape, report: Report) -> Facts:
@@ -199,10 +214,13 @@ def _waste(shape: Shape, report: Report) -> Facts:
     tiled_slots = shape.num_elements
     for cause in report["faults"]:
         tiled_slots = tiled_slots // cause["size"] * cause["padded_size"]
-    if not shape.layout.is_sparse and (tail := shape.num_slots - tiled_slots):
+    if shape.layout.tail_padding_alignment_in_elements > 1 and (
+        tail := shape.num_slots - tiled_slots
+    ):
         causes.append(f"L adds {count(tail, 'slot')}")
     if report["waste_bytes"] > shape.padding_bytes:
-        causes.append(f"E widens each element from {8 * element_of(shape).size_bytes} bits")
+        letters = "BP" if shape.layout.bit_planes else "E"
+        causes.append(f"{letters} widens each element from {8 * element_of(shape).size_bytes} bits")
     if causes:
         text = "; ".join(causes)
         yield "At fault", f"{text[0].upper()}{text[1:]}."
@@ -214,5 +232,5 @@ def _best_order(shape: Shape, best: Report) -> str:
     doubt = " There are too many orders to be sure that none is better." * (not best["is_proven"])
     if saved := shape.size_bytes - best["size_bytes"]:
         size = exact_bytes(best["size_bytes"])
-        return f"{best['shape']} takes {size}, {_percent(saved, shape.size_bytes)} less.{doubt}"
+        return f"{best['shape']} takes {size}, {percent(saved, shape.size_bytes)} less.{doubt}"
     return f"This one: no other order is smaller under these tiles.{doubt}"

@@ -1,17 +1,18 @@
 """A shape's picture in the terminal."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
-from rt_types.layout.render.picture import Cell, Panel, Room, drawings
+from rt_types.layout.render.picture import Cell, Drawing, Panel, Room, drawings
 from rt_types.layout.xla.shapes import Shape, figures_of
 
 _COLOURS = ("blue", "yellow", "green", "magenta", "cyan", "red")
 _MAX_WIDTH = 100
+_MIN_HALF, _MAX_HALF = 36, 60
 _ROWS, _COLUMNS = 12, 16
 
 
@@ -31,23 +32,61 @@ _ASCII = _Glyphs(".", "...", ":", "|", "-", "+++", "+++", "+++")
 
 
 def draw(console: Console, shape: Shape) -> None:
-    glyphs = _ASCII if console.options.ascii_only else _UNICODE
-    width = min(console.width, _MAX_WIDTH)
-    [(_, _, array)] = figures_of(shape)
-    panels = drawings(array) if array else []
-    for drawing in panels:
-        for columns in range(_COLUMNS, 0, -1):
-            panel = drawing(Room(_ROWS, columns))
-            lines = list(_lines(panel, glyphs))
-            if max(map(len, lines)) <= width:
-                break
+    for drawing in _drawings(shape):
+        title, lines = _fitted(console, drawing, min(console.width, _MAX_WIDTH))
         console.print()
-        console.print(Text(panel.title, "bold"))
-        for line in lines:
-            line.rstrip()
-            console.print(line, soft_wrap=True)
-    if panels and shape.num_slots > shape.num_elements:
-        console.print(Text(f"  {glyphs.padding} is padding", "dim"))
+        console.print(Text(title, "bold"))
+        _print(console, lines)
+    _legend(console, [shape])
+
+
+def draw_pair(console: Console, shapes: Sequence[Shape], roles: Sequence[str]) -> None:
+    """The first plane and the memory of each, side by side unless the terminal is too narrow."""
+    panels = [_drawings(shape) for shape in shapes]
+    half = min(console.width // 2, _MAX_HALF) - 1
+    width = half if half >= _MIN_HALF else console.width
+    for which in (0, -1) if all(panels) else ():
+        blocks = []
+        for role, drawn in zip(roles, panels, strict=True):
+            title, lines = _fitted(console, drawn[which], width)
+            blocks.append((Text(f"[{role}] {title}", "bold").wrap(console, width), lines))
+        if width != half:
+            _print(console, [line for title, lines in blocks for line in (Text(), *title, *lines)])
+            continue
+        console.print()
+        for left, right in zip(*blocks, strict=True):
+            pairs = zip_longest(left, right, fillvalue=Text())
+            _print(console, (Text.assemble(a, " " * (half + 2 - len(a)), b) for a, b in pairs))
+    _legend(console, shapes if all(panels) else [])
+
+
+def _glyphs(console: Console) -> _Glyphs:
+    return _ASCII if console.options.ascii_only else _UNICODE
+
+
+def _drawings(shape: Shape) -> list[Drawing]:
+    [(_, _, array)] = figures_of(shape)
+    return drawings(array) if array else []
+
+
+def _fitted(console: Console, drawing: Drawing, width: int) -> tuple[str, list[Text]]:
+    for columns in range(_COLUMNS, 0, -1):
+        panel = drawing(Room(_ROWS, columns))
+        lines = list(_lines(panel, _glyphs(console)))
+        if max(map(len, lines)) <= width:
+            break
+    return panel.title, lines
+
+
+def _print(console: Console, lines: Iterable[Text]) -> None:
+    for line in lines:
+        line.rstrip()
+        console.print(line, soft_wrap=True)
+
+
+def _legend(console: Console, shapes: Sequence[Shape]) -> None:
+    if any(_drawings(shape) and shape.num_slots > shape.num_elements for shape in shapes):
+        console.print(Text(f"  {_glyphs(console).padding} is padding", "dim"))
 
 
 def _are_apart(first: Sequence[Cell | None], second: Sequence[Cell | None]) -> bool:

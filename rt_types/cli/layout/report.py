@@ -7,9 +7,11 @@ from typing import Any, TypeAlias
 
 from rt_types.elements import find_element
 from rt_types.errors import ArgumentError, ParseError
+from rt_types.layout.algebra.bitcasts import reshape_is_bitcast
+from rt_types.layout.algebra.proofs import probes
 from rt_types.layout.xla import shapes
 from rt_types.layout.xla.shapes import AnyShape, OpaqueShape, Shape, TupleShape
-from rt_types.layout.xla.values import Layout
+from rt_types.layout.xla.values import ATTRIBUTES, Layout, why_no_offsets
 from rt_types.layout.xla.waste import best_order, padding_causes, unpadded_bytes
 
 Report: TypeAlias = dict[str, Any]
@@ -25,14 +27,44 @@ def read_subject(text: str) -> AnyShape:
     compact = "".join(text.split())
     if compact.startswith(("memref<", "tensor<", "vector<")):
         return _shape_of_memref(compact)
-    if compact.startswith(("{", "#rt.layout<", "sparse{")):
-        layout = Layout.parse(compact.removeprefix("#rt.layout<").removesuffix(">"))
+    if layout := _lone_layout(text):
         example = f"f32[{','.join(['100'] * (layout.rank or layout.is_sparse))}]{layout}"
         raise ParseError(
             f"{layout} is only a layout, and offsets also depend on the element type and the sizes\n"
             f"note: put those in front, as in '{example.removesuffix('{}')}'"
         )
     return shapes.parse_shape(text)
+
+
+def _lone_layout(text: str) -> Layout | None:
+    compact = "".join(text.split())
+    if not compact.startswith(("{", "#rt.layout<", "sparse{")):
+        return None
+    return Layout.parse(compact.removeprefix("#rt.layout<").removesuffix(">"))
+
+
+def read_pair(texts: Sequence[str]) -> tuple[Shape, Shape]:
+    """Two shapes; or a shape and another layout for it; or a shape and two layouts."""
+    layouts = [_lone_layout(text) for text in texts]
+    array = shapes.as_shape(read_subject(texts[layouts.index(None) if None in layouts else 0]))
+    given = [
+        replace(array, layout=layout) if layout else shapes.as_shape(read_subject(text))
+        for text, layout in zip(texts, layouts, strict=True)
+    ]
+    if len(given) == 3 and layouts.count(None) == 1:
+        del given[layouts.index(None)]
+    if len(given) != 2:
+        raise ArgumentError(
+            f"expected two layouts to compare, got {len(given)}\n"
+            "note: give two shapes, or a shape and one or two layouts"
+        )
+    first, second = given
+    if (first.element_type, first.dimensions) != (second.element_type, second.dimensions):
+        raise ArgumentError(
+            f"expected two layouts of one array, got {first} and {second}\n"
+            "note: give the same element type and sizes, or only the second layout"
+        )
+    return first, second
 
 
 def _shape_of_memref(text: str) -> AnyShape:
@@ -63,6 +95,39 @@ def of_shape(shape: AnyShape, index: Sequence[int] | None, offset: int | None) -
     if offset is not None:
         report["at_offset"] = _slot(shape, offset)
     return report
+
+
+def of_pair(
+    pair: tuple[Shape, Shape],
+    roles: tuple[str, str],
+    index: Sequence[int] | None = None,
+    offset: int | None = None,
+) -> Report:
+    first, second = pair
+    sides = [
+        {"role": role, **of_shape(shape, index, offset)}
+        for role, shape in zip(roles, pair, strict=True)
+    ]
+    has_offsets = not any(None in each.dimensions or why_no_offsets(each.layout) for each in pair)
+    for side, (source, result) in zip(sides, (pair, pair[::-1]), strict=True):
+        del side["schema_version"]
+        is_bitcast = reshape_is_bitcast(source, result) if has_offsets else None
+        side["serves_as_other"] = source.layout is result.layout or is_bitcast
+    fields = ["minor_to_major", *(name for name, _ in ATTRIBUTES.values()), "max_sparse_elements"]
+    return {
+        "layouts": sides,
+        "differences": [f for f in fields if getattr(first.layout, f) != getattr(second.layout, f)],
+        "moved_element": _moved_element(first, second) if has_offsets else None,
+    }
+
+
+def _moved_element(first: Shape, second: Shape) -> Report | None:
+    """An element that has two offsets, and is near the origin, where the pictures show it."""
+    tried = sorted(probes(first.sizes), key=sum) if first.num_elements else []
+    for index in tried:
+        if (offsets := [first.offset(index), second.offset(index)])[0] != offsets[1]:
+            return {"index": index, "offsets": offsets}
+    return None
 
 
 def _slot(shape: Shape, offset: int) -> Report:
@@ -124,7 +189,7 @@ def _mlir_type(shape: Shape) -> str | None:
     """None where no memref has the same bytes: that of `<=N` would shrink with the size."""
     layout, element = shape.layout, shapes.element_of(shape)
     is_bounded = sum(shape.dynamic_dimensions) > shape.dimensions.count(None)
-    if layout.is_sparse or is_bounded:
+    if why_no_offsets(layout) or is_bounded or not find_element(element.name):
         return None
     if layout.element_size_in_bits not in (0, element.bits):
         from rt_types.types import parse_type  # Only an unusual width is worth loading xDSL for.

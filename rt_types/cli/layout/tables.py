@@ -1,19 +1,24 @@
-"""The layout report as text."""
+"""The report of a shape, or of two layouts of one, as text."""
 
 import textwrap
 from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from rt_types.cli.layout.explanation import cause_text, count, exact_bytes, explain, rounded_bytes
-from rt_types.cli.layout.pictures import draw
+from rt_types.cli.layout.explanation import cause_text, exact_bytes, explain, listed, rounded_bytes
+from rt_types.cli.layout.pictures import draw, draw_pair
 from rt_types.cli.layout.report import Report
-from rt_types.cli.terminal import new_console, print_line, printable
-from rt_types.layout.xla.shapes import AnyShape, Shape
+from rt_types.cli.terminal import new_console, print_line, print_table, printable
+from rt_types.layout.xla.shapes import AnyShape, Shape, as_shape
 
 _MAX_HEADING, _MAX_LINE = 14, 100
-_PLACES_SHOWN = 3
 _ANSWERS = {"at_index": "{what} is at {where}", "at_offset": "{where} holds {what}"}
+_FIELDS = {
+    "minor_to_major": "order of the dimensions",
+    "tail_padding_alignment_in_elements": "tail padding",
+    "element_size_in_bits": "width of a slot",
+    "split_configs": "splits",
+}
 _WITHOUT_ELEMENTS = {
     "token": "A token only orders side effects. It has no elements, no layout and no bytes.",
     "opaque": "A handle, the size of a pointer. It has no elements and no layout.",
@@ -26,7 +31,7 @@ def show_shape(report: Report, shape: AnyShape) -> None:
         return
     print_line(report["shape"], "bold")
     if isinstance(shape, Shape):
-        _facts(explain(shape, report))
+        print_facts(explain(shape, report))
         draw(new_console(), shape)
     elif report["kind"] == "tuple":
         _tuple(report)
@@ -34,7 +39,7 @@ def show_shape(report: Report, shape: AnyShape) -> None:
         print_line(_WITHOUT_ELEMENTS[report["kind"]])
 
 
-def _facts(facts: Iterable[tuple[str, str]], indent: int = 2) -> None:
+def print_facts(facts: Iterable[tuple[str, str]], indent: int = 2) -> None:
     """Two columns. A shape is never broken, and in a pipe nothing is."""
     console, facts = new_console(), list(facts)
     width = max((len(heading) for heading, _ in facts if len(heading) <= _MAX_HEADING), default=0)
@@ -66,12 +71,12 @@ def _tuple(report: Report) -> None:
     print_line(f"A tuple, whose members are stored apart. In all: {size}{wasted}.")
     for member in report["members"]:
         print_line(f"\n{{{','.join(map(str, member['path']))}}} {member['shape']}", "bold")
-        _facts(_summary(member))
+        print_facts(summary(member))
     if report["members"]:
         print_line("\nGive a member alone for its meaning and its picture.", "dim")
 
 
-def _summary(entry: Report) -> Iterator[tuple[str, str]]:
+def summary(entry: Report) -> Iterator[tuple[str, str]]:
     size, waste = entry["size_bytes"], entry["waste_bytes"]
     if not waste:
         yield "Size", "unknown" if size is None else f"{rounded_bytes(size)}, with no waste"
@@ -81,40 +86,63 @@ def _summary(entry: Report) -> Iterator[tuple[str, str]]:
     yield "Waste", f"{rounded_bytes(waste)} of {rounded_bytes(size)}{growth}{source}"
     if entry.get("assumed_shape"):
         yield "Tiles", f"not printed, but {entry['layout']} gives the size in the log"
-    causes = [cause_text(cause) for cause in entry["faults"]]
+    causes, has_planes = [cause_text(cause) for cause in entry["faults"]], "BP" in entry["layout"]
     if waste > entry["padding_bytes"] and not source:
-        causes.append(f"E({entry['element_size_in_bits']}) widens each element")
+        width = "BP" if has_planes else f"E({entry['element_size_in_bits']})"
+        causes.append(f"{width} widens each element")
     if causes or not source:
-        yield "At fault", "; ".join(causes) or "L pads the end"
+        yield (
+            "At fault",
+            "; ".join(causes) or ("the bit planes are padded" if has_planes else "L pads the end"),
+        )
     if (best := entry["best_order"]) and best["size_bytes"] < size:
         yield "Best order", f"{best['shape']} takes {rounded_bytes(best['size_bytes'])}"
 
 
-def _places(entry: Report) -> str:
-    lines, names = _some(entry["lines"]), _some(entry["names"])
-    times = "once" if entry["count"] == 1 else count(entry["count"], "time")
-    where = f"{times}, on line{'s' * (len(entry['lines']) > 1)} {lines}"
-    return f"{where}; as {names}" if names else where
+def show_comparison(report: Report, place: str = "") -> None:
+    sides = report["layouts"]
+    roles, shapes = [side["role"] for side in sides], [as_shape(side["shape"]) for side in sides]
+    if answers := [f"{side['role']}: {answer}" for side in sides for answer in _answers(side)]:
+        print_line("\n".join(answers))
+        return
+    print_line(
+        f"{place}{sides[0]['shape'].partition(']')[0].removeprefix('b(')}] in two layouts", "bold"
+    )
+    print_facts(_verdict(report))
+    print_line("")
+    rows = zip(*map(_column, sides), strict=True)
+    print_table(["", *roles], [(name, a, b) for (name, a), (_, b) in rows if a or b])
+    draw_pair(new_console(), shapes, roles)
 
 
-def _some(places: list[object]) -> str:
-    return ", ".join(map(str, places[:_PLACES_SHOWN])) + ", ..." * (len(places) > _PLACES_SHOWN)
+def _verdict(report: Report) -> Iterator[tuple[str, str]]:
+    first, second = report["layouts"]
+    roles, there, back = (
+        (first["role"], second["role"]),
+        first["serves_as_other"],
+        second["serves_as_other"],
+    )
+    if there is None:
+        yield "Bitcast", "Unknown: a size is ?, or the elements have no fixed offsets."
+    elif there and back:
+        yield "Bitcast", "Yes, both ways: every element has the same offset."
+    elif there or back:
+        larger, smaller = roles if there else roles[::-1]
+        text = f"Only from [{larger}] to [{smaller}]: every element has the same offset, "
+        yield "Bitcast", text + f"but [{larger}] has more padding at its end."
+    elif moved := report["moved_element"]:
+        index, (a, b) = ", ".join(map(str, moved["index"])), moved["offsets"]
+        yield "Bitcast", f"No, it takes a copy: element ({index}) moves from offset {a} to {b}."
+    else:
+        yield "Bitcast", "No, it takes a copy."
+    words = [_FIELDS.get(name, name.replace("_", " ")) for name in report["differences"]]
+    yield "Differences", f"In {listed([f'the {word}' for word in words])}." if words else "None."
 
 
-def show_log(report: Report) -> None:
-    shapes = report["shapes"]
-    total, wasteful = count(report["num_shapes"], "distinct shape"), report["num_wasteful"]
-    verdict = f"{wasteful:,} with waste, the worst first" if wasteful else "none with waste"
-    print_line(f"{report['file']}: {total}, {verdict}")
-    if not wasteful and not any(entry["tiles"] for entry in shapes):
-        print_line("These have no tiles, which XLA assigns only as it compiles for a TPU.", "dim")
-    width = len(str(len(shapes)))
-    for rank, entry in enumerate(shapes, 1):
-        print_line(f"\n{rank:>{width}}. {entry['shape']}", "bold")
-        _facts([*_summary(entry), ("Seen", _places(entry))], width + 2)
-    if rest := report["num_shapes"] - len(shapes):
-        print_line(f"\n{rest:,} more; --top {report['num_shapes']} lists all.", "dim")
-    if skipped := report["num_malformed"]:
-        numbers = report["malformed_lines"]
-        lines = f"line{'s' * (len(numbers) > 1)} {_some(numbers)}"
-        print_line(f"\nSkipped {count(skipped, 'malformed shape')}, on {lines}.", "yellow")
+def _column(side: Report) -> Iterator[tuple[str, str]]:
+    size, padding, strides = side["size_bytes"], side["padding_bytes"], side["strides"]
+    yield "Layout", side["layout"]
+    yield "Size", "unknown" if size is None else exact_bytes(size)
+    yield "Padding", exact_bytes(padding) if padding else "unknown" if size is None else "none"
+    yield "At fault", "\n".join(map(cause_text, side["faults"]))
+    yield "Strides", "" if size is None else "none" if strides is None else str(list(strides))

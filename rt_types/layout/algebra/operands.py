@@ -11,7 +11,7 @@ from rt_types.layout import checks
 from rt_types.layout.algebra.tiling import Number
 from rt_types.layout.checks import INT64_MIN, shown
 from rt_types.layout.xla.shapes import AnyShape, dense
-from rt_types.layout.xla.values import Layout, as_layout
+from rt_types.layout.xla.values import Layout, as_layout, why_no_offsets
 
 ShapeOrSizes: TypeAlias = AnyShape | str | Sequence[Number]
 _OPERATORS = ("__add__", "__mul__", "__floordiv__", "__mod__")
@@ -76,7 +76,7 @@ def array(shape: ShapeOrSizes, layout: Layout | str | None = None) -> Array:
         sizes = tuple(number(size, "a size", 0) for size in checks.items(shape, "the sizes"))
         default = Layout.row_major(len(sizes))
     layout = default if layout is None else as_layout(layout)
-    if layout.is_sparse or layout.rank != len(sizes):
+    if why_no_offsets(layout) or layout.rank != len(sizes):
         raise ArgumentError(f"expected a dense layout of rank {len(sizes)}, got {layout}")
     return Array(sizes, layout)
 

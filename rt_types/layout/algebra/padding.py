@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias
 
 from rt_types.layout.algebra import tiling
 from rt_types.layout.algebra.plans import Divisors, divisors_of
@@ -57,8 +57,9 @@ def as_padded(layout: Layout, sizes: Sequence[int]) -> Padded | None:
         layout, sizes = _unmerged(layout, sizes)
     if (divisors := divisors_of((layout,), len(sizes))) is None:
         return None
-    tile = cast("Sequence[int]", layout.tiles[0].dimensions if layout.tiles else ())
-    tiled = dict(zip(layout.minor_to_major, reversed(tile), strict=False))
+    tile = layout.tiles[0].dimensions if layout.tiles else ()
+    covered = zip(layout.minor_to_major, reversed(tile), strict=False)
+    tiled = {axis: size for axis, size in covered if isinstance(size, int)}
     periods = [math.lcm(chain[-1], tiled.get(axis, 1)) for axis, chain in enumerate(divisors)]
     array = Padded(layout, sizes, divisors, periods)
     padded = array.padded

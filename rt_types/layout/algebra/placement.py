@@ -46,7 +46,7 @@ class XlaPlacement(Placement):
         """A split moves no element, so a split point beyond these sizes is dropped."""
         layout, splits = self.layout, []
         for axis, points in layout.split_configs:
-            if inside := [n for n in points if n < sizes[layout.major_to_minor[axis]]]:
+            if any(inside := [n for n in points if n < sizes[layout.major_to_minor[axis]]]):
                 splits.append((axis, inside))
         return layout.replace(split_configs=splits) if layout.split_configs else layout
 

@@ -56,12 +56,15 @@ def ceil_div(count: Number, step: Number) -> Number:
     return (count + (step - 1)) // step
 
 
-def _groups(tile: Tile) -> list[tuple[slice, int]]:
-    """Each size of a tile, with the axes that it tiles: its own, and those that `*` merges in."""
+def _groups(tile: Tile) -> list[tuple[slice, int | None]]:
+    """Each size of a tile, with the axes that it tiles: its own, and those that `*` merges in.
+
+    The size of a `d`, which is that of those axes, is None.
+    """
     groups, start = [], 0
     for end, size in enumerate(tile.dimensions, 1):
-        if isinstance(size, int):
-            groups.append((slice(start, end), size))
+        if size != "*":
+            groups.append((slice(start, end), size if isinstance(size, int) else None))
             start = end
     return groups
 
@@ -76,9 +79,9 @@ def _tiled(axes: Sequence[Axis], tile: Tile) -> list[Axis]:
     (outer, covered), inner = _split(axes, tile), []
     for group, size in _groups(tile):
         extents, index = zip(*covered[group], strict=True)
-        coordinate = linear(index, extents)
-        outer.append(Axis(ceil_div(product(extents), size), coordinate // size))
-        inner.append(Axis(size, coordinate % size))
+        extent, coordinate = product(extents), linear(index, extents)
+        outer.append(Axis(ceil_div(extent, size), coordinate // size) if size else Axis(1, 0))
+        inner.append(Axis(size, coordinate % size) if size else Axis(extent, coordinate))
     return outer + inner
 
 
@@ -88,6 +91,15 @@ def _levels(layout: Tiling, sizes: Sequence[Number], index: Sequence[Number]) ->
     for tile in layout.tiles:
         levels.append(_tiled(levels[-1], tile))
     return levels
+
+
+def sized_tiles(layout: Tiling, sizes: Sequence[int]) -> list[list[int | str]]:
+    """The sizes of each tile, with a number in place of each `d`."""
+    tiles = []
+    for tile, axes in zip(layout.tiles, _levels(layout, sizes, [0] * len(sizes))[1:], strict=True):
+        inner = (axis.extent for axis in axes[-len(_groups(tile)) :])
+        tiles.append([size if size == "*" else next(inner) for size in tile.dimensions])
+    return tiles
 
 
 def physical_axes(layout: Tiling, sizes: Sequence[Number], index: Sequence[Number]) -> list[Axis]:
@@ -133,7 +145,8 @@ def untile(
         del index[len(kept) :]
         for (group, size), tile_number, within in zip(groups, outer, inner, strict=True):
             extents = [axis.extent for axis in covered[group]]
-            limits.append(Axis(product(extents), tile_number * size + within))
+            extent = product(extents)
+            limits.append(Axis(extent, tile_number * (size or extent) + within))
             index += unravel(limits[-1].coordinate, extents)
         del index[: len(index) - len(axes)]
     by_axis = dict(zip(reversed(layout.minor_to_major), index, strict=True))

@@ -11,15 +11,26 @@ from itertools import chain, pairwise
 from math import gcd, lcm, prod
 from typing import Any, NamedTuple, TypeAlias
 
-from rt_types.layout.algebra.tiling import Tile, ceil_div, locate, position, slot_count, unravel
+from rt_types.layout.algebra.tiling import (
+    ceil_div,
+    locate,
+    position,
+    sized_tiles,
+    slot_count,
+    unravel,
+)
 
 MAX_PLANES = 3
 _MAX_LABEL = 24
 
 
+class _Tile(NamedTuple):
+    dimensions: Sequence[int | str]
+
+
 class _Tiling(NamedTuple):
     minor_to_major: Sequence[int]
-    tiles: Sequence[Tile]
+    tiles: Sequence[_Tile]
     tail_padding_alignment_in_elements: int = 1
 
 
@@ -33,10 +44,11 @@ class Array(NamedTuple):
 
     @staticmethod
     def of(layout: Any, sizes: Sequence[Any], slot_bits: int) -> Array | None:
-        """None if the array is sparse, empty or unbounded, and so has no offsets to draw."""
-        if layout.is_sparse or not all(sizes):
+        """None if the array is sparse, in bit planes, empty or unbounded, and so has no offsets."""
+        if layout.is_sparse or layout.bit_planes or not all(sizes):
             return None
-        tiling = _Tiling(*(getattr(layout, name) for name in _Tiling._fields))
+        tiles = [_Tile(tile) for tile in sized_tiles(layout, sizes)]
+        tiling = _Tiling(layout.minor_to_major, tiles, layout.tail_padding_alignment_in_elements)
         return Array(tiling, tuple(sizes), slot_bits, slot_count(tiling, sizes))
 
 

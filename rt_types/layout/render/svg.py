@@ -28,6 +28,16 @@ _ADVANCE = 0.61
 
 def to_svg(title: str, leaves: Iterable[Figure]) -> str:
     """A tuple shows its first few members. A leaf without slots has only its heading."""
+    return _document(title, [_page(title, leaves)])
+
+
+def side_by_side(title: str, columns: Iterable[tuple[str, Figure]]) -> str:
+    """Arrays beside each other, each after the word that names it."""
+    pages = (_page(title, [((), f"{role}: {text}", array)]) for role, (_, text, array) in columns)
+    return _document(title, pages)
+
+
+def _page(title: str, leaves: Iterable[Figure]) -> "_Page":
     page, figures = _Page(), list(islice(leaves, MAX_MEMBERS + 1))
     if not figures or figures[0][0]:  # It is a tuple.
         page.line(_shortened(title), 15, _INK, is_bold=True)
@@ -42,7 +52,7 @@ def to_svg(title: str, leaves: Iterable[Figure]) -> str:
             page.panel(_fitted(drawing))
     if len(figures) > MAX_MEMBERS:
         page.line("The other members are left out.", _SIZE, _FAINT)
-    return page.finish(title)
+    return page
 
 
 def preview(title: str, leaves: Iterable[Figure]) -> str | None:
@@ -128,56 +138,62 @@ class _Page:
     """Lines and panels, one below the other."""
 
     def __init__(self) -> None:
-        self._parts: list[str] = []
-        self._right, self._bottom = 0, _MARGIN - 8
+        self.parts: list[str] = []
+        self.right, self.bottom = 0, _MARGIN - 8
 
     def line(self, text: str, size: int, fill: str, is_bold: bool = False) -> None:
-        self._bottom += size + (12 if is_bold and self._parts else 8)
+        self.bottom += size + (12 if is_bold and self.parts else 8)
         style = f' font-size="{size}" text-anchor="start"' + ' font-weight="bold"' * is_bold
-        self._parts.append(_text(_MARGIN, self._bottom, text, fill, style))
-        self._right = max(self._right, _MARGIN + _width(text, size))
+        self.parts.append(_text(_MARGIN, self.bottom, text, fill, style))
+        self.right = max(self.right, _MARGIN + _width(text, size))
 
     def panel(self, panel: Panel) -> None:
-        self._bottom += 6
+        self.bottom += 6
         self.line(panel.title, _SIZE, _INK, is_bold=True)
-        xs, top = _edges(panel), self._bottom + (28 if any(panel.column_labels) else 12)
+        xs, top = _edges(panel), self.bottom + (28 if any(panel.column_labels) else 12)
         heights = (_GAP if label is None else _ROW for label in panel.row_labels)
         ys = list(accumulate(heights, initial=top))
         for c, label in enumerate(panel.column_labels):
             if label:
-                self._parts.append(_text((xs[c] + xs[c + 1]) / 2, top - 7, label, _FAINT))
+                self.parts.append(_text((xs[c] + xs[c + 1]) / 2, top - 7, label, _FAINT))
         for r, (label, row) in enumerate(zip(panel.row_labels, panel.cells, strict=True)):
             if label:
-                self._parts.append(
-                    _text(xs[0] - 8, ys[r] + 17, label, _FAINT, ' text-anchor="end"')
-                )
+                self.parts.append(_text(xs[0] - 8, ys[r] + 17, label, _FAINT, ' text-anchor="end"'))
             for c, cell in enumerate(row):
                 if cell:
-                    self._parts += _cell(cell, xs[c], ys[r], xs[c + 1] - xs[c])
+                    self.parts += _cell(cell, xs[c], ys[r], xs[c + 1] - xs[c])
                 elif (label is None) != (panel.column_labels[c] is None):
                     self._ellipsis((xs[c] + xs[c + 1]) / 2, (ys[r] + ys[r + 1]) / 2, label is None)
         outline = "".join(dict.fromkeys(_borders(panel, xs, ys)))
-        self._parts.append(
+        self.parts.append(
             f'<path d="{outline}" stroke="{_INK}" stroke-width="1.5" stroke-linecap="square"/>'
         )
-        self._right, self._bottom = max(self._right, xs[-1]), ys[-1]
+        self.right, self.bottom = max(self.right, xs[-1]), ys[-1]
 
     def _ellipsis(self, x: float, y: float, is_upright: bool) -> None:
         start, step = (f"{x:g} {y - 4:g}", "0 4") if is_upright else (f"{x - 4:g} {y:g}", "4 0")
-        self._parts.append(
+        self.parts.append(
             f'<path d="M{start}h.01m{step}h.01m{step}h.01" stroke="{_FAINT}" stroke-width="2" '
             'stroke-linecap="round"/>'
         )
 
-    def finish(self, title: str) -> str:
-        width, height = self._right + _MARGIN, self._bottom + _MARGIN
-        return "\n".join([
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-            f'viewBox="0 0 {width} {height}" role="img" font-family="{_FONT}" font-size="{_SIZE}" '
-            'text-anchor="middle">',
-            f"<title>{escape(title)}</title>",
-            f'<rect x="0.5" y="0.5" width="{width - 1}" height="{height - 1}" rx="8" fill="#fff" '
-            f'stroke="{_HATCH}"/>',
-            *self._parts,
-            "</svg>\n",
-        ])  # fmt: skip
+
+def _document(title: str, pages: Iterable[_Page]) -> str:
+    """The pages stand from left to right."""
+    parts: list[str] = []
+    width = height = 0
+    for page in pages:
+        parts += (
+            [f'<g transform="translate({width})">', *page.parts, "</g>"] if width else page.parts
+        )
+        width, height = width + page.right + _MARGIN, max(height, page.bottom + _MARGIN)
+    return "\n".join([
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" role="img" font-family="{_FONT}" font-size="{_SIZE}" '
+        'text-anchor="middle">',
+        f"<title>{escape(title)}</title>",
+        f'<rect x="0.5" y="0.5" width="{width - 1}" height="{height - 1}" rx="8" fill="#fff" '
+        f'stroke="{_HATCH}"/>',
+        *parts,
+        "</svg>\n",
+    ])  # fmt: skip

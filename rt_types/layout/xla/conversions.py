@@ -25,7 +25,8 @@ def from_strides(given_sizes: object, given_strides: object, given_unit: object)
     strides = checks.integers(per_axis, "strides", INT64_MIN)
     order = sorted(range(len(sizes)), key=lambda axis: (strides[axis], sizes[axis] > 1, -axis))
     if strides == tuple(step * unit for step in strides_in_order(sizes, order[::-1])):
-        return {"minor_to_major": order}
+        longer = [axis for axis in order if sizes[axis] != 1]
+        return {"minor_to_major": _unpermuted(longer, len(sizes)) or order}
     if 0 in sizes:
         return {"minor_to_major": range(len(sizes))[::-1]}
     try:
@@ -35,7 +36,8 @@ def from_strides(given_sizes: object, given_strides: object, given_unit: object)
             f"no layout gives sizes {shown(sizes)} the strides {shown(strides)}: {error}\n"
             "note: copy the array, or pass itemsize if these strides count bytes"
         ) from None
-    order = _with_unit_axes(list(extents), len(sizes))
+    unit_axes = [axis for axis in reversed(range(len(sizes))) if axis not in extents]
+    order = _unpermuted(list(extents), len(sizes)) or [*extents, *unit_axes]
     tile = [extents.get(axis, 1) for axis in order]
     while tile and tile[-1] == sizes[order[len(tile) - 1]]:
         tile.pop()
@@ -65,13 +67,11 @@ def _padded_extents(
     return extents
 
 
-def _with_unit_axes(order: list[int], rank: int) -> list[int]:
-    """Complete an order with the dimensions of size 1, whose position makes no difference."""
+def _unpermuted(order: list[int], rank: int) -> list[int] | None:
+    """Row-major or column-major order, if `order` is that without some dimensions of size 1."""
     if order == sorted(order, reverse=True):
         return list(reversed(range(rank)))
-    if order == sorted(order):
-        return list(range(rank))
-    return order + [axis for axis in reversed(range(rank)) if axis not in order]
+    return list(range(rank)) if order == sorted(order) else None
 
 
 def to_jax(layout: Fields, text: str) -> Any:
@@ -79,6 +79,10 @@ def to_jax(layout: Fields, text: str) -> Any:
     beyond_jax: dict[str, object] = {
         "the sparse format": layout["max_sparse_elements"] is not None,
         "'*' in a tile": any("*" in tile for tile in tiles),
+        "'d' in a tile": any("d" in tile for tile in tiles),
+        "bit planes": layout["bit_planes"],
+        "an index or pointer type": layout["index_primitive_type"]
+        or layout["pointer_primitive_type"],
         "tail padding": layout["tail_padding_alignment_in_elements"] != 1,
         "splits": layout["split_configs"],
         "a metadata prefix": layout["dynamic_shape_metadata_prefix_bytes"],

@@ -40,14 +40,18 @@ _MESSAGES = {
 }
 """Enums and bools are int64 here, which is the same on the wire."""
 
-_STAR = INT64_MIN
+_TILE_CODES: dict[int | str, int] = {"*": INT64_MIN, "d": INT64_MIN + 1}
+_TYPE_CODES = {
+    None: 0, "s1": 30, "s2": 26, "s4": 21, "s8": 2, "s16": 3, "s32": 4, "s64": 5,
+    "u1": 31, "u2": 27, "u4": 22, "u8": 6, "u16": 7, "u32": 8, "u64": 9,
+}  # fmt: skip
+"""The integers of XLA's `PrimitiveType`."""
+_TYPES = ("index_primitive_type", "pointer_primitive_type")
 _DENSE, _SPARSE = 1, 2
 _NUMBERS = ("element_size_in_bits", "memory_space", "dynamic_shape_metadata_prefix_bytes")
 _UNSUPPORTED = {
     "padded_dimensions": "state the padding as a tile",
     "physical_shape": "XLA no longer has such sparse arrays",
-    "index_primitive_type": "XLA no longer has such sparse arrays",
-    "pointer_primitive_type": "XLA no longer has such sparse arrays",
 }
 
 
@@ -81,7 +85,13 @@ def write_tile(sizes: Iterable[int | str]) -> bytes:
 def write_layout(layout: Mapping[str, Any]) -> bytes:
     if (count := layout["max_sparse_elements"]) is not None:
         return _write("LayoutProto", {"format": _SPARSE, "max_sparse_elements": count or None})
-    fields = {name: value or None for name, value in layout.items()}
+    if layout["bit_planes"]:
+        raise ArgumentError(
+            "the LayoutProto of jaxlib 0.12 has no field for bit planes\n"
+            "note: store the layout's text, or pickle it"
+        )
+    fields = {name: value for name, value in layout.items() if value}
+    fields |= {name: _TYPE_CODES[layout[name]] or None for name in _TYPES}
     fields["tiles"] = [_tile_fields(tile.dimensions) for tile in layout["tiles"]]
     fields["split_configs"] = [
         {"dimension": axis or None, "split_indices": points}
@@ -91,7 +101,7 @@ def write_layout(layout: Mapping[str, Any]) -> bytes:
 
 
 def _tile_fields(sizes: Iterable[int | str]) -> dict[str, object]:
-    return {"dimensions": [_STAR if size == "*" else size for size in sizes]}
+    return {"dimensions": [_TILE_CODES.get(size, size) for size in sizes]}
 
 
 def _write(name: str, fields: dict[str, object]) -> bytes:
@@ -136,7 +146,11 @@ def _known(message: Any) -> Any:
 
 
 def _tile_sizes(message: Any) -> list[int | str]:
-    return ["*" if size == _STAR else size for size in _known(message).dimensions]
+    return [_decoded(size, _TILE_CODES) for size in _known(message).dimensions]
+
+
+def _decoded(code: int, codes: Mapping[T, int]) -> T | int:
+    return next((name for name, other in codes.items() if other == code), code)
 
 
 def _layout(construct: Callable[..., T], message: Any) -> T:
@@ -148,6 +162,7 @@ def _layout(construct: Callable[..., T], message: Any) -> T:
         split_configs=[(s.dimension, s.split_indices) for s in map(_known, message.split_configs)],
         max_sparse_elements=message.max_sparse_elements if message.format == _SPARSE else None,
         **{name: getattr(message, name) for name in _NUMBERS},
+        **{name: _decoded(getattr(message, name), _TYPE_CODES) for name in _TYPES},
     )
 
 

@@ -16,7 +16,7 @@ from rt_types.layout.algebra import tiling
 from rt_types.layout.algebra.strided import Strided
 from rt_types.layout.checks import INT64_MAX, shown
 from rt_types.layout.xla.cursor import Cursor
-from rt_types.layout.xla.values import Layout, as_layout, read_layout
+from rt_types.layout.xla.values import Layout, as_layout, has_lone_type, read_layout, why_no_offsets
 from rt_types.pickles import Reduced, reduced
 
 if TYPE_CHECKING:
@@ -100,6 +100,20 @@ class Shape(_Textual):
                 raise ArgumentError(
                     f"cannot split physical dimension {axis} at {points[-1]}: its size is {size}"
                 )
+            if points == (0,):
+                raise ArgumentError(
+                    f"a split of physical dimension {axis} at 0 alone splits nothing"
+                )
+        if has_lone_type(self.layout):
+            raise ArgumentError(
+                "an array has both an index type and a pointer type, or neither\n"
+                "note: write both, as in #(u32)*(u32)"
+            )
+        if self.layout.bit_planes and self.element_size_in_bits < element_of(self).bits:
+            raise ArgumentError(
+                f"the bit planes hold {self.element_size_in_bits} bits, "
+                f"but {self.element_type} has {element_of(self).bits}"
+            )
 
     def _check_size(self) -> None:
         if None not in self.dimensions and max(self.size_bytes, self.num_slots) > INT64_MAX:
@@ -129,18 +143,30 @@ class Shape(_Textual):
         """How many elements the storage has room for, padding included."""
         if self.layout.max_sparse_elements is not None:
             return self.layout.max_sparse_elements
-        return int(tiling.slot_count(self.layout, self.sizes))
+        return max(slots for slots, _ in self._planes())
+
+    def _planes(self) -> list[tuple[int, int]]:
+        """The number and the width of the slots in each bit plane; without any, in the whole."""
+        layout = self.layout
+        if layout.tiles or not layout.bit_planes:  # A plane's tiles then only reorder each tile.
+            return [(int(tiling.slot_count(layout, self.sizes)), self.element_size_in_bits)]
+        return [
+            (int(tiling.slot_count(layout.replace(tiles=tiles), self.sizes)), width)
+            for _, width, tiles in layout.bit_planes
+        ]
 
     @property
     def element_size_in_bits(self) -> int:
-        """The width of a slot."""
-        return self.layout.element_size_in_bits or 8 * element_of(self).size_bytes
+        """The width of a slot, over all of its bit planes."""
+        in_planes = sum(plane.bit_width for plane in self.layout.bit_planes)
+        return in_planes or self.layout.element_size_in_bits or 8 * element_of(self).size_bytes
 
     @property
     def size_bytes(self) -> int:
         """The storage, padding included. A sparse element also stores its int64 coordinates."""
-        coordinates = self.num_slots * self.rank if self.layout.is_sparse else 0
-        return self._bytes(self.num_slots) + coordinates * _WORD_BYTES
+        if self.layout.is_sparse:
+            return self._bytes(self.num_slots) + self.num_slots * self.rank * _WORD_BYTES
+        return -(-sum(slots * bits for slots, bits in self._planes()) // 8)
 
     @property
     def padding_bytes(self) -> int:
@@ -152,7 +178,10 @@ class Shape(_Textual):
         """The stride of each dimension, in elements; None if strides cannot describe the array."""
         from rt_types.layout.algebra.proofs import agree
 
-        if self.layout.is_sparse or self.element_size_in_bits != 8 * element_of(self).size_bytes:
+        if (
+            why_no_offsets(self.layout)
+            or self.element_size_in_bits != 8 * element_of(self).size_bytes
+        ):
             return None
         sizes, axes = self.sizes, range(self.rank)
         position = partial(tiling.position, self.layout, sizes)
@@ -288,8 +317,8 @@ def as_shape(shape: AnyShape | str) -> Shape:
 
 def dense(shape: AnyShape | str) -> Shape:
     """As `as_shape`, for uses that need every element to have an offset."""
-    if (array := as_shape(shape)).layout.is_sparse:
-        raise ArgumentError(f"{array} is sparse, so its elements have no fixed offsets")
+    if reason := why_no_offsets((array := as_shape(shape)).layout):
+        raise ArgumentError(f"{array} {reason}, so its elements have no fixed offsets")
     return array
 
 
@@ -315,12 +344,16 @@ def figures_of(shape: AnyShape) -> Iterator[Figure]:
             yield path, str(leaf), None
 
 
-def xla_size_bytes(shape: Shape) -> int:
+def xla_size_bytes(shape: Shape) -> int | None:
     """XLA's own `ArraySize`, which can be less than the elements need.
 
     It counts only the first tile and the largest split, and tail padding only if there is a tile.
+    It has no answer for a `*`. None is known for bit planes, or for a `d` that is tiled again.
     """
     layout, sizes = shape.layout, list(shape.sizes)
+    entries = {size for tile in layout.tiles for size in tile.dimensions}
+    if layout.bit_planes or "*" in entries or ("d" in entries and len(layout.tiles) > 1):
+        return None
     if not layout.tiles:
         return shape.size_bytes - shape.padding_bytes
     for axis, points in layout.split_configs:

@@ -5,8 +5,8 @@ Protos, conversions and pictures work on the plain fields, in modules that load 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, final
 
 from rt_types.arguments import diagnosed
@@ -23,17 +23,22 @@ _MAX_TILES = 16
 
 @final
 class Tile(Interned):
-    """The sizes of a block of the most minor dimensions. A `"*"` merges one into the next."""
+    """The sizes of a block of the most minor dimensions.
+
+    A `"*"` merges its dimension into the next, and a `"d"` is as long as its dimension.
+    """
 
     __slots__ = ("dimensions",)
 
-    dimensions: tuple[int | Literal["*"], ...]
+    dimensions: tuple[int | Literal["*", "d"], ...]
 
     def __new__(cls, dimensions: Tile | TileSizes) -> Tile:
         if isinstance(dimensions, Tile):
             return dimensions
         sizes = tuple(
-            "*" if isinstance(size, str) and size == "*" else integer(size, "a tile's size", 1)
+            str(size)
+            if isinstance(size, str) and size in ("*", "d")
+            else integer(size, "a tile's size", 1)
             for size in items(dimensions, "a tile")
         )
         if not sizes:
@@ -74,6 +79,14 @@ class SplitConfig(NamedTuple):
         return f"({self.dimension}:{joined(self.split_indices)})"
 
 
+class BitPlane(NamedTuple):
+    """Some bits of every element, which are stored apart from the others, in tiles of their own."""
+
+    bit_offset: int
+    bit_width: int
+    tiles: tuple[Tile, ...]
+
+
 @final
 class Layout(Interned):
     """The order, tiling and packing of an array's elements. The fields have XLA's names.
@@ -82,11 +95,14 @@ class Layout(Interned):
     """
 
     __slots__ = (
+        "bit_planes",
         "dynamic_shape_metadata_prefix_bytes",
         "element_size_in_bits",
+        "index_primitive_type",
         "max_sparse_elements",
         "memory_space",
         "minor_to_major",
+        "pointer_primitive_type",
         "split_configs",
         "tail_padding_alignment_in_elements",
         "tiles",
@@ -102,6 +118,11 @@ class Layout(Interned):
     dynamic_shape_metadata_prefix_bytes: int
     max_sparse_elements: int | None
     """The N of the old format `sparse{N}`, which has no other field and suits any rank."""
+    index_primitive_type: str | None
+    """The integer type in `#(u32)`. It describes a sparse array, and moves no element."""
+    pointer_primitive_type: str | None
+    """Likewise, that in `*(u32)`."""
+    bit_planes: tuple[BitPlane, ...]
 
     def __new__(
         cls,
@@ -114,6 +135,9 @@ class Layout(Interned):
         split_configs: Iterable[tuple[SupportsIndex, Iterable[SupportsIndex]]] = (),
         dynamic_shape_metadata_prefix_bytes: SupportsIndex = 0,
         max_sparse_elements: SupportsIndex | None = None,
+        index_primitive_type: str | None = None,
+        pointer_primitive_type: str | None = None,
+        bit_planes: Iterable[tuple[SupportsIndex, SupportsIndex, Iterable[Tile | TileSizes]]] = (),
     ) -> Layout:
         order = permutation(minor_to_major, "minor_to_major")
         if max_sparse_elements is not None:
@@ -131,7 +155,12 @@ class Layout(Interned):
                 dynamic_shape_metadata_prefix_bytes, "the metadata prefix"
             ),
             max_sparse_elements=max_sparse_elements,
+            index_primitive_type=_integer_type(index_primitive_type, "the index type"),
+            pointer_primitive_type=_integer_type(pointer_primitive_type, "the pointer type"),
+            bit_planes=_bit_planes(bit_planes),
         )
+        if layout.bit_planes and (layout.element_size_in_bits or layout.split_configs):
+            raise ArgumentError("a layout with bit planes can have neither E(n) nor splits")
         if layout.is_sparse and (dense := layout._dense_text()) != "{}":
             raise ArgumentError(
                 f"a sparse layout has only a maximum element count, but this also has {dense}"
@@ -190,13 +219,16 @@ class Layout(Interned):
         ignore_split_configs: bool = False,
         minor_to_major_only: bool = False,
     ) -> bool:
-        """XLA's `Layout::Equal`. As there, the metadata prefix never counts, and
-        `minor_to_major_only` implies every option but `ignore_split_configs`."""
+        """XLA's `Layout::Equal`. As there, the metadata prefix never counts, and bit planes count
+        as tiles. `minor_to_major_only` leaves the order and the splits; newer XLA ignores splits."""
         other = as_layout(other)
         ignored = {
             "minor_to_major": False,
             "max_sparse_elements": False,
             "tiles": ignore_tiles or minor_to_major_only,
+            "bit_planes": ignore_tiles or minor_to_major_only,
+            "index_primitive_type": minor_to_major_only,
+            "pointer_primitive_type": minor_to_major_only,
             "element_size_in_bits": ignore_element_size or minor_to_major_only,
             "memory_space": ignore_memory_space or minor_to_major_only,
             "tail_padding_alignment_in_elements": (
@@ -241,11 +273,7 @@ class Layout(Interned):
         return Layout(**conversions.from_jax(layout, dtype))
 
     def _dense_text(self) -> str:
-        attributes = ""
-        for letters, (name, default) in ATTRIBUTES.items():
-            if (value := getattr(self, name)) != default:
-                groups = "".join(map(str, value)) if default == () else f"({value})"
-                attributes += letters + groups
+        attributes = "".join(attribute_text(self, letters) for letters in ATTRIBUTES)
         return f"{{{joined(self.minor_to_major)}{':' if attributes else ''}{attributes}}}"
 
     def __str__(self) -> str:
@@ -277,12 +305,39 @@ class Layout(Interned):
 ATTRIBUTES: dict[str, tuple[str, object]] = {
     "T": ("tiles", ()),
     "L": ("tail_padding_alignment_in_elements", 1),
+    "#": ("index_primitive_type", None),
+    "*": ("pointer_primitive_type", None),
     "E": ("element_size_in_bits", 0),
+    "BP": ("bit_planes", ()),
     "S": ("memory_space", 0),
     "SC": ("split_configs", ()),
     "M": ("dynamic_shape_metadata_prefix_bytes", 0),
 }
 """What may follow the colon, in order: each one's field, and the value that is not printed."""
+
+
+def attribute_text(layout: Layout, letters: str) -> str:
+    """One attribute as XLA prints it, which for a default is not at all."""
+    name, default = ATTRIBUTES[letters]
+    if (value := getattr(layout, name)) == default:
+        return ""
+    if letters == "BP":
+        is_in_order = _are_consecutive(value)
+        value = (
+            f"({width}{f'@{offset}' * (not is_in_order)}{':' * bool(tiles)}{''.join(map(str, tiles))})"
+            for offset, width, tiles in value
+        )
+    return letters + ("".join(map(str, value)) if default == () else f"({value})")
+
+
+def why_no_offsets(layout: Layout) -> str | None:
+    """What keeps an element from having one slot, as the predicate of a sentence."""
+    return "is sparse" if layout.is_sparse else "has bit planes" if layout.bit_planes else None
+
+
+def has_lone_type(layout: Layout) -> bool:
+    """An array has `#()` and `*()` together or not at all."""
+    return (layout.index_primitive_type is None) != (layout.pointer_primitive_type is None)
 
 
 def as_layout(layout: Layout | str) -> Layout:
@@ -312,7 +367,7 @@ def _splits(given: object, rank: int) -> tuple[SplitConfig, ...]:
     for config in items(given, "split_configs"):
         if len(pair := items(config, "a split")) != 2:
             raise ArgumentError(f"a split must be (dimension, indices), got {shown(config)}")
-        axis, points = integer(pair[0], "a split's dimension"), integers(pair[1], "a split", 1)
+        axis, points = integer(pair[0], "a split's dimension"), integers(pair[1], "a split")
         if axis >= rank:
             raise ArgumentError(f"cannot split dimension {axis} of a layout of rank {rank}")
         if axis in splits:
@@ -321,6 +376,38 @@ def _splits(given: object, rank: int) -> tuple[SplitConfig, ...]:
             raise ArgumentError(f"a split's indices must increase, got {shown(list(points))}")
         splits[axis] = SplitConfig(axis, points)
     return tuple(splits.values())
+
+
+def _integer_type(name: object, what: str) -> str | None:
+    element = XLA_ELEMENTS.get(name) if isinstance(name, str) else None
+    if name is not None and not (element and element.is_integer and name != "pred"):
+        raise ArgumentError(f"{what} must be an integer type such as u32, got {shown(name)}")
+    return element.xla_name if element else None
+
+
+def _bit_planes(given: object) -> tuple[BitPlane, ...]:
+    planes = []
+    for plane in items(given, "bit_planes"):
+        if len(parts := items(plane, "a bit plane")) != 3:
+            raise ArgumentError(f"a bit plane must be (offset, width, tiles), got {shown(plane)}")
+        offset, width = (
+            integer(parts[0], "a plane's offset"),
+            integer(parts[1], "a plane's width", 1),
+        )
+        planes.append(BitPlane(offset, width, _tiles(parts[2])))
+    if len(planes) == 1:
+        raise ArgumentError(
+            "there must be at least 2 bit planes, got 1\nnote: E(n) packs whole elements"
+        )
+    if not _are_consecutive(sorted(planes, key=lambda plane: plane.bit_offset)):
+        bits = ", ".join(f"{offset} to {offset + width - 1}" for offset, width, _ in planes[:8])
+        raise ArgumentError(f"the bit planes must hold each bit from 0 up once, but hold {bits}")
+    return tuple(planes)
+
+
+def _are_consecutive(planes: Sequence[BitPlane]) -> bool:
+    starts = accumulate((plane.bit_width for plane in planes), initial=0)
+    return all(plane.bit_offset == start for plane, start in zip(planes, starts, strict=False))
 
 
 def read_layout(cursor: Cursor) -> Layout:
@@ -352,9 +439,10 @@ def _with_attributes(cursor: Cursor, layout: Layout) -> Layout:
             if cursor.accept(letters):
                 layout = layout.replace(**{field: _READERS.get(letters, _number)(cursor)})
     order = f"the attributes are D, {', '.join(ATTRIBUTES)}: once each, and in that order"
-    if cursor.token in _REMOVED:
-        what = f"{cursor.token}(...) gives {_REMOVED[cursor.token]} of a sparse array"
-        cursor.fail(f"{what}, which XLA no longer accepts", "leave it out")
+    if cursor.token == "P":
+        cursor.fail(
+            "P(...) is the physical shape of a sparse array, which XLA refuses", "leave it out"
+        )
     if cursor.token in ("D", *ATTRIBUTES):
         cursor.fail(f"'{cursor.token}' is repeated or out of order", order)
     if cursor.token != "}":
@@ -391,7 +479,36 @@ def _number(cursor: Cursor) -> int:
 
 
 def _tile(cursor: Cursor) -> list[object]:
-    return _group(cursor, lambda at: "*" if at.accept("*") else at.integer("a tile's size or '*'"))
+    return _group(cursor, _tile_size)
+
+
+def _tile_size(cursor: Cursor) -> int | str:
+    is_symbol = cursor.token in ("*", "d")
+    return cursor.advance() if is_symbol else cursor.integer("a tile's size, '*' or 'd'")
+
+
+def _type_name(cursor: Cursor) -> str:
+    cursor.expect("(")
+    name = cursor.advance()
+    cursor.expect(")")
+    return name
+
+
+def _planes(cursor: Cursor) -> list[object]:
+    """Each is `(width@offset:tiles)`. Without an offset, it follows the bits of the one before."""
+    offset = 0
+
+    def plane(cursor: Cursor) -> tuple[int, int, list[object]]:
+        nonlocal offset
+        cursor.expect("(")
+        width = cursor.integer("a plane's width in bits")
+        start = cursor.integer("a plane's first bit") if cursor.accept("@") else offset
+        tiles = _repeated(cursor, _tile) if cursor.accept(":") else []
+        cursor.expect(")")
+        offset = start + width
+        return start, width, tiles
+
+    return _repeated(cursor, plane)
 
 
 def _split(cursor: Cursor) -> tuple[int, list[int]]:
@@ -405,6 +522,8 @@ def _split(cursor: Cursor) -> tuple[int, list[int]]:
 
 _READERS: dict[str, Callable[[Cursor], object]] = {
     "T": lambda cursor: _repeated(cursor, _tile),
+    "#": _type_name,
+    "*": _type_name,
+    "BP": _planes,
     "SC": lambda cursor: _repeated(cursor, _split),
 }
-_REMOVED = {"#": "an index type", "*": "a pointer type", "P": "a physical shape"}

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
+from itertools import product
 from math import prod
 from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
+from rt_types.errors import ArgumentError
 from rt_types.layout.algebra.tiling import ceil_div, physical_axes, slot_count
 from rt_types.layout.xla.shapes import Shape, element_of
 from rt_types.layout.xla.values import Layout
 
 MAX_PARTIAL_ORDERS = 1000
 """The beam width of the search for an order. No tile of a real device comes near it."""
+_MATRIX_TILES = [(rows, 128) for rows in (8, 4, 2, 1, 16, 32)]
+_VECTOR_TILES = [(1024,), (512,), (256,), (128,)]
+_LOG_PRECISIONS = (0.005, 0.05)
+"""A report's figures are rounded, to as little as one decimal place."""
 
 
 def unpadded_bytes(shape: Shape) -> int:
@@ -24,6 +31,26 @@ def unpadded_bytes(shape: Shape) -> int:
         return shape.size_bytes
     bits = min(shape.element_size_in_bits, 8 * element_of(shape).size_bytes)
     return int(ceil_div(shape.num_elements * bits, 8))
+
+
+def is_about(size: int, logged: int, precision: float = _LOG_PRECISIONS[-1]) -> bool:
+    return abs(size - logged) <= precision * logged
+
+
+def with_usual_tiles(shape: Shape, logged: int) -> Shape | None:
+    """The shape in the first of TPU's usual tiles that gives the size in a log, if any does."""
+    tiles = _MATRIX_TILES if shape.rank > 1 else _VECTOR_TILES
+    bits = shape.layout.element_size_in_bits
+    widths = [bits, 32] if shape.element_type == "pred" else [bits]  # Old TPUs give it a word.
+    candidates = []
+    for tile, width in product(tiles, widths):
+        with suppress(ArgumentError):  # It may be too large.
+            layout = shape.layout.replace(tiles=[tile], element_size_in_bits=width)
+            candidates.append(replace(shape, layout=layout))
+    for precision, tiled in product(_LOG_PRECISIONS, candidates):
+        if tiled.size_bytes > shape.size_bytes and is_about(tiled.size_bytes, logged, precision):
+            return tiled
+    return None
 
 
 @dataclass(frozen=True, slots=True)

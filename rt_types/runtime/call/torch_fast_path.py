@@ -13,7 +13,6 @@ from operator import indexOf, or_
 from typing import Any
 
 from rt_types.abi.targets import find_target
-from rt_types.elements import XLA_ELEMENTS
 from rt_types.foreign import dlpack
 from rt_types.locking import LOCK
 from rt_types.native.cpython.objects import DTYPE_TABLE_SIDE
@@ -93,8 +92,7 @@ def _offset_of(word: int, address: int) -> int:
 def _dtypes() -> ctypes.Array[Any]:
     """The dtypes by DLPack's code, and then by their bytes."""
     table: ctypes.Array[Any] = (ctypes.py_object * DTYPE_TABLE_SIDE * DTYPE_TABLE_SIDE)()
-    for element in XLA_ELEMENTS.values():
-        code, bits = dlpack.type_of(element)
-        if bits >= 8 and element.dtypes:
+    for (code, bits), element in dlpack.elements().items():
+        if bits >= 8:
             table[code][bits // 8] = element.dtypes[0]
     return table
