@@ -5,6 +5,7 @@ must have the right sizes and overlap nothing. Otherwise the results are allocat
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import combinations, product
 
 from xdsl.dialects.builtin import FunctionType, MemRefType, UnrankedMemRefType
@@ -23,13 +24,13 @@ from rt_types.lowering.loops.builder import LoopBuilder
 from rt_types.types.layouts import placement_of
 
 _PLAIN_USERS = (
-    *("func.return", "memref.copy", "memref.dim", "memref.load", "memref.store"),
-    *("scf.for", "scf.yield"),
-)
+    "func.return", "memref.copy", "memref.dim", "memref.load", "memref.store",
+    "scf.for", "scf.yield",
+)  # fmt: skip
 _INFALLIBLE = (
-    *(*_PLAIN_USERS, "memref.alloc", "memref.dealloc", "memref.get_global"),
-    *("rt.borrow", "rt.release", "rt.view_as", "scf.condition", "scf.while"),
-)
+    *_PLAIN_USERS, "memref.alloc", "memref.dealloc", "memref.get_global",
+    "rt.borrow", "rt.release", "rt.view_as", "scf.condition", "scf.while",
+)  # fmt: skip
 """Among the ops on tensors' buffers, these fail only for want of memory."""
 
 
@@ -39,6 +40,18 @@ def add_parameters(function: Operation, types: Sequence[MemRefType]) -> list[SSA
     function.properties["function_type"] = FunctionType.from_lists(entry.arg_types, outputs)
     function.properties.pop("arg_attrs", None)
     return added
+
+
+def allocated_again(b: Builder, allocation: Operation) -> SSAValue:
+    b.insert(copy := allocation.clone())
+    return copy.results[0]
+
+
+def copy_unless(b: Builder, is_in_place: Condition, source: SSAValue, out: SSAValue) -> None:
+    def copy() -> None:
+        b.op("memref.copy", [source, out])
+
+    either(b, is_in_place, lambda: None, copy)
 
 
 def _allocation(result: SSAValue) -> Operation | None:
@@ -89,8 +102,7 @@ def write_in_place(function: Operation, target: Target) -> bool:
             late.update(top.results)
     b = LoopBuilder(first, target)
     for op in hoisted:
-        op.detach()
-        b.insert(op)
+        b.take(op)
     outs = add_parameters(function, [reading.type_of(value, MemRefType) for value in results])
     _choose_buffers(b, function, {op: outs[n] for op, n in fresh.items()}, outs)
     return True
@@ -118,10 +130,6 @@ def _choose_buffers(
         conditions += (b.compare(size, "eq", room) for size, room in pairs)
     is_usable = b.all(*conditions)
     for op, out in fresh.items():
-
-        def allocated(op: Operation = op) -> SSAValue:
-            b.insert(copy := op.clone())
-            return copy.results[0]
-
+        allocated = partial(allocated_again, b, op)
         given = b.value("rt.borrow", [out], out.type) if COUNTED in op.attributes else out
         replace(op, [either(b, is_usable, lambda given=given: given, allocated)])  # type: ignore[misc]

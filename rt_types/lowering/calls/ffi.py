@@ -35,6 +35,7 @@ from rt_types.layout.algebra.strided import Strided
 from rt_types.lowering import support
 from rt_types.lowering.analysis.calls import referenced
 from rt_types.lowering.calls.context import PUBLIC_NAME
+from rt_types.lowering.calls.destinations import copy_unless
 from rt_types.lowering.calls.export_builder import ExportBuilder
 from rt_types.lowering.calls.offered_buffers import allocate_in
 from rt_types.lowering.ir import llvm_ops
@@ -44,7 +45,7 @@ from rt_types.lowering.ir.editing import definitions, erase, ops_in
 from rt_types.lowering.ir.llvm_ops import POINTER
 from rt_types.lowering.ir.outlining import start_function
 from rt_types.lowering.ir.rules import signless
-from rt_types.lowering.ir.sizes import size_of
+from rt_types.lowering.ir.sizes import address_in, size_of
 from rt_types.lowering.ir.symbols import FFI_HANDLER, unique_name
 from rt_types.lowering.memref.buffers import HEADER_BYTES
 from rt_types.lowering.memref.globals import symbol_of
@@ -194,7 +195,7 @@ class _Wrapper:
             result = _with_sizes_of(b, result, out, f"result {n}")
             is_in_place: Condition = False
             if out in offered:
-                starts = (b.value("rt.address", [x, b.index(0)], i64) for x in (result, out))
+                starts = (address_in(b, x) for x in (result, out))
                 is_in_place = b.cmpi("eq", *starts)
             pending.append((result, out, is_in_place))
         # If a result is not in the out that was offered for it, then another may be.
@@ -205,7 +206,7 @@ class _Wrapper:
             for x, _, there in pending
         ]
         for source, (_, out, there) in zip(sources, pending, strict=True):
-            either(b, there, lambda: None, partial(_copy, b, source, out))
+            copy_unless(b, there, source, out)
 
 
 def _same(value: SSAValue) -> SSAValue:
@@ -214,10 +215,6 @@ def _same(value: SSAValue) -> SSAValue:
 
 def _snapshot(b: Builder, memref: SSAValue) -> SSAValue:
     return plain_copy(b, memref, memref.type, "memref.alloc")
-
-
-def _copy(b: Builder, source: SSAValue, target: SSAValue) -> None:
-    b.op("memref.copy", [source, target])
 
 
 def _with_sizes_of(b: Builder, result: SSAValue, out: SSAValue, who: str) -> SSAValue:

@@ -15,18 +15,18 @@ from xdsl.ir import BlockArgument, Operation, OpResult, Region, SSAValue
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.verifier import symbols_of
 from rt_types.lowering.analysis.calls import referenced
-from rt_types.lowering.calls.destinations import add_parameters
+from rt_types.lowering.calls.destinations import add_parameters, allocated_again
 from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.conditionals import either
 from rt_types.lowering.ir.editing import ops_in, replace
-from rt_types.lowering.ir.sizes import size_of
+from rt_types.lowering.ir.sizes import address_in, size_of
 from rt_types.lowering.memref.allocation import dense_placement
 from rt_types.types.layouts import placement_of
 
 _WHOLE_VIEWS = (
-    *("memref.cast", "memref.collapse_shape", "memref.expand_shape", "memref.reshape"),
-    *("rt.as_unique", "rt.borrow", "rt.lend", "rt.view_as"),
-)
+    "memref.cast", "memref.collapse_shape", "memref.expand_shape", "memref.reshape",
+    "rt.as_unique", "rt.borrow", "rt.lend", "rt.view_as",
+)  # fmt: skip
 
 
 def allocate_in(outs: Mapping[SSAValue, SSAValue], module: ModuleOp) -> set[SSAValue]:
@@ -113,13 +113,9 @@ def _offer(allocation: Operation, out: SSAValue) -> None:
     pairs = zip(sizes, room, strict=True) if placement_of(type) else [map(math.prod, (sizes, room))]
     fits = b.all(*(b.compare(size, "eq", other) for size, other in pairs))
     if alignment := reading.integer(allocation, "alignment"):
-        address = b.value("rt.address", [out, b.index(0)], i64)
+        address = address_in(b, out)
         excess = b.value("arith.andi", [address, b.integer(alignment - 1)], i64)
         fits = b.all(fits, b.cmpi("eq", excess, b.integer(0)))
 
-    def allocated() -> SSAValue:
-        b.insert(copy := allocation.clone())
-        return copy.results[0]
-
     taken = partial(b.value, "rt.view_as", [out, *allocation.operands], type)
-    replace(allocation, [either(b, fits, taken, allocated)])
+    replace(allocation, [either(b, fits, taken, partial(allocated_again, b, allocation))])

@@ -6,10 +6,9 @@ results through their slots, and frees the memrefs when the call ends.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import MemRefType, ModuleOp, i64
+from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from rt_types.abi.xla import outs_of
@@ -18,12 +17,11 @@ from rt_types.dialects.common.verifier import symbols_of
 from rt_types.dialects.func import is_public, result_attributes, signature_of
 from rt_types.lowering.analysis.calls import CallGraph, call_graph, redirect
 from rt_types.lowering.analysis.effects import Effects, constant_globals, effects_of
-from rt_types.lowering.calls.destinations import add_parameters, write_in_place
+from rt_types.lowering.calls.destinations import add_parameters, copy_unless, write_in_place
 from rt_types.lowering.ir.builder import Builder
-from rt_types.lowering.ir.conditionals import either
 from rt_types.lowering.ir.editing import definitions, entry_block
 from rt_types.lowering.ir.outlining import split_off_body
-from rt_types.lowering.ir.sizes import dynamic_sizes, new_memref, size_of
+from rt_types.lowering.ir.sizes import address_in, dynamic_sizes, new_memref, size_of
 from rt_types.lowering.ir.symbols import WAS_TENSOR
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
 from rt_types.lowering.loops.alias_checks import may_overlap_itself
@@ -87,14 +85,10 @@ def _copy_out(
         for i, result in enumerate(memrefs)
     ]
     for source, out in zip(sources, outs, strict=True):
-        starts = (b.value("rt.address", [memref, b.index(0)], i64) for memref in (source, out))
+        starts = (address_in(b, memref) for memref in (source, out))
         is_in_place = is_direct and not may_overlap_itself(out) and b.cmpi("eq", *starts)
-        either(b, is_in_place, lambda: None, partial(_copy, b, source, out))
+        copy_unless(b, is_in_place, source, out)
     b.op("func.return", results)
-
-
-def _copy(b: Builder, source: SSAValue, out: SSAValue) -> None:
-    b.op("memref.copy", [source, out])
 
 
 def _snapshot(b: Builder, memref: SSAValue) -> SSAValue:

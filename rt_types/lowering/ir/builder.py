@@ -122,6 +122,10 @@ class Builder:
         self.anchor: Operation | None = op
         self.location: LocationAttr = op.location
 
+    def move_after(self, op: Operation) -> None:
+        self.move_before(op)
+        self.anchor = op.next_op
+
     def move_to(self, block: Block, anchor: Operation | None = None) -> None:
         self.block, self.anchor = block, anchor
 
@@ -167,6 +171,11 @@ class Builder:
             self.block.add_op(op)
         else:
             self.block.insert_op_before(op, self.anchor)
+
+    def take(self, op: Operation) -> None:
+        """Move `op` to the cursor."""
+        op.detach()
+        self.insert(op)
 
     def value(
         self, name: str, operands: Sequence[SSAValue], type: Attribute, /, **properties: Attribute
@@ -323,6 +332,17 @@ class Builder:
 
         with self.at(body):
             yield Index(body.args[0], self), Index(body.args[1], self), carry
+
+    def carrying_loop(
+        self, count: Extent, initial: Sequence[SSAValue], step: Callable[..., Sequence[SSAValue]]
+    ) -> Operation:
+        """`step` takes the induction variable and the carried values, and gives the next ones."""
+        types = [value.type for value in initial]
+        body, bounds = Block(arg_types=[INDEX, *types]), map(self.index, (0, count, 1))
+        loop = self.op("scf.for", [*bounds, *initial], types, regions=[Region(body)])
+        with self.at(body):
+            self.op("scf.yield", step(Index(body.args[0], self), *body.args[1:]))
+        return loop
 
     def relabel(self, value: SSAValue, type: Attribute) -> SSAValue:
         """The same bits under another type. `rt-lower-signatures` makes the two types one."""

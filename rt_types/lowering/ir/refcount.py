@@ -143,7 +143,7 @@ class RefCounting(ABC):
                 fill_if_empty(b, region)
             self._region(region, moved)
         self._adjust(b, taken, (value for value in dying if value not in read))
-        b.move_to(b.block, op.next_op)
+        b.move_after(op)
         kept_until_now = [value for value in dying if value in read and value not in moved]
         self._adjust(b, () if self.owns_results(op) else results, [*unused, *kept_until_now])
 

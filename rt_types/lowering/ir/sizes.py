@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType, StringAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType, StringAttr, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from rt_types.lowering.ir.builder import (
@@ -39,6 +39,11 @@ def scratch(b: Builder, role: str, size_bytes: int, type: Attribute) -> SSAValue
     op = b.op("rt.scratch", (), [type])
     op.attributes |= {"role": StringAttr(role), "size_bytes": integer_attribute(size_bytes)}
     return op.results[0]
+
+
+def address_in(b: Builder, memref: SSAValue, position: Extent = 0) -> SSAValue:
+    """As an `i64`. `position` counts slots from the aligned pointer."""
+    return b.value("rt.address", [memref, b.index(position)], i64)
 
 
 def magnitude(b: Builder, number: Extent) -> Extent:

@@ -8,14 +8,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import combinations
 
-from xdsl.dialects.builtin import MemRefType, NoneAttr, i64
+from xdsl.dialects.builtin import MemRefType, NoneAttr
 from xdsl.ir import Block, OpResult, SSAValue
 
 from rt_types.dialects.common import reading
 from rt_types.layout.algebra.strided import product
 from rt_types.lowering.analysis.effects import origin_of
 from rt_types.lowering.ir.builder import Condition, Extent
-from rt_types.lowering.ir.sizes import magnitude
+from rt_types.lowering.ir.sizes import address_in, magnitude
 from rt_types.lowering.loops.builder import LoopBuilder
 from rt_types.lowering.loops.nest import Access
 from rt_types.lowering.loops.tiling import IterationSpace
@@ -81,23 +81,19 @@ def _extremes(
     return low, high
 
 
-def _address(b: LoopBuilder, memref: SSAValue, position: Extent) -> SSAValue:
-    return b.value("rt.address", [memref, b.index(position)], i64)
-
-
 def byte_range(b: LoopBuilder, memref: SSAValue) -> ByteRange:
     view, bits = b.view(memref), slot_bits(memref)
     if may_overlap_itself(memref):
         lasts = (size - 1 for size in view.sizes)
         low, high = _extremes(b, view.offset, zip(view.strides, lasts, strict=True))
-        return _address(b, memref, low), _address(b, memref, high + 1)
+        return address_in(b, memref, low), address_in(b, memref, high + 1)
     placement = placement_of(memref.type)
     end = (
         placement.slot_count(view.sizes) + (bits and 7 // bits)
         if placement
         else product(view.sizes)
     )
-    return _address(b, memref, 0), _address(b, memref, end)
+    return address_in(b, memref, 0), address_in(b, memref, end)
 
 
 def are_disjoint(b: LoopBuilder, first: ByteRange, second: ByteRange) -> Condition:
@@ -116,10 +112,8 @@ class AliasChecks:
     def __init__(self, space: IterationSpace) -> None:
         self._space, self._b, nest = space, space.b, space.nest
         self._pairs = [p for p in combinations(nest.accesses, 2) if any(a.is_written for a in p)]
-        self._byte_range, self._address = (
-            cache(self._emit_byte_range),
-            cache(partial(_address, space.b)),
-        )
+        self._byte_range = cache(self._emit_byte_range)
+        self._address = cache(partial(address_in, space.b))
         self._last = cache(lambda loop: space.trip_counts[loop] - 1)
         is_pointwise = not nest.reductions and nest.loads_precede_stores
         self.may_coincide = [p for p in self._pairs if is_pointwise and self._may_coincide(*p)]

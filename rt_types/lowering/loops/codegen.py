@@ -126,10 +126,8 @@ class NestEmitter(BodyEmitter):
 
     def _is_latency_bound(self, outer: Level, inner: Level) -> bool:
         """Whether `inner` is an ordered reduction, and the iterations of `outer` are independent."""
-        nest, strides = (
-            self.space.nest,
-            zip(outer.strides, self.space.nest.accesses, strict=False),
-        )
+        nest = self.space.nest
+        strides = zip(outer.strides, self.space.nest.accesses, strict=False)
         return (
             nest.reductions & {outer.loop, inner.loop} == {inner.loop} != {outer.loop}
             and (self._finds_extremes or not nest.may_reassociate)

@@ -18,7 +18,7 @@ from rt_types.lowering.ir import closures, hints, llvm_ops
 from rt_types.lowering.ir.builder import Condition, Extent
 from rt_types.lowering.ir.closures import Word, in_order, load_word
 from rt_types.lowering.ir.hints import hinted_loop
-from rt_types.lowering.ir.sizes import magnitude, scratch
+from rt_types.lowering.ir.sizes import address_in, magnitude, scratch
 from rt_types.lowering.loops import threads
 from rt_types.lowering.loops.body import BodyEmitter, Views
 from rt_types.lowering.loops.contraction import Contraction
@@ -131,7 +131,7 @@ class ContractionCall:
         if has_dynamic_order(access.type) and 0 not in strides:
             first, second = (magnitude(b, stride) for stride in strides)
             chosen = b.select(b.compare(first, "ult", second), *groups)
-        address = b.value("rt.address", [access.memref, b.index(0)], i64)
+        address = address_in(b, access.memref)
         return self._operand(0, address, [number], chosen)
 
     def _minor(self, accesses: Sequence[Access], groups: Sequence[int]) -> int:

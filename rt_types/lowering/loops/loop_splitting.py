@@ -107,8 +107,7 @@ def _recurrences(b: Builder, loop: Operation, induction: Recurrence) -> dict[SSA
     for op in ops_in(loop)[1:]:
         if op.name in SPECULATABLE and inside.isdisjoint(op.operands):
             op.properties.pop("overflowFlags", None)  # It may have been under a condition.
-            op.detach()
-            b.insert(op)
+            b.take(op)
             inside.difference_update(op.results)
             continue
         for value in op.operands:

@@ -278,9 +278,8 @@ def read_nest(root: Operation) -> Nest | None:
     """
     nest = Nest(*_perfect_nest(root, carries_nothing), [], [])
     parallel = len(nest.loops)
-    if not parallel or (
-        any(op.name == "scf.for" for op in nest.body) and not _with_carried_sum(nest)
-    ):
+    is_perfect = all(op.name != "scf.for" for op in nest.body)
+    if not parallel or not (is_perfect or _with_carried_sum(nest)):
         return None
     loops, body, nest.body = nest.loops, nest.body, []
     if len(loops) > _MAX_LOOPS or not all(_is_allowed(op) for top in body for op in ops_in(top)):
@@ -292,8 +291,7 @@ def read_nest(root: Operation) -> Nest | None:
             subscripts.loops[value] = set(range(len(loops)))
     for top in body:
         if top.name in _HOISTED and not any(value in subscripts.loops for value in top.operands):
-            top.detach()
-            Builder(root).insert(top)
+            Builder(root).take(top)
             continue
         nest.body.append(top)
         for op in ops_in(top):

@@ -108,8 +108,7 @@ def _rewrite(
         with blaming(access.ops[0]):
             storage_of(access.type, b.target)
             b.element(access.memref)
-    b.move_before(root)
-    b.move_to(b.block, root.next_op)  # The nest itself will move into a branch, or be erased.
+    b.move_after(root)  # The nest itself will move into a branch, or be erased.
     space = IterationSpace(b, nest)
     checks = AliasChecks(space)
 
@@ -123,8 +122,7 @@ def _rewrite(
             emit(part, versions(part))
 
     def keep_original() -> None:
-        root.detach()
-        b.insert(root)
+        b.take(root)
         for loop in nest.loops:
             loop.attributes[hints.KEEP_SCALAR] = UnitAttr()
 

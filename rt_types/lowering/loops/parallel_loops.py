@@ -24,13 +24,13 @@ from rt_types.lowering.memref.elements import slot_bits
 from rt_types.types.shaped import AnyMemRefType
 
 _HARMLESS = (
-    *("cf.assert", "func.func", "func.return", "rt.check", "scf.condition", "scf.while"),
-    *("memref.alloc", "memref.alloca", "memref.dim"),
-)
+    "cf.assert", "func.func", "func.return", "rt.check", "scf.condition", "scf.while",
+    "memref.alloc", "memref.alloca", "memref.dim",
+)  # fmt: skip
 _OWNING = (
-    *("bufferization.dealloc", "memref.dealloc", "memref.realloc"),
-    *("rt.is_unique", "rt.lend", "rt.release", "rt.retain"),
-)
+    "bufferization.dealloc", "memref.dealloc", "memref.realloc",
+    "rt.is_unique", "rt.lend", "rt.release", "rt.retain",
+)  # fmt: skip
 """These change what one context owns, or a count that is not atomic."""
 _SCALAR_COST = 8
 _ASSUMED_ITERATIONS, _TRUSTED_ITERATIONS = 64, 1 << 20
@@ -181,8 +181,7 @@ def _distribute(b: LoopBuilder, loop: Operation, work: Word) -> None:
     done = Index(blocks.args[0], b)
     start, length = low + done * step, extreme(b, "min", (count - done, _TERMS))
     loop.operands = [b.index(start), b.index(start + (length - 1) * step + 1), *loop.operands[2:]]
-    loop.detach()
-    b.insert(loop)
+    b.take(loop)
     bounds = map(b.index, (0, length, 1))
     ordered = b.op("scf.for", [*bounds, *blocks.args[1:]], types, regions=[Region(steps)])
     ordered.attributes[hints.KEEP_SCALAR] = UnitAttr()
@@ -206,7 +205,7 @@ def _work(b: LoopBuilder, root: Operation, op: Operation, assumed: int) -> Word:
         return assumed * _SCALAR_COST
     if not op.regions:
         return traits.cost_of(op) * _SCALAR_COST
-    blocks: list[Block] = [block for region in op.regions for block in region.blocks]
+    blocks = [block for region in op.regions for block in region.blocks]
     body = closures.total(b, [_work(b, root, x, assumed) for block in blocks for x in block.ops])
     if op.name not in traits.LOOPS:
         return body
@@ -219,8 +218,7 @@ def _work(b: LoopBuilder, root: Operation, op: Operation, assumed: int) -> Word:
 
 def run_on_threads(b: LoopBuilder, loops: Sequence[Operation], work: Word) -> None:
     """Move perfectly nested, independent loops into a closure, where they run a part of their range."""
-    b.move_before(root := loops[0])
-    b.move_to(b.block, root.next_op)
+    b.move_after(root := loops[0])
     bounds = [bounds_of(b, loop) for loop in loops]
     counts = [trip_count(b, *each) for each in bounds]
     ranges = [
@@ -231,5 +229,4 @@ def run_on_threads(b: LoopBuilder, loops: Sequence[Operation], work: Word) -> No
             start = low + first * step
             end = b.select(b.compare(count, "eq", 0), start, start + (count - 1) * step + 1)
             loop.operands = [b.index(start), b.index(end), *loop.operands[2:]]
-        root.detach()
-        b.insert(root)
+        b.take(root)

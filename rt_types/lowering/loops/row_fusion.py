@@ -174,9 +174,8 @@ def _fuse(b: LoopBuilder, group: Sequence[Nest], may_use_threads: bool) -> Opera
     depth, after = footprint.depth, last.next_op
     assert after is not None
     for op in list(_between(group)):
-        op.detach()
         b.move_before(after if op.name in _FREEING else first)
-        b.insert(op)
+        b.take(op)
     b.move_before(first)
     b.move_to(b.block, last.next_op)
     counts = [[bounds_of(b, loop)[1] for loop in nest.loops] for nest in group]
@@ -207,8 +206,7 @@ def _fuse(b: LoopBuilder, group: Sequence[Nest], may_use_threads: bool) -> Opera
             for loop, high, (start, step) in zip(nest.loops, highs, rows, strict=False):
                 bounds = start, extreme(b, "min", (start + step, high))
                 loop.operands = [*map(b.index, bounds), *loop.operands[2:]]
-            nest.loops[0].detach()
-            b.insert(nest.loops[0])
+            b.take(nest.loops[0])
         for block in blocks:
             b.op("rt.release", [block])
     if may_use_threads and threads.may_split(b, work):

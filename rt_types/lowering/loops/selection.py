@@ -11,7 +11,7 @@ from typing import NamedTuple
 from xdsl.dialects.arith import FastMathFlagsAttr
 from xdsl.dialects.builtin import IntegerType, f32, f64, i1, i32
 from xdsl.dialects.utils.fast_math import FastMathFlag
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from rt_types.dialects.arith import PREDICATES
 from rt_types.dialects.common import reading
@@ -90,9 +90,7 @@ def _predicate(op: Operation) -> str:
 def _holds(predicate: str, sign: int) -> bool:
     """For two numbers that are not NaN, of which the first is greater if `sign` is positive."""
     signs = {"eq": [0], "ne": [-1, 1], "lt": [-1], "le": [-1, 0], "gt": [1], "ge": [0, 1]}
-    return predicate in ("ord", "true") or (
-        predicate != "true" and sign in signs.get(predicate[-2:], ())
-    )
+    return predicate in ("ord", "true") or sign in signs.get(predicate[-2:], ())
 
 
 def _literal(value: SSAValue) -> _Known:
@@ -112,10 +110,8 @@ def _outcome(
     known: dict[SSAValue, _Known] = {}
     rank: dict[_Known, int] = {element: sign, best: 0}
     for op in body:
-        name, operands = (
-            op.name.removeprefix("arith."),
-            [known.get(v, _literal(v)) for v in op.operands],
-        )
+        name = op.name.removeprefix("arith.")
+        operands = [known.get(v, _literal(v)) for v in op.operands]
         is_equality = name == "cmpi" and _predicate(op) in ("eq", "ne")
         if (_signedness(op) == kind or is_equality) and all(value in rank for value in operands):
             difference = rank[operands[0]] - rank[operands[1]]
@@ -166,9 +162,9 @@ def deciding_stretch(
         return [better, b.value("arith.ori", [has_nan, compare("uno", x, x)], i1)]
 
     starts_as_nan = compare("uno", best, best) if is_float else b.truth(False)
-    winner, has_nan = _fold(b, searched, [best, starts_as_nan], extreme_and_nan)
+    extreme, has_nan = b.carrying_loop(searched, [best, starts_as_nan], extreme_and_nan).results
     gives_up = b.any(has_nan, b.compare(searched, "eq", 0))
-    winner = b.choose(has_nan, number(b, 0, type), winner)
+    winner = b.choose(has_nan, number(b, 0, type), extreme)
     none, before = b.integer(count, i32), b.constant(-1, i32)
 
     def first_and_last(i: Index, first: SSAValue, last: SSAValue) -> list[SSAValue]:
@@ -178,20 +174,9 @@ def deciding_stretch(
             return [earliest, last]
         return [earliest, b.value("arith.maxsi", [last, b.choose(is_best, here, before)], i32)]
 
-    ends = _fold(b, b.select(gives_up, 0, count), [none, before], first_and_last)
+    ends = b.carrying_loop(b.select(gives_up, 0, count), [none, before], first_and_last).results
     first, last = (Index(b.integer(end, INDEX), b) for end in ends)
     length = b.select(
         b.compare(first, "eq", count), 0, 1 if found.keeps_first else last - first + 1
     )
     return b.select(gives_up, 0, first), b.select(gives_up, count, length)
-
-
-def _fold(
-    b: Builder, count: Extent, initial: Sequence[SSAValue], step: Callable[..., list[SSAValue]]
-) -> Sequence[SSAValue]:
-    types = [value.type for value in initial]
-    body = Block(arg_types=[INDEX, *types])
-    loop = b.op("scf.for", [*map(b.index, (0, count, 1)), *initial], types, regions=[Region(body)])
-    with b.at(body):
-        b.op("scf.yield", step(Index(body.args[0], b), *body.args[1:]))
-    return loop.results

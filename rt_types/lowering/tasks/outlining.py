@@ -131,7 +131,7 @@ class _Outliner:
 
     def group(self, op: Operation) -> None:
         b, (result,), message = Builder(op), op.results, "cannot allocate a group: out of memory"
-        b.move_to(b.block, op.next_op)
+        b.move_after(op)
         if op.name == "async.create_group":
             _check_made(b, result, message)
         else:

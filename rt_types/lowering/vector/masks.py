@@ -22,8 +22,7 @@ def unmask_transfers(root: Operation) -> None:
             groups.append([b.value("arith.andi", [mask, *own], mask.type) if own else mask])
             inner.operands = [operand for group in groups for operand in group]
             inner.properties["operandSegmentSizes"] = segment_sizes(*groups)
-            inner.detach()
-            b.insert(inner)
+            b.take(inner)
             if passthru:
                 replace(op, [b.choose(_like_result(b, mask, inner), inner.results[0], *passthru)])
             else:

@@ -115,9 +115,9 @@ class TensorBuilder(Builder):
         self.read_once_depths[op] = depth
         return op.results[0]
 
-    def read_index(self, tensor: SSAValue, index: Extents, depth: int = 0) -> Extent:
+    def read_index(self, tensor: SSAValue, index: Extents) -> Extent:
         """An element of a tensor of integers."""
-        return self.extent(self.integer(self.read(tensor, index, depth), INDEX))
+        return self.extent(self.integer(self.read(tensor, index), INDEX))
 
     def write(self, element: SSAValue, tensor: SSAValue, index: Extents) -> SSAValue:
         return self.value("tensor.insert", [element, tensor, *map(self.index, index)], tensor.type)
@@ -174,18 +174,18 @@ class TensorBuilder(Builder):
         is_pure: bool = True,
     ) -> Sequence[SSAValue]:
         """Loops that carry some values, over the axes that `order` names. The others are at 0."""
-        axes, types = [axis for axis in order if counts[axis] != 1], [v.type for v in initial]
+        axes = [axis for axis in order if counts[axis] != 1]
         index: list[Extent] = [0] * len(counts)
 
         def nest(so_far: Sequence[SSAValue], depth: int) -> Sequence[SSAValue]:
             if depth == len(axes):
                 return step(so_far, index, depth)
-            body = Block(arg_types=[INDEX, *types])
-            operands = [*map(self.index, (0, counts[axes[depth]], 1)), *so_far]
-            loop = self.op("scf.for", operands, types, regions=[Region(body)])
-            index[axes[depth]] = Index(body.args[0], self)
-            with self.at(body):
-                self.op("scf.yield", nest(body.args[1:], depth + 1))
+
+            def iteration(i: Index, *carried: SSAValue) -> Sequence[SSAValue]:
+                index[axes[depth]] = i
+                return nest(carried, depth + 1)
+
+            loop = self.carrying_loop(counts[axes[depth]], so_far, iteration)
             if is_pure:
                 self.droppable.add(loop)
             return loop.results
