@@ -28,11 +28,9 @@ class Operation:
                 "note: give one such as rt.compile(source).f or rt.load(path).f"
             )
         self.function: Function = flat(function)
-        self.plan, self._framework, self._result_shapes = (
-            plan_of(function),
-            framework,
-            result_shapes,
-        )
+        self.plan = plan_of(function)
+        self._framework = framework
+        self._result_shapes = result_shapes
         self.written = [p for p in self.plan.parameters if p.is_written or p.reaches_handler]
         self.values: list[tuple[str, Parameter | Result]] = [
             *((p.who, p) for p in self.plan.parameters),
@@ -70,10 +68,8 @@ class Operation:
                 f"@{self.plan.name} has {len(stated)} results, and result_shapes gave {shown(given)}\n"
                 "note: return one shape, as a tuple, or a list with one for each result"
             )
-        for n, (result, sizes, shape) in enumerate(
-            zip(self.plan.results, stated, given, strict=True)
-        ):
-            if not _is_shape_of(shape, sizes):
+        for n, (result, shape) in enumerate(zip(self.plan.results, given, strict=True)):
+            if not _is_shape_of(shape, stated[n]):
                 raise ArgumentError(
                     f"result {n} of @{self.plan.name} is a {result.shown}, and result_shapes gave "
                     f"{shown(shape)}\nnote: return a shape of that type"

@@ -19,6 +19,7 @@ from rt_types.errors import ArgumentError
 from rt_types.frameworks.operations import Operation
 from rt_types.locking import LOCK
 from rt_types.runtime.call.borrowing import has_room_for
+from rt_types.runtime.call.tuples import as_returned
 from rt_types.runtime.ffi import load_handler
 
 _registered: dict[str, object] = {}
@@ -55,12 +56,9 @@ class CustomCall:
         )
         handler = Handler(plan.name, buffers[: len(operands)], buffers[len(operands) :])
         written = list(map(plan.parameters.index, operation.written))
-        types = [
-            *map(
-                jax.ShapeDtypeStruct, shapes, (each.element.dtypes[0] for each in handler.results)
-            ),
-            *(jax.ShapeDtypeStruct(operands[n].shape, operands[n].dtype) for n in written),
-        ]
+        dtypes = (result.element.dtypes[0] for result in handler.results)
+        types = list(map(jax.ShapeDtypeStruct, shapes, dtypes))
+        types += [jax.ShapeDtypeStruct(operands[n].shape, operands[n].dtype) for n in written]
         results = jax.ffi.ffi_call(
             self._target(handler),
             types,
@@ -70,7 +68,7 @@ class CustomCall:
             output_layouts=_orders([*handler.results, *(handler.operands[n] for n in written)]),
             input_output_aliases={n: alias for alias, n in enumerate(written, len(shapes))},
         )(*operands)
-        return tuple(results) if len(results) > 1 else next(iter(results), None)
+        return as_returned(results)
 
     def _target(self, handler: Handler) -> str:
         """The program holds only this name, and no address."""
@@ -123,10 +121,8 @@ def _operand(parameter: Parameter, value: Any) -> Any:
         value = jax.numpy.asarray(value)
     if isinstance(type, MemRefSpec):
         arrays.check_shape(value, value, type, who, parameter.shown)
-        is_copied = not takes_layout(
-            type, BufferType(element, nearest_order(type, value.ndim)).layout
-        )
-        if is_copied and not has_room_for(type, value.shape):
+        layout = BufferType(element, nearest_order(type, value.ndim)).layout
+        if not takes_layout(type, layout) and not has_room_for(type, value.shape):
             raise ArgumentError(
                 f"{who}: at the shape {value.shape}, {type} gives several indices one element\n"
                 "note: pass an array that those strides have room for, or declare them as '?'"

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from rt_types.errors import CompileError
+from rt_types.runtime.call.tuples import as_returned
 from rt_types.runtime.functions import Function, plan_of
 from rt_types.runtime.module import compile
 
@@ -36,8 +37,7 @@ def _finisher(type: Any, may_view: bool) -> Callable[[Any], Any] | None:
 
 
 def _call_back(callbacks: Sequence[Function], *operands: Any, index: int) -> Any:
-    results = callbacks[index](*operands)
-    return results[0] if len(results) == 1 else tuple(results) or None
+    return as_returned(callbacks[index](*operands))
 
 
 class Specialization:
@@ -78,8 +78,8 @@ class Specialization:
         ]
         main, leading, finishers = self._main, self._leading, self._finishers
         count, start, unflatten = self._result_count, self._token_count, self._tree.unflatten
-        as_returned = jax.tree.structure((0,) * count if count > 1 else 0 if count else None)
-        is_finished = self._tree == as_returned and not finishers
+        flat_tree = jax.tree.structure((0,) * count if count > 1 else 0 if count else None)
+        is_finished = self._tree == flat_tree and not finishers
         if is_finished and not (casts or leading):
             return main
 

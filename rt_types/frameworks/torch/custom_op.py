@@ -20,6 +20,7 @@ from rt_types.foreign.frameworks import dtype_of_torch
 from rt_types.frameworks.operations import Operation
 from rt_types.layout.xla.values import Layout
 from rt_types.locking import LOCK
+from rt_types.runtime.call.tuples import as_returned
 
 _NAMESPACE = "rt_types"
 _SCALARS = {Kind.BOOL: "bool", Kind.FLOAT: "float", Kind.COMPLEX: "complex"}
@@ -114,4 +115,4 @@ def _fake(operation: Operation, *arguments: Any) -> Any:
         )
         for result, shape in zip(plan.results, operation.shapes(arguments), strict=True)
     )
-    return results if len(results) > 1 else next(iter(results), None)
+    return as_returned(results)

@@ -27,6 +27,7 @@ from rt_types.dialects.common import reading
 from rt_types.lowering import support
 from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.editing import ops_in, replace
+from rt_types.native.floats import AWAY_FROM_ZERO, TO_NEAREST_AWAY, TO_NEAREST_EVEN, TOWARD_ZERO
 from rt_types.types.shaped import lane_type
 
 
@@ -65,13 +66,12 @@ FORMATS = {
 _POWER_OF_TWO = "f8E8M0FNU"
 """A bare exponent, with no sign and no zero. As upstream does, a truncation drops the mantissa."""
 
-_TO_EVEN, _TOWARD_ZERO, _AWAY_FROM_ZERO, _TO_AWAY = range(4)
 _ROUNDINGS = {  # For a positive and for a negative number.
-    "to_nearest_even": (_TO_EVEN, _TO_EVEN),
-    "downward": (_TOWARD_ZERO, _AWAY_FROM_ZERO),
-    "upward": (_AWAY_FROM_ZERO, _TOWARD_ZERO),
-    "toward_zero": (_TOWARD_ZERO, _TOWARD_ZERO),
-    "to_nearest_away": (_TO_AWAY, _TO_AWAY),
+    "to_nearest_even": (TO_NEAREST_EVEN, TO_NEAREST_EVEN),
+    "downward": (TOWARD_ZERO, AWAY_FROM_ZERO),
+    "upward": (AWAY_FROM_ZERO, TOWARD_ZERO),
+    "toward_zero": (TOWARD_ZERO, TOWARD_ZERO),
+    "to_nearest_away": (TO_NEAREST_AWAY, TO_NEAREST_AWAY),
 }
 _MOVES_BITS = ("arith.bitcast", "arith.constant", "arith.select")
 CONVERSIONS = ("arith.extf", "arith.truncf", "arith.scaling_extf", "arith.scaling_truncf")
@@ -170,7 +170,7 @@ class _Emulation:
             b, "rt.encode_float", bounded, format.mantissa_bits, format.bias, rounding
         )
         is_capped = b.all(
-            self._is(rounding, "eq", _TOWARD_ZERO), b.value("math.isfinite", [value], i1)
+            self._is(rounding, "eq", TOWARD_ZERO), b.value("math.isfinite", [value], i1)
         )
         beyond = self._choose(b.truth(is_capped), format.largest, format.overflow)
         code = self._choose(self._is(code, "ugt", format.largest), beyond, code)

@@ -28,8 +28,8 @@ def _roots(
     """A table of exp(i * angle * multiple(k))."""
 
     def element(index: Extents) -> SSAValue:
-        turned = Real(b.value("arith.sitofp", [multiple(b.integer(index[0]))], f64), b) * angle
-        return b.value("complex.create", [turned.math(f).value for f in ("cos", "sin")], _COMPLEX)
+        phase = Real(b.value("arith.sitofp", [multiple(b.integer(index[0]))], f64), b) * angle
+        return b.value("complex.create", [phase.math(f).value for f in ("cos", "sin")], _COMPLEX)
 
     return b.tabulated(_COMPLEX, [count], element)
 
@@ -53,7 +53,7 @@ class _Lanes(NamedTuple):
         real = op("sub", op("mul", x, u), op("mul", y, v))
         return _Lanes(b, real, op("add", op("mul", x, v), op("mul", y, u)))
 
-    def turned(self, sign: int) -> "_Lanes":
+    def rotated(self, sign: int) -> "_Lanes":
         """Times `sign * i`."""
         parts = [self.imaginary, self.real]
         parts[sign < 0] = self.b.value("arith.negf", [parts[sign < 0]], self.real.type)
@@ -77,7 +77,7 @@ def _butterfly(terms: Sequence[_Lanes], sign: int) -> list[_Lanes]:
     if len(terms) == 1:
         return [*terms]
     even, odd = _butterfly(terms[::2], sign), _butterfly(terms[1::2], sign)
-    odd[1:] = (z.turned(sign) for z in odd[1:])
+    odd[1:] = (z.rotated(sign) for z in odd[1:])
     return [x.combined(name, y) for name in ("add", "sub") for x, y in zip(even, odd, strict=True)]
 
 

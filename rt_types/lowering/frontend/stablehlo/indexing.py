@@ -95,9 +95,8 @@ class _Windows:
     def index(self, window: Extents, starts: dict[int, Extent], within: Extents) -> Extents:
         place = self._place(window, 0)
         pairs = zip(self.operand_batch_axes, self.indices_batch_axes, strict=True)
-        offsets = {a: place[theirs] for a, theirs in pairs} | dict(
-            zip(self.axes, within, strict=True)
-        )
+        offsets = {a: place[theirs] for a, theirs in pairs}
+        offsets |= zip(self.axes, within, strict=True)
         rank = len(self.b.sizes(self.operand))
         return [starts.get(axis, 0) + offsets.get(axis, 0) for axis in range(rank)]
 

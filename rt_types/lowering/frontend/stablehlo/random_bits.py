@@ -154,12 +154,12 @@ def _rng(b: Importer, op: Op) -> Values:
 
     def element(index: Extents) -> SSAValue:
         words = _philox(b, key, [b.integer(_position(index, sizes)), call])
-        draws = list(map(partial(_joined, b), words[::2], words[1::2]))
+        samples = list(map(partial(_joined, b), words[::2], words[1::2]))
         if isinstance(type, IntegerType):
             span = _apply(b, "maxui", _apply(b, "subi", second, first), 1)
-            step = _apply(b, "remui", draws[0], convert(b, span, _unsigned(type), i64))
+            step = _apply(b, "remui", samples[0], convert(b, span, _unsigned(type), i64))
             return _apply(b, "addi", first, b.integer(step, first.type))
-        tops = (b.value("arith.sitofp", [_apply(b, "shrui", x, 11)], f64) for x in draws)
+        tops = (b.value("arith.sitofp", [_apply(b, "shrui", x, 11)], f64) for x in samples)
         u, v = (Real(top, b) * 2.0**-53 for top in tops)
         x, y = (Real(convert(b, bound, type, f64), b) for bound in (first, second))
         if op.keyword("rng_distribution") == "NORMAL":  # By Box and Muller.
