@@ -51,16 +51,12 @@ def check_step(b: Builder, op: Operation) -> None:
     (lower, upper, step), less = op.operands[:3], _less(op)
     known = reading.constant_integer(step)
     if known is None or known <= 0:  # A pass may have folded it to such a constant.
-        is_sound, message = (
-            b.cmpi(less, b.constant(0, step.type), step),
-            ("the step of scf.for must be positive, not ", step),
-        )
+        is_sound = b.cmpi(less, b.constant(0, step.type), step)
+        message = ("the step of scf.for must be positive, not ", step)
     elif known > 1 and _can_step_without_clamping(op):
         beyond = b.value("arith.addi", [upper, b.constant(known - 1, step.type)], step.type)
-        is_sound, message = (
-            b.cmpi("slt", upper, beyond),
-            ("the induction variable of scf.for would overflow past ", upper),
-        )
+        is_sound = b.cmpi("slt", upper, beyond)
+        message = ("the induction variable of scf.for would overflow past ", upper)
     else:
         return
     b.check(b.any(is_sound, b.cmpi(less.replace("lt", "ge"), lower, upper)), *message)

@@ -132,10 +132,8 @@ def run_passes(
     **options: object,
 ) -> None:
     """Each pass gets those of the options that it has."""
-    context, given = (
-        Context(),
-        {**options, "target": target.triple, "index_bits": target.index_bits},
-    )
+    context = Context()
+    given = {**options, "target": target.triple, "index_bits": target.index_bits}
     for kind in passes:
         if kind in _OPTIONAL and not given.get(_OPTIONAL[kind]):
             continue

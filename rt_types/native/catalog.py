@@ -11,9 +11,9 @@ from rt_types.native.ir_text import ModuleText
 from rt_types.native.symbols import MATH
 
 _MODULES = (
-    *("memory", "context", "tensors", "atomics", "floats", "printing", "tasks", "standalone"),
-    *("parallel", "contraction.entries", "copy.jobs", "copy.strided", "copy.plans", "ffi"),
-)
+    "memory", "context", "tensors", "atomics", "floats", "printing", "tasks", "standalone",
+    "parallel", "contraction.entries", "copy.jobs", "copy.strided", "copy.plans", "ffi",
+)  # fmt: skip
 """They are imported in this order until a symbol is found, so the rarely needed ones come last."""
 
 

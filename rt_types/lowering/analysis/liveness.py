@@ -24,10 +24,8 @@ def live_at_entry(values: Iterable[SSAValue]) -> dict[Block, dict[SSAValue, None
     """The live-in set of each block, restricted to `values` and in their order."""
     live: dict[Block, dict[SSAValue, None]] = defaultdict(dict)
     for value in values:
-        home, pending = (
-            defining_block(value),
-            [_ancestor_block(value, use.operation) for use in value.uses],
-        )
+        home = defining_block(value)
+        pending = [_ancestor_block(value, use.operation) for use in value.uses]
         while pending:
             block = pending.pop()
             if block is not None and block is not home and value not in live[block]:

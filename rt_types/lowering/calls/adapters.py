@@ -264,7 +264,7 @@ class _Status(_CInterface):
         for block in succeeded, failed:
             b.move_to(block)
             support.call(b, "rt.tell_status", message, b.truth(block is succeeded), context=context)
-            export.close_context(context, ())  # No task outlives the loan of the arguments.
+            export.close_context(context, ())  # No task outlives the borrowed arguments.
             b.op("func.return", [b.constant(block is failed, i32)])
 
     def _whole_bytes(self, value: SSAValue) -> SSAValue:

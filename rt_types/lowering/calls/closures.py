@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from xdsl.dialects.builtin import IntegerType, ModuleOp, SymbolRefAttr, UnitAttr, VectorType, i8
 from xdsl.ir import Attribute, Operation
 
+from rt_types.abi.storage import align_up
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
 from rt_types.dialects.common.verifier import symbols_of
@@ -52,8 +53,7 @@ def _outline(module: ModuleOp, closure: Operation, name: str, target: Target) ->
                 if stored != value.type:
                     inside = b.value("arith.trunci", [inside], value.type)
                 fields.append((value, end))
-                end += storage_of(stored, target).size_bytes
-                end += -end % _WORD_BYTES
+                end = align_up(end + storage_of(stored, target).size_bytes, _WORD_BYTES)
             argument.replace_all_uses_with(inside)
             body.erase_arg(argument)
     with b.at(body):

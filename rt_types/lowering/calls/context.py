@@ -134,7 +134,7 @@ class _Threading:
             editing.replace(op, [self.context])
 
     def _rewrite(self, op: Operation) -> None:
-        is_ours = referenced(op) in self.renamed
+        calls_ours = op.name == "func.call" and referenced(op) in self.renamed
         redirect([op], self.renamed)
         if op.name == "func.return":
             op.operands = [*op.operands, Builder(op).truth(True)]
@@ -145,9 +145,7 @@ class _Threading:
                 op.operands[0], (editing.split_after(op), ()), (self._failed, ())
             )
             editing.erase(op)
-        elif op.name in ("async.wait", "func.call_indirect") or (
-            op.name == "func.call" and is_ours
-        ):
+        elif calls_ours or op.name in ("async.wait", "func.call_indirect"):
             self._call(op)
 
     def _call(self, op: Operation) -> None:

@@ -116,9 +116,8 @@ def _declare(module: ModuleOp, symbols: dict[str, Operation], call: Operation) -
     if name not in symbols:
         declaration = symbols[name] = new_function(name, signature, Region())
         declaration.properties |= _entries(call, signature)
-        declaration.attributes = call.attributes | {
-            CONVENTION: StringAttr(convention_of(call).name)
-        }
+        convention = StringAttr(convention_of(call).name)
+        declaration.attributes = call.attributes | {CONVENTION: convention}
         declaration.attributes = call_attributes(declaration)
         if is_lapack:
             declaration.attributes[routines.MARK] = builtin.DictionaryAttr(call.attributes)

@@ -88,20 +88,17 @@ def _guard(d: Descriptors, function: Operation, is_fresh: Sequence[bool], taken:
     results: list[SSAValue] = list(b.call(name, arguments, outputs))
     doubtful = [i for i, type in enumerate(outputs) if not is_fresh[i]]
     direct = [i for i in doubtful if isinstance(outputs[i], AnyMemRefType)]
-    for i, owned in zip(
-        direct, _owned(d, [results[i] for i in direct], len(direct) == len(doubtful)), strict=True
-    ):
-        results[i] = owned
+    owned = _owned(d, [results[i] for i in direct], len(direct) == len(doubtful))
+    for i, result in zip(direct, owned, strict=True):
+        results[i] = result
     for i in (i for i in doubtful if i not in direct):
         content = innermost(outputs[i])[0]
         task = unique_name(name, ".copy", taken)
         with b.at(function.parent, function):  # type: ignore[arg-type]
             (handle,) = start_function(b, task, FunctionType.from_lists([outputs[i]], [content]))
             b.op("async.wait", [handle])
-            b.op(
-                "func.return",
-                _owned(d, [b.value("async.await", [handle], content)], len(doubtful) == 1),
-            )
+            memref = b.value("async.await", [handle], content)
+            b.op("func.return", _owned(d, [memref], len(doubtful) == 1))
         results[i] = start_task(b, task, [results[i]], [content], at_once=False)[1]
     b.op("func.return", results)
 
@@ -118,10 +115,8 @@ def _checked(d: Descriptors, value: SSAValue, type: Attribute, who: str) -> SSAV
     if not isinstance(type, AnyMemRefType):
         return value
     b.check(_is_set(b, value), f"{who} is null\nnote: pass the address of a descriptor")
-    claim, align_bytes = (
-        f"{who} is a {mlir_text(type)}, which needs",
-        storage_of(type, d.target).align_bytes,
-    )
+    claim = f"{who} is a {mlir_text(type)}, which needs"
+    align_bytes = storage_of(type, d.target).align_bytes
     memref = llvm_ops.load_as(b, value, type, align_bytes, d.target)
     if isinstance(type, MemRefType):
         found = d.reload(Unranked(type.get_num_dims(), value), type.get_num_dims())

@@ -91,9 +91,8 @@ class NativeSignature:
             memory = llvm_ops.stack_slot(b, self.frame.size_bytes, self.frame.align_bytes)
         _emit_call(b, callee, [memory, *self.unroll(b, arguments)], None)
         for result, (offset_bytes, storage) in zip(call.results, self.result_fields, strict=True):
-            for use in list(
-                result.uses
-            ):  # Each loads it anew, so that few values are live at once.
+            # Each use loads it anew, so that few values are live at once.
+            for use in list(result.uses):
                 b.move_before(use.operation)
                 address = llvm_ops.advance(b, memory, offset_bytes)
                 loaded = llvm_ops.load(b, address, result.type, storage.align_bytes)

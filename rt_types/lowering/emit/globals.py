@@ -53,10 +53,8 @@ def _emit_fill(f: FunctionText, fill: _Fill) -> None:
         return f.value(f"i{8 * step}", f"load i{8 * step}, {address}, align 1")
 
     if fill.positions is None:
-        position, bits = (
-            i,
-            Value(f"i{8 * len(fill.data)}", str(int.from_bytes(fill.data, "little"))),
-        )
+        position = i
+        bits = Value(f"i{8 * len(fill.data)}", str(int.from_bytes(fill.data, "little")))
     else:
         position, bits = entry("positions", fill.positions), entry("values", fill.data)
     offset = f.binary("mul", position, int(bits.type[1:]) // 8)

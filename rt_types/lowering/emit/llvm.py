@@ -34,10 +34,8 @@ def _alloca(f: FunctionText, op: Operation, count: Value) -> Value:
 def _element_pointer(f: FunctionText, op: Operation, pointer: Value, *dynamic: Value) -> Value:
     remaining, raw = iter(dynamic), reading.integers(op, "rawConstantIndices")
     indices = [next(remaining) if n == GEP_USE_SSA_VAL else Value("i32", str(n)) for n in raw]
-    element, promise = (
-        type_text(op.properties["elem_type"]),
-        "inbounds" * reading.has(op, "inbounds"),
-    )
+    element = type_text(op.properties["elem_type"])
+    promise = "inbounds" * reading.has(op, "inbounds")
     return f.value("ptr", f"getelementptr {promise} {element}, {listed([pointer, *indices])}")
 
 

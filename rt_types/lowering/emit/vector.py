@@ -110,10 +110,8 @@ def _reduction(f: FunctionText, op: Operation, vector: Value, start: Value | Non
     kind, lane = attributes.kind(op), vector.lane_type
 
     def reduced(name: str, *operands: Value) -> Value:
-        intrinsic, result = (
-            f"llvm.vector.reduce.{name}.{mangled(operands[-1])}",
-            operands[-1].lane_type,
-        )
+        intrinsic = f"llvm.vector.reduce.{name}.{mangled(operands[-1])}"
+        result = operands[-1].lane_type
         return f.call(result, intrinsic, *operands, flags=flags(op) * (lane[0] != "i"))
 
     def lanes() -> Iterator[Value]:

@@ -297,9 +297,8 @@ class _Definition:
     def _workspace_size(self, name: str, passed: Mapping[str, SSAValue]) -> Extent:
         b, (m, n, k) = self.b, (self.sizes[letter] for letter in "mnk")
         if f"l{name}" not in passed:  # The most that any routine's documentation asks for.
-            has_vectors = (name, self.call.family) == ("rwork", "gesdd") and self.arrays["u"].sizes[
-                1
-            ]
+            is_svd = (name, self.call.family) == ("rwork", "gesdd")
+            has_vectors = is_svd and self.arrays["u"].sizes[1]
             return 8 * n + 1 + (k * (5 * k + 2 * (m + n)) if has_vectors else 0)
         if name == "iwork":
             size = llvm_ops.load(b, passed[name], i32, 4)

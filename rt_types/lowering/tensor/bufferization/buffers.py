@@ -113,11 +113,8 @@ def _flat_view(
     b: Builder, name: str, type: MemRefType, wanted: Strided[Extent], span: Extent
 ) -> SSAValue:
     """A view of a new flat memref, which has `span` elements after the offset."""
-    element, space, unknown = (
-        type.element_type,
-        type.memory_space,
-        [DYNAMIC_INDEX] * len(type.shape),
-    )
+    element, space = type.element_type, type.memory_space
+    unknown = [DYNAMIC_INDEX] * len(type.shape)
     flat = MemRefType(element, [DYNAMIC_INDEX], memory_space=space)
     memory = new_memref(b, flat, [b.index(wanted.offset + span)], name).results
     parts = [[*map(b.index, part)] for part in ([wanted.offset], wanted.sizes, wanted.strides)]

@@ -105,15 +105,8 @@ class Slice:
             if (fits := _fits(b, extent, start, size, step)) is not True:
                 b.check(
                     b.any(fits, b.compare(size, "eq", 0)),
-                    *(
-                        f"{op.name} of ",
-                        size,
-                        " elements from index ",
-                        start,
-                        " in steps of ",
-                        step,
-                    ),
-                    *(f" is out of bounds on axis {axis}, of size ", extent),
+                    *(f"{op.name} of ", size, " elements from index ", start),
+                    *(" in steps of ", step, f" is out of bounds on axis {axis}, of size ", extent),
                 )
 
     @property

@@ -83,9 +83,8 @@ class Inliner:
             for read in reads
             if self._positions[read] < producer.deadline and self._keeps_contractions(op, read)
         ]
-        for group in self._inlinable(
-            op, producer, sinkable, is_materialized=len(sinkable) < len(users)
-        ):
+        is_materialized = len(sinkable) < len(users)
+        for group in self._inlinable(op, producer, sinkable, is_materialized):
             self._inline(op, group)
         if self._drop(op):
             return False

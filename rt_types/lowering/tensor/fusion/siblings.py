@@ -24,7 +24,7 @@ _MAX_OUTPUTS, _MAX_INPUTS = 3, 7
 
 def fuse_siblings(b: TensorBuilder, generates: Sequence[Operation]) -> None:
     """`generates` are in reverse order."""
-    candidates = dict.fromkeys(op for op in generates if _is_candidate(b, op))
+    candidates = dict.fromkeys(op for op in generates if _is_candidate(op))
     for last in list(candidates):
         if last in candidates and len((group := _grown(last, candidates)).members) > 1:
             for member in group.members:
@@ -32,7 +32,7 @@ def fuse_siblings(b: TensorBuilder, generates: Sequence[Operation]) -> None:
             _merge(b, group.members[::-1], group.outputs[::-1], group.dying())
 
 
-def _is_candidate(b: TensorBuilder, op: Operation) -> bool:
+def _is_candidate(op: Operation) -> bool:
     type = ranked(op.results[0])
     return (
         type.has_static_shape()
@@ -59,9 +59,8 @@ class _Group:
         in_step = (tensor, *(source for source, reader in own if reader is None))
         is_shared = any((source, None) in self._reads for source in in_step)
         reads = (self._reads | own) - {(tensor, None)}
-        outputs = self.outputs + [tensor] * any(
-            use.operation not in self._inside for use in tensor.uses
-        )
+        is_output = any(use.operation not in self._inside for use in tensor.uses)
+        outputs = self.outputs + [tensor] * is_output
         fits = len(outputs) <= _MAX_OUTPUTS and len(reads) <= _MAX_INPUTS
         if not (is_alike and is_shared and fits) or any(source is tensor for source, _ in reads):
             return False
