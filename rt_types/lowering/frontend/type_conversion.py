@@ -71,9 +71,8 @@ class ConvertTypes(ModulePass):
 def convert_types(module: ModuleOp, convert: Converter) -> None:
     functions = [op for op in ops_in(module) if op.name in reading.FUNCTIONS]
     typed = [(op, value.type) for op, value in values_in(module)]
-    if not any(
-        _is_affected(*each) for each in (*typed, *((f, signature_of(f)) for f in functions))
-    ):
+    signatures = [(function, signature_of(function)) for function in functions]
+    if not any(_is_affected(*each) for each in (*typed, *signatures)):
         return
     for op in ops_in(module):
         try:

@@ -359,11 +359,10 @@ class Builder:
 
     def call(self, callee: object, arguments: Sequence[object]) -> Operand | None:
         pointer = self.operand(callee)
-        if not isinstance(pointer.type, PointerType) or not isinstance(
-            pointer.type.to, FunctionType
-        ):
+        signature = pointer.type.to if isinstance(pointer.type, PointerType) else None
+        if not isinstance(signature, FunctionType):
             raise TypeError(f"cannot call {describe(pointer.type)}")
-        parameters, result, is_variadic = pointer.type.to
+        parameters, result, is_variadic = signature
         extra = arguments[len(parameters) :]
         if len(arguments) < len(parameters) or (extra and not is_variadic):
             raise TypeError(f"expected {len(parameters)} arguments, got {len(arguments)}")

@@ -40,9 +40,7 @@ class Legalize(TargetPass):
                 _legalize_cast(inner)
             elif is_private_without_value(inner):
                 inner.properties["initial_value"] = UnitAttr()
-            elif inner.name == "arith.constant" and isinstance(
-                inner.properties["value"], SparseAttr
-            ):
+            elif _is_sparse_constant(inner):
                 _outline_sparse_constant(inner, op, names)
             has_llvm |= inner.dialect_name() == "llvm"
         if has_llvm:
@@ -89,6 +87,10 @@ def is_private_without_value(op: Operation) -> bool:
     """Upstream gives such a global storage of its own."""
     is_private = op.name == "memref.global" and op.properties.get("sym_visibility") == _PRIVATE
     return is_private and not reading.has(op, "initial_value")
+
+
+def _is_sparse_constant(op: Operation) -> bool:
+    return op.name == "arith.constant" and isinstance(op.properties["value"], SparseAttr)
 
 
 def _outline_sparse_constant(op: Operation, module: ModuleOp, names: Iterator[str]) -> None:

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from rt_types.dialects.common import reading
 from rt_types.elements import find_element
 from rt_types.layout.xla.values import Layout
+from rt_types.lowering.analysis.contractions import ASSUMED_SIZE
 from rt_types.lowering.analysis.liveness import defining_block
 from rt_types.lowering.ir.builder import refuse
 from rt_types.lowering.ir.symbols import BOUND
@@ -27,7 +28,6 @@ from rt_types.lowering.tensor.assignment.loop_depths import LoopDepths
 from rt_types.lowering.tensor.relations import SAME, Relation
 from rt_types.types.tensors import stated_layout
 
-_ASSUMED_SIZE = 1024
 _ASSUMED_TRIPS = 8
 _DEEPEST = 32
 _REMATERIALIZABLE = ("arith.constant", "linalg.fill", "tensor.empty", "tensor.splat", "ub.poison")
@@ -150,7 +150,7 @@ class GraphBuilder:
 
 def _weight(value: SSAValue, depth: int) -> int:
     type = reading.type_of(value, TensorType)
-    count = prod(_ASSUMED_SIZE if size == DYNAMIC_INDEX else size for size in type.get_shape())
+    count = prod(ASSUMED_SIZE if size == DYNAMIC_INDEX else size for size in type.get_shape())
     size_bytes = min(max(count * _element_bytes(type.element_type), 1), 1 << 128)
     return size_bytes * int(_ASSUMED_TRIPS ** min(depth, _DEEPEST))
 

@@ -157,9 +157,8 @@ class Constants:
 
     def lower(self, op: Operation) -> None:
         value, type = op.properties["value"], reading.type_of(op.results[0], MemRefType)
-        if not isinstance(value, DenseIntOrFPElementsAttr | DenseResourceAttr) or not isinstance(
-            value.type, TensorType
-        ):
+        literal = DenseIntOrFPElementsAttr | DenseResourceAttr
+        if not isinstance(value, literal) or not isinstance(value.type, TensorType):
             raise refuse(op, f"its value is {value}", "write it as dense<...>")
         value = retyped_literal(value, tensor_type_of(type))
         if (value, type) not in self._names:

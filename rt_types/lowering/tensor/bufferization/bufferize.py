@@ -191,9 +191,8 @@ def _declared_type(declaration: Operation) -> FunctionType:
     assert isinstance(bufferized, FunctionType)
     inputs = list(bufferized.inputs)
     for position, type in enumerate(inputs):
-        if isinstance(type, MemRefType) and ANY_STRIDES in argument_attributes(
-            declaration, position
-        ):
+        marks = argument_attributes(declaration, position)
+        if isinstance(type, MemRefType) and ANY_STRIDES in marks:
             layout = StridedLayoutAttr([None] * type.get_num_dims(), 0)
             inputs[position] = MemRefType(type.element_type, type.shape, layout)
     return FunctionType.from_lists(inputs, bufferized.outputs.data)
