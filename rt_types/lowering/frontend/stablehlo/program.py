@@ -7,7 +7,12 @@ from rt_types.dialects.syntax.jax_constants import BLOB_CALL
 from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.text import Text
 from rt_types.errors import ParseError
-from rt_types.lowering.frontend.stablehlo import (
+from rt_types.lowering.frontend.stablehlo import reading
+from rt_types.lowering.frontend.stablehlo.blobs import attach_blobs
+from rt_types.lowering.frontend.stablehlo.builder import Values
+from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
+from rt_types.lowering.frontend.stablehlo.ops import Op
+from rt_types.lowering.frontend.stablehlo.rules import (
     constants,
     contractions,
     control,
@@ -17,19 +22,14 @@ from rt_types.lowering.frontend.stablehlo import (
     intrinsics,
     normalization,
     random_bits,
-    reading,
     reductions,
     shapes,
     solvers,
     sorting,
     windows,
 )
-from rt_types.lowering.frontend.stablehlo.blobs import attach_blobs
-from rt_types.lowering.frontend.stablehlo.builder import Values
-from rt_types.lowering.frontend.stablehlo.custom_calls import custom_call
-from rt_types.lowering.frontend.stablehlo.delegation import whole
-from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
-from rt_types.lowering.frontend.stablehlo.ops import Op
+from rt_types.lowering.frontend.stablehlo.rules.custom_calls import custom_call
+from rt_types.lowering.frontend.stablehlo.rules.delegation import whole
 
 _COLLECTIVES = """all_gather all_reduce all_to_all async_done async_start collective_broadcast
 collective_permute cross-replica-sum reduce_scatter""".split()

@@ -18,7 +18,7 @@ from rt_types.lowering.calls.custom_calls import CUSTOM_CALL
 from rt_types.lowering.frontend.stablehlo.builder import Values
 from rt_types.lowering.frontend.stablehlo.importer import Importer, attribute_of, kept_attributes
 from rt_types.lowering.frontend.stablehlo.ops import Op, type_of
-from rt_types.lowering.frontend.stablehlo.shapes import numbers_in
+from rt_types.lowering.frontend.stablehlo.rules.shapes import numbers_in
 from rt_types.lowering.ir.outlining import new_function
 from rt_types.lowering.ir.symbols import unique_name
 

@@ -10,8 +10,8 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Subscripts, Values, replaced
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op
-from rt_types.lowering.frontend.stablehlo.reductions import Reducer, reducer_of, term_count
-from rt_types.lowering.frontend.stablehlo.shapes import numbers_in, padded
+from rt_types.lowering.frontend.stablehlo.rules.reductions import Reducer, reducer_of, term_count
+from rt_types.lowering.frontend.stablehlo.rules.shapes import numbers_in, padded
 from rt_types.lowering.ir.builder import Condition, Extent
 from rt_types.lowering.tensor.fusion.builder import Extents
 

@@ -6,15 +6,15 @@ from jaxlib.mlir import ir
 from xdsl.dialects.builtin import AnyFloat, i1, i32
 
 from rt_types.dialects.rt.ops import MAX_CHECK_VALUES
-from rt_types.lowering.frontend.stablehlo import random_bits
 from rt_types.lowering.frontend.stablehlo.builder import Values
-from rt_types.lowering.frontend.stablehlo.control import identity
-from rt_types.lowering.frontend.stablehlo.delegation import formula
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op
-from rt_types.lowering.frontend.stablehlo.shapes import iota, numbers_in, result_sizes
-from rt_types.lowering.frontend.stablehlo.sorting import sorted_along
-from rt_types.lowering.frontend.stablehlo.windows import dynamic_reduce_window
+from rt_types.lowering.frontend.stablehlo.rules import random_bits
+from rt_types.lowering.frontend.stablehlo.rules.control import identity
+from rt_types.lowering.frontend.stablehlo.rules.delegation import formula
+from rt_types.lowering.frontend.stablehlo.rules.shapes import iota, numbers_in, result_sizes
+from rt_types.lowering.frontend.stablehlo.rules.sorting import sorted_along
+from rt_types.lowering.frontend.stablehlo.rules.windows import dynamic_reduce_window
 
 _GREATER = "comparison_direction = #stablehlo<comparison_direction GT>"
 _TOTAL_ORDER = ", compare_type = #stablehlo<comparison_type TOTALORDER>"

@@ -8,11 +8,11 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute, SSAValue
 
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values
-from rt_types.lowering.frontend.stablehlo.elementwise import convert, converted
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, is_unsigned
-from rt_types.lowering.frontend.stablehlo.reductions import reducer_of
-from rt_types.lowering.frontend.stablehlo.shapes import numbers_in
+from rt_types.lowering.frontend.stablehlo.rules.elementwise import convert, converted
+from rt_types.lowering.frontend.stablehlo.rules.reductions import reducer_of
+from rt_types.lowering.frontend.stablehlo.rules.shapes import numbers_in
 from rt_types.lowering.ir.builder import INDEX, Condition, Extent
 from rt_types.lowering.tensor.fusion.builder import Extents
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from xdsl.ir import SSAValue
 
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values
-from rt_types.lowering.frontend.stablehlo.elementwise import conjugate, convert, converted
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, part_of
-from rt_types.lowering.frontend.stablehlo.reductions import accumulator, arithmetic
+from rt_types.lowering.frontend.stablehlo.rules.elementwise import conjugate, convert, converted
+from rt_types.lowering.frontend.stablehlo.rules.reductions import accumulator, arithmetic
 from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.tensor.fusion.builder import Extents
 

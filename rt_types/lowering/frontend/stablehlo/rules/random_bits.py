@@ -22,10 +22,10 @@ from xdsl.ir import SSAValue
 from rt_types.dialects.registry import op_class
 from rt_types.layout.algebra.tiling import ceil_div
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values, replaced
-from rt_types.lowering.frontend.stablehlo.elementwise import convert
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op
-from rt_types.lowering.frontend.stablehlo.shapes import result_sizes
+from rt_types.lowering.frontend.stablehlo.rules.elementwise import convert
+from rt_types.lowering.frontend.stablehlo.rules.shapes import result_sizes
 from rt_types.lowering.ir.builder import Extent, integer_attribute
 from rt_types.lowering.ir.rules import signless
 from rt_types.lowering.ir.symbols import unique_name

@@ -9,11 +9,11 @@ from xdsl.ir import Attribute, SSAValue
 
 from rt_types.layout.algebra.tiling import ceil_div
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values, replaced
-from rt_types.lowering.frontend.stablehlo.elementwise import conjugate, convert, converted
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, element_of
-from rt_types.lowering.frontend.stablehlo.reductions import REASSOCIATES, arithmetic
-from rt_types.lowering.frontend.stablehlo.shapes import padded
+from rt_types.lowering.frontend.stablehlo.rules.elementwise import conjugate, convert, converted
+from rt_types.lowering.frontend.stablehlo.rules.reductions import REASSOCIATES, arithmetic
+from rt_types.lowering.frontend.stablehlo.rules.shapes import padded
 from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.math.reals import Real
 from rt_types.lowering.tensor.fusion.builder import Extents

@@ -13,12 +13,12 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
 from rt_types.layout.algebra.tiling import ceil_div
 from rt_types.lowering.frontend.stablehlo.builder import Subscripts, Values
-from rt_types.lowering.frontend.stablehlo.elementwise import convert, converted
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, part_of
-from rt_types.lowering.frontend.stablehlo.reductions import arithmetic, term_count
-from rt_types.lowering.frontend.stablehlo.shapes import numbers_in, padded, reversed_along
-from rt_types.lowering.frontend.stablehlo.windows import Window, window_of
+from rt_types.lowering.frontend.stablehlo.rules.elementwise import convert, converted
+from rt_types.lowering.frontend.stablehlo.rules.reductions import arithmetic, term_count
+from rt_types.lowering.frontend.stablehlo.rules.shapes import numbers_in, padded, reversed_along
+from rt_types.lowering.frontend.stablehlo.rules.windows import Window, window_of
 from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.tensor.fusion.builder import Extents
 

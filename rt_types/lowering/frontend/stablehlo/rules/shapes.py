@@ -15,9 +15,9 @@ from rt_types.lowering.frontend.stablehlo.builder import (
     replaced,
     tensor_type,
 )
-from rt_types.lowering.frontend.stablehlo.elementwise import convert
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, element_of
+from rt_types.lowering.frontend.stablehlo.rules.elementwise import convert
 from rt_types.lowering.ir.builder import (
     INDEX,
     Extent,

@@ -6,9 +6,9 @@ from xdsl.dialects.builtin import AnyFloat, ComplexType, IntegerType, f32, i1
 from xdsl.ir import Attribute, SSAValue
 
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values
-from rt_types.lowering.frontend.stablehlo.delegation import attributes_of, formula
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, is_unsigned
+from rt_types.lowering.frontend.stablehlo.rules.delegation import attributes_of, formula
 from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.ir.rules import signless
 from rt_types.lowering.math.reals import Real

@@ -7,10 +7,10 @@ from xdsl.dialects.builtin import f64
 from xdsl.ir import SSAValue
 
 from rt_types.lowering.frontend.stablehlo.builder import Values
-from rt_types.lowering.frontend.stablehlo.elementwise import convert, converted
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op
-from rt_types.lowering.frontend.stablehlo.reductions import accumulator, arithmetic
+from rt_types.lowering.frontend.stablehlo.rules.elementwise import convert, converted
+from rt_types.lowering.frontend.stablehlo.rules.reductions import accumulator, arithmetic
 from rt_types.lowering.math.reals import Real
 
 _Formula = Callable[..., Real]

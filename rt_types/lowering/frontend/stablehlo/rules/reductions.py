@@ -11,9 +11,9 @@ from xdsl.dialects.utils.fast_math import FastMathFlag
 from xdsl.ir import Attribute, SSAValue
 
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Subscripts, Values
-from rt_types.lowering.frontend.stablehlo.elementwise import convert, converted
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, element_of, part_of, type_of
+from rt_types.lowering.frontend.stablehlo.rules.elementwise import convert, converted
 from rt_types.lowering.tensor.fusion.builder import Extents
 
 _MAX_F32_TERMS = 1024

@@ -1,0 +1,1 @@
+"""The rules for StableHLO's ops, by family. `program.py` has their table."""
