@@ -123,7 +123,7 @@ def layout(
     top: int | None,
     as_json: bool,
 ) -> None:
-    """Explain an XLA shape, two layouts, an out-of-memory log or an HLO dump.
+    """Explain an XLA shape, two layouts, a log or an HLO dump.
 
     A shape is explained and drawn, and two layouts of one are compared. A file shows what filled
     the memory, where XLA copies, which layouts disagree, and the shapes that waste the most.
