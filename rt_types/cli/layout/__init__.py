@@ -1,1 +1,1 @@
-"""The reports of `rt-types layout`, as data, as tables and as pictures."""
+"""`rt-types layout`, and its reports as data, as tables and as pictures."""
