@@ -43,3 +43,8 @@ class ExportError(Error, BufferError):
 
 class ConversionError(AbiError, ParseError, CompileError):
     """A type of another dialect has no conversion, or one that fails."""
+
+
+def cannot_compile(place: str, op_name: str, reason: str, remedy: str = "") -> CompileError:
+    note = f"\nnote: {remedy}" if remedy else ""
+    return CompileError(f"{place}: cannot compile '{op_name}': {reason}{note}")

@@ -11,7 +11,7 @@ from rt_types.abi.storage import Scalar
 from rt_types.abi.targets import Target
 from rt_types.compiler.plan import CallPlan, Uncallable, Written
 from rt_types.elements import Element
-from rt_types.errors import CompileError
+from rt_types.errors import CompileError, cannot_compile
 
 if TYPE_CHECKING:
     from rt_types.abi.ffi import Handler
@@ -66,9 +66,7 @@ class Place(NamedTuple):
     op_name: str
 
     def refuse(self, reason: str, remedy: str) -> CompileError:
-        return CompileError(
-            f"{self.location}: cannot compile '{self.op_name}': {reason}\nnote: {remedy}"
-        )
+        return cannot_compile(self.location, self.op_name, reason, remedy)
 
 
 class Declaration(NamedTuple):

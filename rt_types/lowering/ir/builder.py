@@ -29,7 +29,7 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.places import place
 from rt_types.dialects.registry import op_class
-from rt_types.errors import CompileError
+from rt_types.errors import CompileError, cannot_compile
 from rt_types.types.parser import respelled
 
 INDEX = IndexType()
@@ -49,8 +49,7 @@ _FOLDED_PREDICATES: dict[str, Callable[[int, int], bool]] = {
 
 
 def refuse(op: Operation, reason: str, remedy: str) -> CompileError:
-    message = respelled(f"{reason}\nnote: {remedy}")
-    return CompileError(f"{place(op)}: cannot compile '{op.name}': {message}")
+    return cannot_compile(place(op), op.name, respelled(reason), respelled(remedy))
 
 
 @lru_cache(maxsize=1024)

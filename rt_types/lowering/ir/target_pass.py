@@ -8,7 +8,7 @@ from xdsl.passes import ModulePass
 from rt_types.abi.attributes import functions_in, host_target
 from rt_types.abi.targets import DEFAULT_INDEX_BITS, Target, find_target
 from rt_types.dialects.common.places import place
-from rt_types.errors import AbiError, CompileError
+from rt_types.errors import AbiError, cannot_compile
 
 
 @dataclass(frozen=True)
@@ -37,5 +37,4 @@ class blaming:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, AbiError):
-            op = self._op
-            raise CompileError(f"{place(op)}: cannot compile '{op.name}': {error}") from None
+            raise cannot_compile(place(self._op), self._op.name, str(error)) from None

@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, SSAValue
 
 from rt_types.dialects.common.places import position_of
-from rt_types.errors import CompileError
+from rt_types.errors import CompileError, cannot_compile
 from rt_types.lowering.ir.rules import signless
 from rt_types.types.parser import parse_type
 
@@ -119,5 +119,4 @@ class Op:
         return str(self.attribute(name)).removesuffix(">").rpartition(" ")[2]
 
     def refuse(self, reason: str, remedy: str) -> CompileError:
-        place = position_of(self.location) or "<module>"
-        return CompileError(f"{place}: cannot compile '{self.name}': {reason}\nnote: {remedy}")
+        return cannot_compile(position_of(self.location) or "<module>", self.name, reason, remedy)
