@@ -214,9 +214,8 @@ def _waste(shape: Shape, report: Report) -> Facts:
     tiled_slots = shape.num_elements
     for cause in report["faults"]:
         tiled_slots = tiled_slots // cause["size"] * cause["padded_size"]
-    if shape.layout.tail_padding_alignment_in_elements > 1 and (
-        tail := shape.num_slots - tiled_slots
-    ):
+    tail = shape.num_slots - tiled_slots
+    if tail and shape.layout.tail_padding_alignment_in_elements > 1:
         causes.append(f"L adds {count(tail, 'slot')}")
     if report["waste_bytes"] > shape.padding_bytes:
         letters = "BP" if shape.layout.bit_planes else "E"

@@ -59,15 +59,11 @@ def _ranked(found: Findings, allocations: Iterable[Allocation]) -> list[tuple[_M
     largest: dict[Shape, Allocation] = {}
     for entry in allocations:
         if (shape := read_shape(entry.shape or "")) in found.shapes:
-            largest[shape] = max(
-                largest.get(shape, entry), entry, key=lambda each: each.size_bytes or 0
-            )
+            largest[shape] = max(largest.get(shape, entry), entry, key=lambda a: a.size_bytes or 0)
             if entry.is_instruction and entry.label:
                 note(found.shapes[shape].names, entry.label)
     measured = ((_measure(shape, largest.get(shape)), seen) for shape, seen in found.shapes.items())
-    return sorted(
-        measured, key=lambda pair: (-(pair[0].waste_bytes or 0), -(pair[0].size_bytes or 0))
-    )
+    return sorted(measured, key=lambda m: (-(m[0].waste_bytes or 0), -(m[0].size_bytes or 0)))
 
 
 def _measure(printed: Shape, entry: Allocation | None) -> _Measured:

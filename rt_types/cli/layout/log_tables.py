@@ -70,9 +70,8 @@ def _shortfall(failure: Report) -> str:
     needed, available = failure["needed_bytes"], failure["available_bytes"]
     figures = []
     if needed is not None:
-        figures.append(
-            f"{rounded_bytes(needed)} needed" + " for one allocation" * failure["is_one_request"]
-        )
+        purpose = " for one allocation" * failure["is_one_request"]
+        figures.append(f"{rounded_bytes(needed)} needed{purpose}")
     if available is not None:
         figures.append(f"{rounded_bytes(available)} available")
     if len(figures) == 2 and needed > available:
@@ -92,10 +91,8 @@ def _totals(failure: Report) -> Facts:
     if total:
         is_part = needed and total < needed and not failure["is_one_request"]
         share = f", {percent(total, needed)} of the need" if is_part else ""
-        yield (
-            "Listed",
-            f"{count(failure['num_allocations'], 'allocation')} of {rounded_bytes(total)} in all{share}",
-        )
+        allocations = count(failure["num_allocations"], "allocation")
+        yield "Listed", f"{allocations} of {rounded_bytes(total)} in all{share}"
     elif not failure["allocations"]:
         yield "Listed", "no allocation"
     if waste := failure["waste_bytes"]:
@@ -118,9 +115,8 @@ def _savings(failure: Report) -> str:
 def _allocation(group: Report) -> str:
     what = group["shape"] or group["origins"][0]["label"] or "no shape"
     if group["size_bytes"] is None:
-        return f"{what}, of unstated size" + f", {group['count']:,} times" * bool(
-            group["count"] > 1
-        )
+        times = f", {group['count']:,} times" if group["count"] > 1 else ""
+        return f"{what}, of unstated size{times}"
     each = f" = {group['count']:,} x {rounded_bytes(group['size_bytes'])}" * (group["count"] > 1)
     return f"{rounded_bytes(group['total_bytes'])}{each}: {what}"
 
@@ -144,9 +140,7 @@ def _allocation_facts(group: Report) -> Facts:
 
 def _origin(entry: Report) -> str:
     """The operator without its parameters, and its source line; else the instruction's name."""
-    operator = (
-        _PARAMETERS.sub("", entry["operator"][-4 * _MAX_OPERATOR :]) if entry["operator"] else ""
-    )
+    operator = _PARAMETERS.sub("", (entry["operator"] or "")[-4 * _MAX_OPERATOR :])
     if len(operator) > _MAX_OPERATOR:
         operator = "..." + operator[-_MAX_OPERATOR:]
     line = f":{entry['source_line']}" if entry["source_line"] else ""
@@ -226,14 +220,10 @@ def _shapes(report: Report) -> None:
     total, wasteful = count(report["num_shapes"], "distinct shape"), report["num_wasteful"]
     verdict = f"{wasteful:,} with waste, the worst first" if wasteful else "none with waste"
     if is_answered := bool(report["out_of_memory"] or report["mismatches"]):
-        arrays = [
-            group["array"] for each in report["out_of_memory"] for group in each["allocations"]
-        ]
+        arrays = [each["array"] for oom in report["out_of_memory"] for each in oom["allocations"]]
         arrays += [side for each in report["mismatches"] for side in each["layouts"]]
         shown = {array["shape"] for array in arrays if array}
-        shapes = [
-            (n, each) for n, each in shapes if each["waste_bytes"] and each["shape"] not in shown
-        ]
+        shapes = [(n, s) for n, s in shapes if s["waste_bytes"] and s["shape"] not in shown]
         if not shapes and wasteful <= len(report["shapes"]):
             return
         verdict = f"{wasteful:,} with waste" + "; besides those above:" * bool(shapes)

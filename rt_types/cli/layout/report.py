@@ -125,7 +125,8 @@ def _moved_element(first: Shape, second: Shape) -> Report | None:
     """An element that has two offsets, and is near the origin, where the pictures show it."""
     tried = sorted(probes(first.sizes), key=sum) if first.num_elements else []
     for index in tried:
-        if (offsets := [first.offset(index), second.offset(index)])[0] != offsets[1]:
+        offsets = [first.offset(index), second.offset(index)]
+        if offsets[0] != offsets[1]:
             return {"index": index, "offsets": offsets}
     return None
 

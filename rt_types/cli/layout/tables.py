@@ -5,7 +5,14 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from rt_types.cli.layout.explanation import cause_text, exact_bytes, explain, listed, rounded_bytes
+from rt_types.cli.layout.explanation import (
+    Facts,
+    cause_text,
+    exact_bytes,
+    explain,
+    listed,
+    rounded_bytes,
+)
 from rt_types.cli.layout.pictures import draw, draw_pair
 from rt_types.cli.layout.report import Report
 from rt_types.cli.terminal import new_console, print_line, print_table, printable
@@ -76,7 +83,7 @@ def _tuple(report: Report) -> None:
         print_line("\nGive a member alone for its meaning and its picture.", "dim")
 
 
-def summary(entry: Report) -> Iterator[tuple[str, str]]:
+def summary(entry: Report) -> Facts:
     size, waste = entry["size_bytes"], entry["waste_bytes"]
     if not waste:
         yield "Size", "unknown" if size is None else f"{rounded_bytes(size)}, with no waste"
@@ -91,10 +98,8 @@ def summary(entry: Report) -> Iterator[tuple[str, str]]:
         width = "BP" if has_planes else f"E({entry['element_size_in_bits']})"
         causes.append(f"{width} widens each element")
     if causes or not source:
-        yield (
-            "At fault",
-            "; ".join(causes) or ("the bit planes are padded" if has_planes else "L pads the end"),
-        )
+        otherwise = "the bit planes are padded" if has_planes else "L pads the end"
+        yield "At fault", "; ".join(causes) or otherwise
     if (best := entry["best_order"]) and best["size_bytes"] < size:
         yield "Best order", f"{best['shape']} takes {rounded_bytes(best['size_bytes'])}"
 
@@ -105,9 +110,8 @@ def show_comparison(report: Report, place: str = "") -> None:
     if answers := [f"{side['role']}: {answer}" for side in sides for answer in _answers(side)]:
         print_line("\n".join(answers))
         return
-    print_line(
-        f"{place}{sides[0]['shape'].partition(']')[0].removeprefix('b(')}] in two layouts", "bold"
-    )
+    array = sides[0]["shape"].partition("]")[0].removeprefix("b(")
+    print_line(f"{place}{array}] in two layouts", "bold")
     print_facts(_verdict(report))
     print_line("")
     rows = zip(*map(_column, sides), strict=True)
@@ -115,13 +119,10 @@ def show_comparison(report: Report, place: str = "") -> None:
     draw_pair(new_console(), shapes, roles)
 
 
-def _verdict(report: Report) -> Iterator[tuple[str, str]]:
+def _verdict(report: Report) -> Facts:
     first, second = report["layouts"]
-    roles, there, back = (
-        (first["role"], second["role"]),
-        first["serves_as_other"],
-        second["serves_as_other"],
-    )
+    roles = first["role"], second["role"]
+    there, back = first["serves_as_other"], second["serves_as_other"]
     if there is None:
         yield "Bitcast", "Unknown: a size is ?, or the elements have no fixed offsets."
     elif there and back:
@@ -139,7 +140,7 @@ def _verdict(report: Report) -> Iterator[tuple[str, str]]:
     yield "Differences", f"In {listed([f'the {word}' for word in words])}." if words else "None."
 
 
-def _column(side: Report) -> Iterator[tuple[str, str]]:
+def _column(side: Report) -> Facts:
     size, padding, strides = side["size_bytes"], side["padding_bytes"], side["strides"]
     yield "Layout", side["layout"]
     yield "Size", "unknown" if size is None else exact_bytes(size)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from rt_types.errors import ArgumentError
 from rt_types.layout.algebra.bitcasts import reshape_is_bitcast, transpose_is_bitcast
 from rt_types.layout.xla.log_text import (
-    BREAK,
     SHAPE,
     LineCounter,
     Origin,
+    last_line,
     read_origin,
     read_shape,
     tokens,
@@ -42,6 +42,7 @@ _SHAPE = re.compile(rf"\(*({SHAPE})")
 _NOT_OPERANDS = re.compile(rf"\b{SHAPE}|\btoken\[\]|/\*index=\d+\*/")
 _OPERANDS = re.compile(r"(?:[^()]|\([(), ]*\) )*+")
 _NAME = re.compile(r"[\w.-]+")
+_NUMBER = re.compile(r"\d{1,9}")
 _SIGNATURE = re.compile(r"(?<![\w.-])([\w.-]++) \((?:[\w.-]+: |\) -> )")
 _CALLEE = re.compile(r"\b(?:calls|body|condition|to_apply)=%?([\w.-]+)")
 _PERMUTATION = re.compile(r"dimensions=\{([\d, ]{0,4096})\}")
@@ -129,12 +130,8 @@ class _Module:
             caller = self.callers.get(instruction.computation)
             if instruction.opcode != "parameter":
                 producer = self.operand(instruction)
-            elif (
-                caller
-                and caller.opcode == "fusion"
-                and (digits := re.match(r"\d{1,9}", instruction.rest))
-            ):
-                producer = self.operand(caller, int(digits[0]))
+            elif caller and caller.opcode == "fusion" and (n := _NUMBER.match(instruction.rest)):
+                producer = self.operand(caller, int(n[0]))
             else:
                 return
             if producer is None:
@@ -175,7 +172,7 @@ def _modules(text: str) -> Iterator[_Module]:
                 shape, rest = statement[: opcode.start()], statement[opcode.end() :]
                 module.add(_Instruction(*place, shape, opcode[1], rest))
         elif match["open"]:
-            computation = _computation_name(text[start : match.start()])
+            computation = _computation_name(last_line(text[start : match.start()]))
         elif match["module"]:
             yield module
             module = _Module(match["module"], bool(match["scheduled"]))
@@ -191,8 +188,7 @@ def _modules(text: str) -> Iterator[_Module]:
     yield module
 
 
-def _computation_name(before: str) -> str:
-    header = before.rpartition("\n")[2].rpartition(BREAK)[2]
+def _computation_name(header: str) -> str:
     signature = _SIGNATURE.search(header)
     return signature[1] if signature else header.rstrip().rpartition(" ")[2].lstrip('%"')
 
@@ -212,10 +208,8 @@ def _copy(module: _Module, instruction: _Instruction) -> Copy | None:
     fusion = callers[0].name if callers and callers[0].opcode == "fusion" else None
     # A copy writes a new buffer whatever its layout, unless it is only a step of a fusion.
     is_written = opcode.startswith("copy") and (instruction.is_root or not fusion)
-    known = [
-        (each, module.origin(each))
-        for each in (instruction, *module.producers(instruction), *callers)
-    ]
+    related = instruction, *module.producers(instruction), *callers
+    known = [(each, module.origin(each)) for each in related]
     named, origin = max(known, key=lambda pair: (bool(pair[1].source_file), any(pair[1])))
     return Copy(
         name=instruction.name,
@@ -242,9 +236,7 @@ def _is_reordered(source_text: str, result_text: str, permutation: str | None) -
     try:
         if permutation is None:
             return source != result and not reshape_is_bitcast(source, result)
-        return not transpose_is_bitcast(
-            source, result, map(int, re.findall(r"\d{1,9}", permutation))
-        )
+        return not transpose_is_bitcast(source, result, map(int, _NUMBER.findall(permutation)))
     except ArgumentError:  # A size is unbounded, or the elements have no offsets.
         return None
 

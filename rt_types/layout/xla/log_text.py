@@ -51,6 +51,10 @@ def _unescaped(match: re.Match[str]) -> str:
     return chr(int(match["code"], 16)) if match["code"] else "" if match["colour"] else "\\"
 
 
+def last_line(text: str) -> str:
+    return text.rpartition("\n")[2].rpartition(BREAK)[2]
+
+
 def tokens(pattern: re.Pattern[str], text: str) -> Iterator[tuple[re.Match[str], int]]:
     """Each match, and where the next one starts."""
     matches, following = tee(pattern.finditer(text))

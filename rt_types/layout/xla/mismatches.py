@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rt_types.elements import XLA_ELEMENTS
 from rt_types.errors import Error
-from rt_types.layout.xla.log_text import BREAK, LAYOUT, SHAPE, LineCounter, read_shape
+from rt_types.layout.xla.log_text import BREAK, LAYOUT, SHAPE, LineCounter, last_line, read_shape
 from rt_types.layout.xla.shapes import Shape
 from rt_types.layout.xla.values import Layout
 
@@ -41,8 +41,7 @@ def find_mismatches(text: str) -> list[Mismatch]:
     found: dict[tuple[Shape, Shape], Mismatch] = {}
     lines, offset = LineCounter(text), 0
     while complaint := _COMPLAINT.search(text, offset):
-        before = text[max(complaint.start() - _REACH, 0) : complaint.start()]
-        before = before.rpartition("\n")[2].rpartition(BREAK)[2]
+        before = last_line(text[max(complaint.start() - _REACH, 0) : complaint.start()])
         after = _LINES.match(text, complaint.start(), complaint.start() + _REACH)
         assert after is not None
         offset = max(after.end("first"), complaint.end())

@@ -52,8 +52,6 @@ _TOKENS = re.compile(
 _SHAPE = re.compile(rf"\b{SHAPE}")
 _INSTRUCTION = re.compile(r"%?([\w.-]+) = ")
 _SPACE, _TAG = re.compile(r"space=(\w+)"), re.compile(r"tag = '([^'\n]*)")
-_LINE = re.compile(rf"[^\n{BREAK}]*")
-_ESCAPED_LINE = re.compile(r"[^\n]*")
 
 
 @dataclass(slots=True)
@@ -177,8 +175,7 @@ class _Reader:
 
     def _rest(self, match: re.Match[str], end: int) -> str:
         """Up to the next token. An operator's name may have escaped line breaks."""
-        rest = _ESCAPED_LINE.match(self._text, match.end(), end)
-        return rest[0].strip() if rest else ""
+        return self._text[match.end() : end].partition("\n")[0].strip()
 
     def _new_report(self, line: int) -> OutOfMemory:
         self._reports.append(OutOfMemory(line))
@@ -262,8 +259,7 @@ class _Reader:
 
 def _first_line(text: str) -> str:
     """A line of a notebook or of JSON ends in the punctuation of its string."""
-    line = _LINE.match(text)
-    return " ".join(line[0].split()).rstrip('",}') if line else ""
+    return " ".join(text.partition(BREAK)[0].split()).rstrip('",}')
 
 
 def _describe(entry: Allocation, label: str) -> None:

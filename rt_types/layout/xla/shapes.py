@@ -178,10 +178,8 @@ class Shape(_Textual):
         """The stride of each dimension, in elements; None if strides cannot describe the array."""
         from rt_types.layout.algebra.proofs import agree
 
-        if (
-            why_no_offsets(self.layout)
-            or self.element_size_in_bits != 8 * element_of(self).size_bytes
-        ):
+        is_resized = self.element_size_in_bits != 8 * element_of(self).size_bytes
+        if is_resized or why_no_offsets(self.layout):
             return None
         sizes, axes = self.sizes, range(self.rank)
         position = partial(tiling.position, self.layout, sizes)

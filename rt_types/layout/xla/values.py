@@ -390,10 +390,8 @@ def _bit_planes(given: object) -> tuple[BitPlane, ...]:
     for plane in items(given, "bit_planes"):
         if len(parts := items(plane, "a bit plane")) != 3:
             raise ArgumentError(f"a bit plane must be (offset, width, tiles), got {shown(plane)}")
-        offset, width = (
-            integer(parts[0], "a plane's offset"),
-            integer(parts[1], "a plane's width", 1),
-        )
+        offset = integer(parts[0], "a plane's offset")
+        width = integer(parts[1], "a plane's width", 1)
         planes.append(BitPlane(offset, width, _tiles(parts[2])))
     if len(planes) == 1:
         raise ArgumentError(
