@@ -38,10 +38,9 @@ def product_of(old: SSAValue, new: SSAValue) -> Operation | None:
     if old not in total.operands or not old.has_one_use() or not new.has_one_use():
         return None
     term = total.operands[total.operands[0] is old].owner
-    is_product = isinstance(term, Operation) and term.name == f"arith.mul{suffix}"
-    return (
-        term if isinstance(term, Operation) and is_product and term.parent is total.parent else None
-    )
+    if not isinstance(term, Operation) or term.name != f"arith.mul{suffix}":
+        return None
+    return term if term.parent is total.parent else None
 
 
 def groups_of(

@@ -83,10 +83,9 @@ def effects_of(module: ModuleOp, graph: CallGraph) -> dict[str, Effects]:
     while pending:
         name, _ = pending.popitem()
         function = graph.functions[name]
-        if (
-            not is_declaration(function)
-            and (found := analysis.of(function)) != analysis.known[name]
-        ):
+        if is_declaration(function):
+            continue
+        if (found := analysis.of(function)) != analysis.known[name]:
             analysis.known[name] = found
             pending |= dict.fromkeys(graph.callers[name] | indirect_callers)
     return analysis.known
@@ -142,12 +141,8 @@ class _Analysis:
             for source, view in self._views(op):
                 views[source] += _memrefs([view])
         # A memref that is made from a descriptor may view any whose address has been taken.
-        if rebuilt := [
-            r
-            for op in ops
-            if op.name == _RELABEL and not _memrefs(op.operands)
-            for r in _memrefs(op.results)
-        ]:
+        casts = (op for op in ops if op.name == _RELABEL and not _memrefs(op.operands))
+        if rebuilt := [result for op in casts for result in _memrefs(op.results)]:
             views[rebuilt[0]] += rebuilt[1:]
             for op in filter(_takes_address, ops):
                 for source in _memrefs(op.operands):
@@ -184,16 +179,14 @@ class _Analysis:
             yield reading.text(op, "name"), op.results[0]
         elif op.name in traits.CALLS:
             for callee in self._callees(op):
-                for result, roots in zip(
-                    op.results[op.name == "async.start" :], callee.viewed, strict=True
-                ):
+                results = op.results[op.name == "async.start" :]
+                for result, roots in zip(results, callee.viewed, strict=True):
                     yield from ((_at_call(op, root), result) for root in roots)
         elif op.name not in traits.READS:
             for result in op.results:
                 certain = viewed_operand(result)
-                yield from (
-                    (source, result) for source in _memrefs([certain] if certain else op.operands)
-                )
+                for source in _memrefs([certain] if certain else op.operands):
+                    yield source, result
 
     def _callees(self, call: Operation) -> list[Effects]:
         """An indirect call may reach any function of its type that was made a value."""

@@ -3,7 +3,7 @@
 Unlike the effects, which tell what a result may view, this tells what it must.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -33,9 +33,8 @@ class Owners:
 
     def of(self, function: Operation) -> list[Ownership]:
         """That of each result. One that holds no memref counts as fresh."""
-        results, users = self._results(function), defaultdict[Hashable, int](int)
-        for origin in (origin for origins in results for origin in origins):
-            users[origin] += 1
+        results = self._results(function)
+        users = Counter(origin for origins in results for origin in origins)
 
         def owner(position: int, origins: _Origins) -> Ownership:
             for kind, type in (ARGUMENT, int), (GLOBAL, str):

@@ -82,15 +82,8 @@ def _product(factors: Iterable[Bound]) -> Bound:
 
 # Ops whose result is no larger in magnitude than their first operand, or than the sum of them all.
 _WITHIN_FIRST = {
-    "ceildivsi",
-    "divsi",
-    "extsi",
-    "floordivsi",
-    "index_cast",
-    "remsi",
-    "shrsi",
-    "trunci",
-}
+    "ceildivsi", "divsi", "extsi", "floordivsi", "index_cast", "remsi", "shrsi", "trunci",
+}  # fmt: skip
 _WITHIN_SUM = {"addi", "maxsi", "maxui", "minsi", "minui", "subi"}
 _SAME_SIZES = {
     "rt.as_unique",

@@ -137,10 +137,7 @@ def power(f: FunctionText, base: Value, exponent: Value) -> Value:
 
 
 def _powi(f: FunctionText, op: Operation, base: Value, exponent: Value) -> Value:
-    def compute(wide: Value) -> Value:
-        return each_lane(f, lambda x, n: power(f, x, n), wide, exponent)
-
-    return widened(f, compute, base)
+    return widened(f, lambda wide: each_lane(f, partial(power, f), wide, exponent), base)
 
 
 _RULES: dict[str, Rule] = {

@@ -27,6 +27,16 @@ def inline(b: Builder, block: Block, arguments: Sequence[SSAValue]) -> Operation
     return terminator
 
 
+def inline_copy(b: Builder, block: Block, arguments: Sequence[SSAValue | None]) -> list[SSAValue]:
+    """Copy the ops of `block` to the cursor, and give what it yields. None is an unused value."""
+    pairs = zip(block.args, arguments, strict=True)
+    copies: dict[SSAValue, SSAValue] = {old: new for old, new in pairs if new is not None}
+    *ops, last = block.ops
+    for op in ops:
+        b.insert(op.clone(copies, clone_name_hints=False))
+    return [copies.get(value, value) for value in last.operands]
+
+
 def _depth(op: Operation) -> int:
     """How many regions lie between `op` and its module."""
     parent = op.parent_op()

@@ -34,11 +34,7 @@ class CheckDivision(TargetPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chosen = chosen_convention(self.convention or None)
         for inner in ops_in(op) if self.checked or (chosen and chosen.returns_status) else ():
-            if inner.name in DIVISIONS and reading.constant_integer(inner.operands[1]) in (
-                None,
-                0,
-                -1,
-            ):
+            if inner.name in DIVISIONS:
                 _check(inner)
 
 
@@ -60,17 +56,17 @@ def _require_all(b: Builder, holds: SSAValue, message: str) -> None:
 def _check(op: Operation) -> None:
     b, (dividend, divisor) = Builder(op), op.operands
     type = divisor.type
+    if reading.constant_integer(divisor) not in (None, 0, -1):
+        return
     if not isinstance(lane_type(type), IntegerType | IndexType):
         return  # A tensor, which a later pass refuses.
     zero = _filled(b, type, 0)
     _require_all(b, b.cmpi("ne", divisor, zero), f"{op.name}: division by zero")
     if op.name.endswith("si"):
         # Only for the least number are both it and its negative below zero.
-        both = b.value(
-            "arith.andi", [dividend, b.value("arith.subi", [zero, dividend], type)], type
-        )
+        negative = b.value("arith.subi", [zero, dividend], type)
+        both = b.value("arith.andi", [dividend, negative], type)
         ways_out = [b.cmpi("sge", both, zero), b.cmpi("ne", divisor, _filled(b, type, -1))]
         fits = b.value("arith.ori", ways_out, ways_out[0].type)
-        _require_all(
-            b, fits, f"{op.name}: the division of the least {lane_type(type)} by -1 overflows"
-        )
+        message = f"{op.name}: the division of the least {lane_type(type)} by -1 overflows"
+        _require_all(b, fits, message)

@@ -3,7 +3,6 @@
 That is any op on a float of 8 bits or fewer, and a truncation that states its rounding mode.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -98,7 +97,7 @@ class EmulateFloats(ModulePass):
             if isinstance(inner.results[0].type, VectorType):
                 raise refuse(inner, "it is emulated only for scalars", "apply it to each element")
             if isinstance(inner.results[0].type, AnyFloat | IntegerType):
-                replace(inner, _Emulation(inner).results(inner, inner.operands, inner.result_types))
+                replace(inner, _Emulation(inner).results(inner))
         support.declare_called(op)
 
 
@@ -107,9 +106,8 @@ class _Emulation:
         self.b = Builder(op)
         self.mode = ROUNDING_MODES[reading.integer(op, "roundingmode")]
 
-    def results(
-        self, op: Operation, operands: Sequence[SSAValue], types: Sequence[Attribute]
-    ) -> list[SSAValue]:
+    def results(self, op: Operation) -> list[SSAValue]:
+        operands, types = op.operands, op.result_types
         if op.name in CONVERSIONS:
             value, *scales = map(self.to_f64, operands)
             for scale in scales:
@@ -182,12 +180,9 @@ class _Emulation:
 
     def _to_power(self, value: SSAValue) -> SSAValue:
         b = self.b
-        field = self._integer(
-            "shrui", b.value("arith.bitcast", [b.value("math.absf", [value], f64)], i64), 52
-        )
-        return self._integer(
-            "minsi", self._integer("maxsi", self._integer("subi", field, 1023 - 127), 0), 0xFF
-        )
+        bits = b.value("arith.bitcast", [b.value("math.absf", [value], f64)], i64)
+        exponent = self._integer("subi", self._integer("shrui", bits, 52), 1023 - 127)
+        return self._integer("minsi", self._integer("maxsi", exponent, 0), 0xFF)
 
     def _from_power(self, bits: SSAValue) -> SSAValue:
         shifted = self._integer("shli", self._integer("addi", bits, 1023 - 127), 52)

@@ -127,9 +127,9 @@ def _atomic_update(
         raise refuse(op, f"{type} cannot be updated atomically", "use a number of at most 64 bits")
     if slot_bits(memref):
         raise refuse(op, f"the elements of {memref.type} are packed", "leave out the layout's E(n)")
-    f.check_index(memref, f.b.extents(index))
+    f.check_index(memref, at := b.extents(index))
     stored = f.element(memref)
-    address, size_bytes = f.address(memref, f.b.extents(index)), stored.size_bytes
+    address, size_bytes = f.address(memref, at), stored.size_bytes
     attempt, again = Block(arg_types=[i64]), Block(arg_types=[i64])
     first = support.call(b, "rt.atomic_load", address, size_bytes)
     loop = b.op("scf.while", first, [i64], regions=[Region(attempt), Region(again)])

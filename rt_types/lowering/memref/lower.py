@@ -49,14 +49,10 @@ class LowerMemRefs(TargetPass):
         target = self.machine_for(op)
         mark_parameters(op)
         symbols = globals.lower_globals(op, target)
-        sharing = Sharing.of(op)
+        sharing, threads = Sharing.of(op), self.threads or 0
         for function in definitions(op):
             erase_unreachable_blocks(function)
-            _lower(
-                FunctionLowering(
-                    function, target, symbols, sharing, self.checked, self.threads or 0
-                )
-            )
+            _lower(FunctionLowering(function, target, symbols, sharing, self.checked, threads))
         outline_closures(op, [inner for inner in ops_in(op) if inner.name == CLOSURE], target)
         support.declare_called(op)
 

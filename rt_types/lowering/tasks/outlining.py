@@ -130,10 +130,10 @@ class _Outliner:
             erase(op)
 
     def group(self, op: Operation) -> None:
-        b, (result,), message = Builder(op), op.results, "cannot allocate a group: out of memory"
+        b, (result,) = Builder(op), op.results
         b.move_after(op)
         if op.name == "async.create_group":
-            _check_made(b, result, message)
+            _check_made(b, result, "cannot allocate a group: out of memory")
         else:
             b.check(b.compare(b.extent(result), "sge", 0), _NO_TASK)
 

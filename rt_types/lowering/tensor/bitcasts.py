@@ -106,10 +106,8 @@ def _common_groups(source: Sizes, result: Sizes) -> tuple[Group, ...]:
 
 @lru_cache(maxsize=4096)
 def _propagated(reshape: Reshape, layout: Layout) -> Layout | None:
-    candidates = _candidates(reshape, layout)
-    return next(
-        (candidate for candidate in candidates if _shares_storage(reshape, layout, candidate)), None
-    )
+    is_shared = partial(_shares_storage, reshape, layout)
+    return next(filter(is_shared, _candidates(reshape, layout)), None)
 
 
 def _candidates(reshape: Reshape, layout: Layout) -> Iterator[Layout]:

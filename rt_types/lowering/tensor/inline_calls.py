@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, TensorType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from rt_types.dialects.common import reading
@@ -17,6 +17,7 @@ from rt_types.lowering.analysis.calls import call_graph, referenced
 from rt_types.lowering.ir import traits
 from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.editing import definitions, entry_block, erase, ops_in, replace
+from rt_types.lowering.ir.loops import inline_copy
 from rt_types.lowering.ir.symbols import NO_INLINE
 
 _MAX_COPIED_OPS, _MAX_MOVED_OPS = 64, 512
@@ -39,7 +40,7 @@ class InlineCalls(ModulePass):
             limit = _MAX_MOVED_OPS if len(users[name]) == 1 else _MAX_COPIED_OPS
             if calls and is_inlinable(function) and len(entry_block(function).ops) <= limit:
                 for call in calls:
-                    _inline(call, function)
+                    replace(call, inline_copy(Builder(call), entry_block(function), call.operands))
                 if len(calls) == len(users[name]):
                     erase(function)
 
@@ -57,12 +58,3 @@ def is_inlinable(function: Operation) -> bool:
         and not reading.has(function, NO_INLINE)
         and all(map(traits.is_tensor_computation, list(entry_block(function).ops)[:-1]))
     )
-
-
-def _inline(call: Operation, function: Operation) -> None:
-    b, body = Builder(call), entry_block(function)
-    copies = dict[SSAValue, SSAValue](zip(body.args, call.operands, strict=True))
-    *ops, last = body.ops
-    for op in ops:
-        b.insert(op.clone(copies, clone_name_hints=False))
-    replace(call, [copies[value] for value in last.operands])

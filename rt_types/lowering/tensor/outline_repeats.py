@@ -219,9 +219,8 @@ def _outline(
         b = Builder(first[-1])
         b.move_to(body)
         types = b.op("func.return", [copies[result] for result in first[-1].results]).operand_types
-        add_function(module, first[-1], name, Region(body), types).attributes[NO_INLINE] = (
-            UnitAttr()
-        )
+        function = add_function(module, first[-1], name, Region(body), types)
+        function.attributes[NO_INLINE] = UnitAttr()
         for group in equal:
             calls[group[-1]] = Builder(group[-1]).call(name, _inputs(group), types)
     for root, results in calls.items():

@@ -39,9 +39,7 @@ def collect(c: GraphBuilder, op: Operation) -> None:
         _plain(c, op, "the array that is bound to it")
     elif op.dialect_name() in ARITHMETIC:
         _elementwise(c, op)
-    elif (
-        op.dialect_name() == "linalg" and op.results and isinstance(op.result_types[0], TensorType)
-    ):
+    elif op.dialect_name() == "linalg" and any(ranked(op.result_types[:1])):
         _structured(c, op)
     else:
         _plain(c, op)
@@ -179,10 +177,8 @@ def _cross(c: GraphBuilder, op: Operation) -> None:
     for tensor, memref in (first, second.type), (second, first.type):
         is_pair = isinstance(tensor.type, TensorType) and isinstance(memref, MemRefType)
         if is_pair and (layout := _dense_layout(cast(MemRefType, memref))):
-            c.prefer(
-                tensor,
-                Constraint(layout, op, f"a preference for the layout of {mlir_text(memref)}"),
-            )
+            reason = f"a preference for the layout of {mlir_text(memref)}"
+            c.prefer(tensor, Constraint(layout, op, reason))
 
 
 def _materialize(c: GraphBuilder, op: Operation) -> None:

@@ -153,16 +153,12 @@ class _Bufferizer:
         if op.name == "rt.call":
             boundaries.call_outside(op, before, op.operand_types)
         elif op.name == "func.call" and callee in self._declarations:
-            boundaries.call_outside(
-                op, before, signature_of(self._declarations[callee]).inputs.data
-            )
+            wanted = signature_of(self._declarations[callee]).inputs.data
+            boundaries.call_outside(op, before, wanted)
         elif op.name == "func.constant":
             if callee in self._declarations and _may_hold_tensors(before.outputs.data[0]):
-                raise refuse(
-                    op,
-                    f"@{callee} is outside code on tensors",
-                    "call it from a function of your own",
-                )
+                reason = f"@{callee} is outside code on tensors"
+                raise refuse(op, reason, "call it from a function of your own")
         elif op.name == "arith.constant":
             self._constants.lower(op)
         elif op.name == "async.await":

@@ -58,9 +58,8 @@ def _copy(
         copy = allocate(type, dynamic_sizes(b, source, type))
     else:
         rank = b.value("memref.rank", [source], INDEX)
-        (shape,) = new_memref(
-            b, MemRefType(INDEX, [DYNAMIC_INDEX]), [rank], "memref.alloca"
-        ).results
+        shape_type = MemRefType(INDEX, [DYNAMIC_INDEX])
+        (shape,) = new_memref(b, shape_type, [rank], "memref.alloca").results
         with b.fold(b.extent(rank), 1) as (axis, so_far, carry):
             size = size_of(b, source, axis)
             b.op("memref.store", [size.value, shape, axis.value])
@@ -185,8 +184,6 @@ def movable(b: Builder, buffer: SSAValue) -> SSAValue:
 
 def owned_by_caller(b: Builder, buffer: SSAValue) -> SSAValue:
     """A plain memref that the caller owns, unless it views an argument or a constant."""
-    is_counted, is_unique = (
-        b.value(name, [buffer], i1) for name in ("rt.is_counted", "rt.is_unique")
-    )
-    is_shared = b.cmpi("ne", is_counted, is_unique)
+    is_counted = b.value("rt.is_counted", [buffer], i1)
+    is_shared = b.cmpi("ne", is_counted, b.value("rt.is_unique", [buffer], i1))
     return lent(b, either(b, is_shared, lambda: replaced_by_copy(b, buffer), lambda: buffer))

@@ -79,9 +79,7 @@ def _overwritable(generate: Operation) -> Iterator[SSAValue]:
     body, reads = generate.regions[0].block, dict[SSAValue, bool]()
     for op in body.walk():
         for value in (v for v in op.operands if v.type == generate.results[0].type):
-            is_same_index = op.name == "tensor.extract" and tuple(op.operands[1:]) == tuple(
-                body.args
-            )
+            is_same_index = op.name == "tensor.extract" and tuple(op.operands[1:]) == body.args
             reads[value] = reads.get(value, True) and is_same_index
     for value, is_same_index in reads.items():
         if is_same_index and _release_of(generate, value) and _dynamic_sizes_agree(generate, value):

@@ -15,20 +15,20 @@ _MAX_ELEMENTS = 64
 
 def promote_to_stack(function: Operation) -> None:
     for op in [op for op in ops_in(function) if COUNTED in op.attributes and not op.operands]:
-        type, counting = reading.type_of(op.results[0], MemRefType), list[Operation]()
-        if type.element_count() <= _MAX_ELEMENTS and _stays_local(op.results[0], counting):
-            for change in counting:
+        type, changes = reading.type_of(op.results[0], MemRefType), list[Operation]()
+        if type.element_count() <= _MAX_ELEMENTS and _stays_local(op.results[0], changes):
+            for change in changes:
                 erase(change)
             replace(op, new_memref(Builder(op), type, name="memref.alloca").results)
 
 
-def _stays_local(buffer: SSAValue, counting: list[Operation]) -> bool:
+def _stays_local(buffer: SSAValue, changes: list[Operation]) -> bool:
     """This collects the ops that change its reference count."""
     for user in (use.operation for use in buffer.uses):
         if user.name in ("rt.release", "rt.retain"):
-            counting.append(user)
+            changes.append(user)
         elif not is_access(user) and not (
-            user.name == "rt.view_as" and _stays_local(user.results[0], counting)
+            user.name == "rt.view_as" and _stays_local(user.results[0], changes)
         ):
             return False
     return True

@@ -199,12 +199,3 @@ class TensorBuilder(Builder):
             if own := self.read_once_depths.get(old):
                 self.read_once_depths[new] = depth and depth + own - 1
         return copy
-
-    def inline(self, body: Block, arguments: Sequence[SSAValue | None]) -> list[SSAValue]:
-        """Copy the ops of `body` to the cursor, and give what it yields. None is an unused value."""
-        pairs = zip(body.args, arguments, strict=True)
-        copies: dict[SSAValue, SSAValue] = {old: new for old, new in pairs if new is not None}
-        *ops, last = body.ops
-        for op in ops:
-            self.insert(op.clone(copies, clone_name_hints=False))
-        return [copies.get(value, value) for value in last.operands]

@@ -100,11 +100,7 @@ class Inliner:
         host, contractions = read.parent_op(), self._b.contractions
         if op in contractions:
             is_pasting = host in self._b.pastes and not self._b.checked
-            if (
-                host is None
-                or not (is_pasting or host.name == "tensor.generate")
-                or _has_loops(host)
-            ):
+            if not (host and (is_pasting or host.name == "tensor.generate")) or _has_loops(host):
                 return False
             moving = [i for i in read.operands[1:] if reading.constant_integer(i) is None]
             is_whole = len(moving) == sum(size != 1 for size in self._b.sizes(op.results[0]))

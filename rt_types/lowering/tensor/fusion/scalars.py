@@ -36,10 +36,10 @@ def replace_carried_tensors(loop: Operation) -> None:
 
 def _indices(type: Attribute) -> list[tuple[int, ...]]:
     """Those of its elements, if it is a small tensor."""
-    is_static = isinstance(type, TensorType) and type.has_static_shape()
-    if not isinstance(type, TensorType) or not is_static or type.element_count() > _MAX_ELEMENTS:
+    if not isinstance(type, TensorType) or not type.has_static_shape():
         return []
-    return list(product(*map(range, type.get_shape()))) if type.element_count() else []
+    is_small = 0 < type.element_count() <= _MAX_ELEMENTS
+    return list(product(*map(range, type.get_shape()))) if is_small else []
 
 
 def _split_types(types: Iterable[Attribute]) -> list[Attribute]:

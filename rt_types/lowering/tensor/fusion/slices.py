@@ -1,4 +1,4 @@
-"""Updating a slice where it lies, if `insert_slice` puts it back in the place that it came from.
+"""Updating a slice in place, if `insert_slice` puts it back where it came from.
 
 A chain of inserts and loops on the slice is redirected to the whole tensor. A producer that reads the
 slice element by element is computed in the loops that insert it.

@@ -21,13 +21,9 @@ def _empty(b: TensorBuilder, op: Operation) -> None:
 
 
 def _alloc_tensor(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:
-    dynamic, copied, _ = reading.segments(op)
-    if copied:
+    if copied := reading.segments(op)[1]:
         return views.copy(b, op, copied[0])
-    type = ranked(op.results[0])
-    sizes = b.extents(reading.mixed(type.get_shape(), dynamic))
-    checks.check_not_negative(b, op, "size", sizes)
-    return [b.empty(type, sizes)]
+    return [b.empty(ranked(op.results[0]), checks.allocated_sizes(b, op))]
 
 
 def _splat(b: TensorBuilder, op: Operation) -> Sequence[SSAValue]:

@@ -22,6 +22,7 @@ from rt_types.lowering.analysis.contractions import (
     product_of,
 )
 from rt_types.lowering.ir.editing import replace
+from rt_types.lowering.ir.loops import inline_copy
 from rt_types.lowering.linalg.bounds import Bounds
 from rt_types.lowering.linalg.loops import evaluate
 from rt_types.lowering.tensor.bitcasts import is_bitcast
@@ -182,13 +183,10 @@ def _body_at(
         elif argument.first_use is None:
             arguments.append(None)
         else:
-            is_once = (
-                len(_loops_of(map)) == len(map.results)
-                if is_packed
-                else _permutation(map) is not None
-            )
+            is_projection = len(_loops_of(map)) == len(map.results)
+            is_once = is_projection if is_packed else _permutation(map) is not None
             arguments.append(b.read(operand, _subscripts(b, map, point), depth * is_once))
-    return b.inline(form.body, arguments)
+    return inline_copy(b, form.body, arguments)
 
 
 def _shortcut(

@@ -9,7 +9,7 @@ from rt_types.dialects.common import reading
 from rt_types.layout.xla.values import Layout
 from rt_types.lowering.ir.builder import Extent, Index
 from rt_types.lowering.ir.conditionals import either
-from rt_types.lowering.ir.loops import inline
+from rt_types.lowering.ir.loops import inline, inline_copy
 from rt_types.lowering.ir.sizes import check_index
 from rt_types.lowering.tensor.fusion import checks, slices
 from rt_types.lowering.tensor.fusion.builder import (
@@ -25,7 +25,9 @@ from rt_types.lowering.tensor.fusion.builder import (
 def run_body(b: TensorBuilder, op: Operation, index: Extents) -> SSAValue:
     """Emit the body of `op` at `index`. One with side effects is moved, so it is emitted only once."""
     body, arguments = op.regions[0].block, [b.index(i) for i in index]
-    return b.inline(body, arguments)[0] if is_pure(body) else inline(b, body, arguments).operands[0]
+    if is_pure(body):
+        return inline_copy(b, body, arguments)[0]
+    return inline(b, body, arguments).operands[0]
 
 
 def in_order(b: TensorBuilder, op: Operation, sizes: Extents, element: Element) -> SSAValue:

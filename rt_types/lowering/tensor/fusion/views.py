@@ -42,9 +42,8 @@ def _is_ranked(op: Operation) -> bool:
 
 
 def _takes_any_strides(call: Operation, position: int) -> bool:
-    callee = call.name == "func.call" and SymbolTable.lookup_symbol(
-        call, reading.text(call, "callee")
-    )
+    is_call = call.name == "func.call"
+    callee = is_call and SymbolTable.lookup_symbol(call, reading.text(call, "callee"))
     return isinstance(callee, Operation) and ANY_STRIDES in argument_attributes(callee, position)
 
 

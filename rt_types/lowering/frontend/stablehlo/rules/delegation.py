@@ -15,6 +15,7 @@ from rt_types.lowering.frontend.stablehlo.context import new_context, run_passes
 from rt_types.lowering.frontend.stablehlo.importer import Importer
 from rt_types.lowering.frontend.stablehlo.ops import Op, element_of, type_of
 from rt_types.lowering.ir.editing import erase
+from rt_types.lowering.ir.loops import inline_copy
 
 _context = cache(new_context)
 
@@ -44,7 +45,7 @@ def _converted(
 def _copied(b: ArrayBuilder, body: Block, arguments: Sequence[SSAValue | None]) -> Values:
     for op in body.walk():
         op.location = b.location
-    return b.inline(body, arguments)
+    return inline_copy(b, body, arguments)
 
 
 def formula(
