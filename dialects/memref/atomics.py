@@ -24,6 +24,11 @@ ATOMIC_KINDS = (
 """The kinds of atomic update and of `affine.parallel` reduction, in the order of their numbers."""
 
 
+def combining_op(kind: str) -> str:
+    """The op of `arith` for any kind but `assign`."""
+    return f"arith.{kind}{'i' * (kind[-1] in 'su')}"
+
+
 def _parse_element(parser: Parser) -> list[UnresolvedOperand]:
     """`%memref[%i, %j]`."""
     return [parser.parse_unresolved_operand(), *parse_subscripts(parser)]

@@ -20,12 +20,11 @@ from rt_types.dialects.syntax.parser import ModuleParser
 from rt_types.dialects.syntax.text import Text
 from rt_types.layout.algebra.tiling import ceil_div, slot_count
 from rt_types.lowering.calls.custom_calls import LinkCustomCalls
-from rt_types.lowering.ir.editing import definitions
+from rt_types.lowering.ir.editing import defined_by, definitions
 from rt_types.lowering.ir.target_pass import blaming
 from rt_types.lowering.pipeline import STRUCTURE_PASSES, run_passes
 from rt_types.lowering.tensor.assignment.assign_layouts import assign
 from rt_types.lowering.tensor.assignment.graph import Graph, Node, reasons
-from rt_types.lowering.tensor.assignment.graph_builder import defined_by
 from rt_types.lowering.tensor.assignment.rewriting import Copy
 from rt_types.lowering.tensor.bitcasts import is_bitcast, reshape_of, transpose_of
 from rt_types.lowering.tensor.explain_fusion import fused_copies

@@ -183,9 +183,8 @@ def _document(title: str, pages: Iterable[_Page]) -> str:
     parts: list[str] = []
     width = height = 0
     for page in pages:
-        parts += (
-            [f'<g transform="translate({width})">', *page.parts, "</g>"] if width else page.parts
-        )
+        moved = [f'<g transform="translate({width})">', *page.parts, "</g>"]
+        parts += moved if width else page.parts
         width, height = width + page.right + _MARGIN, max(height, page.bottom + _MARGIN)
     return "\n".join([
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '

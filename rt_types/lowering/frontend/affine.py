@@ -4,7 +4,7 @@ xDSL's own pass is wrong for `mod` of a negative value, and fails on dynamic bou
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from xdsl.context import Context
@@ -15,6 +15,7 @@ from xdsl.ir.affine import AffineConstraintKind
 
 from rt_types.abi.targets import Target
 from rt_types.dialects.common import reading
+from rt_types.dialects.memref.atomics import combining_op
 from rt_types.lowering.ir.affine import divisor, evaluator, extreme, folded, modulo
 from rt_types.lowering.ir.builder import Builder, Extent, refuse
 from rt_types.lowering.ir.constants import number, placeholder
@@ -29,24 +30,11 @@ _PREDICATES = {
     AffineConstraintKind.le: "sle",
 }
 
-# For each reduction: the op of `arith` that combines, and its neutral value at a given width.
-_REDUCTIONS: dict[str, tuple[str, Callable[[int], float]]] = {
-    "addf": ("addf", lambda bits: 0),
-    "addi": ("addi", lambda bits: 0),
-    "andi": ("andi", lambda bits: -1),
-    "maximumf": ("maximumf", lambda bits: -math.inf),
-    "maxnumf": ("maxnumf", lambda bits: math.nan),
-    "maxs": ("maxsi", lambda bits: -(2**bits // 2)),
-    "maxu": ("maxui", lambda bits: 0),
-    "minimumf": ("minimumf", lambda bits: math.inf),
-    "minnumf": ("minnumf", lambda bits: math.nan),
-    "mins": ("minsi", lambda bits: 2**bits // 2 - 1),
-    "minu": ("minui", lambda bits: -1),
-    "mulf": ("mulf", lambda bits: 1),
-    "muli": ("muli", lambda bits: 1),
-    "ori": ("ori", lambda bits: 0),
-    "xori": ("xori", lambda bits: 0),
-}
+_NEUTRAL = {
+    "addf": 0, "addi": 0, "andi": -1, "maximumf": -math.inf, "maxnumf": math.nan, "maxu": 0,
+    "minimumf": math.inf, "minnumf": math.nan, "minu": -1, "mulf": 1, "muli": 1, "ori": 0, "xori": 0,
+}  # fmt: skip
+"""For each reduction whose neutral value does not depend on the width."""
 
 
 def _results(
@@ -105,7 +93,7 @@ def _neutral(b: Builder, op: Operation, kind: str, type: Attribute, target: Targ
     if kind == "assign":
         return placeholder(b, op, type, target)
     bits = type.bitwidth if isinstance(type, IntegerType | AnyFloat) else target.index_bits
-    neutral = _REDUCTIONS[kind][1](bits)
+    neutral = {**_NEUTRAL, "maxs": -(2**bits // 2), "mins": 2**bits // 2 - 1}[kind]
     if isinstance(type, AnyFloat) and not _holds(type, neutral):
         reason = f'"{kind}" starts from {neutral}, which {type} cannot hold'
         raise refuse(op, reason, "reduce in f32, and truncate the result")
@@ -117,7 +105,7 @@ def _reduce(b: Builder, kind: str, so_far: SSAValue, value: SSAValue) -> SSAValu
         return value
     type = signless(value.type)
     operands = [b.relabel(so_far, type), b.relabel(value, type)]
-    return b.relabel(b.value(f"arith.{_REDUCTIONS[kind][0]}", operands, type), value.type)
+    return b.relabel(b.value(combining_op(kind), operands, type), value.type)
 
 
 def _parallel(target: Target, b: Builder, op: Operation) -> Sequence[SSAValue]:

@@ -13,6 +13,7 @@ from rt_types.lowering.ir.editing import erase, ops_in
 
 _INTERNAL_OPS = ("async.start", "async.wait", "rt.closure", *buffers.NAMES)
 _START_EARLIER = "give the module as it was before rt-outline-tasks and rt-bufferize"
+_GIVE_RESOURCE = "print the module without eliding it, or bind an array with resources="
 
 
 def _erase_scripts(module: ModuleOp) -> None:
@@ -64,8 +65,5 @@ class FlattenModule(ModulePass):
                     try:
                         inner.properties[name] = resources.resolved(value, op)
                     except ValueError as error:
-                        remedy = (
-                            "print the module without eliding it, or bind an array with resources="
-                        )
-                        raise refuse(inner, str(error), remedy) from None
+                        raise refuse(inner, str(error), _GIVE_RESOURCE) from None
         op.attributes.pop(resources.RESOURCES, None)

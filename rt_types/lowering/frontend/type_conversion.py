@@ -32,7 +32,7 @@ from rt_types.dialects.rt.conversion import convert_signature, record_signature,
 from rt_types.errors import ConversionError
 from rt_types.lowering.calls import sites
 from rt_types.lowering.ir.builder import Builder, refuse
-from rt_types.lowering.ir.editing import erase, ops_in, rebuilt, replace, values_in
+from rt_types.lowering.ir.editing import defined_by, erase, ops_in, rebuilt, replace, values_in
 from rt_types.types import AsyncValueType
 from rt_types.types.conversions import (
     Converter,
@@ -46,15 +46,8 @@ from rt_types.types.printer import mlir_text
 
 _CAST = "builtin.unrealized_conversion_cast"
 _PASS_TUPLES = (
-    "affine.",
-    "arith.select",
-    "async.call",
-    "builtin.",
-    "cf.",
-    "func.",
-    "rt.call",
-    "scf.",
-)
+    "affine.", "arith.select", "async.call", "builtin.", "cf.", "func.", "rt.call", "scf.",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -111,8 +104,7 @@ def _retype(op: Operation, convert: Converter) -> None:
             repeat_entries(op.attributes, "rt.", converted.inputs.data, converted.outputs.data)
     else:
         op.properties = {name: convert(value) for name, value in op.properties.items()}
-    arguments = [a for region in op.regions for block in region.blocks for a in block.args]
-    for value in *op.results, *arguments:
+    for value in defined_by(op):
         _require_lowerable(op, type := convert(value.type))
         type = flattened(type) if isinstance(type, FunctionType) else type
         if type != value.type:

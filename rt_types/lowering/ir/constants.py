@@ -14,7 +14,9 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     MemRefType,
+    StringAttr,
     TensorType,
+    UnitAttr,
     UnrankedMemRefType,
     UnrankedTensorType,
     VectorType,
@@ -56,6 +58,12 @@ def dense(b: Builder, type: "VectorType[Any]", data: bytes) -> SSAValue:
     return b.value(
         "arith.constant", (), type, value=DenseIntOrFPElementsAttr(type, BytesAttr(data))
     )
+
+
+def constant_global(b: Builder, name: str, type: MemRefType, value: Attribute) -> None:
+    """Define a private one. The cursor must be in the module's own block."""
+    symbol = {"sym_name": StringAttr(name), "sym_visibility": StringAttr("private")}
+    b.op("memref.global", **symbol, type=type, initial_value=value, constant=UnitAttr())  # type: ignore[arg-type]
 
 
 def placeholder(b: Builder, op: Operation, type: Attribute, target: Target) -> SSAValue:

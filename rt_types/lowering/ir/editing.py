@@ -100,6 +100,12 @@ def erase_unreachable_blocks(function: Operation) -> None:
             block.drop_all_references()
 
 
+def defined_by(op: Operation) -> list[SSAValue]:
+    """Its results, and the arguments of its blocks."""
+    arguments = (arg for region in op.regions for block in region.blocks for arg in block.args)
+    return [*op.results, *arguments]
+
+
 def values_in(function: Operation) -> Iterator[tuple[Operation, SSAValue]]:
     """Every value that `function` defines, with the op that does so or that holds its block."""
     for op in ops_in(function):

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import AnyFloat, IntegerType, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.memref.atomics import ATOMIC_KINDS
+from rt_types.dialects.memref.atomics import ATOMIC_KINDS, combining_op
 from rt_types.layout.algebra.strided import Strided
 from rt_types.lowering import support
 from rt_types.lowering.analysis.effects import is_base_buffer
@@ -20,8 +20,6 @@ from rt_types.lowering.memref.checked_sizes import in_bytes
 from rt_types.lowering.memref.elements import byte_of, resized, slot_bits
 from rt_types.lowering.memref.function import FunctionLowering, Result, Rule
 from rt_types.lowering.memref.values import Unranked
-
-_ARITH_NAMES = {"maxs": "maxsi", "maxu": "maxui", "mins": "minsi", "minu": "minui"}
 
 
 def _checked(f: FunctionLowering, memref: SSAValue, index: Sequence[SSAValue]) -> list[Extent]:
@@ -147,8 +145,9 @@ def _atomic_rmw(f: FunctionLowering, op: Operation) -> Sequence[Result]:
     (value, *element), kind = op.operands, ATOMIC_KINDS[reading.integer(op, "kind")]
 
     def change(old: SSAValue) -> SSAValue:
-        name = f"arith.{_ARITH_NAMES.get(kind, kind)}"
-        return value if kind == "assign" else f.b.value(name, [old, value], value.type)
+        if kind == "assign":
+            return value
+        return f.b.value(combining_op(kind), [old, value], value.type)
 
     return _atomic_update(f, op, element, change)
 

@@ -297,9 +297,8 @@ class Builder:
         is_unsigned = self.type_of(position) == IntType(64, False)
         step = self.operand(position) if is_unsigned else self.coerce(position, INT)
         unit = f"[{self.size_of(type)} x i8]"
-        return Operand(
-            start.type, self.f.value("ptr", f"getelementptr {unit}, {start.ir}, {step.ir}")
-        )
+        address = self.f.value("ptr", f"getelementptr {unit}, {start.ir}, {step.ir}")
+        return Operand(start.type, address)
 
     def field(self, record: Operand, name: str) -> Operand:
         """The address of a field."""
@@ -334,9 +333,8 @@ class Builder:
         """A struct or an array stands for its address."""
         type = self.pointee(address)
         if isinstance(type, StructType | ArrayType):
-            return Operand(
-                PointerType(type.element if isinstance(type, ArrayType) else type), address.ir
-            )
+            to = type.element if isinstance(type, ArrayType) else type
+            return Operand(PointerType(to), address.ir)
         if type == BOOL:
             return Operand(BOOL, self.f.cast("trunc", self.f.load("i8", address.ir), "i1"))
         return Operand(type, self.f.load(ir_type(type), address.ir))

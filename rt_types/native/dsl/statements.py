@@ -269,13 +269,11 @@ class Body:
         counter, end, stride = self.slots[name], b.coerce(stop, INT), b.coerce(step, INT)
         relation = ">" if isinstance(step, int) and step < 0 else "<"
         b.store(b.coerce(start, INT), counter)
-        self.loop(
-            lambda: b.compare(b.load(counter), relation, end),
-            body,
-            lambda: self.f.store(
-                self.f.binary("add nsw", b.load(counter).ir, stride.ir), counter.ir
-            ),
-        )
+
+        def advance() -> None:
+            self.f.store(self.f.binary("add nsw", b.load(counter).ir, stride.ir), counter.ir)
+
+        self.loop(lambda: b.compare(b.load(counter), relation, end), body, advance)
 
     def choose(
         self, condition: Operand | bool, sides: Sequence[Callable[[], object]], hint: Type
@@ -297,9 +295,8 @@ class Body:
             incoming.append(f"[{self.b.coerce(value, type).ir.text}, %{end}]")
             self.jump(after)
         self.start(after)
-        return Operand(
-            type, self.f.value(ir_type(type), f"phi {ir_type(type)} {', '.join(incoming)}")
-        )
+        phi = f"phi {ir_type(type)} {', '.join(incoming)}"
+        return Operand(type, self.f.value(ir_type(type), phi))
 
     # Expressions
 
@@ -466,18 +463,14 @@ class Body:
             return expand(b, callee, *arguments, **named)
         if isinstance(callee, tuple) or typing.get_origin(callee) is typing.Annotated:
             return self.conversion(b.resolve(callee), *arguments)
-        return (
-            self.builtin(callee, *arguments)
-            if _is_dynamic(*arguments)
-            else callee(*arguments, **named)
-        )
+        if _is_dynamic(*arguments):
+            return self.builtin(callee, *arguments)
+        return callee(*arguments, **named)
 
     def conversion(self, type: Type, value: object) -> Operand:
-        return (
-            self.b.convert(value, type)
-            if isinstance(value, Operand)
-            else self.b.coerce(value, type)
-        )
+        if isinstance(value, Operand):
+            return self.b.convert(value, type)
+        return self.b.coerce(value, type)
 
     def builtin(self, callee: Any, first: Any, *others: object) -> object:
         if callee in (min, max):

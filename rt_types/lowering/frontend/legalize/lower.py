@@ -18,6 +18,7 @@ from rt_types.dialects.syntax.sparse import SparseAttr
 from rt_types.lowering.frontend.legalize.llvm_instructions import legalize_instructions
 from rt_types.lowering.frontend.legalize.llvm_symbols import legalize_symbols
 from rt_types.lowering.ir.builder import Builder, refuse
+from rt_types.lowering.ir.constants import constant_global
 from rt_types.lowering.ir.editing import ops_in, replace
 from rt_types.lowering.ir.rules import signless
 from rt_types.lowering.ir.symbols import numbered_names
@@ -97,13 +98,6 @@ def _outline_sparse_constant(op: Operation, module: ModuleOp, names: Iterator[st
     value, name, b = reading.get(op, "value", SparseAttr), next(names), Builder(op)
     type = MemRefType(value.type.element_type, value.type.shape)
     with b.at(module.body.block):
-        b.op(
-            "memref.global",
-            sym_name=StringAttr(name),
-            sym_visibility=_PRIVATE,
-            type=type,
-            initial_value=value,
-            constant=UnitAttr(),
-        )
+        constant_global(b, name, type, value)
     memref = b.value("memref.get_global", (), type, name=builtin.SymbolRefAttr(name))
     replace(op, [b.value("bufferization.to_tensor", [memref], value.type, restrict=UnitAttr())])

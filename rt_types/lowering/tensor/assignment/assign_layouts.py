@@ -12,11 +12,12 @@ from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
 from rt_types.dialects.common import reading
+from rt_types.lowering.ir.editing import defined_by
 from rt_types.lowering.ir.target_pass import TargetPass
 from rt_types.lowering.tensor.assignment import functions, rewriting, rules
 from rt_types.lowering.tensor.assignment.checks import check_assignment, check_encodings, tensors_of
 from rt_types.lowering.tensor.assignment.graph import Graph
-from rt_types.lowering.tensor.assignment.graph_builder import GraphBuilder, defined_by
+from rt_types.lowering.tensor.assignment.graph_builder import GraphBuilder
 from rt_types.lowering.tensor.assignment.solver import solve
 from rt_types.lowering.vector.masks import unmask_transfers
 

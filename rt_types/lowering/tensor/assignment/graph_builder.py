@@ -14,6 +14,7 @@ from rt_types.layout.xla.values import Layout
 from rt_types.lowering.analysis.contractions import ASSUMED_SIZE
 from rt_types.lowering.analysis.liveness import defining_block
 from rt_types.lowering.ir.builder import refuse
+from rt_types.lowering.ir.editing import defined_by
 from rt_types.lowering.ir.symbols import BOUND
 from rt_types.lowering.tensor.assignment.graph import (
     Constraint,
@@ -62,11 +63,6 @@ def is_rematerializable(value: SSAValue) -> bool:
     if op.name == "bufferization.alloc_tensor":
         return not reading.segments(op)[1]
     return op.name in _REMATERIALIZABLE and BOUND not in op.attributes
-
-
-def defined_by(op: Operation) -> list[SSAValue]:
-    arguments = (arg for region in op.regions for block in region.blocks for arg in block.args)
-    return [*op.results, *arguments]
 
 
 class GraphBuilder:

@@ -14,6 +14,7 @@ from rt_types.dialects.rt.constraints import is_laid_out_as
 from rt_types.dialects.tensor.checks import kept_axes, sizes_of
 from rt_types.layout.xla.values import Layout
 from rt_types.lowering.ir.builder import refuse
+from rt_types.lowering.ir.editing import defined_by
 from rt_types.lowering.ir.symbols import BOUND
 from rt_types.lowering.ir.traits import ARITHMETIC
 from rt_types.lowering.tensor.assignment import functions, graph_builder
@@ -54,7 +55,7 @@ def _plain(c: GraphBuilder, op: Operation, reason: str = "") -> None:
     reason = reason or f"'{op.name}', which knows no other layout"
     for i, type in ranked(op.operand_types):
         c.demand(op, i, layout_of(type), reason)
-    for value in graph_builder.defined_by(op):
+    for value in defined_by(op):
         if isinstance(value.type, TensorType):
             c.fix(c.node(value), layout_of(value.type), op, reason)
 

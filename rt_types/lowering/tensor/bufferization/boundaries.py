@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import (
     FunctionType,
     MemRefType,
     ModuleOp,
-    StringAttr,
     SymbolRefAttr,
     TensorType,
     UnitAttr,
@@ -21,11 +20,11 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from rt_types.abi.handles import innermost
 from rt_types.dialects.common import reading
 from rt_types.dialects.func import signature_of
-from rt_types.dialects.registry import op_class
 from rt_types.dialects.syntax.resources import retyped_literal
 from rt_types.lowering.calls import sites
 from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.conditionals import either
+from rt_types.lowering.ir.constants import constant_global
 from rt_types.lowering.ir.editing import entry_block, rebuilt, replace
 from rt_types.lowering.ir.symbols import WAS_TENSOR, unique_name
 from rt_types.lowering.tensor.bufferization import buffers
@@ -160,19 +159,11 @@ class Constants:
         literal = DenseIntOrFPElementsAttr | DenseResourceAttr
         if not isinstance(value, literal) or not isinstance(value.type, TensorType):
             raise refuse(op, f"its value is {value}", "write it as dense<...>")
-        value = retyped_literal(value, tensor_type_of(type))
+        b, value = Builder(op), retyped_literal(value, tensor_type_of(type))
         if (value, type) not in self._names:
             name = unique_name(f"constant.{len(self._names)}", ".", self._taken)
             self._names[value, type] = name
-            properties = {
-                "sym_name": StringAttr(name),
-                "sym_visibility": StringAttr("private"),
-                "type": type,
-                "initial_value": value,
-                "constant": UnitAttr(),
-            }
-            self._module.body.block.add_op(
-                op_class("memref.global").create(properties=properties, location=op.location)
-            )
-        b, symbol = Builder(op), SymbolRefAttr(self._names[value, type])
+            with b.at(self._module.body.block):
+                constant_global(b, name, type, value)
+        symbol = SymbolRefAttr(self._names[value, type])
         replace(op, [buffers.borrowed(b, b.value("memref.get_global", (), type, name=symbol))])
