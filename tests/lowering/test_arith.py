@@ -219,3 +219,16 @@ def test_constants_keep_their_bits():
       %7 = arith.constant 36893488147419103232 : i128
       return %0, %1, %2, %3, %4, %5, %6, %7 : f32, f16, bf16, f64, f8E5M2, i1, index, i128
     }""")()) == str((-np.inf, -0.0, 1.5, np.nan, -1.75, True, -(2**63), 2**65))  # fmt: skip
+
+
+def test_a_bf16_result_of_a_function_that_may_fail():
+    """LLVM once aborted on widening it."""
+    f = rt.compile("""func.func @f(%x: memref<bf16>, %p: i1) -> (memref<2xf32>, bf16) {
+        cf.assert %p, "no"
+        %y = memref.alloc() : memref<2xf32>
+        %a = memref.load %x[] : memref<bf16>
+        return %y, %a : memref<2xf32>, bf16
+    }""").f
+    for bits in 0x8000, 0x8001, 0x007F, 0xBFC0, 0xFF80:
+        wanted = np.uint32(bits << 16).view("f4").item()
+        assert f(np.array(bits, "u2").view("bfloat16"), True)[1].hex() == wanted.hex()

@@ -107,8 +107,14 @@ def _extended(f: FunctionText, value: Value, lane: str) -> Value:
     result = f.binary("add", moved, new.bias - old.bias << new.mantissa_bits)
     steps = _cast(f, "sitofp", _resized(f, code, 32), lane)
     step = steps.filled(double(2.0 ** (1 - old.bias - old.mantissa_bits)))
+    small = as_bits(f, f.binary("fmul", steps, step))
+    if value.lane_type == "bfloat":
+        # LLVM aborts if only the sign of a bf16's bits is used, and it takes `code` for an `fabs`.
+        # The hardware gives the same number, or else a zero.
+        wide = _cast(f, "fpext", convert_float(f, value, "float"), lane)
+        small = f.binary("or", small, as_bits(f, wide))
     for predicate, limit, special in (
-        ("slt", 1 << old.mantissa_bits, as_bits(f, f.binary("fmul", steps, step))),
+        ("slt", 1 << old.mantissa_bits, small),
         ("eq", old.infinity, code.filled(new.infinity)),
         ("sgt", old.infinity, f.binary("or", moved, new.quiet_nan)),
     ):
