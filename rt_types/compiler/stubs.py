@@ -122,14 +122,16 @@ def compile_stubs(
     support.declare_called(stubs)
     # Which registers a vector is passed in depends on the CPU, and upstream's default is the oldest.
     with room_to_nest():
-        run, rest = partial(run_passes, stubs, target=target), (exports, Imports())
+        run = partial(run_passes, stubs, target=target)
         if handler:
             stub_name = f"stub.{list(exports).index(handler.function)}"
             options = Options("generic", handler=handler._replace(function=stub_name))
-            rest = {stub_name: exports[handler.function]}, Imports()
-            return with_object_code(handler_artifact(stubs, target, options, *rest, run))
-        run(DESCRIPTOR_PASSES)
-        return with_object_code(emit_artifact(stubs, target, Options("generic"), *rest))
+            wrapped = {stub_name: exports[handler.function]}
+            artifact = handler_artifact(stubs, target, options, wrapped, Imports(), run)
+        else:
+            run(DESCRIPTOR_PASSES)
+            artifact = emit_artifact(stubs, target, Options("generic"), exports, Imports())
+        return with_object_code(artifact)
 
 
 def _has_ready_handles(signature: FunctionType, convention: Convention) -> bool:

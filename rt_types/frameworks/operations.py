@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any, NoReturn, TypeAlias
 
 from rt_types.abi.packing.specs import MemRefSpec, Spec, TokenSpec, VectorSpec
@@ -11,6 +12,7 @@ from rt_types.compiler.plan import Parameter, Result
 from rt_types.errors import ArgumentError
 from rt_types.layout.algebra.strided import UNKNOWN
 from rt_types.native.cpython.objects import Kernel
+from rt_types.runtime.compilation import Compilation
 from rt_types.runtime.functions import Function, flat, plan_of
 
 ResultShapes: TypeAlias = Callable[..., Sequence[Any]]
@@ -27,11 +29,14 @@ class Operation:
                 f"expected a function of a module, got {shown(function)}\n"
                 "note: give one such as rt.compile(source).f or rt.load(path).f"
             )
+        compilation: Compilation = kernel.compilation  # type: ignore[assignment]
         self.function: Function = flat(function)
         self.plan = plan_of(function)
         self._framework = framework
         self._result_shapes = result_shapes
         self.written = [p for p in self.plan.parameters if p.is_written or p.reaches_handler]
+        self.has_effects = bool(self.plan.variables) or not (self.plan.results or self.written)
+        """Whether a call must run even if nothing uses what it gives."""
         self.values: list[tuple[str, Parameter | Result]] = [
             *((p.who, p) for p in self.plan.parameters),
             *((f"result {n}", result) for n, result in enumerate(self.plan.results)),
@@ -45,7 +50,7 @@ class Operation:
                 "note: give one of the arguments, as in result_shapes=lambda x: x.shape"
             )
         word = re.sub(r"\W", "_", self.plan.name, flags=re.ASCII)
-        self.key = key_of(kernel.compilation.__dask_tokenize__(), self.plan.name)[:_KEY_DIGITS]  # type: ignore[attr-defined]
+        self.key = key_of(compilation.__dask_tokenize__(), self.plan.name)[:_KEY_DIGITS]
         """It is the same in another process only if that has the same kernel, with the same state."""
         self.name = f"{'_' * (not word[:1].isalpha())}{word}"
 
@@ -65,14 +70,16 @@ class Operation:
             given = [given if _is_dynamic(sizes) or len(stated) == 1 else sizes for sizes in stated]
         if not is_sequence or len(given) != len(stated):
             raise ArgumentError(
-                f"@{self.plan.name} has {len(stated)} results, and result_shapes gave {shown(given)}\n"
+                f"@{self.plan.name} has {len(stated)} result{'s' * (len(stated) != 1)}, and "
+                f"result_shapes gave {shown(given)}\n"
                 "note: return one shape, as a tuple, or a list with one for each result"
             )
         for n, (result, shape) in enumerate(zip(self.plan.results, given, strict=True)):
             if not _is_shape_of(shape, stated[n]):
                 raise ArgumentError(
                     f"result {n} of @{self.plan.name} is a {result.shown}, and result_shapes gave "
-                    f"{shown(shape)}\nnote: return a shape of that type"
+                    f"{shown(shape)}\nnote: return a shape of that type, which depends on no "
+                    "array's contents"
                 )
         return list(map(tuple, given))
 
@@ -103,10 +110,16 @@ def _is_dynamic(sizes: tuple[Any, ...] | None) -> bool:
 
 
 def _is_shape_of(shape: object, sizes: tuple[Any, ...] | None) -> bool:
-    if not isinstance(shape, Sequence) or any(isinstance(n, float | str | None) for n in shape):
+    if not isinstance(shape, Sequence) or not all(map(_is_size, shape)):
         return False
     wanted = [UNKNOWN] * len(shape) if sizes is None else sizes
     return len(shape) == len(wanted) and all(
-        not (isinstance(n, int) and n < 0) and size in (UNKNOWN, n)
-        for n, size in zip(shape, wanted, strict=True)
+        size in (UNKNOWN, n) for n, size in zip(shape, wanted, strict=True)
     )
+
+
+def _is_size(value: Any) -> bool:
+    """An integer, or a framework's symbol for one."""
+    if isinstance(value, Integral):
+        return int(value) >= 0
+    return not isinstance(value, float | Sequence | None) and not hasattr(value, "shape")

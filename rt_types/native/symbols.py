@@ -7,7 +7,10 @@ from collections.abc import Collection
 
 TASKS = frozenset(
     f"rt.{name}"
-    for name in "add_to_group block drop handle inherit launch new_group new_task retain".split()
+    for name in (
+        *("add_to_group", "block", "drop", "fulfil", "handle", "inherit", "launch"),
+        *("new_group", "new_task", "promise", "retain"),
+    )
 )
 COPY_PLAN = "rt.copy_plan"
 COPIES = frozenset({"rt.copy", "rt.copy_job", COPY_PLAN})

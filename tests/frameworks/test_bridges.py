@@ -4,6 +4,7 @@ import gc
 import os
 import subprocess
 import sys
+from random import Random
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +13,14 @@ import pytest
 import torch
 import upstream
 from beside_jax import random
+from layout_model import random_layout
+from tensor_programs import Program
 
 import rt_types as rt
 from rt_types.abi import ffi
 from rt_types.abi.native_types import struct_storage
 from rt_types.abi.targets import find_target
+from rt_types.lowering.calls import ffi as handlers
 
 DOUBLE = """func.func @f(%x: tensor<?x?xf32> LAYOUT) -> (tensor<?x?xf32> LAYOUT) {
   %y = arith.addf %x, %x : tensor<?x?xf32>
@@ -122,6 +126,35 @@ def test_random_kernels_on_memrefs_in_random_layouts(seed):
     assert len({tensor.data_ptr() for tensor in (*results, *tensors)}) == 5
 
 
+class WithoutHandlers(Program):
+    custom_call = Program.elementwise
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RT_TYPES_PROGRAMS", 3))))
+def test_a_random_program_on_tensors(seed):
+    program = WithoutHandlers(seed, length=6)
+    function, inputs = rt.compile(program.text, checked=seed % 2 == 1).f, program.inputs()
+    wanted = tuple(x.astype(inputs[0].dtype) for x in program.expected(inputs))
+    for bridge in [in_jax] if program.element == "i4" else [in_jax, in_torch]:
+        same(bridge(function, *inputs, shapes=lambda *_: [x.shape for x in wanted]), wanted)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RT_TYPES_PROGRAMS", 3))))
+def test_a_copy_between_random_layouts(seed):
+    generator = Random(seed)
+    sizes = [generator.randint(1, 5) for _ in range(4 - seed % 4)]
+    shape = "".join(f"{generator.choice(['?', size])}x" for size in sizes)
+    x, y = (f"memref<{shape}i16, #rt.layout<{random_layout(generator, len(sizes))}>>" for _ in "xy")  # fmt: skip
+    function = rt.compile(f"""func.func @f(%x: {x}, %y: {y}) -> {y} {{
+        memref.copy %x, %y : {x} to {y}
+        return %y : {y}
+    }}""").f
+    a = random("i2", *sizes)
+    same(in_jax(function, a, 0 * a), (a, a))
+    written = torch.tensor(0 * a)
+    same((rt.as_torch(function, like_first)(torch.tensor(a), written), written), (a, a))
+
+
 @each_bridge
 @pytest.mark.parametrize("layout", ["{1,0}", "{0,1}", "{1,0:T(2,2)}"])
 def test_tensors_in_a_layout(bridge, layout):
@@ -188,6 +221,42 @@ def test_a_result_is_computed_in_the_buffer_of_xla():
         jax.block_until_ready(rt.as_jax(function, lambda n: (n,))(1000))
 
 
+def layers(x):
+    for _ in range(6):
+        x = jnp.tanh(jax.nn.softmax(x @ x)) + x
+    return x
+
+
+def branches(x):
+    return jax.lax.cond(x[0, 0] > 0, lambda: (x @ x).reshape(-1), lambda: x.reshape(-1) + 1)
+
+
+@pytest.mark.parametrize("model", [layers, branches])
+def test_the_result_of_a_model_is_not_copied(model, monkeypatch):
+    monkeypatch.setattr(handlers, "copy_unless", lambda b, there, *_: b.check(there, "a copy"))
+    x = random("f4", 40, 40)
+    function = rt.compile(jax.jit(model).lower(x), cache=False).main
+    for given in x, -x:
+        same(rt.as_jax(function)(given), function(given))
+
+
+def test_a_result_that_passes_many_branches():
+    """Each has two ways to the one before it."""
+    steps = (
+        f"%x{n + 1} = scf.if %p -> (memref<2xf32>) {{ scf.yield %x{n} : memref<2xf32> }} else {{ scf.yield %x{n} : memref<2xf32> }}"
+        for n in range(50)
+    )  # fmt: skip
+    function = rt.compile(f"func.func @f(%x0: memref<2xf32>, %p: i1) -> memref<2xf32> {{ {' '.join(steps)} return %x50 : memref<2xf32> }}").f  # fmt: skip
+    same(rt.as_jax(function)(X[0, :2], True), X[0, :2])
+
+
+@each_bridge
+def test_a_tuple_stands_for_its_members(bridge):
+    type = "tuple<i32, tuple<tensor<3x5xf32>, i1>>"
+    function = rt.compile(f"func.func @f(%t: {type}) -> {type} {{ return %t : {type} }}").f
+    same(bridge(function, 2, X, True, shapes=None), (2, X, True))
+
+
 @each_bridge
 def test_unranked_tensors(bridge):
     function = rt.compile("func.func @f(%x: tensor<*xf32>) -> tensor<*xf32> { return %x : tensor<*xf32> }").f  # fmt: skip
@@ -210,6 +279,19 @@ def test_variables_are_those_of_the_module(bridge):
     assert module.f(0) == 10
 
 
+def test_a_call_that_counts_runs_though_nothing_uses_it():
+    function = rt.compile("""memref.global "private" @count : memref<i32> = dense<0>
+    func.func @f(%a: i32) -> i32 {
+        %count = memref.get_global @count : memref<i32>
+        %old = memref.atomic_rmw addi %a, %count[] : (i32, memref<i32>) -> i32
+        return %old : i32
+    }""").f
+    first, second = rt.as_jax(function), rt.as_torch(function)
+    jax.jit(lambda x: (first(1), x + 1)[1])(X).block_until_ready()
+    torch.compile(lambda x: (second(2), x + 1)[1], fullgraph=True, backend="aot_eager")(torch.ones(1))  # fmt: skip
+    assert function(0) == 3
+
+
 @each_bridge
 @pytest.mark.parametrize("convention", ["c-interface", "status"])
 def test_a_loaded_function(bridge, convention, tmp_path):
@@ -230,6 +312,35 @@ def test_tasks_and_threads_inside(bridge):
     }""").f
     x = random("f4", 700, 700)
     same(bridge(function, x), function(x))
+
+
+def test_a_call_waits_for_a_task_that_nothing_awaits():
+    function = rt.compile("""func.func private @usleep(i32) -> i32
+    func.func @f(%x: memref<i32>) {
+        %token = async.execute {
+            %time = arith.constant 50000 : i32
+            %status = func.call @usleep(%time) : (i32) -> i32
+            memref.store %time, %x[] : memref<i32>
+            async.yield
+        }
+        return
+    }""").f
+    assert rt.as_jax(function)(jnp.int32(0)) == 50000
+
+
+def test_under_our_own_jit():
+    op, scale = rt.as_jax(double("{0,1:T(2,2)}"), like_first), rt.as_jax(rt.compile(SCALE).f)
+    function = rt.jit(lambda x: (x, *jax.jit(scale)(3.0, x), op(x[None] + 1)))
+    same(function(X[0]), (X[0], 5, 3 * X[0], 2 * (X[:1] + 1)))
+
+
+def test_symbolic_shapes():
+    type = "memref<?x?xf32, strided<[16, 1]>>"
+    op = rt.as_jax(rt.compile(f"func.func @f(%x: {type}) -> {type} {{ return %x : {type} }}").f, like_first)  # fmt: skip
+    a, b = jax.export.symbolic_shape("a, b")
+    assert jax.eval_shape(op, jax.ShapeDtypeStruct((a, 5), "f4")).shape == (a, 5)
+    with pytest.raises(rt.ArgumentError, match="several indices one element"):
+        jax.eval_shape(op, jax.ShapeDtypeStruct((a, b), "f4"))
 
 
 def test_under_the_transformations_of_jax():
@@ -266,7 +377,8 @@ def test_failures_are_errors_of_the_framework():
             lambda x: x.shape[:1],
             r"result 0 of @f is a tensor<\?x\?xf32>, and result_shapes gave",
         ),
-        (X, lambda x: 3, "@f has 1 results, and result_shapes gave 3"),
+        (X, lambda x: 3, "@f has 1 result, and result_shapes gave 3"),
+        (X, lambda x: (x.sum(), 5), "depends on no array's contents"),
     ],
 )
 def test_wrong_types_are_errors_while_tracing(x, shapes, message):
@@ -277,13 +389,30 @@ def test_wrong_types_are_errors_while_tracing(x, shapes, message):
         rt.as_torch(function, shapes)(torch.tensor(x).to("meta"))
 
 
+def test_an_index_of_32_bits():
+    op = rt.as_jax(rt.compile("""module attributes {dlti.dl_spec = #dlti.dl_spec<#dlti.dl_entry<index, 32>>} {
+        func.func @f(%x: memref<?x?xi8>, %axis: index) -> index {
+            %size = memref.dim %x, %axis : memref<?x?xi8>
+            return %size : index
+        }
+    }""").f)  # fmt: skip
+    assert op(np.zeros((0, 2**31 - 1), "i1"), 1) == 2**31 - 1
+    with pytest.raises(jax.errors.JaxRuntimeError, match="operand 0 is too large for an index"):
+        jax.block_until_ready(op(np.zeros((0, 2**32 + 3), "i1"), 1))
+
+
 def test_what_jax_cannot_pass_is_refused():
     module = rt.compile("""func.func @wide(%x: memref<?xf64>) { return }
         func.func @tight(%x: memref<?x?xf32, strided<[2, 1]>>) { return }
+        func.func @long(%x: i64) { return }
         func.func @narrow(%x: i8) { return }""")
     for name, value, message in [
         ("wide", X[0], "jax_enable_x64"),
         ("tight", X, "several indices one element"),
+        ("long", 2**31, "does not fit int32.*\nnote: .*jax_enable_x64"),
+        ("long", np.array(2**40), "does not fit int32"),
+        ("long", jnp.uint32(2**31), "expected a scalar of int32"),
+        ("narrow", jax.random.key(0), "expected an array of numbers"),
         ("narrow", 300, "300"),
         ("narrow", jnp.int32(3), "expected a scalar of int8"),
     ]:

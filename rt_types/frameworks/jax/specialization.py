@@ -6,8 +6,10 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import subjaxprs
 
 from rt_types.errors import CompileError
+from rt_types.frameworks.jax.custom_call import TARGETS
 from rt_types.runtime.call.tuples import as_returned
 from rt_types.runtime.functions import Function, plan_of
 from rt_types.runtime.module import compile
@@ -40,6 +42,18 @@ def _call_back(callbacks: Sequence[Function], *operands: Any, index: int) -> Any
     return as_returned(callbacks[index](*operands))
 
 
+def _operations_in(jaxpr: Any) -> dict[str, Function]:
+    """The handlers for its calls of what `rt.as_jax` has made."""
+    found, seen, pending = dict[str, Function](), {jaxpr}, [jaxpr] if TARGETS else []
+    while pending:
+        names = (equation.params.get("target_name") for equation in pending[-1].eqns)
+        found |= {name: TARGETS[name] for name in names if name in TARGETS}
+        inner = set(subjaxprs(pending.pop())) - seen
+        seen |= inner
+        pending += inner
+    return found
+
+
 class Specialization:
     def __init__(self, traced: Any, types: Sequence[Any], options: Mapping[str, Any]) -> None:
         """`types` are those of the arguments' leaves, and `options` those of `rt.compile`."""
@@ -51,8 +65,10 @@ class Specialization:
                     "note: pass arrays in, and return arrays"
                 )
         lowered = traced.lower(lowering_platforms=("cpu",))
+        handlers = _operations_in(traced.jaxpr.jaxpr)
         if callbacks := lowered._lowering.compile_args.get("host_callbacks"):
-            handlers = dict.fromkeys(_CALLBACKS, partial(_call_back, callbacks))
+            handlers |= dict.fromkeys(_CALLBACKS, partial(_call_back, callbacks))
+        if handlers:
             options = {**options, "custom_calls": handlers | dict(options["custom_calls"] or {})}
         self._main = compile(lowered, **options)["main"]
         plan = plan_of(self._main)

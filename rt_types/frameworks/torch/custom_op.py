@@ -52,6 +52,8 @@ def custom_op(operation: Operation) -> Any:
         schema=f"({', '.join(inputs)}) -> ({outputs})",
     )
     op.register_fake(partial(_fake, operation))
+    if operation.has_effects and not operation.written:  # PyTorch cannot track both.
+        op.register_effect(torch.library.EffectType.ORDERED)
     # This skips PyTorch's search for aliases, which the results cannot be.
     _library.impl(name, torch.compiler.disable(run), "CPU")
     return op

@@ -49,6 +49,7 @@ from rt_types.lowering.ir.sizes import address_in, size_of
 from rt_types.lowering.ir.symbols import FFI_HANDLER, unique_name
 from rt_types.lowering.memref.buffers import HEADER_BYTES
 from rt_types.lowering.memref.globals import symbol_of
+from rt_types.lowering.memref.scratch import allocate
 from rt_types.lowering.memref.values import Descriptors, Ranked
 from rt_types.lowering.tensor.bufferization.buffers import plain_copy
 from rt_types.native.symbols import is_shared
@@ -117,6 +118,7 @@ def _import_variables(module: ModuleOp) -> None:
 class _Wrapper:
     def __init__(self, module: ModuleOp, d: Descriptors, frame: SSAValue) -> None:
         self._module, self._d, self._b, self._frame = module, d, d.b, frame
+        self._has_tasks = any(op.dialect_name() == "async" for op in ops_in(module))
 
     def call(self, kernel: Operation, handler: Handler, written: Collection[int]) -> None:
         b, signature = self._b, signature_of(kernel)
@@ -151,10 +153,14 @@ class _Wrapper:
         shape = type.shape if isinstance(type, MemRefType) else [DYNAMIC_INDEX] * rank
         held = MemRefType(element, shape, LayoutAttr(stated.layout))
         (buffer,) = support.call(b, f"rt.ffi.{side}", self._frame, number)
-        given = (support.call(b, "rt.ffi.size", buffer, axis)[0] for axis in range(rank))
+        given = [support.call(b, "rt.ffi.size", buffer, axis)[0] for axis in range(rank)]
+        _check_reach(b, given, self._d.target.index_bits, f"{side} {number}")
         sizes = tuple(b.extent(b.integer(size, INDEX)) for size in given)
         view = Strided(0, sizes, (0,) * rank) if placement_of(held) else implied_view(held, sizes)
-        header = llvm_ops.stack_slot(b, HEADER_BYTES, 8)
+        if self._has_tasks:  # One that holds the tensor may outlive the wrapper's frame.
+            header, _ = allocate(b, HEADER_BYTES, 1)
+        else:
+            header = llvm_ops.stack_slot(b, HEADER_BYTES, 8)
         support.call(b, "rt.own_buffer", header, header)
         (data,) = support.call(b, "rt.ffi.data", buffer)
         return b.relabel(self._d.pack(Ranked(header, data, view)), held)  # type: ignore[arg-type]
@@ -207,6 +213,19 @@ class _Wrapper:
         ]
         for source, (_, out, there) in zip(sources, pending, strict=True):
             copy_unless(b, there, source, out)
+
+
+def _check_reach(b: Builder, sizes: Sequence[SSAValue], index_bits: int, who: str) -> None:
+    """XLA's sizes have 64 bits. Each size and stride must fit an index."""
+    if index_bits >= 64:
+        return
+    reach, limit = b.integer(1), b.integer(1 << index_bits - 1)
+    problem = f"{who} is too large for an index of {index_bits} bits\nnote: use index_bits=64"
+    for size in sizes:
+        reach = b.value(
+            "arith.muli", [reach, b.value("arith.maxui", [size, b.integer(1)], i64)], i64
+        )
+        b.check(b.all(b.cmpi("ult", size, limit), b.cmpi("ult", reach, limit)), problem)
 
 
 def _same(value: SSAValue) -> SSAValue:
