@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 from timing import Ratio
 
 MET, MISSED, UNTARGETED = "#1b7837", "#c51b2d", "#666666"
-TICKS = (0.25, 0.5, 1, 2, 4, 8, 16)
+TICKS = (0.25, 0.5, 1, 2, 4, 16, 64, 256)
 
 
 def draw(rows: Mapping[str, Sequence[Ratio]], path: Path) -> None:

@@ -232,3 +232,27 @@ def test_a_bf16_result_of_a_function_that_may_fail():
     for bits in 0x8000, 0x8001, 0x007F, 0xBFC0, 0xFF80:
         wanted = np.uint32(bits << 16).view("f4").item()
         assert f(np.array(bits, "u2").view("bfloat16"), True)[1].hex() == wanted.hex()
+
+
+@pytest.mark.parametrize("cpu", ["host", "generic"])
+def test_only_the_sign_of_a_bf16_from_another_function(cpu):
+    """LLVM aborts on this unless it is kept from knowing the type."""
+    f = rt.compile("""func.func private @load(%x: memref<2xbf16>, %p: i1) -> bf16 {
+        cf.assert %p, "no"
+        %c0 = arith.constant 0 : index
+        %a = memref.load %x[%c0] : memref<2xbf16>
+        return %a : bf16
+    }
+    func.func @f(%x: memref<2xbf16>, %p: i1, %y: bf16) -> i16 {
+        %a = call @load(%x, %p) : (memref<2xbf16>, i1) -> bf16
+        %c1 = arith.constant 1 : index
+        %b = arith.negf %a : bf16
+        memref.store %b, %x[%c1] : memref<2xbf16>
+        %bits = arith.bitcast %y : bf16 to i16
+        %c15 = arith.constant 15 : i16
+        %sign = arith.shrui %bits, %c15 : i16
+        return %sign : i16
+    }""", cpu=cpu).f  # fmt: skip
+    for bits in 0x0000, 0x8001, 0x3FC0, 0x7FC1, 0xFF80:
+        x = np.array([bits, 0], "u2")
+        assert (f(x.view("bfloat16"), True, -1.0), x[1]) == (1, bits ^ 0x8000)

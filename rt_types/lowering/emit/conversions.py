@@ -49,6 +49,17 @@ def as_bits(f: FunctionText, value: Value) -> Value:
     return _cast(f, "bitcast", value, f"i{FORMATS[value.lane_type].bits}")
 
 
+def received_bits(f: FunctionText, value: Value) -> Value:
+    """Those of a float from another function.
+
+    For x86, LLVM aborts if another block uses only the sign of a `bfloat`. It has no such fault with a
+    `half`, and the fence keeps it from seeing through that.
+    """
+    if value.type == "bfloat" and f.module.architecture in ("", "i686", "x86_64"):
+        value = f.intrinsic("arithmetic.fence", f.cast("bitcast", value, "half"))
+    return as_bits(f, value)
+
+
 def with_sign(f: FunctionText, value: Value, sign: Value) -> Value:
     """`value` with the highest bit of the integer `sign`."""
     mask = FORMATS[value.lane_type].sign

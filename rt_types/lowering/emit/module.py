@@ -10,7 +10,7 @@ from rt_types.dialects.cf import case_values
 from rt_types.dialects.common.flow import branch_operands, reverse_postorder
 from rt_types.lowering.emit import arith, math, vector
 from rt_types.lowering.emit import llvm as llvm_rules
-from rt_types.lowering.emit.conversions import as_bits, is_emulated
+from rt_types.lowering.emit.conversions import as_bits, is_emulated, received_bits
 from rt_types.lowering.emit.globals import emit_globals
 from rt_types.lowering.emit.metadata import Metadata, parameter_attributes
 from rt_types.lowering.emit.rule import Rule
@@ -43,6 +43,8 @@ _MOVES_BITS = {
     "vector.extract", "vector.insert", "vector.shuffle",
 }  # fmt: skip
 """These rules take an emulated float as the integer that holds it."""
+
+_RECEIVES = {"llvm.call", "llvm.extractvalue", "llvm.func"}
 
 
 def emit(module: ModuleOp, architecture: str = "", features: Collection[str] = ()) -> ModuleText:
@@ -107,7 +109,8 @@ class _Body:
             if self.f.module.architecture == "wasm32" and "bfloat" in value.type:
                 raise refuse(op, "LLVM cannot compute with bf16 on wasm32", "use f16 or f32")
             if is_emulated(self.f, value):
-                self.emulated[name], value = value.type, as_bits(self.f, value)
+                bits_of = received_bits if op.name in _RECEIVES else as_bits
+                self.emulated[name], value = value.type, bits_of(self.f, value)
             self.values[name] = value
 
     def _operand(self, op: Operation, operand: SSAValue) -> Value:
