@@ -13,6 +13,7 @@ from rt_types import abi, layout
 SOURCE, SIGNATURE = identity("i32"), "(i32) -> i32"
 ARRAY, TYPE, SHAPE = np.ones((2, 3), np.float32), "memref<2x3xf32>", "f32[2,3]{1,0}"
 PACKED = abi.pack_memref(ARRAY, TYPE)
+KERNEL = rt.compile(identity("tensor<2xf32>")).f
 
 GOOD_CALLS = [
     (rt.Buffer, SHAPE),
@@ -33,6 +34,8 @@ GOOD_CALLS = [
     (rt.argument_abi, TYPE),
     (rt.as_dlpack, ARRAY),
     (rt.as_dlpack(ARRAY).__dlpack__,),
+    (rt.as_jax, KERNEL),
+    (rt.as_torch, KERNEL),
     (rt.bindings, SOURCE, "c"),
     (rt.build, SOURCE, "f.ll"),
     (rt.compile, SOURCE),

@@ -262,7 +262,7 @@ def test_transforms_are_refused(double):
     def call(x):
         double(x, np.zeros((2, 3), np.float32))
 
-    with refused(rt.ArgumentError, "tracer", "pure_callback"):
+    with refused(rt.ArgumentError, "tracer", "rt.as_jax"):
         jax.jit(call)(jnp.ones((2, 3)))
     for transform, shape in (torch.vmap, (4, 2, 3)), (torch.func.functionalize, (2, 3)):
         with refused(rt.ArgumentError, "torch.func"):
