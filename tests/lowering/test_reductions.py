@@ -94,10 +94,13 @@ def row_reduction(op, element):
     }}"""
 
 
+@pytest.mark.parametrize("bits", [32, 64])
 @pytest.mark.parametrize("op", ["maximumf", "minimumf", "maxnumf", "minnumf"])
-def test_extremes_need_no_flags(op):
-    module, (rows, starts) = rt.compile(row_reduction(op, "f32")), awkward_rows(203)
-    assert is_vectorised(module)
+def test_extremes_need_no_flags(op, bits):
+    module = rt.compile(row_reduction(op, f"f{bits}"))
+    assert "@llvm.vector.reduce." in module.llvm_ir()
+    rows, starts = (np.concatenate([x, -x]).astype(f"f{bits // 8}") for x in awkward_rows(203))
+    same(module.f(rows[:, :0], starts), starts)
     every, found = np.column_stack([starts, rows]), module.f(rows, starts)
     reduce = {
         "maximumf": np.maximum,
@@ -109,6 +112,24 @@ def test_extremes_need_no_flags(op):
     if "imum" in op:  # The lesser zero is the negative one.
         has_winner = ((every == 0) & (np.signbit(every) == (op == "minimumf"))).any(1)
         same((np.signbit(found) == (op == "minimumf"))[found == 0], has_winner[found == 0])
+
+
+@pytest.mark.parametrize("op", ["maximumf", "minimumf"])
+@pytest.mark.parametrize("bits", [32, 64])
+def test_every_nan_beats_both_infinities(op, bits):
+    rows = np.resize(np.array([np.inf, -np.inf], f"f{bits // 8}"), (4, 100))
+    infinity, sign = int(rows.view(f"u{bits // 8}")[0, 0]), 1 << bits - 1
+    rows.view(f"u{bits // 8}")[:, 37] = np.uint64(
+        [infinity + 1, sign - 1, sign + infinity + 1, 2 * sign - 1]
+    )
+    assert np.isnan(compiled(row_reduction(op, f"f{bits}"))(rows, rows[:, 0])).all()
+
+
+def test_ordered_sums_do_not_gather_on_zen(tmp_path):
+    rt.build(row_reduction("addf", "f32"), tmp_path / "f.s", target="x86_64", cpu="znver5")
+    assembly = (tmp_path / "f.s").read_text()
+    assert "vaddss" in assembly or "vaddps" in assembly
+    assert "vgather" not in assembly
 
 
 @pytest.mark.parametrize(("predicate", "dtype"), [("sgt", "i1"), ("ult", "u1"), ("sle", "i1")])

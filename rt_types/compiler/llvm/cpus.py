@@ -28,6 +28,8 @@ _XEON_PHI = ("knl", "knm")
 # These flush subnormals to zero: x86's narrowing to bf16, and Arm's MVE and scalar NEON.
 _X86_FLUSHING = "-avx512bf16,-avxneconvert"
 _FLUSHING = {"x86_64": _X86_FLUSHING, "i686": _X86_FLUSHING, "armv7": "-mve.fp,-neonfp"}
+_SLOW_ON_ZEN = ",+prefer-no-gather,+prefer-no-scatter"
+"""With AVX-512, LLVM would choose these over scalar loads and stores that are twice as fast."""
 _NEON_ARITHMETIC = re.compile(r"(?m)^\tv(?!abs|neg|mov|cvt\.)\w+\.f32\s+[dq]\d")
 
 
@@ -95,8 +97,13 @@ def host_cpus() -> list[str]:
 
 
 def host_cpu() -> Cpu:
-    features = llvm.get_host_cpu_features().flatten(), _FLUSHING.get(find_target().architecture)
-    return Cpu(llvm.get_host_cpu_name(), ",".join(filter(None, features)))
+    name, found = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    return Cpu(name, ",".join(filter(None, [found, _avoided(find_target(), name)])))
+
+
+def _avoided(target: Target, name: str) -> str:
+    """The features that keep LLVM from instructions that are wrong for us, or slow."""
+    return _FLUSHING.get(target.architecture, "") + _SLOW_ON_ZEN * name.startswith("znver")
 
 
 def cpu_of(target: Target, name: str) -> Cpu:
@@ -109,7 +116,7 @@ def cpu_of(target: Target, name: str) -> Cpu:
         return host_cpu()._replace(abi=baseline.abi)
     names = CPU_NAMES.get(target.architecture, [])
     if name in names and not _lack(target, name):
-        features = _FLUSHING.get(target.architecture, "") + ",-avx512f" * (name in _XEON_PHI)
+        features = _avoided(target, name) + ",-avx512f" * (name in _XEON_PHI)
         return Cpu(name, features, baseline.abi)
     if name in names:
         problem = (

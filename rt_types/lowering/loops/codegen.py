@@ -8,8 +8,10 @@ from xdsl.ir import Attribute, SSAValue
 
 from rt_types.lowering.ir import hints, llvm_ops
 from rt_types.lowering.ir.builder import Extent, array_attribute
+from rt_types.lowering.ir.conditionals import only_if
 from rt_types.lowering.ir.hints import hinted_loop
 from rt_types.lowering.loops.body import BodyEmitter, Views, advanced
+from rt_types.lowering.loops.extremes import EXTREMES, extreme_of, find_extreme
 from rt_types.lowering.loops.interchange import Version
 from rt_types.lowering.loops.nest import Access
 from rt_types.lowering.loops.selection import MIN_LENGTH, deciding_stretch
@@ -122,7 +124,7 @@ class NestEmitter(BodyEmitter):
         """Such a reduction runs in vectors only if it is long, and is slow as a scalar chain."""
         accumulator = self.space.nest.accumulator
         name = getattr(accumulator.new.owner, "name", None) if accumulator else None
-        return bool(self._selection) or name in ("arith.maximumf", "arith.minimumf")
+        return bool(self._selection) or name in EXTREMES
 
     def _is_latency_bound(self, outer: Level, inner: Level) -> bool:
         """Whether `inner` is an ordered reduction, and the iterations of `outer` are independent."""
@@ -153,15 +155,21 @@ class NestEmitter(BodyEmitter):
         return groups * _JAM_FACTOR
 
     def _innermost(self, level: Level, count: Extent, at: Sequence[Extent]) -> None:
+        def value_at(value: SSAValue, i: Extent) -> SSAValue:
+            ops = self.space.slice_of([value])
+            return self.copy(ops, advanced(at, level, i), {}).get(value, value)
+
         hint = None if level.loop in self.space.nest.reductions else hints.INDEPENDENT
         if self._version.has_dynamic_strides:
             hint = hints.KEEP_SCALAR
+        elif hint is None and (extreme := find_extreme(self.space, level)):
+            (_, old, new, _, store), op = extreme
+            with only_if(self.b, self.b.compare(count, "sgt", 0)):
+                element = partial(value_at, op.operands[op.operands[0] is old])
+                result = extreme_of(self.b, op, count, value_at(old, 0), element)
+                self.copy(self.space.slice_of([], [store], new), at, {}, {new: result})
+            return
         elif hint is None and (found := self._selection):
-
-            def value_at(value: SSAValue, i: Extent) -> SSAValue:
-                ops = self.space.slice_of([value])
-                return self.copy(ops, advanced(at, level, i), {}).get(value, value)
-
             best, element = value_at(found.best, 0), partial(value_at, found.element)
             first, length = deciding_stretch(self.b, found, count, best, element)
             self.innermost(level, length, advanced(at, level, first), hints.KEEP_SCALAR)
