@@ -182,6 +182,25 @@ def test_ffts(length):
     check(function, random("c8", 3 if length == 1 else 2, 4, length))
 
 
+@pytest.mark.parametrize(
+    ("length", "dtype"), [(2, "c8"), (17, "c8"), (34, "c8"), (143, "c8"), (140, "c16"), (18, "c16")]
+)
+def test_ffts_of_each_radix_and_of_other_primes(length, dtype):
+    def function(module, x):
+        return module.fft.ifft(x), module.fft.rfft(x.real), module.fft.irfft(x, length)
+
+    x = random(dtype, 11, length)
+    ours = rt.jit(function, static_argnums=0, checked=True)(jnp, x)
+    agree(ours, function(np, x))
+    assert not ours[1][:, [0] if length % 2 else [0, -1]].imag.any()
+
+
+def test_a_line_of_an_fft_does_not_disturb_the_others():
+    x = random("f4", 3, 40) * np.float32([[np.nan], [1e-20], [1e20]])
+    for ours, theirs in zip(rt.jit(jnp.fft.rfft)(x)[1:], np.fft.rfft(x[1:]), strict=True):
+        agree(ours, theirs)
+
+
 def test_an_fft_of_a_large_prime_length():
     """The plain sum would have 4e10 terms."""
     x = random("c16", 200_003)
