@@ -1,6 +1,7 @@
 """The ops that move, index, reduce or contract elements, beside XLA."""
 
 import itertools
+import re
 
 import jax
 import jax.numpy as jnp
@@ -237,3 +238,11 @@ def test_control_flow():
         return [lax.switch(n - k, branches, x) for k in range(5)], swapped, scanned, gradient
 
     check(function, random("f4", 3, 4), 3)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint32"])
+def test_a_constant_divisor_takes_no_division_on_threads(dtype):
+    x = random(dtype, 1 << 19) * 13
+    module = rt.compile(jax.jit(lambda x: x % 7 + x // 3).lower(x), threads=2)
+    np.testing.assert_array_equal(module.main(x), x % 7 + x // 3)
+    assert not re.search(r"\t[isu]?div[bwl]?\t", module.assembly())

@@ -7,7 +7,7 @@ fields that its code reads.
 from collections.abc import Iterable
 
 from xdsl.dialects.builtin import IntegerType, ModuleOp, SymbolRefAttr, UnitAttr, VectorType, i8
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from rt_types.abi.storage import align_up
 from rt_types.abi.targets import Target
@@ -23,6 +23,7 @@ from rt_types.lowering.ir.outlining import add_function, capture
 from rt_types.types.shaped import lane_type
 
 _WORD_BYTES = 8
+_MAX_FOLDED_DEPTH = 6
 
 
 def outline_closures(module: ModuleOp, closures: Iterable[Operation], target: Target) -> None:
@@ -39,9 +40,17 @@ def _field_type(type: Attribute) -> Attribute:
     return VectorType(i8, type.shape) if is_narrow and isinstance(type, VectorType) else type
 
 
+def _folds(value: SSAValue, depth: int = _MAX_FOLDED_DEPTH) -> bool:
+    """Whether it is arithmetic on constants. LLVM cannot see one, such as a divisor, in an environment."""
+    op = value.owner
+    if not isinstance(op, Operation) or op.dialect_name() != "arith":
+        return False
+    return depth > 0 and all(_folds(x, depth - 1) for x in op.operands)
+
+
 def _outline(module: ModuleOp, closure: Operation, name: str, target: Target) -> None:
     b, body = Builder(closure), closure.regions[0].block
-    captured = list(zip(capture(body), body.args[1:], strict=True))
+    captured = list(zip(capture(body, _folds), body.args[1:], strict=True))
     environment, fields, end = body.insert_arg(llvm_ops.POINTER, 0), [], 0
     with b.at(body, body.first_op):
         for value, argument in captured:

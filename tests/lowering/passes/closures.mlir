@@ -1,6 +1,6 @@
 // RUN: rt-types opt %s -p rt-lower-memrefs | filecheck %s
 
-// What the body captures goes through the environment, and a constant is made anew.
+// What the body captures goes through the environment, and arithmetic on constants is done anew.
 // CHECK-LABEL: func.func @capture(
 // CHECK: [[ENVIRONMENT:%.*]] = llvm.alloca
 // CHECK: llvm.store %x, [[ENVIRONMENT]]
@@ -8,10 +8,12 @@
 // CHECK: func.return %{{.*}}, [[ENVIRONMENT]]
 // CHECK: func.func private @closure.0([[FIELDS:%.*]]: !llvm.ptr, %out: !llvm.ptr)
 // CHECK-NEXT: [[X:%.*]] = llvm.load [[FIELDS]]
-// CHECK-NEXT: [[TWO:%.*]] = arith.constant 2 : i64
+// CHECK-NEXT: [[NARROW:%.*]] = arith.constant 2 : i32
+// CHECK-NEXT: [[TWO:%.*]] = arith.extsi [[NARROW]]
 // CHECK-NEXT: arith.muli [[X]], [[TWO]]
 func.func @capture(%x: i64) -> (!llvm.ptr, !llvm.ptr) {
-  %two = arith.constant 2 : i64
+  %narrow = arith.constant 2 : i32
+  %two = arith.extsi %narrow : i32 to i64
   %code, %environment = "rt.closure"() ({
   ^bb0(%out: !llvm.ptr):
     %y = arith.muli %x, %two : i64

@@ -61,6 +61,11 @@ def _marks(entry: Iterable[ir.NamedAttribute], type: Attribute) -> dict[str, Att
     return {LAYOUT: row_major if mode == _DEFAULT else mode} | kept_attributes(given)
 
 
+def _is_tiny(block: ir.Block) -> bool:
+    ops = [op.operation for op in block.operations]
+    return len(ops) <= 4 and not any(op.regions or op.name == "func.call" for op in ops)
+
+
 class Importer(ArrayBuilder):
     def __init__(
         self, source: ir.Module, name: str, rules: Mapping[str, Rule], default: Rule
@@ -101,9 +106,13 @@ class Importer(ArrayBuilder):
         return [self._values[value] for value in last.operands]
 
     def invoke(self, name: str, arguments: Values) -> Values:
-        """Call a function. One on scalars is inlined into a region, such as that of a reduction."""
+        """Call a function. One on scalars is inlined into a region, such as that of a reduction.
+
+        A tiny one is inlined anywhere: JAX passes a constant divisor through `where`.
+        """
         blocks = self.sources[name].regions[0].blocks
-        if self._depth > 1 and len(blocks) == 1 and not any(map(is_tensor, arguments)):
+        is_scalar = len(blocks) == 1 and not any(map(is_tensor, arguments))
+        if is_scalar and (self._depth > 1 or _is_tiny(blocks[0])):
             return self.region(blocks[0], arguments)
         type = signature_of(self._functions.get(name) or self._declare(name, is_public=False))
         return self.call(name, list(map(self.adapted, arguments, type.inputs)), type.outputs.data)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any, cast
 
@@ -12,6 +13,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 
 from rt_types.layout.algebra.tiling import ceil_div
+from rt_types.lowering.analysis.contractions import MIN_DEPTH
 from rt_types.lowering.frontend.stablehlo.builder import Subscripts, Values
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, part_of
@@ -26,6 +28,8 @@ _MAX_F32_DEPTH = 1 << 16
 """A deeper product is summed in `f64`, at half the speed."""
 _MAX_PHASES = 16
 """Each is compiled as a convolution of its own."""
+_COMPLEX_PRODUCT = (("re", "re"), ("-im", "im")), (("re", "im"), ("im", "re"))
+"""The terms of its real part, and of its imaginary one."""
 
 
 def _accumulator(types: Sequence[Attribute], is_long: bool) -> Attribute:
@@ -35,6 +39,11 @@ def _accumulator(types: Sequence[Attribute], is_long: bool) -> Attribute:
         return i64 if any(isinstance(t, IntegerType) and t.bitwidth > 32 for t in types) else i32
     real = f64 if is_long or f64 in parts else f32
     return real if parts == list(types) else ComplexType(real)
+
+
+def _part(b: Importer, z: SSAValue, name: str) -> SSAValue:
+    part = b.value(f"complex.{name.lstrip('-')}", [z], part_of(z.type))
+    return b.value("arith.negf", [part], part.type) if name.startswith("-") else part
 
 
 def _contract(
@@ -47,13 +56,27 @@ def _contract(
     """The loops over the result's `sizes` come first, and then those over `depth`."""
     types, loops = [op.element(0), op.element(1), op.result_element()], len(sizes) + len(depth)
 
-    def summed_in(wide: Attribute) -> Values:
-        def body(elements: Values, so_far: Values) -> Values:
-            left, right = (convert(b, elements[n], types[n], wide) for n in range(2))
-            return [arithmetic(b, "add", so_far[0], arithmetic(b, "mul", left, right))]
+    def summed(wide: Attribute, terms: Sequence[Sequence[str]]) -> SSAValue:
+        """A term names what to take of each factor, or nothing for the whole of both."""
 
-        zeros = b.filled(b.number(0, wide), sizes)
-        (total,) = b.generic(loops, factors, [zeros], range(len(sizes)), body)
+        def body(parts: Sequence[str], elements: Values, so_far: Values) -> Values:
+            pair = [convert(b, elements[n], types[n], wide) for n in range(2)]
+            pair = list(map(partial(_part, b), pair, parts)) or pair
+            return [arithmetic(b, "add", so_far[0], arithmetic(b, "mul", *pair))]
+
+        total = b.filled(b.number(0, part_of(wide) if terms[0] else wide), sizes)
+        for parts in terms:
+            (total,) = b.generic(loops, factors, [total], range(len(sizes)), partial(body, parts))
+        return total
+
+    def summed_in(wide: Attribute) -> Values:
+        """The microkernels are real, so a product of complex matrices is four real ones."""
+        is_shallow = term_count(depth) < MIN_DEPTH
+        if isinstance(wide, ComplexType) and len(sizes) > 1 and not is_shallow:
+            parts = [summed(wide, terms) for terms in _COMPLEX_PRODUCT]
+            total = b.elementwise(wide, parts, lambda *z: b.value("complex.create", z, wide))
+        else:
+            total = summed(wide, [()])
         return [converted(b, total, wide, types[-1])]
 
     short, long = _accumulator(types, False), _accumulator(types, True)
