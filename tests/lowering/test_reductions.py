@@ -1,5 +1,6 @@
 """Reductions that run in vectors, or a row at a time, give exactly the written loop's result."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 import scipy.special
@@ -123,6 +124,22 @@ def test_every_nan_beats_both_infinities(op, bits):
         [infinity + 1, sign - 1, sign + infinity + 1, 2 * sign - 1]
     )
     assert np.isnan(compiled(row_reduction(op, f"f{bits}"))(rows, rows[:, 0])).all()
+
+
+@pytest.mark.parametrize(("op", "pick"), [("maximumf", np.maximum), ("minimumf", np.minimum)])
+@pytest.mark.parametrize(("type", "dtype"), [("f16", np.float16), ("bf16", ml_dtypes.bfloat16)])
+def test_extremes_of_every_16_bit_pattern(op, pick, type, dtype):
+    module = rt.compile(row_reduction(op, type))
+    assert "@llvm.vector.reduce." in module.llvm_ir()
+    every = np.arange(1 << 16, dtype="u2").view(dtype)
+    for other in np.array([-np.inf, -1, -0.0, 0.0, 1, np.inf], dtype):
+        rows = np.full((len(every), 100), other)
+        rows[:, 37] = every
+        with np.errstate(invalid="ignore"):
+            found, wide = module.f(rows, rows[:, 0]).astype("f4"), every.astype("f4")
+            np.testing.assert_array_equal(found, pick(wide, np.float32(other)))
+        if other == 0:
+            same(~np.signbit(found[wide == 0]), pick([True, False], ~np.signbit(other)))
 
 
 def test_ordered_sums_do_not_gather_on_zen(tmp_path):

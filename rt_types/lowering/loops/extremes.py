@@ -7,8 +7,8 @@ each wait for the last. The integers need one.
 from collections.abc import Callable
 from typing import cast
 
-from xdsl.dialects.builtin import IntegerType, f32, f64
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import AnyFloat, IntegerType, bf16, f16, f32, f64
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from rt_types.lowering.ir.builder import Builder, Extent
 from rt_types.lowering.loops.nest import Accumulator
@@ -16,7 +16,7 @@ from rt_types.lowering.loops.selection import MIN_LENGTH
 from rt_types.lowering.loops.tiling import IterationSpace, Level
 
 EXTREMES = {"arith.maximumf": "arith.maxsi", "arith.minimumf": "arith.minsi"}
-_MANTISSA_BITS = {f32: 23, f64: 52}
+_MANTISSA_BITS: dict[Attribute, int] = {bf16: 7, f16: 10, f32: 23, f64: 52}
 
 
 def find_extreme(space: IterationSpace, level: Level) -> tuple[Accumulator, Operation] | None:
@@ -25,15 +25,16 @@ def find_extreme(space: IterationSpace, level: Level) -> tuple[Accumulator, Oper
     if not (found and is_long and space.b.target.architecture in ("x86_64", "i686")):
         return None
     op, is_plain = found.new.owner, space.nest.may_reassociate and found.store in space.body
-    is_extreme = isinstance(op, Operation) and op.name in EXTREMES and found.new.type in (f32, f64)
-    return (found, cast(Operation, op)) if is_plain and is_extreme else None
+    if not (is_plain and isinstance(op, Operation) and op.name in EXTREMES):
+        return None
+    return (found, op) if found.new.type in _MANTISSA_BITS else None
 
 
 def extreme_of(
     b: Builder, op: Operation, count: Extent, best: SSAValue, element: Callable[[Extent], SSAValue]
 ) -> SSAValue:
     """What `op` makes of `best` and the elements."""
-    type = f32 if best.type == f32 else f64
+    type = cast(AnyFloat, best.type)
     word, nan_count = IntegerType(type.bitwidth), (1 << _MANTISSA_BITS[type]) - 1
     # With this added, the NaNs at the losing end wrap around to the winning one.
     rotation = b.constant(-nan_count if op.name == "arith.maximumf" else nan_count, word)
