@@ -58,8 +58,9 @@ def in_numba(xs: np.ndarray, ys: np.ndarray, out: np.ndarray) -> None:
 
 if __name__ == "__main__":
     xs, ys = np.linspace(-2, 1, 600), np.linspace(-1.2, 1.2, 400)  # Both halves take as long.
-    contenders = {"prange": in_numba, "ours": rt.compile(SOURCE)["f"]}
-    contenders["alone"] = rt.compile(SOURCE, threads=1)["f"]
+    # A pool's workers spin after its turn, so a serial turn follows each parallel one.
+    contenders = {"prange": in_numba, "serial": numba.njit(in_numba.py_func)}
+    contenders |= {"ours": rt.compile(SOURCE)["f"], "alone": rt.compile(SOURCE, threads=1)["f"]}
     outs = np.zeros((len(contenders), len(ys), len(xs)), np.int32)
     for f, out in zip(contenders.values(), outs, strict=True):
         f(xs, ys, out)
@@ -67,6 +68,6 @@ if __name__ == "__main__":
     names = contenders | {"xs": xs, "ys": ys, "out": outs[0]}
     seconds = best_seconds({name: f"{name}(xs, ys, out)" for name in contenders}, names, count=3)
     record("A parallel loop / Numba's prange", seconds["prange"] / seconds["ours"], 1)
-    titles = "Numba's prange", "rt.compile", "rt.compile, threads=1"
+    titles = "Numba's prange", "Numba, serial", "rt.compile", "rt.compile, threads=1"
     rows = [[t, f"{s * 1e3:.2f}"] for t, s in zip(titles, seconds.values(), strict=True)]
     show("The Mandelbrot set, 400×600", ["", "ms"], rows)
