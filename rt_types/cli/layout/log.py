@@ -13,6 +13,7 @@ from rt_types.layout.xla.log_text import plain_text, read_shape
 from rt_types.layout.xla.mismatches import find_mismatches
 from rt_types.layout.xla.oom_reports import Allocation, OutOfMemory, find_reports
 from rt_types.layout.xla.shapes import Shape
+from rt_types.layout.xla.values import why_no_offsets
 from rt_types.layout.xla.waste import is_about, unpadded_bytes, with_usual_tiles
 
 
@@ -72,7 +73,7 @@ def _measure(printed: Shape, entry: Allocation | None) -> _Measured:
     shape, layout = printed, printed.layout
     if None in shape.dimensions:
         return _Measured(printed, shape, None, None)
-    if entry and entry.size_bytes and not (layout.tiles or layout.is_sparse or layout.bit_planes):
+    if entry and entry.size_bytes and not (layout.tiles or why_no_offsets(layout)):
         size, unpadded = entry.size_bytes, entry.unpadded_bytes
         is_padded = size > unpadded if unpadded else not is_about(shape.size_bytes, size)
         if is_padded and (tiled := with_usual_tiles(shape, size)):

@@ -49,6 +49,10 @@ def _attribute(value: float, type: Attribute) -> Attribute:
 
 
 def number(b: Builder, value: float, type: Attribute) -> SSAValue:
+    """A vector has it in each lane."""
+    if isinstance(type, VectorType):
+        lane: Any = _attribute(value, type.element_type)
+        return dense(b, type, lane.type.pack([lane.value.data]))
     plain = signless(type)
     return b.relabel(b.value("arith.constant", (), plain, value=_attribute(value, plain)), type)
 

@@ -1,7 +1,6 @@
 """`rt-check-division`: an integer division that would trap fails the call."""
 
 from dataclasses import dataclass
-from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -12,12 +11,12 @@ from xdsl.dialects.builtin import (
     i1,
 )
 from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from rt_types.abi.conventions import chosen_convention
 from rt_types.dialects.common import reading
-from rt_types.lowering.ir.builder import Builder, integer_attribute
-from rt_types.lowering.ir.constants import dense
+from rt_types.lowering.ir.builder import Builder
+from rt_types.lowering.ir.constants import number
 from rt_types.lowering.ir.editing import ops_in
 from rt_types.lowering.ir.target_pass import TargetPass
 from rt_types.lowering.ir.traits import DIVISIONS
@@ -38,13 +37,6 @@ class CheckDivision(TargetPass):
                 _check(inner)
 
 
-def _filled(b: Builder, type: Attribute, number: int) -> SSAValue:
-    if not isinstance(type, VectorType):
-        return b.constant(number, type)
-    lane = cast("IntegerType | IndexType", type.element_type)
-    return dense(b, type, lane.pack([integer_attribute(number, lane).value.data]))
-
-
 def _require_all(b: Builder, holds: SSAValue, message: str) -> None:
     if isinstance(holds.type, VectorType):
         holds = b.value(
@@ -60,13 +52,13 @@ def _check(op: Operation) -> None:
         return
     if not isinstance(lane_type(type), IntegerType | IndexType):
         return  # A tensor, which a later pass refuses.
-    zero = _filled(b, type, 0)
+    zero = number(b, 0, type)
     _require_all(b, b.cmpi("ne", divisor, zero), f"{op.name}: division by zero")
     if op.name.endswith("si"):
         # Only for the least number are both it and its negative below zero.
         negative = b.value("arith.subi", [zero, dividend], type)
         both = b.value("arith.andi", [dividend, negative], type)
-        ways_out = [b.cmpi("sge", both, zero), b.cmpi("ne", divisor, _filled(b, type, -1))]
+        ways_out = [b.cmpi("sge", both, zero), b.cmpi("ne", divisor, number(b, -1, type))]
         fits = b.value("arith.ori", ways_out, ways_out[0].type)
         message = f"{op.name}: the division of the least {lane_type(type)} by -1 overflows"
         _require_all(b, fits, message)

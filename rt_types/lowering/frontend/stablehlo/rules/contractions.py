@@ -1,7 +1,7 @@
 """Dots and convolutions, as `linalg.generic` with a wide accumulator."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -17,7 +17,7 @@ from rt_types.lowering.analysis.contractions import MIN_DEPTH
 from rt_types.lowering.frontend.stablehlo.builder import Subscripts, Values
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, part_of
-from rt_types.lowering.frontend.stablehlo.rules.elementwise import convert, converted
+from rt_types.lowering.frontend.stablehlo.rules.elementwise import convert, converted, split_complex
 from rt_types.lowering.frontend.stablehlo.rules.reductions import arithmetic, term_count
 from rt_types.lowering.frontend.stablehlo.rules.shapes import numbers_in, padded, reversed_along
 from rt_types.lowering.frontend.stablehlo.rules.windows import Window, window_of
@@ -28,8 +28,6 @@ _MAX_F32_DEPTH = 1 << 16
 """A deeper product is summed in `f64`, at half the speed."""
 _MAX_PHASES = 16
 """Each is compiled as a convolution of its own."""
-_COMPLEX_PRODUCT = (("re", "re"), ("-im", "im")), (("re", "im"), ("im", "re"))
-"""The terms of its real part, and of its imaginary one."""
 
 
 def _accumulator(types: Sequence[Attribute], is_long: bool) -> Attribute:
@@ -41,9 +39,10 @@ def _accumulator(types: Sequence[Attribute], is_long: bool) -> Attribute:
     return real if parts == list(types) else ComplexType(real)
 
 
-def _part(b: Importer, z: SSAValue, name: str) -> SSAValue:
-    part = b.value(f"complex.{name.lstrip('-')}", [z], part_of(z.type))
-    return b.value("arith.negf", [part], part.type) if name.startswith("-") else part
+def _real_factors(b: Importer, left: SSAValue, right: SSAValue, part: int, term: int) -> Values:
+    """Each of the two parts of a complex product is a sum of two terms."""
+    x, y = split_complex(b, left)[term], split_complex(b, right)[part ^ term]
+    return [b.value("arith.negf", [x], x.type) if (part, term) == (0, 1) else x, y]
 
 
 def _contract(
@@ -56,27 +55,29 @@ def _contract(
     """The loops over the result's `sizes` come first, and then those over `depth`."""
     types, loops = [op.element(0), op.element(1), op.result_element()], len(sizes) + len(depth)
 
-    def summed(wide: Attribute, terms: Sequence[Sequence[str]]) -> SSAValue:
-        """A term names what to take of each factor, or nothing for the whole of both."""
+    def added(total: SSAValue, wide: Attribute, taken: Callable[..., Values]) -> SSAValue:
+        """`total` plus the products of what is `taken` from each pair of elements."""
 
-        def body(parts: Sequence[str], elements: Values, so_far: Values) -> Values:
-            pair = [convert(b, elements[n], types[n], wide) for n in range(2)]
-            pair = list(map(partial(_part, b), pair, parts)) or pair
+        def body(elements: Values, so_far: Values) -> Values:
+            pair = taken(*(convert(b, elements[n], types[n], wide) for n in range(2)))
             return [arithmetic(b, "add", so_far[0], arithmetic(b, "mul", *pair))]
 
-        total = b.filled(b.number(0, part_of(wide) if terms[0] else wide), sizes)
-        for parts in terms:
-            (total,) = b.generic(loops, factors, [total], range(len(sizes)), partial(body, parts))
+        return b.generic(loops, factors, [total], range(len(sizes)), body)[0]
+
+    def summed_part(wide: Attribute, part: int) -> SSAValue:
+        total = b.filled(b.number(0, part_of(wide)), sizes)
+        for term in range(2):
+            total = added(total, wide, partial(_real_factors, b, part=part, term=term))
         return total
 
     def summed_in(wide: Attribute) -> Values:
         """The microkernels are real, so a product of complex matrices is four real ones."""
         is_shallow = term_count(depth) < MIN_DEPTH
         if isinstance(wide, ComplexType) and len(sizes) > 1 and not is_shallow:
-            parts = [summed(wide, terms) for terms in _COMPLEX_PRODUCT]
+            parts = [summed_part(wide, part) for part in range(2)]
             total = b.elementwise(wide, parts, lambda *z: b.value("complex.create", z, wide))
         else:
-            total = summed(wide, [()])
+            total = added(b.filled(b.number(0, wide), sizes), wide, lambda *pair: pair)
         return [converted(b, total, wide, types[-1])]
 
     short, long = _accumulator(types, False), _accumulator(types, True)

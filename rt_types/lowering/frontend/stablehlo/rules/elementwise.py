@@ -40,8 +40,11 @@ def converted(b: ArrayBuilder, tensor: SSAValue, source: Attribute, target: Attr
     return b.elementwise(target, [tensor], lambda x: convert(b, x, source, target))
 
 
-def conjugate(b: ArrayBuilder, x: SSAValue) -> SSAValue:
-    return b.value("complex.conj", [x], x.type) if isinstance(x.type, ComplexType) else x
+def split_complex(b: ArrayBuilder, z: SSAValue) -> Values:
+    """Its real and its imaginary part. A real number has only itself."""
+    if not isinstance(z.type, ComplexType):
+        return [z]
+    return [b.value(f"complex.{name}", [z], z.type.element_type) for name in ("re", "im")]
 
 
 def _saturated(b: ArrayBuilder, value: SSAValue, target: IntegerType) -> SSAValue:

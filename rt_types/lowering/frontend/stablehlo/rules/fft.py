@@ -10,12 +10,12 @@ from rt_types.layout.algebra.tiling import ceil_div
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values, replaced
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, element_of
+from rt_types.lowering.frontend.stablehlo.rules.elementwise import split_complex
 from rt_types.lowering.frontend.stablehlo.rules.fourier import (
     Sample,
     complex_plan,
     real_plan,
     signal_of,
-    splat,
 )
 from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.tensor.fusion.builder import Extents
@@ -40,12 +40,8 @@ class _Lines:
     def gather(self, x: SSAValue, k: Extent) -> Values:
         """The elements at `k`, as one vector if they are real, and else as one for each part."""
         b = self.b
-        parts = [[b.read(x, replaced(start, self.axis, k)) for start in self.starts]]
-        if isinstance(element_of(x.type), ComplexType):
-            parts = [
-                [b.value(f"complex.{name}", [z], self.type.element_type) for z in parts[0]]
-                for name in ("re", "im")
-            ]
+        elements = [b.read(x, replaced(start, self.axis, k)) for start in self.starts]
+        parts = zip(*(split_complex(b, element) for element in elements), strict=True)
         return [b.value("vector.from_elements", part, self.type) for part in parts]
 
     def scatter(self, parts: Values, x: SSAValue, k: Extent) -> SSAValue:
@@ -73,7 +69,7 @@ def _along(
     wanted = replaced(sizes, axis, half if kind == "RFFT" else length)
 
     def block(result: Values, number: Extents) -> Values:
-        lines, zero = _Lines(b, sizes, axis, number[0] * lanes, vector), splat(b, 0, vector)
+        lines, zero = _Lines(b, sizes, axis, number[0] * lanes, vector), b.number(0, vector)
 
         def symmetric(z: Sample, k: Extent) -> Sample:
             """A real signal's spectrum is real where it meets its mirror image."""

@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import NamedTuple, TypeAlias
 
-from xdsl.dialects.builtin import AnyFloat, ComplexType, VectorType, f64, i64
+from xdsl.dialects.builtin import AnyFloat, ComplexType, f64, i64
 from xdsl.ir import Attribute, SSAValue
 
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values
 from rt_types.lowering.frontend.stablehlo.ops import element_of
-from rt_types.lowering.frontend.stablehlo.rules.elementwise import convert
+from rt_types.lowering.frontend.stablehlo.rules.elementwise import convert, split_complex
 from rt_types.lowering.frontend.stablehlo.rules.reductions import REASSOCIATES
 from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.math.reals import Real
@@ -22,12 +22,6 @@ from rt_types.lowering.tensor.fusion.builder import Extents
 
 Transform: TypeAlias = Callable[[SSAValue], SSAValue]
 _RADICES = (4, 2, 3, 5, 7, 11, 13)
-
-
-def splat(b: ArrayBuilder, number: float, type: Attribute) -> SSAValue:
-    if not isinstance(type, VectorType):
-        return b.number(number, type)
-    return b.value("vector.broadcast", [b.number(number, type.element_type)], type)
 
 
 class Sample(NamedTuple):
@@ -56,7 +50,7 @@ class Sample(NamedTuple):
         return Sample(self.b, *map(partial(self._op, "sub"), self[1:], other[1:]))
 
     def scaled(self, factor: float) -> "Sample":
-        number = splat(self.b, factor, self.real.type)
+        number = self.b.number(factor, self.real.type)
         return Sample(self.b, *(self._op("mul", part, number) for part in self[1:]))
 
     def times(self, other: "Sample") -> "Sample":
@@ -70,8 +64,10 @@ class Sample(NamedTuple):
 
     def rotated(self, sign: int) -> "Sample":
         """Times `sign * i`."""
-        b, x, y = self.conjugate() if sign > 0 else self
-        return Sample(b, y, x) if sign > 0 else Sample(b, y, x).conjugate()
+        b, x, y = self
+        if sign > 0:
+            return Sample(b, b.value("arith.negf", [y], y.type), x)
+        return Sample(b, y, b.value("arith.negf", [x], x.type))
 
     def unless(self, k: Extent, predicate: str, bound: int, other: "Sample") -> "Sample":
         """`other` where `k` compares so with `bound`."""
@@ -100,12 +96,8 @@ def _roots(
         parts = [convert(b, phase.math(f).value, f64, type) for f in ("cos", "sin")]
         return b.value("complex.create", parts, ComplexType(type))
 
-    def root(k: Extent) -> Sample:
-        z = b.read(table, [k])
-        return Sample(b, *(b.value(f"complex.{part}", [z], type) for part in ("re", "im")))
-
     table = b.tabulated(ComplexType(type), [count], element)
-    return root
+    return lambda k: Sample(b, *split_complex(b, b.read(table, [k])))
 
 
 def _butterfly(terms: Sequence[Sample], sign: int) -> list[Sample]:
@@ -170,7 +162,7 @@ def _bluestein(b: ArrayBuilder, type: AnyFloat, length: int, sign: int) -> Trans
 
     def padded(part: Attribute, sample: Callable[[Extent], Sample], mirrored: bool) -> SSAValue:
         def element(k: Extent) -> Sample:
-            k, zero = b.least(k, longer - k) if mirrored else k, splat(b, 0, part)
+            k, zero = b.least(k, longer - k) if mirrored else k, b.number(0, part)
             return sample(b.least(k, length - 1)).unless(k, "sge", length, Sample(b, zero, zero))
 
         return signal_of(b, part, longer, element)

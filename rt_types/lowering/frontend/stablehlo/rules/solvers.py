@@ -2,15 +2,20 @@
 
 from collections.abc import Callable
 
+from xdsl.dialects.builtin import ComplexType
 from xdsl.ir import SSAValue
 
 from rt_types.lowering.frontend.stablehlo.builder import ArrayBuilder, Values
 from rt_types.lowering.frontend.stablehlo.importer import Importer, Rule
 from rt_types.lowering.frontend.stablehlo.ops import Op, part_of
-from rt_types.lowering.frontend.stablehlo.rules.elementwise import conjugate, convert, converted
+from rt_types.lowering.frontend.stablehlo.rules.elementwise import convert, converted
 from rt_types.lowering.frontend.stablehlo.rules.reductions import accumulator, arithmetic
 from rt_types.lowering.ir.builder import Extent
 from rt_types.lowering.tensor.fusion.builder import Extents
+
+
+def _conjugate(b: ArrayBuilder, x: SSAValue) -> SSAValue:
+    return b.value("complex.conj", [x], x.type) if isinstance(x.type, ComplexType) else x
 
 
 def _less_products(
@@ -44,7 +49,7 @@ def _triangular_solve(b: Importer, op: Op) -> Values:
 
         def entry(k: Extent) -> SSAValue:
             x = b.read(matrix, _at(outer, ordered(row), ordered(k), is_transposed))
-            return conjugate(b, x) if mode == "ADJOINT" else x
+            return _conjugate(b, x) if mode == "ADJOINT" else x
 
         def place(k: Extent) -> Extents:
             return _at(outer, ordered(k), column, is_right)
@@ -72,7 +77,7 @@ def _cholesky(b: Importer, op: Op) -> Values:
         def rest(factor: SSAValue, column: Extent) -> SSAValue:
             def factors(k: Extent) -> Values:
                 own, other = (b.read(factor, _at(outer, i, k, is_upper)) for i in (row, column))
-                return [own, conjugate(b, other)]
+                return [own, _conjugate(b, other)]
 
             return _less_products(
                 b, b.read(matrix, _at(outer, row, column, is_upper)), column, factors
