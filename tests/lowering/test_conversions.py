@@ -17,6 +17,7 @@ import upstream
 from kernels import compiled, elementwise, flushing, identity, refused, same
 
 import rt_types as rt
+from rt_types.compiler.llvm import codegen
 from rt_types.elements import ELEMENTS, Kind
 
 HALVES = ["f16", "bf16"]
@@ -301,6 +302,7 @@ def test_the_instruction_that_flushes_bf16_is_never_used(name, features, command
     present = llvm.FeatureMap(dict.fromkeys(features.split(), True))
     monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: name)
     monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: present)
+    monkeypatch.setattr(codegen, "features_of", codegen.features_of.__wrapped__)
     assert command("build", "-", "-o", "k.s", "--cpu", "host", input=BF16_LOOPS).exit_code == 0
     assembly = Path("k.s").read_text()
     assert not re.search(r"vcvtne2?ps2bf16", assembly)

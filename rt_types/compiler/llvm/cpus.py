@@ -1,6 +1,5 @@
 """What to tell LLVM about a target and a CPU, and what LLVM knows about that CPU."""
 
-import difflib
 import platform
 import re
 from functools import cache
@@ -126,7 +125,9 @@ def cpu_of(target: Target, name: str) -> Cpu:
         problem = f"the cpu {name!r} is for {' or '.join(homes)}, not for {target.triple}"
     else:
         problem = f"unknown cpu {name!r} for {target.triple}"
-    close = difflib.get_close_matches(str(name).lower(), names, len(names) or 1, 0.5)
+    from difflib import get_close_matches  # Only an error needs it.
+
+    close = get_close_matches(str(name).lower(), names, len(names) or 1, 0.5)
     usual = ["generic", *["host"] * is_like_host, *_X86_LEVELS.keys() & {*names}]
     others = [other for other in close if other not in usual and not _lack(target, other)][:4]
     raise ArgumentError(
@@ -173,6 +174,7 @@ def _lack(target: Target, name: str) -> str | None:
     return next((what for f, what in needs.items() if not _has(target.architecture, name, f)), None)
 
 
+@cache
 def features_of(name: str) -> frozenset[str]:
     """Those beyond the architecture's baseline that the passes ask about, by LLVM's names."""
     if name == "generic":

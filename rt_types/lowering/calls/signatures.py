@@ -1,7 +1,7 @@
 """`rt-lower-signatures`: functions follow the unrolled convention, and all types become LLVM's.
 
-A memref argument is unrolled into the ABI's slots, and packed into a descriptor again on entry.
-The results are packed into their frame.
+A memref argument is unrolled into the ABI's slots, and packed into a descriptor again on entry
+if anything uses it whole. The results are packed into their frame.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,10 +10,9 @@ from functools import lru_cache
 from xdsl.context import Context
 from xdsl.dialects import builtin, llvm
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FunctionType, IntegerType, MemRefType
-from xdsl.ir import Attribute, Operation
-from xdsl.rewriter import Rewriter
+from xdsl.ir import Attribute, Operation, SSAValue
 
-from rt_types.abi.storage import leaves
+from rt_types.abi.storage import Storage, leaves
 from rt_types.abi.targets import Target
 from rt_types.dialects.common import reading
 from rt_types.dialects.func import argument_attributes, is_declaration, is_public, signature_of
@@ -21,12 +20,16 @@ from rt_types.lowering.calls.unrolled import NativeSignature, native_signature
 from rt_types.lowering.ir import hints, llvm_ops
 from rt_types.lowering.ir.builder import Builder, integer_attribute, refuse
 from rt_types.lowering.ir.editing import entry_block, erase, functions, ops_in, replace, values_in
+from rt_types.lowering.ir.fast_paths import replace_uses, retype
 from rt_types.lowering.ir.llvm_ops import POINTER, llvm_type, lowered_type
 from rt_types.lowering.ir.symbols import FUNCTION, NO_INLINE
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
 from rt_types.lowering.legality import require_only
 from rt_types.types.layouts import placement_of
 from rt_types.types.shaped import AnyMemRefType, descriptor_view, lane_type
+
+_EXTERNAL, _INTERNAL = llvm.LinkageAttr("external"), llvm.LinkageAttr("internal")
+_DEFAULT_VISIBILITY = builtin.IntegerAttr(0, builtin.i64)
 
 
 class LowerSignatures(TargetPass):
@@ -63,7 +66,7 @@ def _lower_function(function: Operation, target: Target) -> None:
                 new = lowered_type(value.type, target)
             changes[id(value.type)] = value.type, None if new == value.type else new
         if (type := changes[id(value.type)][1]) is not None:
-            Rewriter.replace_value_with_new_type(value, type)
+            retype(value, type)
     for op, operand_types, result_types in special:
         if not (signature.is_indirect and op.name == "func.return"):
             RULES[op.name](Builder(op), op, _function_type(operand_types, result_types), target)
@@ -77,7 +80,8 @@ def _lower_function(function: Operation, target: Target) -> None:
     lowered = llvm.FuncOp(
         reading.text(function, "sym_name"),
         signature.function_type,
-        llvm.LinkageAttr("external" if is_visible else "internal"),
+        _EXTERNAL if is_visible else _INTERNAL,
+        visibility=_DEFAULT_VISIBILITY,
         body=function.detach_region(0),
         other_props={NO_INLINE: function.get_attr_or_prop(NO_INLINE), "arg_attrs": marks},
     )
@@ -104,19 +108,36 @@ def _marks_of_slots(function: Operation, signature: NativeSignature) -> Attribut
 
 def _unroll_arguments(function: Operation, signature: NativeSignature) -> None:
     b, entry = Builder(function), entry_block(function)
-    whole, slots = entry.args, []
     for argument, storage, parameters in zip(
-        whole, signature.arguments, signature.parameters, strict=True
+        entry.args, signature.arguments, signature.parameters, strict=True
     ):
-        names = [f".{leaf.name}" for leaf in leaves(storage)] if len(parameters) > 1 else [""]
-        for name, parameter in zip(names, parameters, strict=True):
-            slots.append(entry.insert_arg(llvm_type(parameter), len(entry.args)))
-            if argument.name_hint:
-                slots[-1].name_hint = argument.name_hint + name.replace("[", "").replace("]", "")
-    b.move_to(entry, entry.first_op)
-    for argument, packed in zip(whole, signature.pack(b, slots), strict=True):
-        argument.replace_all_uses_with(packed)
+        slots = [entry.insert_arg(llvm_type(slot), len(entry.args)) for slot in parameters]
+        if len(slots) == 1:
+            replace_uses(argument, slots[0])
+        else:
+            b.move_to(entry, entry.first_op)
+            _replace_by_slots(b, argument, storage, slots)
         entry.erase_arg(argument)
+
+
+def _replace_by_slots(
+    b: Builder, descriptor: SSAValue, storage: Storage, slots: Sequence[SSAValue]
+) -> None:
+    by_path = {}
+    for leaf, slot in zip(leaves(storage), slots, strict=True):
+        by_path[leaf.path] = slot
+        if descriptor.name_hint:
+            slot.name_hint = f"{descriptor.name_hint}.{leaf.name.replace('[', '').replace(']', '')}"
+    fields = {
+        user: by_path.get(reading.integers(user, "position"))
+        for use in descriptor.uses
+        if (user := use.operation).name == "llvm.extractvalue"
+    }
+    if any(fields.get(use.operation) is None for use in descriptor.uses):
+        replace_uses(descriptor, llvm_ops.pack(b, storage, slots))
+    for user, field in fields.items():
+        if field is not None:
+            replace(user, [field])
 
 
 # Each rule runs after the values have their new types, and is told what the op's types were.

@@ -12,7 +12,6 @@ from rt_types.abi.conventions import UNROLLED
 from rt_types.abi.storage import Storage, leaves
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
-from rt_types.dialects.common import reading
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder, segment_sizes
 from rt_types.lowering.ir.editing import erase, replace
@@ -63,14 +62,6 @@ class NativeSignature:
             is_memref = isinstance(type, AnyMemRefType)
             slots += llvm_ops.unpack(b, storage, value) if is_memref else [value]
         return slots
-
-    def pack(self, b: Builder, slots: Sequence[SSAValue]) -> list[SSAValue]:
-        """The inverse of `unroll`."""
-        groups = reading.split(slots, map(len, self.parameters))
-        return [
-            llvm_ops.pack(b, storage, group) if isinstance(type, AnyMemRefType) else group[0]
-            for type, storage, group in zip(self.type.inputs, self.arguments, groups, strict=True)
-        ]
 
     def replace_call(
         self,

@@ -16,6 +16,7 @@ from rt_types.lowering.emit.metadata import Metadata, parameter_attributes
 from rt_types.lowering.emit.rule import Rule
 from rt_types.lowering.emit.types import type_text
 from rt_types.lowering.ir.builder import refuse
+from rt_types.lowering.ir.fast_paths import operands_of
 from rt_types.lowering.ir.target_pass import blaming
 from rt_types.native.ir_text import FunctionText, ModuleText, Value, listed
 
@@ -28,14 +29,17 @@ def _switch(f: FunctionText, op: Operation, flag: Value, default: str, *labels: 
 
 
 # A branch's rule gets its condition, if it has one, and then a label for each successor.
+_BRANCHES: dict[str, Rule] = {
+    "cf.br": lambda f, op, to: f.do(f"br {to}"),
+    "cf.cond_br": lambda f, op, condition, yes, no: f.do(f"br {condition}, {yes}, {no}"),
+    "cf.switch": _switch,
+}
 RULES: dict[str, Rule] = {
     **arith.RULES,
     **math.RULES,
     **vector.RULES,
     **llvm_rules.RULES,
-    "cf.br": lambda f, op, to: f.do(f"br {to}"),
-    "cf.cond_br": lambda f, op, condition, yes, no: f.do(f"br {condition}, {yes}, {no}"),
-    "cf.switch": _switch,
+    **_BRANCHES,
 }
 
 _MOVES_BITS = {
@@ -97,7 +101,7 @@ class _Body:
             for op in block.ops:
                 with blaming(op):
                     results = self._op(op)
-                if op.attributes or op.successors:
+                if op.attributes or op.name in _BRANCHES:
                     metadata.attach(op)
                 self._define(op, op.results, results)
         for argument, line in phi_lines.items():
@@ -120,10 +124,10 @@ class _Body:
         return value
 
     def _op(self, op: Operation) -> Sequence[Value]:
-        if op.successors:
+        if op.name in _BRANCHES:
             self._branch(op)
             return ()
-        results = RULES[op.name](self.f, op, *(self._operand(op, x) for x in op.operands))
+        results = RULES[op.name](self.f, op, *[self._operand(op, x) for x in operands_of(op)])
         if not isinstance(results, Value):
             return results or ()
         if op.name in _MOVES_BITS and results.lane_type == "i16":

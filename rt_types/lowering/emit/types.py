@@ -61,6 +61,7 @@ def constant(value: Attribute, type: Attribute) -> Value:
     )
 
 
+@lru_cache(maxsize=256)
 def _scalar(data: bytes, type: Attribute) -> Value:
     text = type_text(type)
     if not isinstance(type, AnyFloat):

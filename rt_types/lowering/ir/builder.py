@@ -30,6 +30,7 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.common.places import place
 from rt_types.dialects.registry import op_class
 from rt_types.errors import CompileError, cannot_compile
+from rt_types.lowering.ir import fast_paths
 from rt_types.types.parser import respelled
 
 INDEX = IndexType()
@@ -154,22 +155,16 @@ class Builder:
         regions: Sequence[Region] = (),
         **properties: Attribute,
     ) -> Operation:
-        op = op_class(name).create(
-            operands=operands,
-            result_types=result_types,
-            properties=properties,
-            location=self.location,
-            successors=successors,
-            regions=regions,
-        )
+        op = fast_paths.create(op_class(name), operands, result_types, properties, self.location)
+        if successors:
+            op.successors = successors
+        for region in regions:
+            op.add_region(region)
         self.insert(op)
         return op
 
     def insert(self, op: Operation) -> None:
-        if self.anchor is None:
-            self.block.add_op(op)
-        else:
-            self.block.insert_op_before(op, self.anchor)
+        fast_paths.insert(op, self.block, self.anchor)
 
     def take(self, op: Operation) -> None:
         """Move `op` to the cursor."""
@@ -179,7 +174,10 @@ class Builder:
     def value(
         self, name: str, operands: Sequence[SSAValue], type: Attribute, /, **properties: Attribute
     ) -> SSAValue:
-        return self.op(name, operands, [type], **properties).results[0]  # type: ignore[arg-type]
+        op = fast_paths.create(op_class(name), operands, (type,), properties, self.location)
+        self.insert(op)
+        (result,) = op.results
+        return result
 
     def call(
         self, callee: str, operands: Sequence[SSAValue], types: Sequence[Attribute]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType, i64
@@ -53,13 +53,17 @@ def in_order(struct: type, **fields: Word | Sequence[Word]) -> list[Word]:
 def store_words(b: Builder, role: str, words: Sequence[Word]) -> SSAValue:
     """Put words on the stack, and give their address. They last until the next of the same role."""
     memory = scratch(b, role, 8 * len(words), POINTER)
-    type, known = VectorType(i64, [len(words)]), [w if isinstance(w, int) else 0 for w in words]
-    value = DenseIntOrFPElementsAttr.from_list(type, known)
-    llvm_ops.store(b, b.value("arith.constant", (), type, value=value), memory, 8)  # All at once.
+    known = _vector(tuple(word if isinstance(word, int) else 0 for word in words))
+    llvm_ops.store(b, b.value("arith.constant", (), known.type, value=known), memory, 8)
     for number, word in enumerate(words):
         if not isinstance(word, int):
             llvm_ops.store(b, b.integer(word), llvm_ops.advance(b, memory, number, i64), 8)
     return memory
+
+
+@lru_cache(maxsize=256)
+def _vector(words: tuple[int, ...]) -> DenseIntOrFPElementsAttr:
+    return DenseIntOrFPElementsAttr.from_list(VectorType(i64, [len(words)]), words)
 
 
 def load_word(b: Builder, memory: SSAValue, number: Extent) -> Index:

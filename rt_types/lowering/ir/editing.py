@@ -8,6 +8,9 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from rt_types.dialects.common.flow import reverse_postorder
 from rt_types.dialects.func import is_declaration
 from rt_types.lowering.ir.builder import Builder
+from rt_types.lowering.ir.fast_paths import erase as erase
+from rt_types.lowering.ir.fast_paths import ops_in as ops_in
+from rt_types.lowering.ir.fast_paths import replace_uses
 
 
 def functions(module: ModuleOp) -> list[Operation]:
@@ -22,34 +25,9 @@ def entry_block(function: Operation) -> Block:
     return function.regions[0].blocks[0]
 
 
-def ops_in(root: Operation) -> list[Operation]:
-    """What `root.walk()` gives, in a third of the time."""
-    found = [root]
-
-    def visit(owner: Operation) -> None:
-        for region in owner.regions:
-            block = region.first_block
-            while block is not None:
-                op = block.first_op
-                while op is not None:
-                    found.append(op)
-                    if op.regions:
-                        visit(op)
-                    op = op._next_op  # The property would take a third of the time.
-                block = block.next_block
-
-    visit(root)
-    return found
-
-
-def erase(op: Operation) -> None:
-    op.detach()
-    op.erase()
-
-
 def replace(op: Operation, values: Sequence[SSAValue]) -> None:
     for result, value in zip(op.results, values, strict=True):
-        result.replace_all_uses_with(value)
+        replace_uses(result, value)
     erase(op)
 
 
@@ -113,4 +91,5 @@ def values_in(function: Operation) -> Iterator[tuple[Operation, SSAValue]]:
             yield op, result
         for region in op.regions:
             for block in region.blocks:
-                yield from ((op, argument) for argument in block.args)
+                for argument in block.args:
+                    yield op, argument

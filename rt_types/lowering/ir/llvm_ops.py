@@ -32,6 +32,7 @@ _MAX_INLINE_INDEX = 1 << 28
 """Upstream keeps a constant index of `getelementptr` in 29 bits."""
 
 POINTER = llvm.LLVMPointerType()
+_UNIT = UnitAttr()
 
 
 def array_type(count: int, element: Attribute) -> Attribute:
@@ -95,7 +96,7 @@ def advance(b: Builder, pointer: SSAValue, count: Extent, element: Attribute = i
         elem_type=element,
         rawConstantIndices=array_attribute((constant or llvm.GEP_USE_SSA_VAL,), i32),
         noWrapFlags=integer_attribute(0, i32),
-        inbounds=UnitAttr(),
+        inbounds=_UNIT,
     )
 
 

@@ -5,7 +5,7 @@ one are listed in `dialects/rt/buffers.py`, and `rt-lower-memrefs` turns them in
 """
 
 from collections.abc import Collection, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 
 from xdsl.dialects.builtin import MemRefType
@@ -20,6 +20,11 @@ from rt_types.lowering.ir.sizes import size_of
 from rt_types.lowering.memref.elements import StoredElement, stored_element
 from rt_types.types.layouts import placement_of
 from rt_types.types.shaped import descriptor_view
+
+
+@lru_cache(maxsize=64)
+def _base_type(element: Attribute, memory_space: Attribute) -> MemRefType:
+    return MemRefType(element, [], memory_space=memory_space)
 
 
 class LoopBuilder(Builder):
@@ -60,7 +65,7 @@ class LoopBuilder(Builder):
                     if size is UNKNOWN
                 }
             else:
-                base = MemRefType(type.element_type, [], memory_space=type.memory_space)
+                base = _base_type(type.element_type, type.memory_space)
                 types = [base, *[INDEX] * len(static)]
                 _, *fields = self.op("memref.extract_strided_metadata", [memref], types).results
                 dynamic = {number: Index(field, self) for number, field in enumerate(fields)}

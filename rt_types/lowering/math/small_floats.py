@@ -4,6 +4,7 @@ That is any op on a float of 8 bits or fewer, and a truncation that states its r
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from xdsl.context import Context
@@ -76,6 +77,7 @@ _MOVES_BITS = ("arith.bitcast", "arith.constant", "arith.select")
 CONVERSIONS = ("arith.extf", "arith.truncf", "arith.scaling_extf", "arith.scaling_truncf")
 
 
+@lru_cache(maxsize=256)
 def _is_small(type: Attribute) -> bool:
     return isinstance(type, AnyFloat) and type.bitwidth <= 8
 

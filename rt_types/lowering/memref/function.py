@@ -14,6 +14,7 @@ from rt_types.layout.algebra.strided import MAX_RANK
 from rt_types.lowering.ir import llvm_ops
 from rt_types.lowering.ir.builder import Builder, Extent
 from rt_types.lowering.ir.editing import entry_block, erase, ops_in
+from rt_types.lowering.ir.fast_paths import replace_uses
 from rt_types.lowering.ir.sizes import check_index
 from rt_types.lowering.ir.traits import SPECULATABLE
 from rt_types.lowering.memref import elements
@@ -70,7 +71,7 @@ class FunctionLowering:
             elif isinstance(found, Unranked):
                 self._memrefs[result] = found
             else:
-                result.replace_all_uses_with(self.b.index(found))
+                replace_uses(result, self.b.index(found))
         self._lowered.append(op)
 
     def finish(self) -> None:
@@ -80,7 +81,7 @@ class FunctionLowering:
             for result in op.results:
                 if result.first_use is not None:
                     struct = self.descriptors.pack(self._memrefs[result])
-                    result.replace_all_uses_with(self.b.relabel(struct, result.type))
+                    replace_uses(result, self.b.relabel(struct, result.type))
             erase(op)
         self.scratch.release()
         for op in reversed(ops_in(self.function)):  # Most fields of a descriptor are never read.

@@ -21,14 +21,26 @@ func.func private @frame(%i: index, %u: ui8) -> (ui8, index) {
   return %u, %i : ui8, index
 }
 
-// A caller unrolls the descriptor again; an unranked one has two slots.
+// A descriptor that nothing uses whole is never packed. An unranked one has two slots.
 // CHECK-LABEL: llvm.func @outside(i64, !llvm.ptr)
 // CHECK-LABEL: llvm.func @caller(
-// CHECK: [[RANK:%.*]] = llvm.extractvalue %{{.*}}[0]
-// CHECK-NEXT: [[POINTER:%.*]] = llvm.extractvalue %{{.*}}[1]
-// CHECK-NEXT: llvm.call @outside([[RANK]], [[POINTER]])
+// CHECK-NEXT: llvm.call @outside(%u.rank, %u.descriptor)
 func.func private @outside(memref<*xf32>)
 func.func @caller(%u: memref<*xf32>) {
   func.call @outside(%u) : (memref<*xf32>) -> ()
   return
+}
+
+// A field that is no single slot still comes from the packed descriptor.
+// CHECK-LABEL: llvm.func @fields(
+// CHECK: [[WHOLE:%.*]] = llvm.insertvalue %x.strides0, %{{.*}}[4, 0]
+// CHECK-NEXT: [[SIZES:%.*]] = llvm.extractvalue [[WHOLE]][3]
+// CHECK: llvm.insertvalue %x.offset, %{{.*}}[0]
+// CHECK-NEXT: llvm.insertvalue [[SIZES]], %{{.*}}[1]
+!descriptor = !llvm.struct<(ptr, ptr, i64, array<1 x i64>, array<1 x i64>)>
+func.func @fields(%x: memref<?xf32>) -> (i64, !llvm.array<1 x i64>) {
+  %d = builtin.unrealized_conversion_cast %x : memref<?xf32> to !descriptor
+  %offset = llvm.extractvalue %d[2] : !descriptor
+  %sizes = llvm.extractvalue %d[3] : !descriptor
+  return %offset, %sizes : i64, !llvm.array<1 x i64>
 }
