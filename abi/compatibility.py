@@ -8,8 +8,8 @@ from xdsl.dialects.builtin import IndexType, MemRefType, NoneAttr
 from xdsl.ir import Attribute
 
 from rt_types.abi.conventions import find_convention
-from rt_types.abi.interface import FRESH
 from rt_types.abi.report import SCHEMA_VERSION, Report, leaves_of
+from rt_types.abi.summaries import FRESH
 from rt_types.abi.targets import find_target
 from rt_types.layout.algebra.strided import UNKNOWN
 from rt_types.types import AsyncValueType

@@ -8,8 +8,9 @@ from xdsl.ir import Operation
 
 from rt_types.abi import attributes
 from rt_types.abi.conventions import UNROLLED, Convention
-from rt_types.abi.interface import Interface, Summary, declared_summary, imports_of
+from rt_types.abi.interface import Interface, declared_summary, imports_of
 from rt_types.abi.report import SCHEMA_VERSION, Report, Reporter, leaves_of, or_error
+from rt_types.abi.summaries import Summary
 from rt_types.abi.targets import find_target
 from rt_types.abi.values import storage_of
 from rt_types.dialects.func import (

@@ -11,13 +11,14 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from xdsl.dialects.builtin import DictionaryAttr, FunctionType, StringAttr
 from xdsl.ir import Attribute, Operation
 
 from rt_types.abi.attributes import EXTENSIONS, is_bare, is_exported
 from rt_types.abi.conventions import DEFAULT_SYMBOLS, Convention, chosen_convention
+from rt_types.abi.summaries import ANY, Global, Ownership, Summary
 from rt_types.abi.targets import DEFAULT_INDEX_BITS, find_target
 from rt_types.dialects import func
 from rt_types.dialects.syntax.scanner import Header
@@ -31,39 +32,10 @@ from rt_types.types.tensors import AnyTensorType
 MAGIC = b"\0rt-types record\0"
 VERSION = 1
 
-FRESH, ARGUMENT, GLOBAL, ANY = "fresh", "argument", "global", "any"
 _RECORD = re.compile(re.escape(MAGIC) + rb'(\{"version":[^\0]*)')
 _PREFIX = re.compile(r"([A-Za-z_]\w*)?", re.ASCII)
 _OPTIONS = ("convention", "target", "index_bits", "results_to_outs", "prefix", "checked")
 _KEPT_ATTRIBUTES = ("llvm.align", "rt.layout", *EXTENSIONS)
-
-
-class Ownership(NamedTuple):
-    """Whose memory a memref result is in. A `FRESH` one shares it with no other result."""
-
-    kind: str
-    views: Sequence[int | str] = ()
-    """The arguments, by position, or the globals, by name, one of which it views."""
-
-    def under(self, convention: Convention) -> "Ownership":
-        """What a caller gets, since a convention may copy the result."""
-        is_copied = convention.returns_status or (
-            self.kind == GLOBAL and not convention.has_descriptors
-        )
-        return Ownership(FRESH) if is_copied else self
-
-
-class Summary(NamedTuple):
-    """What a function's body shows. Positions count the members of tuples."""
-
-    written: Sequence[int]
-    results: Sequence[Ownership]
-
-
-class Global(NamedTuple):
-    name: str
-    type: str
-    is_constant: bool
 
 
 @dataclass(frozen=True)

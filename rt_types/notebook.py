@@ -1,7 +1,6 @@
 """Tables for a notebook, as HTML without a style sheet. All that goes in is shown as text."""
 
 from collections.abc import Sequence
-from html import escape
 
 MAX_ROWS, MAX_CHARACTERS = 200, 500
 
@@ -28,6 +27,8 @@ def _row(tag: str, cells: Sequence[object]) -> str:
 
 
 def _text(value: object) -> str:
+    from html import escape  # Its table of entities is large, and few programs need it.
+
     text = str(value)
     return escape(printable(text[:MAX_CHARACTERS] + "..." * (len(text) > MAX_CHARACTERS)))
 

@@ -26,13 +26,14 @@ from rt_types.abi.bindings.c_types import CTypes, declaration, is_opaque
 from rt_types.abi.calculator import abi_under, storage_under
 from rt_types.abi.conventions import Convention
 from rt_types.abi.handles import C_FUNCTIONS, FREE, check_for_c, innermost
-from rt_types.abi.interface import Global, Interface, Summary
+from rt_types.abi.interface import Interface
 from rt_types.abi.native_types import struct_storage
 from rt_types.abi.non_strided import NonStrided, describe_storage
 from rt_types.abi.records import ArgumentAbi, FunctionAbi
 from rt_types.abi.report import describe_ownership
 from rt_types.abi.runtime_structs import XlaContext
 from rt_types.abi.storage import Struct
+from rt_types.abi.summaries import Global, Summary
 from rt_types.abi.targets import Target
 from rt_types.abi.values import on_memrefs, storage_of
 from rt_types.abi.xla import outs_of

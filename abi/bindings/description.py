@@ -16,8 +16,9 @@ from rt_types.abi.bindings.c_placement import Formula, expand
 from rt_types.abi.calculator import abi_under
 from rt_types.abi.conventions import STATUS
 from rt_types.abi.handles import check_for_c, innermost, is_handle
-from rt_types.abi.interface import Global, Interface, declared_summary, imports_of
+from rt_types.abi.interface import Interface, declared_summary, imports_of
 from rt_types.abi.non_strided import NonStrided
+from rt_types.abi.summaries import Global
 from rt_types.abi.targets import Target
 from rt_types.abi.values import address_space, as_memref, on_memrefs
 from rt_types.dialects.common import reading

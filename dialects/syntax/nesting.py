@@ -7,9 +7,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rt_types.dialects.syntax.parser import MAX_REGION_NESTING
 from rt_types.errors import CompileError
 from rt_types.locking import hold_during_fork
+
+MAX_REGION_NESTING = 128
 
 _FRAMES_PER_REGION = 24
 _OBJECTS_PER_COLLECTION = 100_000

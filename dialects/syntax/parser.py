@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
-from difflib import get_close_matches
 from functools import partial
 from operator import itemgetter
 from typing import Any, NoReturn, TypeVar
@@ -22,6 +21,7 @@ from rt_types.dialects.common.definitions import keep_as_attribute
 from rt_types.dialects.supported import UnsupportedError, is_supported, known_remedy, remedy_for
 from rt_types.dialects.syntax.blobs import Bytes
 from rt_types.dialects.syntax.literals import DENSE_BODY, dense_attribute, pack_number
+from rt_types.dialects.syntax.nesting import MAX_REGION_NESTING
 from rt_types.dialects.syntax.resources import RESOURCES, entry_of
 from rt_types.dialects.syntax.scripts import (
     NEXT_STATEMENT,
@@ -37,8 +37,6 @@ from rt_types.types.conversions import TORCH_SCALARS
 from rt_types.types.foreign import verbatim
 from rt_types.types.lexer import STRING
 from rt_types.types.parser import TypeParser, explain
-
-MAX_REGION_NESTING = 128
 
 _A = TypeVar("_A", bound=Attribute)
 
@@ -303,6 +301,8 @@ class ModuleParser(TypeParser):
         return self.ctx.get_optional_op(name, dialect_stack=stack) or self._refuse_op(name)
 
     def _refuse_op(self, name: str) -> NoReturn:
+        from difflib import get_close_matches  # Only an error needs it.
+
         known = [op.name for op in self.ctx.loaded_ops if is_supported(op.name)]
         known += [other.removeprefix("func.") for other in known if other.startswith("func.")]
         close = get_close_matches(name, known, n=1, cutoff=0.8)

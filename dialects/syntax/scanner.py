@@ -17,7 +17,8 @@ from rt_types.dialects.common.places import place, position_of
 from rt_types.dialects.func import FuncOp, check_function, parse_function, signature_of
 from rt_types.dialects.rt.constraints import check_constraints
 from rt_types.dialects.rt.ops import ExportOp
-from rt_types.dialects.syntax.parser import MAX_REGION_NESTING, ModuleParser
+from rt_types.dialects.syntax.nesting import MAX_REGION_NESTING
+from rt_types.dialects.syntax.parser import ModuleParser
 from rt_types.dialects.syntax.text import Text
 from rt_types.errors import ParseError
 from rt_types.types.lexer import STRING

@@ -7,8 +7,8 @@ from rt_types.dialects.common.reading import FUNCTIONS
 from rt_types.dialects.common.verifier import verify
 from rt_types.dialects.func import argument_names
 from rt_types.dialects.registry import new_context, new_context_with_plugins, plugins
-from rt_types.dialects.syntax.nesting import room_to_nest
-from rt_types.dialects.syntax.parser import MAX_REGION_NESTING, ModuleParser
+from rt_types.dialects.syntax.nesting import MAX_REGION_NESTING, room_to_nest
+from rt_types.dialects.syntax.parser import ModuleParser
 from rt_types.dialects.syntax.resources import adopt_blobs
 from rt_types.dialects.syntax.text import Source, Text, read_text
 from rt_types.errors import ParseError

@@ -1,7 +1,6 @@
 """MLIR text from a string, a file or a stream. It needs no xDSL, and so neither does a cache hit."""
 
 import codecs
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,6 +21,7 @@ from rt_types.dialects.syntax.blobs import (
     chunks_of,
 )
 from rt_types.dialects.syntax.jax_programs import FROM_JAX, blobs_of, is_jax_program
+from rt_types.digests import digest_of
 from rt_types.errors import ArgumentError, Error, ParseError
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Text:
 
     def key(self) -> tuple[object, ...]:
         """Plain values that are equal only for equal texts."""
-        return self.content, *((at, hashlib.sha256(data).hexdigest()) for at, data in self.blobs)
+        return self.content, *((at, digest_of([data])) for at, data in self.blobs)
 
 
 Source: TypeAlias = str | bytes | os.PathLike[str] | ModuleOp | Text

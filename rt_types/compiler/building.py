@@ -15,7 +15,8 @@ from xdsl.ir import Operation
 
 from rt_types.abi.bindings.c_names import is_in_libc
 from rt_types.abi.handles import C_FUNCTIONS, FREE, IS_CHECKED
-from rt_types.abi.interface import Global, Interface
+from rt_types.abi.interface import Interface
+from rt_types.abi.summaries import Global
 from rt_types.abi.targets import Target
 from rt_types.compiler import driver, outputs
 from rt_types.compiler.artifact import Options

@@ -5,7 +5,6 @@ then renamed, so processes share the folder without locks. No fault of the disk 
 code is compiled again.
 """
 
-import hashlib
 import os
 import pickle
 import re
@@ -22,6 +21,7 @@ from typing import Any, TypeVar
 import llvmlite.binding as llvm
 import numpy as np
 
+from rt_types.digests import DIGEST_BYTES, digest_of
 from rt_types.lazy import FIRST_IMPORT_TIME
 from rt_types.locking import LOCK, once
 
@@ -29,7 +29,6 @@ MAX_BYTES = 512 << 20
 MAX_ENTRIES = 4096
 
 _T = TypeVar("_T")
-_CHECKSUM_BYTES = 32
 _ENTRY = re.compile(r"[0-9a-f]{64}\.rt(\.[0-9a-f]+)?")
 """With the second suffix it is being written, or its writer has died."""
 _TRIMS_TO_FILL = 64
@@ -81,7 +80,7 @@ def compiling(use_cache: bool) -> Iterator[None]:
 
 def key_of(*parts: object) -> str:
     """A digest of plain values."""
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+    return digest_of([ascii(parts).encode()]).hex()
 
 
 def fetch(key: str, make: Callable[[], _T], is_valid: Callable[[_T], bool] = bool) -> _T:
@@ -119,16 +118,13 @@ def _is_private(status: os.stat_result) -> bool:
 
 
 def _checksum(path: Path, parts: Sequence[bytes]) -> bytes:
-    digest = hashlib.sha256(path.name.encode())
-    for part in parts:
-        digest.update(part)
-    return digest.digest()
+    return digest_of([path.name.encode(), *parts])
 
 
 def _read(path: Path) -> bytes | None:
     with suppress(OSError), path.open("rb") as file:
         if _is_private(status := os.fstat(file.fileno())) and status.st_size <= MAX_BYTES:
-            checksum, data = file.read(_CHECKSUM_BYTES), file.read()
+            checksum, data = file.read(DIGEST_BYTES), file.read()
             with suppress(OSError):
                 os.utime(path)
             return data if checksum == _checksum(path, [data]) else None
@@ -167,15 +163,17 @@ def _fingerprint() -> str:
 
     Our own files are read whole, since an editable install changes them under one version.
     """
-    digest = hashlib.sha256()
-    for path in _sources():
-        with open(path, "rb", buffering=0) as file:
-            digest.update(file.read())
+    digest = digest_of(map(_content, _sources()))
     installed = [(str(home), _version_at(home)) for home in map(_home_of, ("xdsl", "ml_dtypes"))]
     cpu = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
     llvmlite = sys.modules["llvmlite"].__version__, llvm.llvm_version_info
     python = sys.version, object.__basicsize__
-    return key_of(digest.hexdigest(), installed, cpu, llvmlite, np.__version__, python)
+    return key_of(digest, installed, cpu, llvmlite, np.__version__, python)
+
+
+def _content(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
 
 
 def _version_at(home: Path) -> Sequence[object]:

@@ -10,11 +10,11 @@ from rt_types.abi.attributes import conventions_of, is_exported
 from rt_types.abi.calculator import abi_under, as_written
 from rt_types.abi.conventions import find_convention
 from rt_types.abi.handles import has_handles, is_handle
-from rt_types.abi.interface import Global, Summary
 from rt_types.abi.packing.specs import Spec
 from rt_types.abi.packing.tuples import nest, nesting_of
 from rt_types.abi.queries import as_signature
 from rt_types.abi.records import FunctionAbi
+from rt_types.abi.summaries import Global, Summary
 from rt_types.abi.targets import Target
 from rt_types.abi.values import spec_of
 from rt_types.compiler.artifact import Export

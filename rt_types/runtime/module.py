@@ -14,6 +14,7 @@ from rt_types.compiler.constants.storage import Storage, names_of
 from rt_types.compiler.plan import CallPlan
 from rt_types.dialects.syntax.blobs import Blobs
 from rt_types.dialects.syntax.jax_programs import is_jax_program
+from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.text import Source, Text, read_text
 from rt_types.errors import ArgumentError, NoSuchFunctionError
 from rt_types.foreign.dynamo import untraced
@@ -239,9 +240,12 @@ def _lowered(
 
 
 def _compiled(source: Source, options: Options, linker: Linker, blobs: Blobs) -> Artifact:
-    from rt_types.compiler.units import with_object_code
+    # No collection scans the compiler while it is imported, and one at the end frees the module.
+    with room_to_nest():
+        from rt_types.compiler.units import with_object_code
 
-    return with_object_code(_lowered(source, options, linker, blobs)[1])
+        artifact = _lowered(source, options, linker, blobs)[1]
+    return with_object_code(artifact)
 
 
 def _known(module: Module, name: str) -> str:

@@ -14,7 +14,7 @@ import rt_types as rt
 from rt_types.dialects.func import argument_names
 from rt_types.dialects.syntax import source
 from rt_types.dialects.syntax.blobs import MAX_SOURCE_BYTES
-from rt_types.dialects.syntax.parser import MAX_REGION_NESTING
+from rt_types.dialects.syntax.nesting import MAX_REGION_NESTING
 from rt_types.dialects.syntax.printer import print_module
 
 SNIPPETS = {

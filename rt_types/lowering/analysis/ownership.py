@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from rt_types.abi.interface import ANY, ARGUMENT, FRESH, GLOBAL, Ownership
+from rt_types.abi.summaries import ANY, ARGUMENT, FRESH, GLOBAL, Ownership
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.flow import forwarded_operands
 from rt_types.dialects.func import is_declaration, result_attributes, signature_of

@@ -16,7 +16,7 @@ from rt_types.abi.attributes import check_call, conventions_of, is_exported
 from rt_types.abi.calculator import abi_under
 from rt_types.abi.conventions import chosen_convention
 from rt_types.abi.handles import innermost
-from rt_types.abi.interface import FRESH
+from rt_types.abi.summaries import FRESH
 from rt_types.abi.values import storage_of
 from rt_types.dialects.common import reading
 from rt_types.dialects.common.verifier import symbols_of

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from rt_types.dialects.syntax.parser import MAX_REGION_NESTING
+from rt_types.dialects.syntax.nesting import MAX_REGION_NESTING
 from rt_types.lowering.ir.builder import INDEX, Builder, Extent, refuse
 from rt_types.lowering.ir.symbols import PARALLEL
 

@@ -10,11 +10,11 @@ from xdsl.dialects.builtin import (
     VectorType,
     i1,
 )
-from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
 from xdsl.ir import Operation, SSAValue
 
 from rt_types.abi.conventions import chosen_convention
 from rt_types.dialects.common import reading
+from rt_types.dialects.vector.attributes import KindAttr
 from rt_types.lowering.ir.builder import Builder
 from rt_types.lowering.ir.constants import number
 from rt_types.lowering.ir.editing import ops_in
@@ -39,9 +39,7 @@ class CheckDivision(TargetPass):
 
 def _require_all(b: Builder, holds: SSAValue, message: str) -> None:
     if isinstance(holds.type, VectorType):
-        holds = b.value(
-            "vector.reduction", [holds], i1, kind=CombiningKindAttr(CombiningKindFlag.AND)
-        )
+        holds = b.value("vector.reduction", [holds], i1, kind=KindAttr("and"))
     b.check(holds, message)
 
 

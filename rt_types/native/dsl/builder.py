@@ -4,7 +4,6 @@ An operation takes an `Operand`, or a Python constant, which adopts the type tha
 Each raises `TypeError` if its operands do not suit it.
 """
 
-import hashlib
 import inspect
 import struct
 from collections.abc import Sequence
@@ -30,6 +29,7 @@ from rt_types.abi.native_types import (
     struct_storage,
 )
 from rt_types.abi.targets import Target
+from rt_types.digests import digest_of
 from rt_types.native.dsl.declarations import (
     NULL,
     Config,
@@ -208,7 +208,7 @@ class Builder:
         raise TypeError(f"{number} does not fit {describe(type)}")
 
     def constant(self, data: bytes, align_bytes: int) -> Value:
-        name = f"rt.constant.{hashlib.sha256(data).hexdigest()[:16]}.{align_bytes}"
+        name = f"rt.constant.{digest_of([data])[:8].hex()}.{align_bytes}"
         content = f"[{len(data)} x i8] {byte_array(data)}, align {align_bytes}"
         self.f.module.definitions[name] = (
             f"{symbol(name)} = private unnamed_addr constant {content}"

@@ -15,8 +15,6 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.common.verifier import symbols_of, verify
 from rt_types.dialects.supported import is_supported
 from rt_types.dialects.syntax.sparse import SparseAttr
-from rt_types.lowering.frontend.legalize.llvm_instructions import legalize_instructions
-from rt_types.lowering.frontend.legalize.llvm_symbols import legalize_symbols
 from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.constants import constant_global
 from rt_types.lowering.ir.editing import ops_in, replace
@@ -44,7 +42,10 @@ class Legalize(TargetPass):
             elif _is_sparse_constant(inner):
                 _outline_sparse_constant(inner, op, names)
             has_llvm |= inner.dialect_name() == "llvm"
-        if has_llvm:
+        if has_llvm:  # Few programs need these.
+            from rt_types.lowering.frontend.legalize.llvm_instructions import legalize_instructions
+            from rt_types.lowering.frontend.legalize.llvm_symbols import legalize_symbols
+
             target = self.machine_for(op)
             legalize_instructions(op, legalize_symbols(op, target), target)
             verify(op)

@@ -22,7 +22,8 @@ from rt_types.dialects.common.places import position_of
 from rt_types.dialects.func import signature_of
 from rt_types.dialects.registry import new_context
 from rt_types.dialects.rt.constraints import LAYOUT
-from rt_types.dialects.syntax.parser import MAX_REGION_NESTING, ModuleParser
+from rt_types.dialects.syntax.nesting import MAX_REGION_NESTING
+from rt_types.dialects.syntax.parser import ModuleParser
 from rt_types.dialects.syntax.text import Text
 from rt_types.errors import Error, ParseError
 from rt_types.layout.xla.values import Layout
