@@ -20,7 +20,7 @@ from pathlib import Path
 import pytest
 import upstream
 
-from rt_types.lowering.pipeline import PASSES
+from rt_types.lowering.passes import PASSES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -14,7 +14,7 @@ import click
 from click.testing import CliRunner
 
 from rt_types.cli import main
-from rt_types.lowering.pipeline import PASSES
+from rt_types.lowering.passes import PASSES
 
 LISTED = Path(__file__).with_name("public_interface.txt")
 PACKAGES = "rt_types rt_types.abi rt_types.dialects rt_types.layout rt_types.types".split()
@@ -94,7 +94,7 @@ def names():
 def passes():
     for name, kind in PASSES.items():
         yield f"pass {name}"
-        for option in dataclasses.fields(kind):
+        for option in dataclasses.fields(kind.load()):
             yield f"pass {name} {option.name}={option.default!r}"
 
 

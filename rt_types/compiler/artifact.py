@@ -15,8 +15,8 @@ from rt_types.errors import CompileError, cannot_compile
 
 if TYPE_CHECKING:
     from rt_types.abi.ffi import Handler
-    from rt_types.abi.interface import Global, Summary
     from rt_types.abi.packing.stored import NDArray
+    from rt_types.abi.summaries import Global, Summary
     from rt_types.dialects.syntax.text import Text
     from rt_types.native.ir_text import ModuleText
 
@@ -234,6 +234,8 @@ class Artifact:
     """The functions that are compiled together, at the first call of any."""
     object_code: ObjectCode = field(default_factory=ObjectCode)
     """What is loaded at once: the globals, and the functions too if they make one unit."""
+    dispatchers: frozenset[str] = frozenset()
+    """The symbols of the functions that have nothing to optimise outside their closures."""
     constants: Sequence[Constant] = ()
     summaries: Mapping[str, Summary] = field(default_factory=dict)
     globals: Sequence[Global] = ()

@@ -17,7 +17,8 @@ from rt_types.compiler.sources import read_program
 from rt_types.dialects.syntax.blobs import Blobs
 from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.text import Source, Text
-from rt_types.lowering import pipeline
+from rt_types.lowering import passes
+from rt_types.lowering.analysis.dispatchers import dispatchers
 from rt_types.lowering.emit.module import emit
 from rt_types.lowering.frontend.type_conversion import convert_types
 from rt_types.lowering.ir.symbols import SUPPORT
@@ -38,7 +39,7 @@ def as_loops(text: Text, target: Target | None, rules: tuple[str, ...]) -> tuple
     module = read_program(text, keeps_unknown=bool(rules))
     target = target or host_target(functions_in(module))
     with room_to_nest():
-        run_passes(module, pipeline.STRUCTURE_PASSES, target, map=rules)
+        run_passes(module, passes.STRUCTURE_PASSES, target, map=rules)
     return module, target
 
 
@@ -56,22 +57,22 @@ def lower(
     can_fuse = has_fma(target.architecture, codegen.features_of(options.cpu))
     flags: dict[str, Any] = options._asdict() | {"free_entry": not is_library, "has_fma": can_fuse}
 
-    def run(passes: Sequence[pipeline.PassClass]) -> None:
-        run_passes(module, passes, target, **flags)
+    def run(steps: Sequence[passes.Pass]) -> None:
+        run_passes(module, steps, target, **flags)
 
     with room_to_nest():
         # From what tools print to the dialects that the other passes know.
         table.bind(options.resources)
-        run(pipeline.FLATTENING_PASSES)
+        run(passes.FLATTENING_PASSES)
         importing.link_private_globals(module, target, linker, imports)
-        run(pipeline.LEGALIZING_PASSES)
+        run(passes.LEGALIZING_PASSES)
 
         # A native handler becomes a declaration, and a Python one stays an `rt.call`.
         callbacks = importing.link_custom_calls(module, target, linker, imports)
 
         # Layouts, fusion and buffers, down to loops over memrefs. The analyses read those.
         table.fold()
-        run(pipeline.LOOP_PASSES)
+        run(passes.LOOP_PASSES)
         table.lay_out()
         facts = planning.analyze(module, target)
         exports = planning.exports_of(module, target, facts)
@@ -83,7 +84,7 @@ def lower(
         if options.handler:
             artifact = handler_artifact(module, target, options, exports, imports, run)
         else:
-            run(pipeline.LIBRARY_PASSES if is_library else pipeline.DESCRIPTOR_PASSES)
+            run(passes.LIBRARY_PASSES if is_library else passes.DESCRIPTOR_PASSES)
             artifact = emit_artifact(module, target, options, exports, imports, call_sites, facts)
     return replace(
         artifact, constants=list(table.constants()), summaries=summaries, globals=globals
@@ -96,7 +97,7 @@ def handler_artifact(
     options: Options,
     exports: Mapping[str, Export],
     imports: Imports,
-    run: Callable[[Sequence[pipeline.PassClass]], None],
+    run: Callable[[Sequence[passes.Pass]], None],
 ) -> Artifact:
     """That of a handler for XLA, from loops over memrefs."""
     from rt_types.lowering.calls import ffi  # Few programs need it.
@@ -107,9 +108,9 @@ def handler_artifact(
     ffi.add_handler(
         module, options.handler, [p.position for p in plan.parameters if p.is_written], target
     )
-    run(pipeline.DESCRIPTOR_PASSES[:-2])
+    run(passes.DESCRIPTOR_PASSES[:-2])
     ffi.export_handler(module, target)
-    run(pipeline.DESCRIPTOR_PASSES[-2:])
+    run(passes.DESCRIPTOR_PASSES[-2:])
     return emit_artifact(module, target, options, {}, imports)
 
 
@@ -131,6 +132,5 @@ def emit_artifact(
     units = [[n for n in names if n in taking], *([n] for n in names if n not in taking)]
     has_variables = any(known.variables for known in facts.values())
     units = [unit for unit in units if unit]
-    return Artifact(
-        target, options, exports, imports, call_sites, has_variables, support, ir, units
-    )
+    parts = target, options, exports, imports, call_sites, has_variables, support, ir, units
+    return Artifact(*parts, dispatchers=dispatchers(module))

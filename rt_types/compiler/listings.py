@@ -11,7 +11,7 @@ def listing(artifact: Artifact, names: Collection[str], as_assembly: bool) -> st
     """These functions and what they reach, after the JIT's passes and without its entry points."""
     machine, ir = codegen.host_machine(artifact.options.cpu), artifact.ir
     assert ir is not None
-    with codegen.linked(machine, str(ir), support.kernel_ir(artifact, ir.declarations)) as module:
+    with codegen.linked(machine, str(ir), str(support.ir_for(artifact, ir))) as module:
         exports = {INITIALIZER, *(mangled(FUNCTION, name) for name in names)}
         codegen.optimize(machine, module, exports, late=support.late_ir(artifact))
         return str(machine.emit_assembly(module) if as_assembly else module)

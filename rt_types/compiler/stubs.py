@@ -21,8 +21,8 @@ from rt_types.abi.calculator import abi_under
 from rt_types.abi.conventions import UNROLLED, Convention
 from rt_types.abi.ffi import Handler
 from rt_types.abi.handles import has_handles, is_handle
-from rt_types.abi.interface import FRESH, Summary
 from rt_types.abi.packing.specs import MemRefSpec
+from rt_types.abi.summaries import FRESH, Summary
 from rt_types.abi.targets import Target
 from rt_types.abi.values import on_memrefs, storage_of
 from rt_types.abi.xla import outs_of
@@ -52,7 +52,8 @@ from rt_types.lowering.ir.llvm_ops import POINTER
 from rt_types.lowering.ir.outlining import new_function, start_function
 from rt_types.lowering.ir.symbols import FUNCTION, mangled
 from rt_types.lowering.memref.values import Descriptors
-from rt_types.lowering.pipeline import DESCRIPTOR_PASSES, run_passes
+from rt_types.lowering.passes import DESCRIPTOR_PASSES
+from rt_types.lowering.pipeline import run_passes
 from rt_types.lowering.tasks.outlining import start_task
 from rt_types.lowering.tensor.bufferization.boundaries import holds_tensor, mark_signature
 from rt_types.lowering.tensor.bufferization.buffers import copy_of

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from rt_types.compiler.artifact import IS_VARIABLE, Artifact, ObjectCode
-from rt_types.compiler.entry.function import emit_entry, emit_is_variable
+from rt_types.compiler.entry.function import emit_entry, emit_is_variable, inlines_kernel
 from rt_types.compiler.llvm import codegen, support
 from rt_types.lowering.ir.symbols import FFI_HANDLER, INITIALIZER
 from rt_types.native.ir_text import ModuleText
@@ -29,7 +29,7 @@ def with_object_code(artifact: Artifact) -> Artifact:
         common += sorted({symbol for symbol, _ in variables} & ir.references.keys())
         code = _compile(artifact, ir, list(artifact.plans), common)
         return replace(artifact, ir=None, units=(), object_code=code)
-    codegen.check(artifact.options.cpu, str(ir), support.kernel_ir(artifact, ir.declarations))
+    codegen.check(artifact.options.cpu, str(ir), str(support.ir_for(artifact, ir)))
     if not (shared := [*ir.references, *common]):
         return artifact
     code = _compile(artifact, _reached_from(ir, shared), [], shared)
@@ -50,16 +50,19 @@ def _compile(
     glue, symbols = ModuleText(), (*entries.values(), *shared)
     for name, entry in entries.items():
         emit_entry(glue, artifact.plans[name], entry, RUN_LOOPS in artifact.support)
-    ir.declarations = glue.declarations | ir.declarations  # The entries need support code too.
+    needs = [*glue.declarations]
+    glue.include(support.ir_for(artifact, glue))
+    inlined = (artifact.plans[name] for name in names if inlines_kernel(artifact.plans[name]))
+    unoptimized = artifact.dispatchers & {plan.symbol for plan in inlined}
     image = codegen.object_file(
         str(ir),
-        support.kernel_ir(artifact, ir.declarations),
+        str(support.ir_for(artifact, ir)),
         exports=symbols,
         cpu=artifact.options.cpu,
-        glue=codegen.Glue(str(glue), glue.declarations),
+        glue=codegen.Glue(str(glue), needs, unoptimized),
         late=support.late_ir(artifact),
     )
-    return ObjectCode((image, *support.heap_images(artifact, image)), symbols, entries)
+    return ObjectCode((image, *support.precompiled_images(artifact, image)), symbols, entries)
 
 
 def _reached_from(whole: ModuleText, roots: Iterable[str]) -> ModuleText:

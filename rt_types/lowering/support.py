@@ -20,6 +20,7 @@ MARK = "rt.support"
 
 CONTEXT = KernelContextType()
 
+_NAMING = {"func.call": "callee", "llvm.mlir.addressof": "global_name"}
 _TYPES: dict[object, Attribute] = {
     bool: i1, int: i64, float: f64, Context: CONTEXT, Failure: CONTEXT,
 }  # fmt: skip
@@ -53,8 +54,8 @@ def is_support(function: Operation) -> bool:
 
 
 def declare_called(module: ModuleOp) -> None:
-    """Declare the support functions that `module` calls and does not have yet."""
-    called = {reading.text(op, "callee") for op in ops_in(module) if op.name == "func.call"}
+    """Declare the support functions that `module` names and does not have yet."""
+    called = {reading.text(op, _NAMING[op.name]) for op in ops_in(module) if op.name in _NAMING}
     for name in filter(catalog.find, sorted(called.difference(symbols_of(module)))):
         declaration = new_function(name, FunctionType.from_lists(*_signature(name)), Region())
         declaration.attributes[MARK] = UnitAttr()

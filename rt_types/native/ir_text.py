@@ -99,6 +99,10 @@ class ModuleText:
             name, f"declare {returns} {symbol(name)}({listed(parameters)})"
         )
 
+    def include(self, other: ModuleText) -> None:
+        self.definitions |= other.definitions
+        self.declarations |= other.declarations
+
     @contextmanager
     def function(
         self,

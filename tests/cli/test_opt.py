@@ -4,7 +4,7 @@ import re
 
 from kernels import doubling
 
-from rt_types.lowering.pipeline import ALL_PASSES
+from rt_types.lowering.passes import ALL_PASSES
 
 SOURCE = doubling("memref<?x?xf32>")
 OPTIONAL = ("rt-allow-fastmath", "rt-results-to-outs", "rt-guard-exports")

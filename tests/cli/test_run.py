@@ -152,7 +152,7 @@ def test_a_random_float_is_never_zero(run):
 def test_ctrl_c_does_not_wait_for_the_compiler(tmp_path):
     """Python's own handler would run only once native code has returned, and exit with 1."""
     (tmp_path / "k.mlir").write_text(identity("f32"))
-    interrupted = """import signal, rt_types.cli, rt_types.lowering.pipeline as p
+    interrupted = """import signal, rt_types.cli, rt_types.lowering.legality as p
 p.CheckLowered.apply = lambda *_: signal.raise_signal(signal.SIGINT)
 rt_types.cli.main(["run", "k.mlir", "2"])"""
     options = {"cwd": tmp_path, "env": os.environ | {"RT_TYPES_CACHE": "0"}}
@@ -166,7 +166,7 @@ def test_each_timed_call_gets_the_first_values(run):
 
 def test_a_long_compilation_shows_its_step_on_a_terminal(tmp_path):
     (tmp_path / "[bold].mlir").write_text(identity("f32"))
-    slowed = """import time, rt_types.cli, rt_types.lowering.pipeline as p
+    slowed = """import time, rt_types.cli, rt_types.lowering.legality as p
 p.CheckLowered.apply = lambda *_: time.sleep(1.6)
 rt_types.cli.main(["run", "[bold].mlir", "2"])"""
     options = {"cwd": tmp_path, "env": os.environ | {"RT_TYPES_CACHE": "0", "TERM": "xterm"}}

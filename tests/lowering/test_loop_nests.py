@@ -16,10 +16,11 @@ from rt_types.dialects.syntax.printer import print_module
 from rt_types.dialects.syntax.source import read_module
 from rt_types.lowering.emit.module import emit
 from rt_types.lowering.loops.optimize import OptimizeLoops
-from rt_types.lowering.pipeline import ALL_PASSES, run_passes
+from rt_types.lowering.passes import ALL_PASSES, PASSES
+from rt_types.lowering.pipeline import run_passes
 
 ROUNDS = 10
-OPTIONS = [{}, {"checked": True}, {"cpu": "x86-64"}]
+OPTIONS = [{}, {"checked": True}, {"cpu": "x86-64"}, {"threads": 1}]
 TILES = ["", "", ":T(8,128)", ":T(2,4)", ":T(4,8)(2,1)", ":T(3,5)", ":T(*,4)", ":T(8)"]
 FORMS = [
     ("ij", "ij", "ij"),
@@ -321,7 +322,7 @@ def test_a_pipeline_without_the_loop_optimiser_gives_the_same_values(monkeypatch
 
 @pytest.mark.parametrize("source", [TRANSPOSED_AND_TILED, binary("add", ANY, ANY, ANY)])
 def test_optimised_loops_survive_printing(source):
-    module, count = read_module(source), ALL_PASSES.index(OptimizeLoops) + 1
+    module, count = read_module(source), ALL_PASSES.index(PASSES["rt-optimize-loops"]) + 1
     run_passes(module, ALL_PASSES[:count], find_target())
     module = read_module(print_module(module))
     run_passes(module, ALL_PASSES[count:], find_target())

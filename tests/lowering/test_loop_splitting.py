@@ -13,8 +13,8 @@ from kernels import compiled, counting, refused, same
 import rt_types as rt
 from rt_types.abi.targets import find_target
 from rt_types.dialects.syntax.source import read_module
-from rt_types.lowering.memref.lower import LowerMemRefs
-from rt_types.lowering.pipeline import ALL_PASSES, run_passes
+from rt_types.lowering.passes import ALL_PASSES, PASSES
+from rt_types.lowering.pipeline import run_passes
 
 ROUNDS = 24
 TILES = [
@@ -113,7 +113,9 @@ def test_random_walks(seed):
 def divisions(source):
     """Those in the innermost loops, with the shifts and masks that could stand for some."""
     module = read_module(source)
-    run_passes(module, ALL_PASSES[: ALL_PASSES.index(LowerMemRefs) + 1], find_target())
+    run_passes(
+        module, ALL_PASSES[: ALL_PASSES.index(PASSES["rt-lower-memrefs"]) + 1], find_target()
+    )
     loops = [op for op in module.walk() if op.name == "scf.for"]
     innermost = [loop for loop in loops if sum(op.name == "scf.for" for op in loop.walk()) == 1]
     assert innermost

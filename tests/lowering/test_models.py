@@ -8,7 +8,8 @@ import rt_types as rt
 from rt_types.abi.targets import find_target
 from rt_types.dialects.syntax.printer import print_module
 from rt_types.dialects.syntax.source import read_module
-from rt_types.lowering.pipeline import STRUCTURE_PASSES, run_passes
+from rt_types.lowering.passes import STRUCTURE_PASSES
+from rt_types.lowering.pipeline import run_passes
 
 SQUARE = "tensor<16x16xi32>"
 HELPER = f"""

@@ -12,7 +12,8 @@ from rt_types.abi.targets import find_target
 from rt_types.compiler.llvm.codegen import host_machine, linked, optimize
 from rt_types.dialects.syntax.source import read_module
 from rt_types.lowering.emit.module import emit
-from rt_types.lowering.pipeline import ALL_PASSES, run_passes
+from rt_types.lowering.passes import ALL_PASSES
+from rt_types.lowering.pipeline import run_passes
 
 M, T = "memref<4xf32>", "tensor<4xf32>"
 

@@ -7,7 +7,7 @@ import upstream
 from kernels import doubling
 from xdsl.universe import XDSL_UNIVERSE, Universe
 
-from rt_types.lowering.pipeline import PASSES
+from rt_types.lowering.passes import PASSES
 
 
 def xdsl_opt(text, *arguments):
@@ -18,10 +18,8 @@ def xdsl_opt(text, *arguments):
 def test_the_plug_in_adds_only_what_is_ours():
     everything = Universe.get_multiverse()
     assert everything.all_dialects.keys() - XDSL_UNIVERSE.all_dialects.keys() == {"async", "rt"}
-    assert {
-        name: everything.all_passes[name]()
-        for name in everything.all_passes.keys() - XDSL_UNIVERSE.all_passes.keys()
-    } == PASSES
+    added = everything.all_passes.keys() - XDSL_UNIVERSE.all_passes.keys()
+    assert {name: everything.all_passes[name]().name for name in added} == {n: n for n in PASSES}
 
 
 def test_xdsl_opt_knows_our_types():

@@ -268,3 +268,36 @@ for round in range(300):
     first = peak if round <= 20 else first
 print(peak - first)""")
     assert int(leaked) < 20_000  # KiB. To leak the parts' memory would take ten times that.
+
+
+def dispatchers_in(source, **options):
+    return rt.compile(source, **options).f.__self__.code._artifact.dispatchers
+
+
+def test_only_a_function_with_nothing_to_optimise_skips_o2():
+    matrix = "memref<?x?xf32>"
+    source = doubling(matrix)
+    caller = f"""func.func @g(%x: {matrix}) {{
+      func.call @f(%x, %x) : ({matrix}, {matrix}) -> ()
+      return
+    }}"""
+    repeated = source.replace("scf.for %i", "scf.for %k = %c0 to %m step %n {\nscf.for %i")
+    recurrence = source.replace("%src[%i, %j]", "%dst[%j, %i]")
+    assert dispatchers_in(source) == {"kernel.f"}
+    assert not dispatchers_in(source, threads=1)
+    assert not dispatchers_in(source, fastmath=True)
+    assert not dispatchers_in(source + caller)
+    assert not dispatchers_in(recurrence)
+    assert not dispatchers_in(repeated.replace("return", "}\nreturn"))
+
+
+@pytest.mark.parametrize("shift", [-3, -1, 0, 1, 3, 200])
+def test_few_iterations_and_overlaps_keep_the_written_order(shift):
+    f = compiled(doubling("memref<?x?xf32>"))
+    for shape in (0, 3), (1, 1), (2, 3), (3, 7), (2, 11), (9, 10):
+        memory, size = np.arange(400, dtype=np.float32), shape[0] * shape[1]
+        expected = memory.copy()
+        for i in range(size):
+            expected[5 + shift + i] = 2 * expected[5 + i]
+        f(*(memory[start : start + size].reshape(shape) for start in (5, 5 + shift)))
+        same(memory, expected)

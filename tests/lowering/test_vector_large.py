@@ -10,7 +10,8 @@ import rt_types as rt
 from rt_types.abi.targets import find_target
 from rt_types.dialects.syntax.printer import print_module
 from rt_types.dialects.syntax.source import read_module
-from rt_types.lowering.pipeline import ALL_PASSES, run_passes
+from rt_types.lowering.passes import ALL_PASSES
+from rt_types.lowering.pipeline import run_passes
 
 # The memref's shape, the start and the shape of the box, the order of the vector's axes, the
 # element, and whether there is a mask.

@@ -9,7 +9,8 @@ import rt_types as rt
 from rt_types.abi.targets import find_target
 from rt_types.dialects.syntax.printer import print_module
 from rt_types.dialects.syntax.source import read_module
-from rt_types.lowering.pipeline import ALL_PASSES, run_passes
+from rt_types.lowering.passes import ALL_PASSES
+from rt_types.lowering.pipeline import run_passes
 
 ZERO = "%c0 = arith.constant 0 : index"
 MATMUL = """{

@@ -19,16 +19,15 @@ from rt_types.dialects.syntax.nesting import room_to_nest
 from rt_types.dialects.syntax.parser import ModuleParser
 from rt_types.dialects.syntax.text import Text
 from rt_types.layout.algebra.tiling import ceil_div, slot_count
-from rt_types.lowering.calls.custom_calls import LinkCustomCalls
 from rt_types.lowering.ir.editing import defined_by, definitions
 from rt_types.lowering.ir.target_pass import blaming
-from rt_types.lowering.pipeline import STRUCTURE_PASSES, run_passes
+from rt_types.lowering.passes import PASSES, STRUCTURE_PASSES
+from rt_types.lowering.pipeline import run_passes
 from rt_types.lowering.tensor.assignment.assign_layouts import assign
 from rt_types.lowering.tensor.assignment.graph import Graph, Node, reasons
 from rt_types.lowering.tensor.assignment.rewriting import Copy
 from rt_types.lowering.tensor.bitcasts import is_bitcast, reshape_of, transpose_of
 from rt_types.lowering.tensor.explain_fusion import fused_copies
-from rt_types.lowering.tensor.outline_repeats import OutlineRepeats
 from rt_types.types.tensors import layout_of, with_layout
 
 _WRAPPED = re.compile(r"%\$(\S+)\$([0-9]*)")
@@ -62,12 +61,18 @@ def _read_with_names(text: Text, keeps_unknown: bool) -> ModuleOp:
 
 
 def explanation(text: Text, exported: bool, rules: tuple[str, ...] = ()) -> Report:
-    target, earlier = find_target(), STRUCTURE_PASSES[: STRUCTURE_PASSES.index(OutlineRepeats)]
+    target, earlier = (
+        find_target(),
+        STRUCTURE_PASSES[: STRUCTURE_PASSES.index(PASSES["rt-outline-repeats"])],
+    )
     with room_to_nest():
         module = read_program(text) if is_stablehlo(text) else _read_with_names(text, bool(rules))
         # In the JIT a custom call is assumed to be a Python handler, which needs no linking.
         run_passes(
-            module, [p for p in earlier if exported or p is not LinkCustomCalls], target, map=rules
+            module,
+            [p for p in earlier if exported or p.name != "rt-link-custom-calls"],
+            target,
+            map=rules,
         )
         functions = _Explainer(module, *assign(module, not exported), target).functions()
     return {"schema_version": SCHEMA_VERSION, "is_exported": exported, "functions": functions}

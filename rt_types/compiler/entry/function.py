@@ -54,6 +54,10 @@ def emit_entry(text: ModuleText, plan: CallPlan, name: str, uses_pool: bool) -> 
         _run(f, plan, kernel, record, f.load("ptr", owners), uses_pool)
 
 
+def inlines_kernel(plan: CallPlan) -> bool:
+    return not _is_wide(plan) and len(plan.results) < MAX_DIRECT_RESULTS
+
+
 def _is_wide(plan: CallPlan) -> bool:
     return len(plan.parameters) + len(plan.results) > _MAX_OPTIMIZED_VALUES
 
@@ -92,14 +96,14 @@ def _run(
     f: FunctionText, plan: CallPlan, kernel: Value, record: Value, owners: Value, uses_pool: bool
 ) -> None:
     context = f.stack(CONTEXT_BYTES)
-    f.call("void", "rt.open", context)
     arguments = _arguments(f, plan, record, context)
     thread = f.stack(8)
     f.store(NULL, thread)
     with f.when(_is_long(f, plan, arguments)):
         if uses_pool:
-            f.require(f.call("i1", "py.load_pool"), "failed")
+            f.require(f.call("i1", "py.load_pool"), "closed")
         f.store(f.call("ptr", "PyEval_SaveThread"), thread)
+    f.call("void", "rt.open", context)
     results, has_succeeded = _call_kernel(f, plan, context, arguments)
     saved = f.load("ptr", thread)
     with f.when(f.compare(saved, "ne", NULL)):
@@ -114,6 +118,8 @@ def _run(
     f.do("br label %failed")
     f.start("failed")
     f.call("void", "rt.close", context)
+    f.do("br label %closed")
+    f.start("closed")
     f.do(f"ret {NULL}")
 
 
@@ -145,7 +151,7 @@ def _call_kernel(
         *results, status = (f.offset(memory, at) for at in frame.offsets_bytes.values())
         return results, f.load("i1", status)
     returns = storage_text(frame) if plan.results else "i1"
-    returned = f.call(returns, plan.symbol, *slots, traits="alwaysinline" * (not _is_wide(plan)))
+    returned = f.call(returns, plan.symbol, *slots, traits="alwaysinline" * inlines_kernel(plan))
     if not plan.results:
         return [], returned
     parts = [storage for _, storage in frame.members]

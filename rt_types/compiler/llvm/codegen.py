@@ -111,6 +111,8 @@ class Glue(NamedTuple):
 
     text: str
     needs: Collection[str]
+    unoptimized: Collection[str]
+    """Functions that it inlines, and for which the cleanup after that is enough."""
 
 
 LateIR = Callable[[Any], str | None]
@@ -129,10 +131,12 @@ def object_file(
     """Object code for this process."""
     machine = host_machine(cpu)
     with linked(machine, text, *libraries) as module:
+        for name in glue.unoptimized if glue else ():
+            for attribute in "noinline", "optnone":
+                module.get_function(name).add_function_attribute(attribute)
         optimize(machine, module, {*exports, *(glue.needs if glue else ())}, vectorize, late)
         if glue:
-            # The first cleanup shows whether anything can fail, and so needs the context.
-            _inline(machine, module, _parse(machine, glue.text, module._context), exports, 2)
+            _inline(machine, module, _parse(machine, glue.text, module._context), exports, True)
         image: bytes = machine.emit_object(module)
     return image
 
@@ -163,23 +167,27 @@ def optimize(
     if late and (text := late(module)) is not None:
         library = _parse(machine, text, module._context)
         optimize(machine, library, [f.name for f in library.functions], vectorize=False)
-        _inline(machine, module, library, exports, cleanups=0)
+        _inline(machine, module, library, exports, cleans_up=False)
 
 
 def _inline(
-    machine: Any, module: Any, library: Any, exports: Collection[str], cleanups: int
+    machine: Any, module: Any, library: Any, exports: Collection[str], cleans_up: bool
 ) -> None:
     """Link a library into an optimised module, and inline what it asks to have inlined.
 
-    Each cleanup is a few cheap passes, where O2 would go over all that it inlines again.
+    The cleanup is a few cheap passes, where O2 would go over all that it inlines again.
     """
     module.link_in(library)
     _hide(module, exports)
     passes = llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.add_global_dead_code_eliminate_pass()
-    for _ in range(cleanups):
+    if cleans_up:
         passes.add_sroa_pass()
+        passes.add_sccp_pass()  # It shows whether anything can fail, and so needs the context.
+        passes.add_simplify_cfg_pass()
+        passes.add_sroa_pass()
+        passes.add_loop_rotate_pass()
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
     run_passes(

@@ -27,7 +27,5 @@ def definitions(config: Config, module: Any) -> str | None:
         if not function.is_declaration:
             most_calls |= Counter(_CALL.findall(str(function)))
     for name, count in most_calls.items():
-        part = variant_ir(name, config, "alwaysinline" if count <= _MAX_INLINED_CALLS else "")
-        text.definitions |= part.definitions
-        text.declarations |= part.declarations
+        text.include(variant_ir(name, config, "alwaysinline" * (count <= _MAX_INLINED_CALLS)))
     return str(text)

@@ -13,15 +13,19 @@ from rt_types.compiler.artifact import Artifact, ObjectCode
 from rt_types.compiler.llvm import codegen, elementary
 from rt_types.native import catalog, symbols
 from rt_types.native.dsl import Config, symbol_of, translate
+from rt_types.native.ir_text import ModuleText
 
-_HEAP = ("rt.adopt", "rt.alloc", "rt.free", "rt.free_all", "rt.release_buffer")
-"""LLVM never inlines these, so a kernel loses nothing by linking their object code."""
-_IMPORTED = (*_HEAP, *symbols.TASKS, *symbols.COPIES, *symbols.CONTRACTIONS)
+_PRECOMPILED = (
+    "rt.adopt", "rt.alloc", "rt.fail", "rt.free", "rt.free_all", "rt.release_buffer",
+    symbols.RUN_LOOPS,
+)  # fmt: skip
+"""Inlining these would gain nothing, so a kernel links their object code."""
+_IMPORTED = (*_PRECOMPILED, *symbols.TASKS, *symbols.COPIES, *symbols.CONTRACTIONS)
 
 
-def kernel_ir(artifact: Artifact, called: Collection[str]) -> str:
-    """The IR to link into a unit of `artifact` that declares these functions."""
-    return str(catalog.support_ir(called, _config_of(artifact), _IMPORTED))
+def ir_for(artifact: Artifact, caller: ModuleText) -> ModuleText:
+    """The support code to link into a part of `artifact`."""
+    return catalog.support_ir(caller.declarations, _config_of(artifact), _IMPORTED)
 
 
 def late_ir(artifact: Artifact) -> codegen.LateIR:
@@ -29,9 +33,10 @@ def late_ir(artifact: Artifact) -> codegen.LateIR:
     return partial(elementary.definitions, config)
 
 
-def heap_images(artifact: Artifact, image: bytes) -> list[bytes]:
+def precompiled_images(artifact: Artifact, image: bytes) -> list[bytes]:
     """What a unit's object file has to be linked with."""
-    return [_heap(_config_of(artifact))] if any(name.encode() in image for name in _HEAP) else []
+    is_needed = any(name.encode() in image for name in _PRECOMPILED)
+    return [_precompiled(_config_of(artifact))] if is_needed else []
 
 
 def compile_module(
@@ -51,11 +56,11 @@ def _config_of(artifact: Artifact) -> Config:
 
 
 @cache
-def _heap(config: Config) -> bytes:
+def _precompiled(config: Config) -> bytes:
     def make() -> bytes:
-        return _object_file(str(catalog.support_ir(_HEAP, config)), _HEAP, "generic")
+        return _object_file(str(catalog.support_ir(_PRECOMPILED, config)), _PRECOMPILED, "generic")
 
-    return disk.fetch(disk.key_of("heap", config), make)
+    return disk.fetch(disk.key_of("precompiled", config), make)
 
 
 def _object_file(text: str, exports: Collection[str], cpu: str) -> bytes:

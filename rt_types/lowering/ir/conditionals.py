@@ -26,6 +26,27 @@ def either(
     return cast(_Result, results[0] if results else None)
 
 
+def short_circuit(b: Builder, first: Condition, emit: Callable[[], Condition]) -> Condition:
+    """The condition that `emit` gives, or false without computing it unless `first` holds.
+
+    If that condition is static, it is the answer whatever `first` is.
+    """
+    if first is True:
+        return emit()
+    with b.at(body := Block()):
+        second = emit()
+
+    def computed() -> SSAValue:
+        for op in list(body.ops):
+            b.take(op)
+        return b.truth(second)
+
+    if isinstance(second, bool):
+        computed()
+        return second
+    return either(b, first, computed, lambda: b.truth(False))
+
+
 @contextmanager
 def only_if(b: Builder, condition: Condition) -> Iterator[None]:
     """The ops emitted inside run only if `condition` holds."""

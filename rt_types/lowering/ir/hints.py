@@ -26,10 +26,13 @@ INDEPENDENT = "rt.independent"
 KEEP_SCALAR = "rt.as_it_is"
 """Marks a loop that is not worth the time to vectorise or unroll."""
 
+COLD = "rt.cold"
+"""Marks a loop that runs only if arguments overlap, or for a few iterations."""
+
 OF_ACCESSES = (WITHIN, APART, INVARIANT, INDEPENDENT)
 """These go from an `rt.load` or `rt.store` to the loads and stores that it becomes."""
 
-OF_LOOPS = (INDEPENDENT, KEEP_SCALAR)
+OF_LOOPS = (INDEPENDENT, KEEP_SCALAR, COLD)
 """These go from an `scf.for` to the branch that ends its body."""
 
 UNALIASED = "llvm.noalias"

@@ -132,6 +132,11 @@ class AliasChecks:
             conditions += [c for access in nest.accesses for c in self._is_in_bounds(access)]
         return b.all(*conditions)
 
+    def usually_pass(self) -> bool:
+        """Whether they compare only different arguments. A recurrence, say, fails them every time."""
+        origins = [tuple(_origin(access.memref) for access in pair) for pair in self._pairs]
+        return all(one != other and one[0] == other[0] == "argument" for one, other in origins)
+
     def _strides(self, access: Access) -> list[Extent]:
         number = self._space.nest.accesses.index(access)
         return [level.strides[number] for level in self._space.levels if level.divisor == 1]

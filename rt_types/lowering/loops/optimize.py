@@ -6,7 +6,6 @@ proved is checked before the loops, and if the check fails the original nest run
 """
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -19,7 +18,7 @@ from rt_types.abi.values import storage_of
 from rt_types.lowering import support
 from rt_types.lowering.analysis.effects import constant_globals, is_base_buffer
 from rt_types.lowering.ir import hints
-from rt_types.lowering.ir.conditionals import either
+from rt_types.lowering.ir.conditionals import either, short_circuit
 from rt_types.lowering.ir.editing import definitions, erase, erase_unreachable_blocks, ops_in
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
 from rt_types.lowering.loops.alias_checks import AliasChecks
@@ -32,7 +31,7 @@ from rt_types.lowering.loops.loop_splitting import split_loops
 from rt_types.lowering.loops.nest import ACCESSES, Nest, index_of, read_nest
 from rt_types.lowering.loops.parallel_loops import Callees, split_parallel_loop
 from rt_types.lowering.loops.row_fusion import fuse_rows
-from rt_types.lowering.loops.threads import split_nest
+from rt_types.lowering.loops.threads import NestSplit
 from rt_types.lowering.loops.tiling import IterationSpace
 from rt_types.types.layouts import placement_of
 
@@ -110,23 +109,24 @@ def _rewrite(
             b.element(access.memref)
     b.move_after(root)  # The nest itself will move into a branch, or be erased.
     space = IterationSpace(b, nest)
-    checks = AliasChecks(space)
+    checks, split = AliasChecks(space), NestSplit(space, may_use_threads and not contraction)
 
     def emit(part: IterationSpace, remaining: Sequence[Version]) -> None:
         first = NestEmitter(part, checks.may_coincide, remaining[0]).emit
         either(b, remaining[0].condition, first, lambda: emit(part, remaining[1:]))
 
     def as_loops() -> None:
-        is_split = may_use_threads and not contraction
-        with split_nest(space) if is_split else nullcontext(space) as part:
+        with split.parts() as part:
             emit(part, versions(part))
 
     def keep_original() -> None:
         b.take(root)
         for loop in nest.loops:
             loop.attributes[hints.KEEP_SCALAR] = UnitAttr()
+            if checks.usually_pass() and not nest.is_carried:
+                loop.attributes[hints.COLD] = UnitAttr()
 
-    is_safe, optimized = checks.emit(), as_loops
+    is_safe, optimized = short_circuit(b, split.repays_closure(), checks.emit), as_loops
     if contraction:
         call = ContractionCall(space, contraction)
         if nest.is_carried:

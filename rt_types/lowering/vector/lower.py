@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 
 from rt_types.lowering.ir.editing import definitions, ops_in, values_in
 from rt_types.lowering.ir.target_pass import TargetPass
+from rt_types.lowering.vector.flatten import flatten
 
 
 def _has_vectors(function: Operation) -> bool:
@@ -24,6 +25,4 @@ class LowerVectors(TargetPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = self.machine_for(op)
         for function in filter(_has_vectors, definitions(op)):
-            from rt_types.lowering.vector.flatten import flatten  # It imports NumPy.
-
             flatten(function, target)

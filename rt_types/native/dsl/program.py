@@ -40,8 +40,7 @@ def translate(
             continue
         owners[name] = function
         part, named = _translated(function, config, function in kept)
-        text.definitions |= part.definitions
-        text.declarations |= part.declarations
+        text.include(part)
         pending += named
     return text
 

@@ -3,6 +3,9 @@
 import ctypes
 import re
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from itertools import count
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -12,6 +15,16 @@ from rt_types.errors import CompileError
 from rt_types.locking import once
 
 _HELPER = re.compile(rb"__(u?(div|mod)ti3|(extend|trunc)[hsd]f|float(un)?ti|fix|powi)")
+_LIBRARIES_PER_JIT = 16
+"""A JIT takes a millisecond to make, but keeps something of each library that it ever held."""
+
+_library_numbers = count()
+
+
+@lru_cache(maxsize=1)
+def _jit(generation: int) -> Any:
+    """Its libraries keep it alive."""
+    return llvm.create_lljit_compiler(use_jit_link=True)
 
 
 class Code:
@@ -28,9 +41,9 @@ class Code:
             library.import_symbol(name, address)
         for name in exports:
             library.export_symbol(name)
+        number = next(_library_numbers)
         try:
-            # A JIT keeps something of each library that it ever held, so each has its own.
-            self._tracker = library.link(llvm.create_lljit_compiler(use_jit_link=True), "code")
+            self._tracker = library.link(_jit(number // _LIBRARIES_PER_JIT), f"code{number}")
         except RuntimeError as error:
             raise CompileError(f"cannot link the kernel: {error}") from None
         self.addresses: dict[str, int] = {name: self._tracker[name] for name in exports}

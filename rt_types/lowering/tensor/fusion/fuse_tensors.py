@@ -13,6 +13,7 @@ from xdsl.ir import Operation
 
 from rt_types.lowering.ir.editing import definitions, values_in
 from rt_types.lowering.ir.target_pass import TargetPass
+from rt_types.lowering.tensor.fusion.function import fuse
 from rt_types.types.tensors import AnyTensorType
 
 
@@ -29,6 +30,4 @@ class FuseTensors(TargetPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         index_bits = self.machine_for(op).index_bits
         for function in filter(_has_tensors, definitions(op)):
-            from rt_types.lowering.tensor.fusion.function import fuse
-
             fuse(function, index_bits, self.checked)
