@@ -140,7 +140,7 @@ def release(context: Context, memory: Ptr[u8]) -> bool:
 
 @dsl.noinline
 def adopt(context: Context, memory: Ptr[u8]) -> bool:
-    """Take over memory that outside code allocated, unless it is null or owned already."""
+    """Take over memory that external code allocated, unless it is null or owned already."""
     if not memory or record(context, take(context, memory) or memory):
         return True
     libc.free(memory)

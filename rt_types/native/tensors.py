@@ -55,7 +55,7 @@ def borrow_buffer(allocated: VoidPtr) -> Header:
 
 
 def lend_buffer(allocated: Header, may_be_kept: bool) -> VoidPtr:
-    """The `allocated` pointer that outside code knows."""
+    """The `allocated` pointer that external code knows."""
     if is_counted(allocated):
         dsl.atomic_update(ref(allocated.count), "or", IS_SEEN * may_be_kept, "monotonic")
         return allocated.elements

@@ -344,7 +344,7 @@ def test_a_loaded_library_keeps_its_tasks_inside(command, convention):
             """func.func private @g(!async.token)
             func.func @f(%t: !async.token) { call @g(%t) : (!async.token) -> ()  return }""",
             [],
-            "outside code",
+            "external code",
         ),
     ],
 )

@@ -67,7 +67,7 @@ def test_a_tensor_has_no_alias_and_a_memref_may(command, first, expected, change
         ("func.func private @outside()", "func.call @outside() : () -> ()"),
         ("", "%token = async.execute { async.yield }"),
     ],
-    ids=["global", "outside code", "task"],
+    ids=["global", "external code", "task"],
 )
 def test_nothing_is_promised_where_something_else_may_write(parts):
     assert not promises(rereading(T, *parts))

@@ -1,7 +1,7 @@
 """An upper bound on the ops that a call runs, as a polynomial in its arguments' sizes.
 
 It decides whether a call is worth releasing the GIL for. What cannot be bounded, such as a
-`while` loop or outside code, makes the whole bound infinite.
+`while` loop or external code, makes the whole bound infinite.
 """
 
 from __future__ import annotations

@@ -47,7 +47,7 @@ class Adapter:
         return self.signature
 
     def call(self, name: str, call: Call, arguments: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        """Emit the caller's side for the outside function `name`, and give its results."""
+        """Emit the caller's side for the external function `name`, and give its results."""
         return call(arguments, self.signature.outputs.data)
 
     def export(self, export: ExportBuilder, symbol: str) -> None:

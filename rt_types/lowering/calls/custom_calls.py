@@ -125,7 +125,7 @@ def _declare(module: ModuleOp, symbols: dict[str, Operation], call: Operation) -
         module.body.block.add_op(declaration)
     other = symbols[name]
     if other.name != "func.func" or not is_declaration(other):
-        reason = f"the custom call '{name}' is an outside symbol here, and the module defines that"
+        reason = f"the custom call '{name}' is an external symbol here, and the module defines that"
         raise refuse(call, reason, "rename one of the two")
     if (signature_of(other), convention_of(other)) != (signature, convention_of(call)):
         reason = (

@@ -1,6 +1,6 @@
-"""`rt-wrap-declarations`: calls to outside code go through a wrapper function.
+"""`rt-wrap-declarations`: calls to external code go through a wrapper function.
 
-The wrapper takes ownership of the memory that the outside code returns. It has the same convention
+The wrapper takes ownership of the memory that the external code returns. It has the same convention
 as any other function, so it can also be called indirectly.
 """
 
@@ -70,10 +70,10 @@ def _wrap(declaration: Operation, name: str, target: Target) -> None:
     if callee.startswith(symbols.RESERVED_PREFIXES):
         raise refuse(declaration, f"the name @{callee} is reserved", "give it a C name")
     if any(isinstance(type, FunctionType) for type in (*signature.inputs, *signature.outputs)):
-        reason = f"a function value cannot pass to or from outside code, such as @{callee}"
+        reason = f"a function value cannot pass to or from external code, such as @{callee}"
         raise refuse(declaration, reason, "call it from MLIR, and pass its results")
     if has_handles(signature):
-        reason = f"an async token or value cannot pass to or from outside code, such as @{callee}"
+        reason = f"an async token or value cannot pass to or from external code, such as @{callee}"
         raise refuse(declaration, reason, "await it and pass its content, or call from a task")
     check_call(declaration)
     convention, may_fail = convention_of(declaration), MAY_FAIL in declaration.attributes

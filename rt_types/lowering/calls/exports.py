@@ -67,7 +67,7 @@ def _reserve(symbol: str, taken: set[str], kernel: Operation) -> None:
 
 def _check_exportable(export: ExportBuilder) -> None:
     if any(isinstance(type, FunctionType) for type in (*export.inputs, *export.outputs)):
-        reason = f"outside code has no function value to give @{export.name}"
+        reason = f"external code has no function value to give @{export.name}"
         raise refuse(export.kernel, reason, "make it private")
     check_for_c(export.signature)
     check_call(export.kernel)

@@ -48,7 +48,7 @@ def _function_type(inputs: Sequence[Attribute], outputs: Sequence[Attribute]) ->
 
 
 def _is_internal(op: Operation | None, key: str) -> bool:
-    """Whether a symbol is one that `rt-thread-context` made, which no outside code calls."""
+    """Whether a symbol is one that `rt-thread-context` made, which no external code calls."""
     return op is not None and reading.text(op, key).startswith(FUNCTION)
 
 

@@ -25,7 +25,7 @@ from rt_types.types.layouts import placement_of
 from rt_types.types.shaped import AnyMemRefType, descriptor_view
 
 MAY_FAIL = "rt.may_fail"
-"""Marks a declaration of outside code that fails by giving its context a cause."""
+"""Marks a declaration of external code that fails by giving its context a cause."""
 
 
 def clear_cause(b: Builder) -> None:

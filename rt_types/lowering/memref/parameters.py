@@ -18,7 +18,7 @@ _OPAQUE_WRITES = ("func.call_indirect", "llvm.call", "llvm.store", "rt.call")
 
 
 def _may_write_anywhere(op: Operation) -> bool:
-    """A tensor may be a view of a global, and outside code or a task may write anywhere."""
+    """A tensor may be a view of a global, and external code or a task may write anywhere."""
     if op.name == "memref.global":
         return not reading.has(op, "constant")
     if op.name == "func.func":

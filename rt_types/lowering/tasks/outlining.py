@@ -100,7 +100,7 @@ class _Outliner:
         erase(op)
 
     def function(self, op: Operation) -> None:
-        """Outside callers get a function that only queues the body, and so returns at once."""
+        """External callers get a function that only queues the body, and so returns at once."""
         name, signature = reading.text(op, "sym_name"), signature_of(op)
         if is_declaration(op):
             remedy = "define it, or declare a func.func and call that in a task"

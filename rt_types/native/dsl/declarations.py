@@ -101,7 +101,7 @@ def extern(function: _Function) -> _Function:
 
 
 def weak(function: _Function) -> _Function:
-    """Declare an outside function that may be missing, which `is_linked` tells."""
+    """Declare an external function that may be missing, which `is_linked` tells."""
     return _marking(kind="extern", is_weak=True)(function)
 
 

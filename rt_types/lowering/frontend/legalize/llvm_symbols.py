@@ -110,16 +110,16 @@ def _function(op: llvm.FuncOp, target: Target) -> None:
 
 
 def _check_c_call(declaration: llvm.FuncOp, marks: set[str]) -> None:
-    """A helper's convention is ours to choose, but that of outside code is not."""
+    """A helper's convention is ours to choose, but that of external code is not."""
     name, convention = declaration.sym_name.data, declaration.CConv.convention.data
     if name.startswith(symbols.RESERVED_PREFIXES):
         raise refuse(declaration, f"the name @{name} is reserved", "give it a C name")
     if convention != "ccc":
-        reason = f"@{name} is outside code with the calling convention {convention}"
+        reason = f"@{name} is external code with the calling convention {convention}"
         raise refuse(declaration, reason, "call it through a C function")
     for mode in PASSING_MODES:
         if mode in marks:
-            reason = f"@{name} is outside code that takes an argument as {mode}"
+            reason = f"@{name} is external code that takes an argument as {mode}"
             raise refuse(declaration, reason, "call it through a C function that takes a pointer")
 
 

@@ -107,7 +107,7 @@ def drop_erasing_casts(function: Operation) -> None:
 
 
 def call_outside(op: Operation, before: FunctionType, wanted: Sequence[Attribute]) -> None:
-    """Pass tensors to outside code as borrowed memrefs of the types `wanted`, and own its results."""
+    """Pass tensors to external code as borrowed memrefs of the types `wanted`, and own its results."""
     b, operands, is_callback = Builder(op), list(op.operands), op.name == "rt.call"
     for position, type in enumerate(before.inputs):
         if isinstance(type, AnyTensorType):

@@ -157,7 +157,7 @@ class _Bufferizer:
             boundaries.call_outside(op, before, wanted)
         elif op.name == "func.constant":
             if callee in self._declarations and _may_hold_tensors(before.outputs.data[0]):
-                reason = f"@{callee} is outside code on tensors"
+                reason = f"@{callee} is external code on tensors"
                 raise refuse(op, reason, "call it from a function of your own")
         elif op.name == "arith.constant":
             self._constants.lower(op)
