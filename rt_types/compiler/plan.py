@@ -43,7 +43,7 @@ class Parameter:
     tensor: str | None = None
     """The type that the user wrote, if that is a tensor."""
 
-    @property
+    @cached_property
     def who(self) -> str:
         return f"argument '{self.name}'"
 

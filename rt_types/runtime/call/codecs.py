@@ -94,7 +94,7 @@ class MemRefCodec:
         self.dtype = type.element.dtypes[0]
         self.axes_offsets_bytes = cache(partial(_axes_offsets_bytes, target))
         """Those of the sizes and the strides, in a descriptor of some rank."""
-        self._target = target
+        self._target, self._rank = target, type.rank or 0
         self._head = _format_of(ranked_storage(0, target))
         self._head_at = memory_of(self._head.size)
         self._unranked = _format_of(type.storage) if type.rank is None else None
@@ -132,11 +132,11 @@ class MemRefCodec:
 
     def unpack(self, address: int) -> tuple[int, int, int, int, int]:
         """The rank and the address of the ranked descriptor, and then its first three fields."""
-        rank = self.type.rank
+        rank = self._rank
         if self._unranked:
             rank, address = self._unranked.unpack(memory_of(self._unranked.size)(address))
         allocated, aligned, offset = self._head.unpack(self._head_at(address))
-        return rank or 0, address, allocated, aligned, offset
+        return rank, address, allocated, aligned, offset
 
     def decode(self, view: NDArray) -> NDArray | Buffer:
         """The value of a memref, from the array that its descriptor describes."""

@@ -57,9 +57,9 @@ class SlowPath:
 
 def check_overlaps(checked: Iterable[object]) -> list[Borrowed]:
     """The borrowed arguments, once it is decided which of them are copied."""
-    arrays = [value for value in checked if isinstance(value, Borrowed)]
-    protect_tensors(arrays)
-    refuse_hidden_overlaps(arrays)
+    if arrays := [value for value in checked if isinstance(value, Borrowed)]:
+        protect_tensors(arrays)
+        refuse_hidden_overlaps(arrays)
     return arrays
 
 

@@ -2,7 +2,7 @@
 
 import concurrent.futures
 import ctypes
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -76,7 +76,7 @@ class CallbackPath(SlowPath):
 
     def check(self, i: int, value: object) -> bytes | Borrowed:
         parameter = self.plan.parameters[i]
-        if parameter.is_async and isinstance(value, Awaitable):
+        if parameter.is_async and hasattr(type(value), "__await__"):
             raise ArgumentError(
                 f"{parameter.who}: expected a value or a concurrent.futures.Future, got "
                 f"{type(value).__module__}.{type(value).__name__}\n"

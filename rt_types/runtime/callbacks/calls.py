@@ -87,7 +87,7 @@ class Call:
 
     @property
     def has_write_backs(self) -> bool:
-        return any(array.is_written and array.mismatch for array in self.borrowed)
+        return bool(self.borrowed) and any(a.is_written and a.mismatch for a in self.borrowed)
 
     def __call__(self, event: int, context: int, data: int, raised: BaseException | None) -> bool:
         if event >= 0:
