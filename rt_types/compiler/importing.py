@@ -42,6 +42,7 @@ from rt_types.lowering.calls.declarations import convention_of
 from rt_types.lowering.calls.unrolled import NativeSignature
 from rt_types.lowering.frontend.legalize.lower import is_private_without_value
 from rt_types.lowering.ir.builder import Builder, integer_attribute, refuse
+from rt_types.lowering.ir.editing import ops_in
 from rt_types.lowering.ir.symbols import C_VARIABLE, unique_name
 from rt_types.lowering.ir.target_pass import blaming
 from rt_types.lowering.lapack import routines
@@ -133,7 +134,9 @@ def link_declarations(
     if linker is None:
         return
     handlers = {call.symbol for call, _ in imports.custom_calls}
-    used = {reading.text(op, _USES[op.name]) for op in module.walk() if op.name in _USES} - handlers
+    used = {
+        reading.text(op, _USES[op.name]) for op in ops_in(module) if op.name in _USES
+    } - handlers
     external = {reading.text(op, "sym_name"): op for op in filter(_is_external, module.ops)}
     for name, op in external.items():
         conventions = _conventions(op) if name in used else ()

@@ -42,7 +42,7 @@ from rt_types.lowering.analysis.effects import Effects, effects_of
 from rt_types.lowering.analysis.ownership import Owners
 from rt_types.lowering.analysis.work import Bound, work_of
 from rt_types.lowering.ir import symbols
-from rt_types.lowering.ir.editing import definitions
+from rt_types.lowering.ir.editing import definitions, ops_in
 from rt_types.lowering.ir.target_pass import blaming
 from rt_types.lowering.memref.globals import size_bytes_of, symbol_of
 from rt_types.types import AsyncValueType, KernelContextType
@@ -73,7 +73,7 @@ def analyze(module: ModuleOp, target: Target) -> dict[str, Facts]:
     calling = graph.reaching(lambda op: op.name == "rt.call" or op.dialect_name() == "async")
     handing = calling and graph.reaching(lambda op: op.name == "rt.call")
     taking = graph.reaching(lambda op: op.name == "func.constant")
-    used = {reading.text(op, "name") for op in module.walk() if op.name == "memref.get_global"}
+    used = {reading.text(op, "name") for op in ops_in(module) if op.name == "memref.get_global"}
     variables = {}
     for op in module.ops:
         is_variable = op.name == "memref.global" and not reading.has(op, "constant")

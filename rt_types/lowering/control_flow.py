@@ -23,6 +23,8 @@ from rt_types.lowering.ir.editing import (
     split_after,
 )
 
+_NSW = IntegerOverflowAttr([IntegerOverflowFlag.NSW])
+_NUW = IntegerOverflowAttr([IntegerOverflowFlag.NUW])
 _YIELDS = ("scf.yield", "memref.alloca_scope.return")
 
 
@@ -67,10 +69,8 @@ def _increment(b: Builder, op: Operation, induction: SSAValue) -> SSAValue:
     _, upper, step = op.operands[:3]
     type, is_unsigned = induction.type, reading.has(op, "unsignedCmp")
     if _can_step_without_clamping(op):
-        flag = IntegerOverflowFlag.NUW if is_unsigned else IntegerOverflowFlag.NSW
-        return b.value(
-            "arith.addi", [induction, step], type, overflowFlags=IntegerOverflowAttr([flag])
-        )
+        flags = _NUW if is_unsigned else _NSW
+        return b.value("arith.addi", [induction, step], type, overflowFlags=flags)
     has_room = b.cmpi("ult", step, b.value("arith.subi", [upper, induction], type))
     following = b.value("arith.addi", [induction, step], type)
     return b.choose(has_room, following, upper)

@@ -23,6 +23,7 @@ from rt_types.native.cpython.objects import ROW_MAJOR_FLAG, WRITEABLE_FLAG, arra
 from rt_types.native.ir_text import FunctionText, Value, double
 
 _USER_DEFINED = 2
+_INTEGERS = [np.dtype(code) for code in np.typecodes["AllInteger"]]
 _MAX_INLINE_PAIRS = 16
 """More pairs of a tensor and a written memref are compared in a loop, to keep the code linear."""
 
@@ -196,8 +197,7 @@ class Unboxing:
                 imported(self.f, dtype_symbol(element, i)) for i in range(len(element.dtypes))
             )
             return [self.f.load("i32", dtype, self.at["type_number"]) for dtype in dtypes]
-        twins = [np.dtype(code) for code in np.typecodes["AllInteger"]]
-        return [*sorted({d.num for d in (*element.dtypes, *twins) if d in element.dtypes})]
+        return [*sorted({d.num for d in (*element.dtypes, *_INTEGERS) if d in element.dtypes})]
 
     def _ranked(
         self, type: MemRefSpec, data: Value, rank: Value, shape: Value, byte_strides: Value

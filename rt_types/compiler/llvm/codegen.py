@@ -187,7 +187,6 @@ def _inline(
         passes.add_sccp_pass()  # It shows whether anything can fail, and so needs the context.
         passes.add_simplify_cfg_pass()
         passes.add_sroa_pass()
-        passes.add_loop_rotate_pass()
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
     run_passes(

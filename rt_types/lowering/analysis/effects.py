@@ -20,7 +20,7 @@ from rt_types.lowering.analysis.calls import CallGraph
 from rt_types.lowering.calls.sites import READ_ONLY, writable_operands
 from rt_types.lowering.ir import traits
 from rt_types.lowering.ir.builder import refuse
-from rt_types.lowering.ir.editing import entry_block
+from rt_types.lowering.ir.editing import entry_block, ops_in
 from rt_types.types.shaped import AnyMemRefType
 
 Root: TypeAlias = int | str
@@ -68,7 +68,7 @@ def effects_of(module: ModuleOp, graph: CallGraph) -> dict[str, Effects]:
     values: dict[Attribute, set[str]] = defaultdict(set)
     indirect_callers = set()
     for name, function in graph.functions.items():
-        for op in function.walk():
+        for op in ops_in(function):
             if op.name == "func.constant":
                 values[op.results[0].type].add(reading.text(op, "value"))
             elif op.name == "func.call_indirect":
@@ -77,7 +77,7 @@ def effects_of(module: ModuleOp, graph: CallGraph) -> dict[str, Effects]:
         known={name: _initial_effects(function) for name, function in graph.functions.items()},
         values=values,
         constants=constant_globals(module),
-        addresses_escape=any(map(_may_use_an_address, module.walk())),
+        addresses_escape=any(map(_may_use_an_address, ops_in(module))),
     )
     pending = dict.fromkeys(reversed(graph.functions))
     while pending:
@@ -136,7 +136,7 @@ class _Analysis:
         views: dict[SSAValue | Root, list[SSAValue]] = defaultdict(list)
         for position, argument in enumerate(entry_block(function).args):
             views[position] += _memrefs([argument])
-        ops = list(function.walk())
+        ops = ops_in(function)
         for op in ops:
             for source, view in self._views(op):
                 views[source] += _memrefs([view])

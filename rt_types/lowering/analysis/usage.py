@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
-from xdsl.ir import Attribute, ParametrizedAttribute
+from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue
 
-from rt_types.lowering.ir.editing import ops_in, values_in
+from rt_types.lowering.ir.editing import defined_by, ops_in
 
 
 def used_in(module: ModuleOp) -> set[str]:
@@ -14,7 +14,9 @@ def used_in(module: ModuleOp) -> set[str]:
     A builtin type counts for the dialect of its name, except for `index`, which every module has.
     """
     ops = ops_in(module)
-    types = {id(value.type): value.type for _, value in values_in(module)}
+    values: list[SSAValue] = [value for op in ops for value in op.results]
+    values += [value for op in ops if op.regions for value in defined_by(op)]
+    types = {id(type := value.type): type for value in values}
     signatures = filter(None, (op.properties.get("function_type") for op in ops))
     names = set[str]().union(*map(_names_in, [*types.values(), *signatures])) - {"index"}
     names |= {op.name for op in ops}.union(*(symbol.attributes for symbol in module.ops))

@@ -17,7 +17,7 @@ from rt_types.lowering import support
 from rt_types.lowering.calls import sites
 from rt_types.lowering.calls.declarations import convention_of
 from rt_types.lowering.ir.builder import Builder, refuse
-from rt_types.lowering.ir.editing import erase, replace
+from rt_types.lowering.ir.editing import erase, ops_in, replace
 from rt_types.lowering.ir.outlining import new_function, start_function
 from rt_types.lowering.ir.symbols import unique_name
 from rt_types.lowering.lapack import routines
@@ -43,7 +43,7 @@ class ConvertCustomCalls(ModulePass):
         for declaration in marked.values():
             _check_mark(declaration)
         thunks: dict[str, str] = {}
-        for user in list(op.walk()):
+        for user in ops_in(op):
             if user.name == "func.call" and (found := marked.get(reading.text(user, "callee"))):
                 replace(user, _checked_call(Builder(user), found, user.operands, user.attributes))
             elif user.name == "func.constant" and (name := reading.text(user, "value")) in marked:
@@ -95,7 +95,7 @@ class LinkCustomCalls(ModulePass):
     name = "rt-link-custom-calls"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        found = [inner for inner in op.walk() if inner.name in ("rt.call", "rt.is_ok")]
+        found = [inner for inner in ops_in(op) if inner.name in ("rt.call", "rt.is_ok")]
         calls = [call for call in found if call.name == "rt.call"]
         linked = [call for call in calls if sites.CALLBACK not in call.attributes]
         symbols = symbols_of(op)

@@ -61,8 +61,9 @@ class WrapDeclarations(TargetPass):
             with blaming(function):
                 _wrap(function, wrapper, target)
             wrappers[name] = wrapper
-        redirect(users, wrappers)
-        support.declare_called(op)
+        if wrappers:
+            redirect(users, wrappers)
+            support.declare_called(op)
 
 
 def _wrap(declaration: Operation, name: str, target: Target) -> None:

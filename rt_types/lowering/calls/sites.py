@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from rt_types.abi.storage import Struct
 from rt_types.abi.targets import Target
 from rt_types.abi.values import storage_of
+from rt_types.lowering.ir.editing import ops_in
 from rt_types.types import KernelContextType
 
 ARGUMENT_MARKS = "rt.arg_attrs"
@@ -28,7 +29,7 @@ _CHECKS = ("cf.assert", "rt.check")
 
 
 def calls_in(module: ModuleOp) -> list[Operation]:
-    return [op for op in module.walk() if op.name == "rt.call"]
+    return [op for op in ops_in(module) if op.name == "rt.call"]
 
 
 def call_signature(call: Operation) -> FunctionType:

@@ -40,9 +40,9 @@ FORMATS = {
 
 def is_emulated(f: FunctionText, value: Value) -> bool:
     """Whether it is a 16-bit float that LLVM should neither convert nor compute with."""
-    if value.type.removesuffix(">").endswith("half"):
+    if value.type.endswith(("half", "half>")):
         return f.module.architecture != "aarch64" and "f16c" not in f.module.features
-    return value.type.removesuffix(">").endswith("bfloat")
+    return value.type.endswith(("bfloat", "bfloat>"))
 
 
 def as_bits(f: FunctionText, value: Value) -> Value:

@@ -1,6 +1,7 @@
 """The emitter: functions, blocks and branches. Every other op has a rule in one table."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from xdsl.dialects import llvm
 from xdsl.dialects.builtin import ModuleOp
@@ -127,7 +128,8 @@ class _Body:
         if op.name in _BRANCHES:
             self._branch(op)
             return ()
-        results = RULES[op.name](self.f, op, *[self._operand(op, x) for x in operands_of(op)])
+        read = partial(self._operand, op) if self.emulated else self.values.__getitem__
+        results = RULES[op.name](self.f, op, *map(read, operands_of(op)))
         if not isinstance(results, Value):
             return results or ()
         if op.name in _MOVES_BITS and results.lane_type == "i16":

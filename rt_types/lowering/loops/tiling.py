@@ -87,7 +87,8 @@ def has_dynamic_order(type: MemRefType) -> bool:
     return not all(isinstance(stride, int) for stride in view.strides)
 
 
-def _estimated_position(type: MemRefType, index: Sequence[int], is_column_major: bool) -> int:
+@lru_cache(maxsize=256)
+def _estimated_position(type: MemRefType, index: tuple[int, ...], is_column_major: bool) -> int:
     """`is_column_major` is the assumption for a type with a dynamic order."""
     sizes = [ASSUMED_SIZE if size == DYNAMIC_INDEX else size for size in type.get_shape()]
     if placement := placement_of(type):
@@ -226,6 +227,6 @@ class IterationSpace:
         )
 
 
-def _step(access: Access, loop: int, iterations: int) -> list[int]:
+def _step(access: Access, loop: int, iterations: int) -> tuple[int, ...]:
     """What some iterations of a loop add to the index."""
-    return [row[loop] * iterations for row in access.factors]
+    return tuple(row[loop] * iterations for row in access.factors)

@@ -4,7 +4,6 @@ That is any op on a float of 8 bits or fewer, and a truncation that states its r
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 from xdsl.context import Context
@@ -27,6 +26,7 @@ from rt_types.dialects.common import reading
 from rt_types.lowering import support
 from rt_types.lowering.ir.builder import Builder, refuse
 from rt_types.lowering.ir.editing import ops_in, replace
+from rt_types.lowering.ir.fast_paths import operands_of
 from rt_types.native.floats import AWAY_FROM_ZERO, TO_NEAREST_AWAY, TO_NEAREST_EVEN, TOWARD_ZERO
 from rt_types.types.shaped import lane_type
 
@@ -73,13 +73,18 @@ _ROUNDINGS = {  # For a positive and for a negative number.
     "toward_zero": (TOWARD_ZERO, TOWARD_ZERO),
     "to_nearest_away": (TO_NEAREST_AWAY, TO_NEAREST_AWAY),
 }
+_USUAL = ("f32", "f64", "index", "integer_type")
+"""Their names rule these out far sooner than `isinstance` would."""
 _MOVES_BITS = ("arith.bitcast", "arith.constant", "arith.select")
 CONVERSIONS = ("arith.extf", "arith.truncf", "arith.scaling_extf", "arith.scaling_truncf")
 
 
-@lru_cache(maxsize=256)
 def _is_small(type: Attribute) -> bool:
     return isinstance(type, AnyFloat) and type.bitwidth <= 8
+
+
+def _has_small_lanes(type: Attribute) -> bool:
+    return type.name not in _USUAL and _is_small(lane_type(type))
 
 
 def needs_emulation(op: Operation) -> bool:
@@ -87,7 +92,7 @@ def needs_emulation(op: Operation) -> bool:
         return False
     if op.name in CONVERSIONS and ("scaling" in op.name or reading.integer(op, "roundingmode")):
         return True
-    return any(_is_small(lane_type(value.type)) for value in (*op.operands, *op.results))
+    return any(_has_small_lanes(value.type) for value in (*operands_of(op), *op.results))
 
 
 @dataclass(frozen=True)
@@ -95,12 +100,14 @@ class EmulateFloats(ModulePass):
     name = "rt-emulate-floats"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for inner in list(filter(needs_emulation, ops_in(op))):
+        emulated = list(filter(needs_emulation, ops_in(op)))
+        for inner in emulated:
             if isinstance(inner.results[0].type, VectorType):
                 raise refuse(inner, "it is emulated only for scalars", "apply it to each element")
             if isinstance(inner.results[0].type, AnyFloat | IntegerType):
                 replace(inner, _Emulation(inner).results(inner))
-        support.declare_called(op)
+        if emulated:
+            support.declare_called(op)
 
 
 class _Emulation:

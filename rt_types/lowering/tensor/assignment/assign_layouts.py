@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
 from rt_types.dialects.common import reading
-from rt_types.lowering.ir.editing import defined_by
+from rt_types.lowering.ir.editing import defined_by, ops_in
 from rt_types.lowering.ir.target_pass import TargetPass
 from rt_types.lowering.tensor.assignment import functions, rewriting, rules
 from rt_types.lowering.tensor.assignment.checks import check_assignment, check_encodings, tensors_of
@@ -30,8 +30,8 @@ class AssignLayouts(TargetPass):
     """Whether the layouts of a public function without constraints are chosen, as in the JIT."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if any(next(tensors_of(inner), None) for inner in op.walk()):
-            for module in [inner for inner in op.walk() if isinstance(inner, ModuleOp)]:
+        if any(next(tensors_of(inner), None) for inner in ops_in(op)):
+            for module in [inner for inner in ops_in(op) if isinstance(inner, ModuleOp)]:
                 assign(module, self.free_entry)
 
 
@@ -62,7 +62,7 @@ def assign(module: ModuleOp, free_entry: bool) -> tuple[Graph, list[rewriting.Co
 
 
 def _ops_of(module: ModuleOp) -> list[Operation]:
-    return [op for top in module.ops if not isinstance(top, ModuleOp) for op in top.walk()]
+    return [op for top in module.ops if not isinstance(top, ModuleOp) for op in ops_in(top)]
 
 
 def _write_inner_layouts(op: Operation) -> None:
