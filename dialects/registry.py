@@ -30,6 +30,11 @@ def _our_dialect(name: str) -> Dialect:
 
 def new_context() -> Context:
     """A context that knows all of xDSL's dialects, with ours replacing those of the same name."""
+    return _template().clone()
+
+
+@cache
+def _template() -> Context:
     context = Context()
     factories = get_all_dialects() | {name: partial(_our_dialect, name) for name in OUR_DIALECTS}
     for name, factory in factories.items():
@@ -67,13 +72,8 @@ def new_context_with_plugins() -> Context:
 
 
 @cache
-def _shared_context() -> Context:
-    return new_context()
-
-
-@cache
 def op_class(name: str) -> type[Operation]:
-    return _shared_context().clone().get_op(name)
+    return new_context().get_op(name)
 
 
 @cache

@@ -33,6 +33,11 @@ def move(to: VoidPtr, source: VoidPtr, size_bytes: int) -> None:
     dsl.move_bytes(to, source, size_bytes)
 
 
+@dsl.noinline
+def copy_words(to: Ptr[int], source: Ptr[int], count: int) -> None:
+    dsl.move_bytes(to, source, count * dsl.size_of(int))
+
+
 @dsl.inline
 def zero(memory: VoidPtr, size_bytes: int) -> None:
     dsl.fill_bytes(memory, 0, size_bytes)

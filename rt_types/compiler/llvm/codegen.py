@@ -90,7 +90,7 @@ def linked(machine: Any, text: str, *libraries: str) -> Iterator[Any]:
     context = llvm.create_context()  # The global one would keep every type and constant for ever.
     try:
         module = _parse(machine, text, context)
-        for library in libraries:
+        for library in filter(None, libraries):
             module.link_in(_parse(machine, library, context))
         module.verify()
     except RuntimeError as error:

@@ -16,8 +16,8 @@ from rt_types.native.dsl import Config, symbol_of, translate
 from rt_types.native.ir_text import ModuleText
 
 _PRECOMPILED = (
-    "rt.adopt", "rt.alloc", "rt.fail", "rt.free", "rt.free_all", "rt.release_buffer",
-    symbols.RUN_LOOPS,
+    "rt.adopt", "rt.alloc", "rt.copy_words", "rt.fail", "rt.free", "rt.free_all",
+    "rt.release_buffer", symbols.RUN_LOOPS,
 )  # fmt: skip
 """Inlining these would gain nothing, so a kernel links their object code."""
 _IMPORTED = (*_PRECOMPILED, *symbols.TASKS, *symbols.COPIES, *symbols.CONTRACTIONS)

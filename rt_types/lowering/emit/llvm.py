@@ -6,6 +6,7 @@ from xdsl.ir import Operation
 from rt_types.dialects.common import reading
 from rt_types.lowering.emit.rule import Rule, result_type
 from rt_types.lowering.emit.types import type_text
+from rt_types.lowering.ir import hints
 from rt_types.lowering.ir.builder import refuse
 from rt_types.native.ir_text import FunctionText, Value, listed, mangled, symbol
 
@@ -37,6 +38,16 @@ def _element_pointer(f: FunctionText, op: Operation, pointer: Value, *dynamic: V
     element = type_text(op.properties["elem_type"])
     promise = "inbounds" * reading.has(op, "inbounds")
     return f.value("ptr", f"getelementptr {promise} {element}, {listed([pointer, *indices])}")
+
+
+def _store(f: FunctionText, op: Operation, value: Value, pointer: Value) -> None:
+    if hints.BY_COPY in op.attributes and value.lanes and not value.text.startswith("%"):
+        name = f"rt.words.{len(f.module.definitions)}"
+        f.module.definitions[name] = f"{symbol(name)} = private constant {value}, align 8"
+        source, count = Value("ptr", symbol(name)), Value("i64", str(value.lanes))
+        f.call("void", "rt.copy_words", pointer, source, count)
+    else:
+        f.do(f"store {_volatile(op)}{value}, {pointer}{_alignment(op)}")
 
 
 def _call(f: FunctionText, op: Operation, *operands: Value) -> Value | None:
@@ -103,7 +114,7 @@ _RULES: dict[str, Rule] = {
     "mlir.undef": lambda f, op: Value(result_type(op), "poison"),
     "ptrtoint": lambda f, op, a: f.cast("ptrtoint", a, result_type(op)),
     "return": lambda f, op, a="void": f.do(f"ret {a}"),
-    "store": lambda f, op, a, b: f.do(f"store {_volatile(op)}{a}, {b}{_alignment(op)}"),
+    "store": _store,
     "unreachable": lambda f, op: f.do("unreachable"),
 }
 

@@ -6,16 +6,18 @@ from contextlib import contextmanager
 from functools import lru_cache, reduce
 from typing import NamedTuple, TypeAlias
 
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType, i64
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, UnitAttr, VectorType, i64
 from xdsl.ir import Block, Region, SSAValue
 
-from rt_types.lowering.ir import llvm_ops
-from rt_types.lowering.ir.builder import INDEX, Builder, Extent, Index
+from rt_types.lowering.ir import hints, llvm_ops
+from rt_types.lowering.ir.builder import INDEX, Builder, Extent, Index, integer_attribute
 from rt_types.lowering.ir.llvm_ops import POINTER
 from rt_types.lowering.ir.sizes import scratch
 
 CLOSURE = "rt.closure"
 """The name of the op, and the mark of the function that it becomes."""
+
+_MAX_STORED_WORDS = 12
 
 Word: TypeAlias = Extent | SSAValue
 """An index or an `i64`."""
@@ -54,7 +56,10 @@ def store_words(b: Builder, role: str, words: Sequence[Word]) -> SSAValue:
     """Put words on the stack, and give their address. They last until the next of the same role."""
     memory = scratch(b, role, 8 * len(words), POINTER)
     known = _vector(tuple(word if isinstance(word, int) else 0 for word in words))
-    llvm_ops.store(b, b.value("arith.constant", (), known.type, value=known), memory, 8)
+    constant = b.value("arith.constant", (), known.type, value=known)
+    store = b.op("llvm.store", [constant, memory], alignment=integer_attribute(8))
+    if len(words) > _MAX_STORED_WORDS:
+        store.attributes[hints.BY_COPY] = UnitAttr()
     for number, word in enumerate(words):
         if not isinstance(word, int):
             llvm_ops.store(b, b.integer(word), llvm_ops.advance(b, memory, number, i64), 8)

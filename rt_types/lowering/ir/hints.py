@@ -20,6 +20,9 @@ APART = "rt.noalias_scopes"
 INVARIANT = "rt.invariant"
 """Marks a load of memory that never changes."""
 
+BY_COPY = "rt.by_copy"
+"""Marks the store of a long constant vector of `i64`, which as a call takes less time to compile."""
+
 INDEPENDENT = "rt.independent"
 """Marks an innermost loop, and its accesses, if no iteration touches what another writes."""
 
