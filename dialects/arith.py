@@ -17,7 +17,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, define_op, extended, ops_in, variants
+from rt_types.dialects.common.definitions import Check, define_op, defined_ops, extended, variants
 from rt_types.dialects.common.elementwise import (
     check_same_shape,
     element_type,
@@ -301,7 +301,7 @@ _EXTENDED = extended(
         *variants(_Cast, *(f"arith.{name}" for name in _PLAIN_CASTS)),
         *variants(_FloatCast, "arith.extf", "arith.truncf"),
         *variants(_FloatCast, "arith.scaling_extf", "arith.scaling_truncf"),
-        *ops_in(globals()),
+        *defined_ops(globals()),
     ],
 )
 DIALECT = taking_unranked(_EXTENDED)

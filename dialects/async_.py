@@ -17,7 +17,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, SymbolOpInterface, Symb
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import define_op, ops_in
+from rt_types.dialects.common.definitions import define_op, defined_ops
 from rt_types.dialects.common.rules import expect
 from rt_types.dialects.func import DirectCall, check_function, parse_function, print_function
 from rt_types.dialects.syntax import directives
@@ -211,4 +211,4 @@ class WaitOp(irdl.IRDLOperation):
     status = irdl.opt_result_def(i1)
 
 
-ASYNC = DIALECT = Dialect("async", ops_in(globals()), ASYNC_TYPES)
+ASYNC = DIALECT = Dialect("async", defined_ops(globals()), ASYNC_TYPES)

@@ -11,7 +11,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, define_op, ops_in
+from rt_types.dialects.common.definitions import Check, define_op, defined_ops
 from rt_types.dialects.common.rules import expect
 from rt_types.dialects.memref import view_checks
 from rt_types.dialects.syntax import directives
@@ -167,4 +167,4 @@ CHECKS: dict[str, Check] = {
     "bufferization.to_tensor": _check_conversion,
 }
 
-DIALECT = Dialect("bufferization", ops_in(globals()))
+DIALECT = Dialect("bufferization", defined_ops(globals()))

@@ -16,9 +16,9 @@ from rt_types.dialects.common import reading
 from rt_types.dialects.common.definitions import (
     Check,
     define_op,
+    defined_ops,
     extended,
     keep_as_attribute,
-    ops_in,
 )
 from rt_types.dialects.common.rules import expect
 from rt_types.dialects.syntax import directives
@@ -232,4 +232,4 @@ def check_function(op: Operation) -> None:
 
 CHECKS: dict[str, Check] = {"func.func": check_function}
 
-DIALECT = extended(func.Func, ops_in(globals()))
+DIALECT = extended(func.Func, defined_ops(globals()))

@@ -10,7 +10,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.str_enum import StrEnum
 
-from rt_types.dialects.common.definitions import define_op, ops_in, variants
+from rt_types.dialects.common.definitions import define_op, defined_ops, variants
 
 BINARY = (
     "add", "and", "ceildivs", "ceildivu", "divs", "divu", "floordivs", "maxs", "maxu", "mins",
@@ -97,7 +97,7 @@ DIALECT = Dialect(
     [
         *variants(_Binary, *(f"index.{name}" for name in BINARY)),
         *variants(_Cast, "index.casts", "index.castu"),
-        *ops_in(globals()),
+        *defined_ops(globals()),
     ],
     [PredicateAttr],
 )

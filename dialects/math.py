@@ -11,7 +11,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from rt_types.dialects.common.definitions import Check, define_op, extended, ops_in, variants
+from rt_types.dialects.common.definitions import Check, define_op, defined_ops, extended, variants
 from rt_types.dialects.common.elementwise import (
     check_same_shape,
     taking_unranked,
@@ -81,7 +81,7 @@ _EXTENDED = extended(
     [
         *variants(math.FloatingPointLikeUnaryMathOperation, "math.erfc", traits=traits_def(Pure())),
         *variants(_Classify, "math.isfinite", "math.isinf", "math.isnan", "math.isnormal"),
-        *ops_in(globals()),
+        *defined_ops(globals()),
     ],
 )
 DIALECT = taking_unranked(_EXTENDED)

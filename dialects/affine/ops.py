@@ -21,7 +21,7 @@ from rt_types.dialects.affine.syntax import (
     print_inline,
 )
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import define_op, ops_in, variants
+from rt_types.dialects.common.definitions import define_op, defined_ops, variants
 from rt_types.dialects.memref.atomics import Prefetch
 from rt_types.dialects.syntax import directives
 from rt_types.dialects.syntax.directives import parse_attrs_and_colon, parse_mixed, segments, show
@@ -181,6 +181,6 @@ DIALECT = Dialect(
         *variants(_Application, "affine.apply", "affine.max", "affine.min"),
         *variants(_Load, "affine.load", "affine.vector_load"),
         *variants(_Store, "affine.store", "affine.vector_store"),
-        *ops_in(globals(), vars(loops)),
+        *defined_ops(globals(), vars(loops)),
     ],
 )

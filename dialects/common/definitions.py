@@ -23,7 +23,7 @@ def define_op(name: str) -> Callable[[type[_Op]], type[_Op]]:
     return define
 
 
-def ops_in(*namespaces: Mapping[str, Any]) -> list[type[Operation]]:
+def defined_ops(*namespaces: Mapping[str, Any]) -> list[type[Operation]]:
     """The ops that some modules define, given their globals. A base class has no `name`."""
     return [
         op

@@ -15,7 +15,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import define_op, ops_in, variants
+from rt_types.dialects.common.definitions import define_op, defined_ops, variants
 from rt_types.dialects.linalg import checks
 from rt_types.dialects.linalg.bodies import IndexOp
 from rt_types.dialects.linalg.form import default_maps, element_of, given_maps, implied_body
@@ -372,4 +372,4 @@ CHECKS = checks.CHECKS
 _NAMED_OPS = [op for name in NAMED for op in variants(_base(name), name)]
 _ATTRIBUTES: list[type[Attribute]] = [ElementwiseKindAttr, IteratorTypeAttr, TypeFnAttr]
 
-DIALECT = Dialect("linalg", [*ops_in(globals()), IndexOp, YieldOp, *_NAMED_OPS], _ATTRIBUTES)
+DIALECT = Dialect("linalg", [*defined_ops(globals()), IndexOp, YieldOp, *_NAMED_OPS], _ATTRIBUTES)

@@ -19,7 +19,7 @@ from rt_types.dialects.arith import PREDICATES
 from rt_types.dialects.cf import CHECKS as CF_CHECKS
 from rt_types.dialects.cf import ConditionalBranchOp
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, define_op, extended, ops_in, variants
+from rt_types.dialects.common.definitions import Check, define_op, defined_ops, extended, variants
 from rt_types.dialects.common.elementwise import with_element_type
 from rt_types.dialects.llvm import memory, symbols
 from rt_types.dialects.syntax import directives
@@ -250,6 +250,6 @@ DIALECT = extended(
         *_intrinsics(_Intrinsic, *_INTRINSICS),
         *_intrinsics(_NoResult, "assume", "lifetime.end", "lifetime.start"),
         *_intrinsics(_Trap, "trap"),
-        *ops_in(globals(), vars(memory), vars(symbols)),
+        *defined_ops(globals(), vars(memory), vars(symbols)),
     ],
 )

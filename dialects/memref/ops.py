@@ -12,7 +12,7 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect, Sym
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, define_op, extended, ops_in, variants
+from rt_types.dialects.common.definitions import Check, define_op, defined_ops, extended, variants
 from rt_types.dialects.memref import atomics, dma, view_checks
 from rt_types.dialects.syntax import directives
 from rt_types.dialects.syntax.directives import SOURCE_TO_RESULT, Slice, print_remaining, show
@@ -289,6 +289,6 @@ DIALECT = extended(
     memref.MemRef,
     [
         *variants(_Cast, "memref.cast", "memref.memory_space_cast"),
-        *ops_in(globals(), vars(atomics), vars(dma)),
+        *defined_ops(globals(), vars(atomics), vars(dma)),
     ],
 )

@@ -13,7 +13,7 @@ from xdsl.traits import NoTerminator, Pure, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import define_op, ops_in
+from rt_types.dialects.common.definitions import define_op, defined_ops
 from rt_types.dialects.common.reading import FUNCTIONS
 from rt_types.dialects.common.rules import expect
 from rt_types.dialects.func import is_declaration
@@ -230,4 +230,4 @@ class ClosureOp(irdl.IRDLOperation):
     traits = irdl.traits_def(NoTerminator())
 
 
-RT = DIALECT = Dialect("rt", [*buffers.OPS, *ops_in(globals())], [*RT_TYPES, LayoutAttr])
+RT = DIALECT = Dialect("rt", [*buffers.OPS, *defined_ops(globals())], [*RT_TYPES, LayoutAttr])

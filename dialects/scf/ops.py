@@ -12,7 +12,7 @@ from xdsl.traits import RecursiveMemoryEffect, SingleBlockImplicitTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import Check, define_op, extended, ops_in
+from rt_types.dialects.common.definitions import Check, define_op, defined_ops, extended
 from rt_types.dialects.common.rules import expect_else, expect_positive_steps
 from rt_types.dialects.scf import parallel
 from rt_types.dialects.syntax import directives
@@ -165,4 +165,4 @@ CHECKS: dict[str, Check] = {
     **parallel.CHECKS,
 }
 
-DIALECT = extended(scf.Scf, ops_in(globals(), vars(parallel)))
+DIALECT = extended(scf.Scf, defined_ops(globals(), vars(parallel)))

@@ -8,7 +8,7 @@ from xdsl.dialects.utils.dynamic_index_list import DynamicIndexList
 from xdsl.ir import Dialect
 from xdsl.traits import IsTerminator, NoMemoryEffect, RecursiveMemoryEffect
 
-from rt_types.dialects.common.definitions import define_op, ops_in, variants
+from rt_types.dialects.common.definitions import define_op, defined_ops, variants
 from rt_types.dialects.syntax.directives import INTEGERS, SOURCE_TO_RESULT, FromElements, Slice
 from rt_types.dialects.tensor.checks import CHECKS
 from rt_types.types.tensors import AnyTensorType
@@ -235,6 +235,6 @@ DIALECT = Dialect(
     [
         *variants(_Cast, "tensor.bitcast", "tensor.cast"),
         *variants(_InsertSlice, "tensor.parallel_insert_slice"),
-        *ops_in(globals()),
+        *defined_ops(globals()),
     ],
 )

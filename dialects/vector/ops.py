@@ -17,7 +17,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure, RecursiveMemoryEffect
 
 from rt_types.dialects.common import reading
-from rt_types.dialects.common.definitions import define_op, ops_in, variants
+from rt_types.dialects.common.definitions import define_op, defined_ops, variants
 from rt_types.dialects.syntax import directives
 from rt_types.dialects.syntax.directives import INTEGERS, parse_operands, parse_type_after, show
 from rt_types.dialects.vector import checks, memory
@@ -433,7 +433,7 @@ DIALECT = Dialect(
     [
         *memory.VARIANTS,
         *variants(_Cast, "vector.bitcast", "vector.shape_cast"),
-        *ops_in(globals(), vars(memory)),
+        *defined_ops(globals(), vars(memory)),
     ],
     [IteratorAttr, KindAttr, PunctuationAttr],
 )

@@ -232,10 +232,10 @@ class Artifact:
     """None once all of it is in `object_code`."""
     units: Sequence[Sequence[str]]
     """The functions that are compiled together, at the first call of any."""
+    dispatchers: frozenset[str]
+    """The symbols of the functions that have nothing to optimise outside their closures."""
     object_code: ObjectCode = field(default_factory=ObjectCode)
     """What is loaded at once: the globals, and the functions too if they make one unit."""
-    dispatchers: frozenset[str] = frozenset()
-    """The symbols of the functions that have nothing to optimise outside their closures."""
     constants: Sequence[Constant] = ()
     summaries: Mapping[str, Summary] = field(default_factory=dict)
     globals: Sequence[Global] = ()

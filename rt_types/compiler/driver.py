@@ -132,5 +132,15 @@ def emit_artifact(
     units = [[n for n in names if n in taking], *([n] for n in names if n not in taking)]
     has_variables = any(known.variables for known in facts.values())
     units = [unit for unit in units if unit]
-    parts = target, options, exports, imports, call_sites, has_variables, support, ir, units
-    return Artifact(*parts, dispatchers=dispatchers(module))
+    return Artifact(
+        target,
+        options,
+        exports,
+        imports,
+        call_sites,
+        has_variables,
+        support,
+        ir,
+        units,
+        dispatchers(module),
+    )

@@ -247,13 +247,13 @@ def _write_stub(
         marks = [{k: v for k, v in items if k.startswith("llvm.")} for items in stated]
         outputs = signature.outputs.data
         types = [POINTER if is_handle(type) else type for type in outputs]
-        returned = _call_outside(b, callee, convention, given, types, marks)
+        returned = _call_external(b, callee, convention, given, types, marks)
         pairs = zip(returned, outputs, strict=True)
         b.op("func.return", [_our_handle(b, target, v, t) if is_handle(t) else v for v, t in pairs])
         return
     results = adapter_for(convention, b, signature, target, results_to_outs).call(
         reading.text(function, "sym_name"),
-        partial(_call_outside, b, convention.symbol(callee), UNROLLED),
+        partial(_call_external, b, convention.symbol(callee), UNROLLED),
         given,
     )
     adopt(Descriptors(b, target), given, results)
@@ -267,7 +267,7 @@ def _our_handle(b: Builder, target: Target, theirs: SSAValue, type: Attribute) -
     name, task = f"{reading.text(stub, 'sym_name')}.{theirs.index}", Builder(stub)
     given = start_function(task, name, FunctionType.from_lists([POINTER], contents))
     (content,), (text,) = (
-        _call_outside(task, IMPORTED + each, UNROLLED, given, [POINTER])
+        _call_external(task, IMPORTED + each, UNROLLED, given, [POINTER])
         for each in ("rt_async_content", "rt_async_message")
     )
     has_failed = task.cmpi("eq", llvm_ops.number_of(task, content), task.integer(0))
@@ -275,14 +275,14 @@ def _our_handle(b: Builder, target: Target, theirs: SSAValue, type: Attribute) -
     llvm_ops.store(task, text, message := llvm_ops.stack_slot(task, room, 8), target.pointer_bytes)
     source = task.choose(has_failed, message, content)  # After a failure, what is loaded is unused.
     values = [llvm_ops.load_as(task, source, each, 1, target) for each in contents]
-    _call_outside(task, IMPORTED + "rt_async_drop", UNROLLED, given, [])
+    _call_external(task, IMPORTED + "rt_async_drop", UNROLLED, given, [])
     task.check(support.call(task, "rt.hear_status", has_failed, message)[0], "a task failed")
     adopt(Descriptors(task, target), [], values)
     task.op("func.return", values)
     return start_task(b, name, [theirs], contents, at_once=False)[-1]
 
 
-def _call_outside(
+def _call_external(
     b: Builder,
     callee: str,
     convention: Convention,

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 class Pass(NamedTuple):
     name: str
     path: str
-    """That of its class, in this package."""
+    """The module and the name of its class, relative to this package."""
     only_for: str = ""
     """Dialects, ops or attributes. If any are given, it is only for modules that use one of them."""
     option: str = ""

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, fields
+from functools import cache, partial
 from typing import TypeAlias
 
 from xdsl.context import Context
@@ -36,17 +37,15 @@ def run_passes(
     observer: Observer = _unobserved,
     **options: object,
 ) -> None:
-    """Each pass gets those of the options that it has. Unobserved, one that has no work is skipped."""
-    context, present = Context(), set[str]()
+    """Each pass gets those of the options that it has. Without an observer, idle passes are skipped."""
+    context, used = Context(), cache(partial(used_in, module))
     given = {**options, "target": target.triple, "index_bits": target.index_bits}
     for each in passes:
         if each.option and not given.get(each.option):
             continue
-        if each.only_for and observer is _unobserved:
-            present = present or used_in(module)
-            if present.isdisjoint(each.only_for.split()):
-                continue
-        kind, present = each.load(), set()
+        if each.only_for and observer is _unobserved and used().isdisjoint(each.only_for.split()):
+            continue
+        kind = each.load()
         step = kind(
             **{field.name: given[field.name] for field in fields(kind) if field.name in given}
         )
@@ -55,6 +54,7 @@ def run_passes(
         )
         with observer(step, module):
             step.apply(context, module)
+        used.cache_clear()
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp, UnitAttr, f64, i1, i64
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 
 from rt_types.abi.runtime_structs import Context, Failure
-from rt_types.dialects.common import reading
 from rt_types.dialects.common.verifier import symbols_of
+from rt_types.lowering.analysis.calls import address_or_callee
 from rt_types.lowering.ir.builder import Builder, Extent
 from rt_types.lowering.ir.editing import ops_in
 from rt_types.lowering.ir.llvm_ops import POINTER
@@ -20,7 +20,6 @@ MARK = "rt.support"
 
 CONTEXT = KernelContextType()
 
-_NAMING = {"func.call": "callee", "llvm.mlir.addressof": "global_name"}
 _TYPES: dict[object, Attribute] = {
     bool: i1, int: i64, float: f64, Context: CONTEXT, Failure: CONTEXT,
 }  # fmt: skip
@@ -55,7 +54,7 @@ def is_support(function: Operation) -> bool:
 
 def declare_called(module: ModuleOp) -> None:
     """Declare the support functions that `module` names and does not have yet."""
-    called = {reading.text(op, _NAMING[op.name]) for op in ops_in(module) if op.name in _NAMING}
+    called = set(filter(None, map(address_or_callee, ops_in(module))))
     for name in filter(catalog.find, sorted(called.difference(symbols_of(module)))):
         declaration = new_function(name, FunctionType.from_lists(*_signature(name)), Region())
         declaration.attributes[MARK] = UnitAttr()

@@ -35,7 +35,8 @@ def move(to: VoidPtr, source: VoidPtr, size_bytes: int) -> None:
 
 @dsl.noinline
 def copy_words(to: Ptr[int], source: Ptr[int], count: int) -> None:
-    dsl.move_bytes(to, source, count * dsl.size_of(int))
+    """`move`, as a call that LLVM cannot expand."""
+    move(to, source, count * dsl.size_of(int))
 
 
 @dsl.inline

@@ -67,7 +67,6 @@ def range_of(loops: Loops, number: int) -> Range:
     return cast(Range, cast(Ptr[u8], loops) + size_of(Loops) + number * size_of(Range))
 
 
-@dsl.inline
 def run_loops(context: Context, body: Body, environment: VoidPtr, loops: Loops, work: int) -> bool:
     if work >= 2 * WORK_PER_THREAD:
         if config.is_standalone:

@@ -1,6 +1,7 @@
 """What holds of all passes."""
 
 import re
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -35,6 +36,13 @@ def commands_in(path):
 def test_each_pass_has_a_filecheck_test():
     tested = {name for path in FILES for name in commands_in(path)}
     assert {each.name for each in ALL_PASSES} - tested == set()
+
+
+@pytest.mark.parametrize("each", SKIPPABLE, ids=lambda each: each.name)
+def test_a_pass_is_not_skipped_for_any_op_that_it_has_a_rule_for(each):
+    rules = getattr(sys.modules[each.load().__module__], "RULES", ())
+    covered = {*each.only_for.split()}
+    assert [name for name in rules if not covered & {name, name.partition(".")[0]}] == []
 
 
 def lowered(source, *observer):

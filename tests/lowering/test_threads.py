@@ -301,3 +301,15 @@ def test_few_iterations_and_overlaps_keep_the_written_order(shift):
             expected[5 + shift + i] = 2 * expected[5 + i]
         f(*(memory[start : start + size].reshape(shape) for start in (5, 5 + shift)))
         same(memory, expected)
+
+
+def test_threads_do_not_change_the_nan_of_a_short_sum():
+    source = """func.func @f(%x: memref<?x?xf32>, %sums: memref<?xf32>) {
+      linalg.reduce { arith.addf } ins(%x : memref<?x?xf32>) outs(%sums : memref<?xf32>) dimensions = [1]
+      return
+    }"""
+    x, sums = np.float32([[np.inf, -np.inf, np.nan]]), np.zeros((2, 1), np.float32)
+    for threads, out in zip((None, 1), sums, strict=True):
+        compiled(source, threads=threads)(x, out)
+    assert np.isnan(sums).all()
+    assert sums[0].tobytes() == sums[1].tobytes()

@@ -136,7 +136,8 @@ def object_file(
                 module.get_function(name).add_function_attribute(attribute)
         optimize(machine, module, {*exports, *(glue.needs if glue else ())}, vectorize, late)
         if glue:
-            _inline(machine, module, _parse(machine, glue.text, module._context), exports, True)
+            entries = _parse(machine, glue.text, module._context)
+            _inline(machine, module, entries, exports, cleans_up=True)
         image: bytes = machine.emit_object(module)
     return image
 

@@ -18,6 +18,12 @@ def referenced(op: Operation) -> str | None:
     return reading.text(op, REFERENCES[op.name]) if op.name in REFERENCES else None
 
 
+def address_or_callee(op: Operation) -> str | None:
+    """The symbol that `op` calls or takes the address of, at any stage of the lowering."""
+    key = "global_name" if op.name == "llvm.mlir.addressof" else "callee"
+    return reading.text(op, key) if key in op.properties else None
+
+
 def redirect(ops: Iterable[Operation], renamed: Mapping[str, str]) -> None:
     """Make each op that names one of these functions name the other."""
     for op in ops:

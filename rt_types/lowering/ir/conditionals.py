@@ -26,25 +26,22 @@ def either(
     return cast(_Result, results[0] if results else None)
 
 
-def short_circuit(b: Builder, first: Condition, emit: Callable[[], Condition]) -> Condition:
-    """The condition that `emit` gives, or false without computing it unless `first` holds.
-
-    If that condition is static, it is the answer whatever `first` is.
-    """
-    if first is True:
+def checked_if(b: Builder, is_worthwhile: Condition, emit: Callable[[], Condition]) -> Condition:
+    """The condition that `emit` gives. A dynamic one is computed only if worthwhile, and else is false."""
+    if is_worthwhile is True:
         return emit()
     with b.at(body := Block()):
-        second = emit()
+        condition = emit()
 
     def computed() -> SSAValue:
         for op in list(body.ops):
             b.take(op)
-        return b.truth(second)
+        return b.truth(condition)
 
-    if isinstance(second, bool):
+    if isinstance(condition, bool):
         computed()
-        return second
-    return either(b, first, computed, lambda: b.truth(False))
+        return condition
+    return either(b, is_worthwhile, computed, lambda: b.truth(False))
 
 
 @contextmanager

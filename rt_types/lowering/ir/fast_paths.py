@@ -28,7 +28,9 @@ def create(
     for operand, use in zip(operands, op._operand_uses, strict=True):
         operand.add_use(use)
     op.results = SSAValues([OpResult(type, op, index) for index, type in enumerate(result_types)])
-    op.properties = properties | default_properties | properties  # The defaults come last.
+    op.properties = (
+        properties | default_properties | properties
+    )  # The given ones win, and print first.
     op.attributes, op.location = {**default_attributes}, location
     return op
 

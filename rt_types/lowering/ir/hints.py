@@ -30,7 +30,7 @@ KEEP_SCALAR = "rt.as_it_is"
 """Marks a loop that is not worth the time to vectorise or unroll."""
 
 COLD = "rt.cold"
-"""Marks a loop that runs only if arguments overlap, or for a few iterations."""
+"""Marks a loop that runs only if arguments overlap, if an index is out of bounds, or a few times."""
 
 OF_ACCESSES = (WITHIN, APART, INVARIANT, INDEPENDENT)
 """These go from an `rt.load` or `rt.store` to the loads and stores that it becomes."""

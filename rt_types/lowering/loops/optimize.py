@@ -18,7 +18,7 @@ from rt_types.abi.values import storage_of
 from rt_types.lowering import support
 from rt_types.lowering.analysis.effects import constant_globals, is_base_buffer
 from rt_types.lowering.ir import hints
-from rt_types.lowering.ir.conditionals import either, short_circuit
+from rt_types.lowering.ir.conditionals import checked_if, either
 from rt_types.lowering.ir.editing import definitions, erase, erase_unreachable_blocks, ops_in
 from rt_types.lowering.ir.target_pass import TargetPass, blaming
 from rt_types.lowering.loops.alias_checks import AliasChecks
@@ -126,7 +126,7 @@ def _rewrite(
             if checks.usually_pass() and not nest.is_carried:
                 loop.attributes[hints.COLD] = UnitAttr()
 
-    is_safe, optimized = short_circuit(b, split.repays_closure(), checks.emit), as_loops
+    is_safe, optimized = checked_if(b, split.repays_closure(), checks.emit), as_loops
     if contraction:
         call = ContractionCall(space, contraction)
         if nest.is_carried:

@@ -95,10 +95,11 @@ class NestSplit:
         self._work = closures.product(b, [cost, *space.trip_counts]) if self._levels else 0
 
     def repays_closure(self) -> Condition:
-        """A few iterations end sooner in the original loops. Fast-math flags could give those other
-        values, and `threads=1` must not differ."""
-        b, work = self._space.b, self._work
-        if isinstance(work, int) or any(map(fastmath_flags, ops_in(self._space.nest.loops[0]))):
+        """Whether there is enough work. A few iterations end sooner in the original loops."""
+        b, nest, work = self._space.b, self._space.nest, self._work
+        # With these the original loops could give other bits than `threads=1` does, as in a NaN.
+        may_differ = nest.reductions or any(map(fastmath_flags, ops_in(nest.loops[0])))
+        if isinstance(work, int) or may_differ:
             return True
         return b.cmpi("uge", b.integer(work), b.constant(_MIN_CLOSURE_WORK, i64))
 

@@ -18,9 +18,6 @@ _pending: "weakref.WeakSet[Future]" = weakref.WeakSet()
 class Future(concurrent.futures.Future[Any]):
     """The result of a task. It is running from the start, and can be awaited."""
 
-    _is_settling = False
-    """Once it is, no wait can be long. To ask `done` would take the lock."""
-
     def __init__(self) -> None:
         super().__init__()
         self.set_running_or_notify_cancel()
@@ -33,17 +30,11 @@ class Future(concurrent.futures.Future[Any]):
 
     def result(self, timeout: float | None = None) -> Any:
         try:
-            return (
-                super().result(timeout)
-                if self._is_settling
-                else self._waiting(super().result, timeout)
-            )
+            return self._waiting(super().result, timeout)
         finally:
             del self  # Its exception would reach it again, through this frame.
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
-        if self._is_settling:
-            return super().exception(timeout)
         return self._waiting(super().exception, timeout)
 
     def _waiting(self, wait: Callable[[float | None], _T], timeout: float | None) -> _T:
@@ -66,7 +57,6 @@ class Future(concurrent.futures.Future[Any]):
 
 def settle(future: Future, value: object, error: BaseException | None = None) -> None:
     _pending.discard(future)
-    future._is_settling = True
     with suppress(concurrent.futures.InvalidStateError):  # A fork or its user has done so already.
         if error is None:
             future.set_result(value)

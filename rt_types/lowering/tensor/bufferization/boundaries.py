@@ -106,7 +106,7 @@ def drop_erasing_casts(function: Operation) -> None:
             replace(cast, cast.operands)
 
 
-def call_outside(op: Operation, before: FunctionType, wanted: Sequence[Attribute]) -> None:
+def call_external(op: Operation, before: FunctionType, wanted: Sequence[Attribute]) -> None:
     """Pass tensors to external code as borrowed memrefs of the types `wanted`, and own its results."""
     b, operands, is_callback = Builder(op), list(op.operands), op.name == "rt.call"
     for position, type in enumerate(before.inputs):

@@ -151,10 +151,10 @@ class _Bufferizer:
     def _op(self, op: Operation, before: FunctionType, known: ownership.Uniqueness) -> None:
         callee = referenced(op)
         if op.name == "rt.call":
-            boundaries.call_outside(op, before, op.operand_types)
+            boundaries.call_external(op, before, op.operand_types)
         elif op.name == "func.call" and callee in self._declarations:
             wanted = signature_of(self._declarations[callee]).inputs.data
-            boundaries.call_outside(op, before, wanted)
+            boundaries.call_external(op, before, wanted)
         elif op.name == "func.constant":
             if callee in self._declarations and _may_hold_tensors(before.outputs.data[0]):
                 reason = f"@{callee} is external code on tensors"
