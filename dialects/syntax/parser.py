@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any, NoReturn, TypeVar
 
@@ -39,6 +39,8 @@ from rt_types.types.lexer import STRING
 from rt_types.types.parser import TypeParser, explain
 
 _A = TypeVar("_A", bound=Attribute)
+_column = lru_cache(maxsize=256)(IntAttr)
+"""Every op has a location, and most share their column."""
 
 _MAX_ALIAS_GROWTH = 1 << 16
 _DEBUG_INFORMATION = re.compile(r"#llvm\.di_")
@@ -220,7 +222,7 @@ class ModuleParser(TypeParser):
     def location_at(self, position: int) -> FileLineColLoc:
         line = bisect_right(self._line_starts, position)
         column = position - self._line_starts[line - 1] + 1
-        return FileLineColLoc(self._file, IntAttr(line), IntAttr(column))
+        return FileLineColLoc(self._file, IntAttr(line), _column(column))
 
     def parse_operation(self) -> Operation:
         start = self.pos

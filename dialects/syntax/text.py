@@ -102,7 +102,9 @@ def read_text(source: str | bytes | os.PathLike[str] | Text) -> Text:
                 f"a string is read as MLIR text unless it ends in .mlir, but {source} is a file\n"
                 f"note: give pathlib.Path({source!r})"
             )
-        return _cut(chunks_of(source), "<string>")
+        text = _cut(chunks_of(source), "<string>")
+        is_unchanged = type(source) is str and text.content == source and not text.blobs
+        return Text(source, text.name) if is_unchanged else text  # A module then keeps no copy.
     if not isinstance(source, str | os.PathLike):
         raise ArgumentError(
             f"expected MLIR text, a Path or a ModuleOp, got {type(source).__name__}"
